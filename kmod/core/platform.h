@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * All that the core asks of its host: kernel-style types, SHA-256, memory and
+ * randomness. kmod/platform.c and userspace/lib/platform.c provide it.
+ */
+#ifndef FLOWSIG_CORE_PLATFORM_H
+#define FLOWSIG_CORE_PLATFORM_H
+
+#ifdef __KERNEL__
+#include "../compat.h"
+#else
+#include "lib/kernel_types.h"
+#endif
+
+#define FLOWSIG_HASH_LEN	32
+#define FLOWSIG_HASH_BLOCK	64
+
+/* SHA-256 part-way: its state after one block of input. */
+struct flowsig_hash_prefix {
+	u64 state[16];
+};
+
+void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
+			      const u8 block[FLOWSIG_HASH_BLOCK]);
+/* SHA-256 of @prefix's block (if not NULL), then @head, then @tail. */
+void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
+		  const void *head, size_t head_len, const void *tail, size_t tail_len);
+
+void flowsig_random(void *out, size_t len);
+
+/* For the packet path: never sleeps, and leaves the memory as it finds it. */
+void *flowsig_alloc(size_t size);
+void flowsig_free(void *ptr);
+
+/* For keys: may sleep, is zeroed, stays out of swap and is wiped when freed. */
+void *flowsig_key_alloc(size_t size);
+void flowsig_key_free(void *ptr, size_t size);
+
+/* Whether MULX, ADCX and ADOX may be used. */
+bool flowsig_cpu_has_adx(void);
+
+#endif

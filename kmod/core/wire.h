@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The framing that all schemes share; docs/protocol.md is its specification. */
+#ifndef FLOWSIG_CORE_WIRE_H
+#define FLOWSIG_CORE_WIRE_H
+
+#include "platform.h"
+
+#define FLOWSIG_WIRE_VERSION	1
+#define FLOWSIG_MAGIC		"FSIG"
+#define FLOWSIG_MAGIC_LEN	4
+#define FLOWSIG_SESSION_ID_LEN	8
+#define FLOWSIG_CONTROL_PORT	4780
+
+/* What a proof or control message is. A scheme's number is its proofs' kind. */
+enum flowsig_kind {
+	FLOWSIG_KIND_TREE = 1,
+	FLOWSIG_KIND_STAR = 2,
+	FLOWSIG_KIND_EACH = 3,
+	FLOWSIG_KIND_ANNOUNCEMENT = 128,
+};
+
+/* The first byte of every SHA-256 input. */
+enum flowsig_domain {
+	FLOWSIG_DOMAIN_NODE = 1,
+	FLOWSIG_DOMAIN_BLOCK = 2,
+	FLOWSIG_DOMAIN_DATAGRAM = 3,
+	FLOWSIG_DOMAIN_EFFS_KEY = 16,
+	FLOWSIG_DOMAIN_EFFS_CHALLENGE = 17,
+	FLOWSIG_DOMAIN_EFFS_SEED = 18,
+	FLOWSIG_DOMAIN_EFFS_NONCE = 19,
+	FLOWSIG_DOMAIN_IDENTITY = 32,
+	FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY = 33,
+	FLOWSIG_DOMAIN_ANNOUNCEMENT = 34,
+};
+
+/* Version, kind and session id: the start of every proof and control message. */
+#define FLOWSIG_LEAD_LEN	10
+/* The lead, then stream, block number and time: the start of every proof. */
+#define FLOWSIG_HEADER_LEN	30
+
+struct flowsig_header {
+	u8 kind;
+	u8 session[FLOWSIG_SESSION_ID_LEN];
+	u32 stream;
+	u64 block;	/* the block's number, which is its first sequence number */
+	u64 time;
+};
+
+/* As hashed: network order, and IPv4 as ::ffff:a.b.c.d. */
+struct flowsig_endpoints {
+	u8 source[16];
+	u8 group[16];
+	u8 source_port[2];
+	u8 port[2];
+};
+
+/* A datagram as the sending application wrote it. */
+struct flowsig_datagram {
+	struct flowsig_endpoints ends;
+	const u8 *payload;
+	size_t len;
+};
+
+void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session);
+void flowsig_header_write(u8 *to, const struct flowsig_header *header);
+bool flowsig_header_read(struct flowsig_header *header, const u8 *from, size_t len);
+
+/* Bytes that a proof of @proof_len adds to a datagram of @payload_len. */
+size_t flowsig_surplus_len(size_t payload_len, size_t proof_len);
+void flowsig_surplus_write(u8 *to, size_t payload_len, const u8 *proof, size_t proof_len);
+/*
+ * Finds the proof in the @len bytes after a datagram. Returns its length, 0 if
+ * they are not flowsig's, or -EBADMSG.
+ */
+int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len);
+
+#endif

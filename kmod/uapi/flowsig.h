@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The generic netlink interface of flowsig.ko.
+ *
+ * Every command needs CAP_NET_ADMIN in the initial user namespace and acts on
+ * the caller's network namespace. A command refuses attributes that it does
+ * not list, and each refusal carries extended-ack text. Integers are in host
+ * order. Times are nanoseconds since the Unix epoch.
+ *
+ * FLOWSIG_CMD_INFO_GET
+ *	Replies with API_VERSION, MARK_MASK, BLOCK_PERIOD_US, BLOCK_SIZE (the
+ *	sysctls) and COUNTERS (enum flowsig_net_counter).
+ *
+ * FLOWSIG_CMD_FLOW_SET
+ *	Creates the flow (NAME, DIRECTION) or replaces its settings. Counters,
+ *	sessions, replay windows and held packets survive a replacement.
+ *	  both:   NAME, DIRECTION, CONTROL_PORT, [GROUPS or MARK]
+ *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE]
+ *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
+ *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL]
+ *	Flows of one direction may share neither a mark nor a destination
+ *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing, which
+ *	lets two flows swap destinations.
+ *
+ * FLOWSIG_CMD_FLOW_DEL		NAME, DIRECTION
+ * FLOWSIG_CMD_FLOW_MODE	NAME, MODE; verify flows only
+ * FLOWSIG_CMD_FLOW_GET (dump)
+ *	One message per flow: what FLOW_SET took, and COUNTERS (enum
+ *	flowsig_counter). Read with a buffer of FLOWSIG_MAX_MESSAGE bytes.
+ * FLOWSIG_CMD_FLUSH
+ *	Removes every flow and session.
+ *
+ * FLOWSIG_CMD_SESSION_ADD
+ *	  both:   DIRECTION, HASH, IDENTITY, SCHEME, DEGREE, SIGNATURE,
+ *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]
+ *	  sign:   NAME, SECRET_KEY, ANNOUNCEMENT, [LEAD_US]
+ *	  verify: HORIZON
+ *	A signing session belongs to the flow NAME. It is announced at once and
+ *	takes over after LEAD_US, or as soon as the flow has no other session
+ *	that is valid. It replaces a successor that is still waiting.
+ *	A verifying session belongs to the namespace, and each flow's TRUST
+ *	decides whether it counts there. Adding it again changes nothing.
+ *	Sessions with the same PUBLIC_KEY share one copy of the key.
+ *
+ * FLOWSIG_CMD_SESSION_DEL	HASH; verifying sessions only
+ * FLOWSIG_CMD_SESSION_GET (dump)
+ *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
+ *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]; for signing also
+ *	NAME and, while it waits to take over, LEAD_US; for verifying HORIZON.
+ *
+ * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
+ *	ANNOUNCEMENT: an unchecked control message that names a session which
+ *	is not loaded. Senders repeat it, so a lost event needs no recovery.
+ */
+#ifndef _UAPI_FLOWSIG_H
+#define _UAPI_FLOWSIG_H
+
+#include <linux/types.h>
+
+#define FLOWSIG_GENL_NAME	"flowsig"
+#define FLOWSIG_GENL_VERSION	1
+#define FLOWSIG_MCGRP_EVENTS	"events"
+
+/* Netfilter priority of the module's hooks; rules go just before and after. */
+#define FLOWSIG_HOOK_PRIORITY	1000
+
+#define FLOWSIG_MAX_NAME		63	/* bytes, without the NUL */
+#define FLOWSIG_MAX_FLOWS		2048	/* per namespace */
+#define FLOWSIG_MAX_NET_GROUPS		8192	/* per namespace and direction */
+#define FLOWSIG_MAX_GROUPS		1024	/* per flow */
+#define FLOWSIG_MAX_TRUST		512	/* per flow */
+#define FLOWSIG_MAX_ALLOW		256	/* per flow */
+#define FLOWSIG_MAX_SESSION_GROUPS	8
+#define FLOWSIG_MAX_SESSIONS		8192	/* verifying, per namespace */
+#define FLOWSIG_MAX_SECRET_KEYS		256	/* per namespace */
+#define FLOWSIG_MAX_STREAMS		16384	/* per namespace and direction */
+#define FLOWSIG_MAX_ANNOUNCEMENT	1232
+#define FLOWSIG_MAX_KEY			(60 * 1024)
+#define FLOWSIG_MAX_MESSAGE		(128 * 1024)
+
+#define FLOWSIG_MIN_BLOCK_PERIOD_US	10
+#define FLOWSIG_MAX_BLOCK_PERIOD_US	1000000
+#define FLOWSIG_MAX_BLOCK_SIZE		1024
+#define FLOWSIG_MIN_ANNOUNCE_US		10000
+#define FLOWSIG_MAX_ANNOUNCE_US		60000000
+#define FLOWSIG_MIN_AGE_US		1000
+#define FLOWSIG_MAX_AGE_US		600000000	/* and clock error */
+#define FLOWSIG_MAX_LEAD_US		60000000
+
+#define FLOWSIG_DEFAULT_MARK_MASK	0x3ff00000
+
+enum flowsig_cmd {
+	FLOWSIG_CMD_UNSPEC,
+	FLOWSIG_CMD_INFO_GET,
+	FLOWSIG_CMD_FLOW_SET,
+	FLOWSIG_CMD_FLOW_DEL,
+	FLOWSIG_CMD_FLOW_MODE,
+	FLOWSIG_CMD_FLOW_GET,
+	FLOWSIG_CMD_FLUSH,
+	FLOWSIG_CMD_SESSION_ADD,
+	FLOWSIG_CMD_SESSION_DEL,
+	FLOWSIG_CMD_SESSION_GET,
+	FLOWSIG_CMD_ANNOUNCEMENT,
+	__FLOWSIG_CMD_COUNT
+};
+
+enum flowsig_attr {
+	FLOWSIG_A_UNSPEC,
+	FLOWSIG_A_PAD,
+	FLOWSIG_A_API_VERSION,		/* u32: FLOWSIG_GENL_VERSION */
+	FLOWSIG_A_MARK_MASK,		/* u32 */
+	FLOWSIG_A_COUNTERS,		/* u64[], unaligned; later versions append */
+	FLOWSIG_A_NAME,			/* NUL-terminated, not empty */
+	FLOWSIG_A_DIRECTION,		/* u8: enum flowsig_direction */
+	FLOWSIG_A_GROUPS,		/* struct flowsig_range[], multicast */
+	FLOWSIG_A_MARK,			/* u32: not 0, no bit outside the mask */
+	FLOWSIG_A_CONTROL_PORT,		/* u16 */
+	FLOWSIG_A_BLOCK_PERIOD_US,	/* u32; absent: the sysctl */
+	FLOWSIG_A_BLOCK_SIZE,		/* u32; absent: the sysctl */
+	FLOWSIG_A_ANNOUNCE_INTERVAL_US,	/* u32 */
+	FLOWSIG_A_MODE,			/* u8: enum flowsig_mode */
+	FLOWSIG_A_TRUST,		/* struct flowsig_trust[] */
+	FLOWSIG_A_PORT_GUARD,		/* flag */
+	FLOWSIG_A_ALLOW_UNSIGNED,	/* struct flowsig_range[] */
+	FLOWSIG_A_UNBOUND,		/* flag: bind_addresses = off */
+	FLOWSIG_A_MAX_AGE_US,		/* u32 */
+	FLOWSIG_A_CLOCK_ERROR_US,	/* u32 */
+	FLOWSIG_A_VERIFY_LEVEL,		/* u8; absent or 0: all */
+	FLOWSIG_A_HASH,			/* u8[32]: the announcement hash */
+	FLOWSIG_A_IDENTITY,		/* u8[32]: the identity's fingerprint */
+	FLOWSIG_A_SCHEME,		/* u8: as on the wire */
+	FLOWSIG_A_DEGREE,		/* u16 */
+	FLOWSIG_A_SIGNATURE,		/* u8: as on the wire */
+	FLOWSIG_A_PUBLIC_KEY,		/* binary: as on the wire */
+	FLOWSIG_A_SECRET_KEY,		/* binary: wiped, and never returned */
+	FLOWSIG_A_NOT_BEFORE,		/* u64 */
+	FLOWSIG_A_NOT_AFTER,		/* u64 */
+	FLOWSIG_A_HORIZON,		/* u64: compared with flowsig_trust.until */
+	FLOWSIG_A_ANNOUNCEMENT,		/* binary: a whole control message */
+	FLOWSIG_A_LEAD_US,		/* u32 */
+	__FLOWSIG_A_COUNT
+};
+
+#define FLOWSIG_A_MAX (__FLOWSIG_A_COUNT - 1)
+
+enum flowsig_direction {
+	FLOWSIG_SIGN,
+	FLOWSIG_VERIFY,
+};
+
+enum flowsig_mode {
+	FLOWSIG_ENFORCE,
+	FLOWSIG_MONITOR,
+};
+
+/*
+ * IPv4 is written as ::ffff:a.b.c.d with 96 added to the length, and no IPv6
+ * prefix covers it. Bits past the length and reserved fields are zero.
+ */
+struct flowsig_prefix {
+	__u8 addr[16];
+	__u8 len;
+	__u8 reserved[3];
+};
+
+struct flowsig_range {
+	struct flowsig_prefix prefix;
+	__u16 port_min;
+	__u16 port_max;
+};
+
+#define FLOWSIG_TRUST_FROM	0x1	/* only for sources inside @from */
+
+struct flowsig_trust {
+	__u8 identity[32];
+	struct flowsig_prefix from;
+	__u32 flags;
+	__u64 until;		/* the latest horizon accepted; ~0 for any */
+};
+
+#endif

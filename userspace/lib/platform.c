@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+/* kmod/core's platform in userspace. Call sodium_init() first. */
+
+/* Only the low-level SHA-256 interface can resume from a copied state without allocating. */
+#define OPENSSL_API_COMPAT 10101
+
+#include <assert.h>
+#include <openssl/sha.h>
+#include <sodium.h>
+#include <stdlib.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "core/platform.h"
+
+static_assert(sizeof(SHA256_CTX) <= sizeof(struct flowsig_hash_prefix), "SHA-256 state size");
+
+void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
+			      const u8 block[FLOWSIG_HASH_BLOCK])
+{
+	SHA256_CTX ctx;
+
+	SHA256_Init(&ctx);
+	SHA256_Update(&ctx, block, FLOWSIG_HASH_BLOCK);
+	memcpy(prefix, &ctx, sizeof(ctx));
+}
+
+void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
+		  const void *head, size_t head_len, const void *tail, size_t tail_len)
+{
+	SHA256_CTX ctx;
+
+	if (prefix)
+		memcpy(&ctx, prefix, sizeof(ctx));
+	else
+		SHA256_Init(&ctx);
+	SHA256_Update(&ctx, head, head_len);
+	SHA256_Update(&ctx, tail, tail_len);
+	SHA256_Final(out, &ctx);
+	explicit_bzero(ctx.h, sizeof(ctx.h));
+}
+
+void flowsig_random(void *out, size_t len)
+{
+	randombytes_buf(out, len);
+}
+
+void *flowsig_alloc(size_t size)
+{
+	return malloc(size);
+}
+
+void flowsig_free(void *ptr)
+{
+	free(ptr);
+}
+
+void *flowsig_key_alloc(size_t size)
+{
+	/* sodium_malloc() aligns the end of the region, not its start. */
+	void *ptr = sodium_malloc(DIV_ROUND_UP(size, 64) * 64);
+
+	return ptr ? memset(ptr, 0, size) : NULL;
+}
+
+void flowsig_key_free(void *ptr, size_t size)
+{
+	sodium_free(ptr);
+}
+
+bool flowsig_cpu_has_adx(void)
+{
+#ifdef __x86_64__
+	unsigned int eax, ebx, ecx, edx;
+
+	return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_BMI2) &&
+	       (ebx & bit_ADX);
+#else
+	return false;
+#endif
+}
