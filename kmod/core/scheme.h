@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The interface of a scheme: a way for packets to share a signature. To add
+ * one, list it in scheme.c.
+ */
+#ifndef FLOWSIG_CORE_SCHEME_H
+#define FLOWSIG_CORE_SCHEME_H
+
+#include "counters.h"
+#include "signature.h"
+#include "wire.h"
+#include "../uapi/flowsig.h"
+
+#define FLOWSIG_NODE_LEN	16
+#define FLOWSIG_SALT_LEN	16
+#define FLOWSIG_MAX_LEVELS	11	/* of a binary tree over the largest block */
+#define FLOWSIG_MAX_PROOF \
+	(64 + FLOWSIG_MAX_SIGNATURE + FLOWSIG_MAX_BLOCK_SIZE * FLOWSIG_NODE_LEN)
+
+/* What an announcement fixes. Constant once it is filled in. */
+struct flowsig_session {
+	u8 hash[FLOWSIG_HASH_LEN];	/* starts with the session id */
+	const struct flowsig_scheme *scheme;
+	struct flowsig_key *key;
+	u64 not_before;
+	u64 not_after;
+	u16 degree;
+	bool unbound;
+};
+
+/* Working memory for one call into the core; nothing in it outlives the call. */
+struct flowsig_scratch {
+	struct flowsig_signature_scratch signature;
+	u8 nodes[2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS][FLOWSIG_NODE_LEN];
+	u8 proof[FLOWSIG_MAX_PROOF];
+};
+
+/* A packet of a block. The host embeds this in its own record of the packet. */
+struct flowsig_outgoing {
+	struct flowsig_outgoing *next;
+	struct flowsig_datagram datagram;
+};
+
+/* Where a scheme puts what is to be sent, in order. The host copies the bytes. */
+struct flowsig_sink {
+	/* Hands @packet back for good. With @len 0 it leaves untouched. */
+	void (*packet)(struct flowsig_sink *sink, struct flowsig_outgoing *packet,
+		       const u8 *proof, size_t len);
+	/* A control message, to leave @delay nanoseconds from now. */
+	void (*control)(struct flowsig_sink *sink, const u8 *message, size_t len, u64 delay);
+};
+
+/* A stream at its sender. The host serialises all calls on one stream. */
+struct flowsig_sender {
+	u32 stream;
+	u64 sequence;	/* the next to be used */
+	/* If not 0, when the scheme wants its wake() called; on the clock of @now. */
+	u64 wake_at;
+	u64 blocks;	/* signatures made */
+};
+
+/* A closed block. */
+struct flowsig_batch {
+	const struct flowsig_session *session;
+	struct flowsig_outgoing *first;
+	unsigned int count;
+	u64 now;
+	struct flowsig_sink *sink;
+	struct flowsig_scratch *scratch;
+};
+
+struct flowsig_claim;
+struct flowsig_receiver;
+
+struct flowsig_scheme {
+	enum flowsig_kind kind;
+	const char *name;
+	unsigned int max_block;
+	unsigned int min_degree;
+	unsigned int max_degree;
+
+	/* The longest proof in a block of @count packets. */
+	size_t (*proof_len)(const struct flowsig_session *session, unsigned int count);
+	/*
+	 * Passes every packet of the batch to its sink, or returns an error and
+	 * passes none. After -EAGAIN the host tries again with the same packets.
+	 */
+	int (*seal)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+	/* Optional: see wake_at. The batch has no packets. */
+	void (*wake)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+
+	/* See flowsig_claim_check() and flowsig_claim_accept(), which wrap these. */
+	bool (*parse)(struct flowsig_claim *claim);
+	enum flowsig_counter (*check)(struct flowsig_claim *claim,
+				      struct flowsig_receiver *receiver);
+	void (*remember)(struct flowsig_claim *claim, struct flowsig_receiver *receiver);
+};
+
+extern const struct flowsig_scheme flowsig_tree, flowsig_star, flowsig_each;
+
+/* Each returns NULL if there is no such scheme. */
+const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind);
+const struct flowsig_scheme *flowsig_scheme_by_name(const char *name);
+
+static inline bool flowsig_scheme_takes_degree(const struct flowsig_scheme *scheme,
+					       unsigned int degree)
+{
+	return degree >= scheme->min_degree && degree <= scheme->max_degree;
+}
+
+/* For the schemes. */
+
+/* Starts a proof for the block that @sender is about to number. */
+void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_sender *sender,
+			  const struct flowsig_batch *batch);
+/* Signs @fields and @root, and on success gives the block its sequence numbers. */
+int flowsig_batch_sign(u8 *signature, struct flowsig_sender *sender,
+		       const struct flowsig_batch *batch, const u8 *fields, size_t fields_len,
+		       const u8 *root, size_t root_len);
+void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session *session,
+			  const u8 *fields, size_t fields_len, const u8 *root, size_t root_len);
+
+#define FLOWSIG_BINDING_LEN (sizeof(struct flowsig_endpoints) + 2)
+
+/* Writes the endpoints and the length, as they precede a payload in a hash. */
+void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound);
+void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
+			     bool unbound);
+/* The prefix of every salted hash in the block whose proofs start with @header. */
+void flowsig_context_init(struct flowsig_hash_prefix *context, enum flowsig_domain domain,
+			  const u8 *header, const u8 salt[FLOWSIG_SALT_LEN]);
+
+#endif

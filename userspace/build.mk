@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes -Wformat=2 $(WERROR)
+PACKAGES = libsodium libcrypto libmnl libnftnl inih jansson libsystemd
+
+# The core is written for the kernel's dialect, which has no strict aliasing.
+FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -Iuserspace \
+	$(WARNINGS) $(shell pkg-config --cflags $(PACKAGES))
+FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES))
+
+LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FLOWSIG_LIBS)
+
+userspace: $(BUILD)/flowsig $(BUILD)/flowsigd
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FLOWSIG_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/libflowsig.a: $(call objects,$(LIB_SOURCES))
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/flowsig: $(call objects,$(wildcard userspace/cli/*.c)) $(BUILD)/libflowsig.a
+	$(LINK)
+
+$(BUILD)/flowsigd: $(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/libflowsig.a
+	$(LINK)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+.PHONY: userspace
