@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "lib/log.h"
+
+static bool journal;
+
+void flowsig_log_detect_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	char own[48];
+	struct stat st;
+
+	if (!stream || fstat(fileno(stderr), &st))
+		return;
+	snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+	journal = !strcmp(stream, own);
+}
+
+void flowsig_log(int priority, const char *format, ...)
+{
+	int saved = errno;
+	char line[2048];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+
+	/* Messages quote input, which must not forge a line or steer a terminal. */
+	for (char *c = line; *c; c++)
+		if ((u8)*c < ' ' || *c == 0x7f)
+			*c = '?';
+
+	if (journal)
+		fprintf(stderr, "<%d>%s\n", priority, line);
+	else
+		fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+	errno = saved;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Messages for the operator: one line each on standard error, after the program's name. */
+#ifndef FLOWSIG_LIB_LOG_H
+#define FLOWSIG_LIB_LOG_H
+
+#include <syslog.h>
+
+#include "core/platform.h"
+
+#define FLOWSIG_EXIT_FAILED	1	/* verification failed */
+#define FLOWSIG_EXIT_USAGE	2	/* bad usage or input, or a host that is not set up */
+
+/* From now on, marks each line with its priority if standard error is the journal. */
+void flowsig_log_detect_journal(void);
+
+#define FLOWSIG_PRINTF(string, first) __attribute__((format(printf, string, first)))
+
+/* Takes no newline, and keeps errno. */
+FLOWSIG_PRINTF(2, 3) void flowsig_log(int priority, const char *format, ...);
+
+#define flowsig_error(...)	flowsig_log(LOG_ERR, __VA_ARGS__)
+#define flowsig_warn(...)	flowsig_log(LOG_WARNING, __VA_ARGS__)
+#define flowsig_info(...)	flowsig_log(LOG_INFO, __VA_ARGS__)
+
+/* Logs an error, and has the value @err. */
+#define flowsig_fail(err, ...) ({ int err_ = (err); flowsig_error(__VA_ARGS__); err_; })
+
+#endif
