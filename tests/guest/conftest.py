@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fixtures of the guest tests. scripts/guest-test runs them; docs/testing.md shows how."""
+
+import gc
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import kernel  # noqa: E402
+from harness.lab import Lab  # noqa: E402
+from harness.network import Network  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def kernel_log():
+    if not kernel.in_guest():
+        pytest.exit("These tests load a kernel module. Run them with scripts/guest-test.", 2)
+    # Collecting over all that pytest has imported stalls an emulated CPU for long.
+    gc.freeze()
+    return kernel.KernelLog()
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_warning(kernel_log):
+    yield
+    warnings = kernel_log.warnings()
+    assert not warnings, "the kernel logged:\n" + "\n".join(warnings)
+
+
+@pytest.fixture(scope="session")
+def shared_lab(kernel_log):
+    kernel.load_module()
+    lab = Lab(Network())
+    yield lab
+    lab.stop()
+    # With flows still installed, so that every run also tests tearing them down.
+    kernel.unload_module()
+    assert not kernel_log.warnings()
+
+
+@pytest.fixture
+def lab(shared_lab):
+    with shared_lab.cleanup:
+        yield shared_lab
+        for host in shared_lab.hosts:
+            if host.daemon:
+                print(f"flowsigd on {host.name}:\n{host.daemon.log()[-2000:]}")
+
+
+@pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
+def version(request):
+    return request.param

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Identities, config files and flowsigd."""
+
+import signal
+import tempfile
+from pathlib import Path
+
+from . import BUILD
+from .network import run
+from .wait import KEYGEN_TIMEOUT, TIMEOUT, wait_until
+
+
+def section(direction, name, **keys):
+    """One config section. A list repeats its key, and None leaves the key out."""
+    lines = [f"[{direction} {name}]"]
+    for key, value in keys.items():
+        if value is not None:
+            lines += [f"{key} = {item}" for item in (value if isinstance(value, list) else [value])]
+    return "\n".join(lines) + "\n"
+
+
+class Identity:
+    def __init__(self):
+        self.path = Path(tempfile.mkdtemp(), "identity.key")
+        self.public = run(BUILD / "flowsig", "keygen", self.path).stdout.strip()
+
+
+class Daemon:
+    """Starts flowsigd on a host, which stops it when the host closes."""
+
+    def __init__(self, host, config, wait=True):
+        folder = Path(tempfile.mkdtemp())
+        self.host, self.config, self.log_path = host, folder / "flowsig.conf", folder / "log"
+        self.config.write_text(config)
+        self.log_path.touch()
+        host.daemon = self
+        self.start(wait)
+
+    def log(self):
+        """What the daemon has said since it was last started or reloaded."""
+        return self.log_path.read_bytes()[self.log_start :].decode()
+
+    def wait_for(self, text):
+        def logged():
+            assert self.process.poll() is None, f"flowsigd exited:\n{self.log()}"
+            return text in self.log()
+
+        wait_until(logged, f"flowsigd to log {text!r}", KEYGEN_TIMEOUT)
+
+    def wait_ready(self):
+        self.wait_for("ready\n")
+
+    def start(self, wait=True):
+        with self.log_path.open("ab") as log:
+            self.log_start = log.tell()
+            self.process = self.host.spawn(BUILD / "flowsigd", "-c", self.config, stderr=log)
+        if wait:
+            self.wait_ready()
+
+    def reload(self, config=None, expect="reloaded\n"):
+        if config is not None:
+            self.config.write_text(config)
+        self.log_start = self.log_path.stat().st_size
+        self.process.send_signal(signal.SIGHUP)
+        self.wait_for(expect)
+
+    def stop(self, how=signal.SIGTERM):
+        """Flows and rules stay behind, as they do on a real host."""
+        if self.process.returncode is None:
+            self.process.send_signal(how)
+            status = self.process.wait(4 * TIMEOUT)
+            assert status == (-how if how == signal.SIGKILL else 0), self.log()

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Steady streams, sent and checked by traffic.c on sockets that the test opened."""
+
+import collections
+import socket
+import struct
+import subprocess
+import tempfile
+
+from . import BUILD
+from .wait import TIMEOUT, settle
+
+SO_TIMESTAMPNS = 35
+RECORD = struct.Struct("QQQ")
+# Nanoseconds of the real-time clock. `arrived` is at the interface, ahead of verification.
+Arrival = collections.namedtuple("Arrival", "number sent arrived")
+
+
+class Program:
+    def __init__(self, sock, *args, stdout):
+        argv = [BUILD / "traffic", *map(str, args)]
+        self.process = subprocess.Popen(argv, stdin=sock, stdout=stdout)
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+class Source(Program):
+    """Sends `rate` numbered datagrams a second: `count` of them, or until stopped."""
+
+    def __init__(self, sock, rate, size, count=0):
+        super().__init__(sock, "send", rate, size, count, stdout=subprocess.PIPE)
+
+    def wait(self):
+        """Returns how many were sent."""
+        assert self.process.wait(4 * TIMEOUT) == 0
+        return int(self.process.stdout.read())
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+
+class Sink(Program):
+    """Checks every byte of a Source's datagrams, and records their arrival."""
+
+    def __init__(self, sock):
+        sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+        self.records = tempfile.NamedTemporaryFile("ab")
+        super().__init__(sock, "receive", stdout=self.records)
+
+    def close(self):
+        super().close()
+        self.records.close()
+
+    def count(self):
+        assert self.process.poll() is None, "the sink got a corrupt datagram"
+        return self.records.seek(0, 2) // RECORD.size
+
+    def arrivals(self, count=0):
+        """All arrivals so far, after waiting for there to be `count`."""
+        size = settle(self.count, lambda have: have >= count) * RECORD.size
+        with open(self.records.name, "rb") as records:
+            return [Arrival(*fields) for fields in RECORD.iter_unpack(records.read(size))]
+
+    def wait_more(self, count):
+        goal = self.count() + count
+        assert settle(self.count, lambda have: have >= goal) >= goal, "the stream stopped"

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A steady stream of numbered datagrams, on the UDP socket given as standard input.
+ *
+ *	traffic send RATE SIZE COUNT	COUNT 0 runs until SIGTERM; prints how many it sent
+ *	traffic receive			checks each datagram and writes a struct arrival
+ */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NSEC_PER_SEC	1000000000ULL
+#define MAX_WORDS	8188	/* the largest IPv4 payload */
+
+struct arrival {
+	uint64_t number;
+	uint64_t sent;
+	uint64_t arrived;
+};
+
+/* A datagram is its number, its time of sending, and words that follow from those. */
+static uint64_t words[MAX_WORDS];
+static volatile sig_atomic_t stopping;
+
+static uint64_t filler(size_t index)
+{
+	return (words[0] + index) * 0x9e3779b97f4a7c15ULL ^ words[1];
+}
+
+static uint64_t nanoseconds(const struct timespec *time)
+{
+	return time->tv_sec * NSEC_PER_SEC + time->tv_nsec;
+}
+
+static uint64_t now(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return nanoseconds(&time);
+}
+
+static uint64_t parse_number(const char *text, uint64_t min, uint64_t max)
+{
+	char *end;
+	uint64_t value = strtoull(text, &end, 10);
+
+	if (end == text || *end || value < min || value > max)
+		errx(2, "%s is not a number from %ju to %ju", text, (uintmax_t)min, (uintmax_t)max);
+	return value;
+}
+
+static void stop(int signal)
+{
+	stopping = 1;
+}
+
+static void send_stream(uint64_t rate, size_t size, uint64_t count)
+{
+	uint64_t number, due = now(CLOCK_MONOTONIC);
+
+	if (size % sizeof(*words))
+		errx(2, "the size must be a multiple of %zu", sizeof(*words));
+	signal(SIGTERM, stop);
+	for (number = 0; !stopping && (!count || number < count); number++) {
+		struct timespec wake = { due / NSEC_PER_SEC, due % NSEC_PER_SEC };
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+		due += NSEC_PER_SEC / rate;
+		words[0] = number;
+		words[1] = now(CLOCK_REALTIME);
+		for (size_t i = 2; i < size / sizeof(*words); i++)
+			words[i] = filler(i);
+		if (send(STDIN_FILENO, words, size, 0) < 0)
+			err(1, "send");
+	}
+	printf("%ju\n", (uintmax_t)number);
+}
+
+static void receive_datagram(void)
+{
+	union {
+		char bytes[CMSG_SPACE(sizeof(struct timespec))];
+		struct cmsghdr header;
+	} control;
+	struct iovec data = { words, sizeof(words) };
+	struct msghdr message = {
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	ssize_t size = recvmsg(STDIN_FILENO, &message, 0);
+	struct arrival arrival = { .number = words[0], .sent = words[1] };
+	struct timespec stamp;
+
+	if (size < 0)
+		err(1, "recvmsg");
+	if (size < 16 || size % sizeof(*words) || !CMSG_FIRSTHDR(&message))
+		errx(1, "a datagram of %zd bytes is cut short or has no timestamp", size);
+	for (size_t i = 2; i < size / sizeof(*words); i++)
+		if (words[i] != filler(i))
+			errx(1, "datagram %ju is corrupt", (uintmax_t)arrival.number);
+
+	memcpy(&stamp, CMSG_DATA(&control.header), sizeof(stamp));
+	arrival.arrived = nanoseconds(&stamp);
+	if (write(STDOUT_FILENO, &arrival, sizeof(arrival)) != sizeof(arrival))
+		err(1, "write");
+}
+
+static void receive_stream(void)
+{
+	if (fcntl(STDIN_FILENO, F_SETFL, 0))
+		err(1, "standard input");
+	for (;;)
+		receive_datagram();
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 5 && !strcmp(argv[1], "send"))
+		send_stream(parse_number(argv[2], 1, NSEC_PER_SEC),
+			    parse_number(argv[3], 16, sizeof(words)),
+			    parse_number(argv[4], 0, UINT64_MAX));
+	else if (argc == 2 && !strcmp(argv[1], "receive"))
+		receive_stream();
+	else
+		errx(2, "usage: traffic send RATE SIZE COUNT | traffic receive");
+	return 0;
+}
