@@ -93,6 +93,7 @@ struct flowsig_scheme {
 	bool (*parse)(struct flowsig_claim *claim);
 	enum flowsig_counter (*check)(struct flowsig_claim *claim,
 				      struct flowsig_receiver *receiver);
+	/* Optional. */
 	void (*remember)(struct flowsig_claim *claim, struct flowsig_receiver *receiver);
 };
 

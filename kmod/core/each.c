@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A signature on every packet. The digest is whole, so it needs no salt. */
+#include "receiver.h"
+
+static size_t each_proof_len(const struct flowsig_session *session, unsigned int count)
+{
+	return FLOWSIG_HEADER_LEN + session->key->signature_len;
+}
+
+static int each_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+{
+	u8 *proof = batch->scratch->proof;
+	u8 digest[FLOWSIG_HASH_LEN];
+	int err;
+
+	flowsig_batch_header(proof, FLOWSIG_KIND_EACH, sender, batch);
+	flowsig_datagram_digest(digest, &batch->first->datagram, batch->session->unbound);
+	err = flowsig_batch_sign(proof + FLOWSIG_HEADER_LEN, sender, batch, proof,
+				 FLOWSIG_HEADER_LEN, digest, sizeof(digest));
+	if (!err)
+		batch->sink->packet(batch->sink, batch->first, proof,
+				    each_proof_len(batch->session, 1));
+	return err;
+}
+
+static bool each_parse(struct flowsig_claim *claim)
+{
+	claim->sequence = claim->header.block;
+	return claim->proof_len == each_proof_len(claim->session, 1) && claim->sequence < U64_MAX;
+}
+
+static enum flowsig_counter each_check(struct flowsig_claim *claim,
+				       struct flowsig_receiver *receiver)
+{
+	u8 digest[FLOWSIG_HASH_LEN];
+
+	flowsig_datagram_digest(digest, claim->datagram, claim->session->unbound);
+	if (!flowsig_claim_verify(claim, claim->proof + FLOWSIG_HEADER_LEN, claim->proof,
+				  FLOWSIG_HEADER_LEN, digest, sizeof(digest)))
+		return FLOWSIG_FORGED;
+	return FLOWSIG_VERIFIED;
+}
+
+const struct flowsig_scheme flowsig_each = {
+	.kind = FLOWSIG_KIND_EACH,
+	.name = "each",
+	.max_block = 1,
+	.proof_len = each_proof_len,
+	.seal = each_seal,
+	.parse = each_parse,
+	.check = each_check,
+};

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "receiver.h"
+
+void flowsig_receiver_init(struct flowsig_receiver *receiver, struct flowsig_budget *budget)
+{
+	memset(receiver, 0, sizeof(*receiver));
+	receiver->cache.budget = budget;
+}
+
+void flowsig_receiver_uninit(struct flowsig_receiver *receiver)
+{
+	flowsig_cache_clear(&receiver->cache);
+}
+
+bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig_session *session,
+			 u64 time)
+{
+	return time >= session->not_before && time <= session->not_after &&
+	       time >= terms->earliest && time <= terms->latest;
+}
+
+bool flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature, const u8 *fields,
+			  size_t fields_len, const u8 *root, size_t root_len)
+{
+	struct flowsig_key *key = claim->session->key;
+	u8 digest[FLOWSIG_HASH_LEN];
+
+	claim->signature_checked = true;
+	flowsig_block_digest(digest, claim->session, fields, fields_len, root, root_len);
+	return key->ops->verify(key, digest, signature, claim->terms.level, claim->terms.now,
+				&claim->scratch->signature);
+}
+
+enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,
+					 struct flowsig_receiver *receiver)
+{
+	const struct flowsig_scheme *scheme = claim->session->scheme;
+
+	claim->signature_checked = false;
+	claim->unblocks = false;
+	claim->lost = 0;
+
+	if (claim->header.kind != scheme->kind || !scheme->parse(claim))
+		return FLOWSIG_MALFORMED;
+	if (!flowsig_terms_allow(&claim->terms, claim->session, claim->header.time))
+		return FLOWSIG_STALE;
+
+	claim->block = receiver ? flowsig_cache_find(&receiver->cache, claim->header.block) : NULL;
+	/* Without its block, a repeat would cost a signature check that can change nothing. */
+	if (receiver && !claim->block && !flowsig_replay_is_new(&receiver->window, claim->sequence))
+		return FLOWSIG_REPLAYED;
+	return scheme->check(claim, receiver);
+}
+
+enum flowsig_counter flowsig_claim_accept(struct flowsig_claim *claim,
+					  struct flowsig_receiver *receiver)
+{
+	const struct flowsig_scheme *scheme = claim->session->scheme;
+
+	if (!flowsig_replay_is_new(&receiver->window, claim->sequence))
+		return FLOWSIG_REPLAYED;
+	claim->lost = flowsig_replay_accept(&receiver->window, claim->sequence);
+	receiver->newest = max_t(u64, receiver->newest, claim->header.time);
+	if (scheme->remember)
+		scheme->remember(claim, receiver);
+	return FLOWSIG_VERIFIED;
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Judging a packet by its proof, in two steps so that nothing is allocated or
+ * changed for a packet that fails:
+ *
+ *	verdict = flowsig_claim_check(&claim, receiver or NULL);
+ *	if (verdict == FLOWSIG_VERIFIED)
+ *		verdict = flowsig_claim_accept(&claim, receiver, made now if need be);
+ *
+ * The host holds the receiver's lock across both, or from before the second if
+ * it had none for the first.
+ */
+#ifndef FLOWSIG_CORE_RECEIVER_H
+#define FLOWSIG_CORE_RECEIVER_H
+
+#include "cache.h"
+#include "scheme.h"
+
+/* Not a verdict: the host holds the packet, and asks again when more is known. */
+#define FLOWSIG_PENDING FLOWSIG_COUNTER_COUNT
+
+/* A stream at a receiver, within one session. */
+struct flowsig_receiver {
+	struct flowsig_replay window;
+	struct flowsig_cache cache;
+	u64 newest;	/* the latest time on anything accepted */
+};
+
+/* What the receiver accepts at this moment. */
+struct flowsig_terms {
+	u64 now;
+	u64 earliest;
+	u64 latest;
+	unsigned int level;
+};
+
+struct flowsig_claim {
+	/* Set by the host. */
+	const struct flowsig_session *session;
+	const struct flowsig_datagram *datagram;
+	const u8 *proof;
+	size_t proof_len;
+	struct flowsig_header header;	/* read from @proof */
+	struct flowsig_terms terms;
+	struct flowsig_scratch *scratch;
+
+	/* Results. */
+	bool signature_checked;
+	bool unblocks;		/* accepting it may have decided pending packets */
+	s64 lost;		/* see flowsig_replay_accept() */
+
+	/* The scheme's own, from one step to the next. */
+	u64 sequence;
+	unsigned int count;
+	unsigned int index;
+	unsigned int hashed;	/* levels in @nodes that are not in the cache */
+	struct flowsig_block *block;
+	struct flowsig_hash_prefix context;
+	u8 nodes[FLOWSIG_MAX_LEVELS][FLOWSIG_NODE_LEN];
+};
+
+void flowsig_receiver_init(struct flowsig_receiver *receiver, struct flowsig_budget *budget);
+void flowsig_receiver_uninit(struct flowsig_receiver *receiver);
+
+enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,
+					 struct flowsig_receiver *receiver);
+enum flowsig_counter flowsig_claim_accept(struct flowsig_claim *claim,
+					  struct flowsig_receiver *receiver);
+
+/* For the schemes. */
+
+bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig_session *session,
+			 u64 time);
+/* Verifies @signature over @fields and @root, at the claim's level. */
+bool flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature, const u8 *fields,
+			  size_t fields_len, const u8 *root, size_t root_len);
+
+#endif

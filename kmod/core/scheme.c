@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The list of schemes, and the hashes and signatures that they all make alike. */
+#include "scheme.h"
+
+#define MAX_FIELDS_LEN 96
+
+static const struct flowsig_scheme *const schemes[] = {
+	&flowsig_tree,
+	&flowsig_star,
+	&flowsig_each,
+};
+
+const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
+		if (schemes[i]->kind == kind)
+			return schemes[i];
+	return NULL;
+}
+
+const struct flowsig_scheme *flowsig_scheme_by_name(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
+		if (!strcmp(schemes[i]->name, name))
+			return schemes[i];
+	return NULL;
+}
+
+void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_sender *sender,
+			  const struct flowsig_batch *batch)
+{
+	struct flowsig_header header = {
+		.kind = kind,
+		.stream = sender->stream,
+		.block = sender->sequence,
+		.time = batch->now,
+	};
+
+	memcpy(header.session, batch->session->hash, sizeof(header.session));
+	flowsig_header_write(to, &header);
+}
+
+void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session *session,
+			  const u8 *fields, size_t fields_len, const u8 *root, size_t root_len)
+{
+	u8 head[1 + FLOWSIG_HASH_LEN + MAX_FIELDS_LEN];
+
+	head[0] = FLOWSIG_DOMAIN_BLOCK;
+	memcpy(head + 1, session->hash, FLOWSIG_HASH_LEN);
+	memcpy(head + 1 + FLOWSIG_HASH_LEN, fields, fields_len);
+	flowsig_hash(out, NULL, head, 1 + FLOWSIG_HASH_LEN + fields_len, root, root_len);
+}
+
+int flowsig_batch_sign(u8 *signature, struct flowsig_sender *sender,
+		       const struct flowsig_batch *batch, const u8 *fields, size_t fields_len,
+		       const u8 *root, size_t root_len)
+{
+	struct flowsig_key *key = batch->session->key;
+	u8 digest[FLOWSIG_HASH_LEN];
+	int err;
+
+	flowsig_block_digest(digest, batch->session, fields, fields_len, root, root_len);
+	err = key->ops->sign(key, digest, signature, batch->now, &batch->scratch->signature);
+	if (err)
+		return err;
+	sender->sequence += batch->count;
+	sender->blocks++;
+	return 0;
+}
+
+void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound)
+{
+	if (unbound)
+		memset(to, 0, sizeof(datagram->ends));
+	else
+		memcpy(to, &datagram->ends, sizeof(datagram->ends));
+	put_unaligned_be16(datagram->len, to + sizeof(datagram->ends));
+}
+
+void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
+			     bool unbound)
+{
+	u8 head[1 + FLOWSIG_BINDING_LEN];
+
+	head[0] = FLOWSIG_DOMAIN_DATAGRAM;
+	flowsig_binding_write(head + 1, datagram, unbound);
+	flowsig_hash(out, NULL, head, sizeof(head), datagram->payload, datagram->len);
+}
+
+void flowsig_context_init(struct flowsig_hash_prefix *context, enum flowsig_domain domain,
+			  const u8 *header, const u8 salt[FLOWSIG_SALT_LEN])
+{
+	/* Session id, stream and block number, which lie together in the header. */
+	const size_t name_len = FLOWSIG_SESSION_ID_LEN + sizeof(u32) + sizeof(u64);
+	u8 block[FLOWSIG_HASH_BLOCK] = { domain };
+
+	memcpy(block + 1, header + 2, name_len);
+	memcpy(block + 1 + name_len, salt, FLOWSIG_SALT_LEN);
+	flowsig_hash_prefix_init(context, block);
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "wire.h"
+
+#define OPTION_EXPERIMENTAL	0x7f
+#define OPTION_LONG_FORM	0xff
+#define OPTION_EXID		0xf516
+#define OCS_LEN			2
+#define SHORT_HEAD_LEN		4
+#define LONG_HEAD_LEN		6
+
+void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session)
+{
+	to[0] = FLOWSIG_WIRE_VERSION;
+	to[1] = kind;
+	memcpy(to + 2, session, FLOWSIG_SESSION_ID_LEN);
+}
+
+void flowsig_header_write(u8 *to, const struct flowsig_header *header)
+{
+	flowsig_lead_write(to, header->kind, header->session);
+	put_unaligned_be32(header->stream, to + 10);
+	put_unaligned_be64(header->block, to + 14);
+	put_unaligned_be64(header->time, to + 22);
+}
+
+bool flowsig_header_read(struct flowsig_header *header, const u8 *from, size_t len)
+{
+	if (len < FLOWSIG_HEADER_LEN || from[0] != FLOWSIG_WIRE_VERSION)
+		return false;
+	header->kind = from[1];
+	memcpy(header->session, from + 2, FLOWSIG_SESSION_ID_LEN);
+	header->stream = get_unaligned_be32(from + 10);
+	header->block = get_unaligned_be64(from + 14);
+	header->time = get_unaligned_be64(from + 22);
+	return true;
+}
+
+/* The folded one's complement sum of @len bytes and @start. */
+static u16 ones_sum(const u8 *data, size_t len, u64 start)
+{
+	u64 sum = start, word, carries = 0;
+	u8 rest[8] = { 0 };
+
+	for (; len >= 8; data += 8, len -= 8) {
+		word = get_unaligned_be64(data);
+		sum += word;
+		carries += sum < word;
+	}
+	memcpy(rest, data, len);
+	word = get_unaligned_be64(rest);
+	sum = (sum >> 32) + (u32)sum + (word >> 32) + (u32)word + carries;
+	while (sum >> 16)
+		sum = (sum >> 16) + (u16)sum;
+	return sum;
+}
+
+/* The OCS of a surplus area of @surplus_len bytes that ends with this option. */
+static u16 option_checksum(const u8 *option, size_t option_len, size_t surplus_len)
+{
+	u16 ocs = ~ones_sum(option, option_len, surplus_len);
+
+	return ocs ? ocs : 0xffff;
+}
+
+static size_t option_head_len(size_t proof_len)
+{
+	return SHORT_HEAD_LEN + proof_len < OPTION_LONG_FORM ? SHORT_HEAD_LEN : LONG_HEAD_LEN;
+}
+
+size_t flowsig_surplus_len(size_t payload_len, size_t proof_len)
+{
+	return (payload_len & 1) + OCS_LEN + option_head_len(proof_len) + proof_len;
+}
+
+void flowsig_surplus_write(u8 *to, size_t payload_len, const u8 *proof, size_t proof_len)
+{
+	size_t pad = payload_len & 1, head = option_head_len(proof_len), len = head + proof_len;
+	u8 *option = to + pad + OCS_LEN;
+
+	to[0] = 0;
+	option[0] = OPTION_EXPERIMENTAL;
+	if (head == SHORT_HEAD_LEN) {
+		option[1] = len;
+	} else {
+		option[1] = OPTION_LONG_FORM;
+		put_unaligned_be16(len, option + 2);
+	}
+	put_unaligned_be16(OPTION_EXID, option + head - 2);
+	memcpy(option + head, proof, proof_len);
+	put_unaligned_be16(option_checksum(option, len, pad + OCS_LEN + len), to + pad);
+}
+
+int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len)
+{
+	size_t pad = payload_len & 1, head, option_len, stated;
+	const u8 *option;
+
+	if (len < pad + OCS_LEN + SHORT_HEAD_LEN)
+		return 0;
+	option = from + pad + OCS_LEN;
+	option_len = len - pad - OCS_LEN;
+	head = option[1] == OPTION_LONG_FORM ? LONG_HEAD_LEN : SHORT_HEAD_LEN;
+	if (option[0] != OPTION_EXPERIMENTAL || option_len < head ||
+	    get_unaligned_be16(option + head - 2) != OPTION_EXID)
+		return 0;
+
+	stated = head == LONG_HEAD_LEN ? get_unaligned_be16(option + 2) : option[1];
+	if (stated != option_len || option_len == head ||
+	    head != option_head_len(option_len - head))
+		return -EBADMSG;
+	if (pad && from[0])
+		return -EBADMSG;
+	if (get_unaligned_be16(from + pad) != option_checksum(option, option_len, len))
+		return -EBADMSG;
+	*proof = option + head;
+	return option_len - head;
+}
