@@ -51,3 +51,8 @@ def lab(shared_lab):
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
 def version(request):
     return request.param
+
+
+def pytest_collection_modifyitems(items):
+    """Unloading the module costs the shared sender its key, so those tests go last."""
+    items.sort(key=lambda item: bool(item.get_closest_marker("unloads")))

@@ -149,8 +149,13 @@ class Host:
         self.run(*f"tc qdisc add dev eth0 root netem limit 100000 {impairment}".split())
         try:
             yield
+            # Deleting a queue would drop what it still delays.
+            wait_until(lambda: self.backlog() == 0, "netem to empty")
         finally:
             self.run(*"tc qdisc del dev eth0 root".split())
+
+    def backlog(self):
+        return json.loads(self.run(*"tc -j -s qdisc show dev eth0".split()).stdout)[0]["qlen"]
 
     @contextlib.contextmanager
     def deafened(self):

@@ -64,6 +64,10 @@ class Sink(Program):
         with open(self.records.name, "rb") as records:
             return [Arrival(*fields) for fields in RECORD.iter_unpack(records.read(size))]
 
+    def expect_all(self, count):
+        """Each of a Source's `count` datagrams came once, and in order."""
+        assert [arrival.number for arrival in self.arrivals(count)] == list(range(count))
+
     def wait_more(self, count):
         goal = self.count() + count
         assert settle(self.count, lambda have: have >= goal) >= goal, "the stream stopped"

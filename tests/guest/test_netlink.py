@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A malformed request is refused with a reason, is counted, and changes nothing."""
+
+import math
+import random
+import struct
+import time
+
+import pytest
+from harness.frames import packed
+from harness.netlink import Attr, Cmd, Refused, pack
+
+u8, u16, u32, u64 = (struct.Struct(code).pack for code in "BHIQ")
+SECOND = 10**9
+
+
+def group(address="ff3e::1", length=128, first=5004, last=5004):
+    return packed(address) + struct.pack("B3xHH", length, first, last)
+
+
+def effs_key():
+    """A well-formed public key. Every v has Jacobi symbol +1, because n is 1 modulo 8v."""
+    primes = [p for p in range(2, 720) if all(p % q for q in range(2, p))][:128]
+    step = 8 * math.prod(primes)
+    n = (3 << 2046) // step * step + 1
+    return struct.pack("!HBB256s128H", 2048, 128, 1, n.to_bytes(256, "big"), *primes)
+
+
+def requests():
+    """Valid requests, in an order that works. Each attribute in them is required."""
+    now = time.time_ns()
+    flow = {Attr.NAME: b"tv\0", Attr.DIRECTION: u8(1)}
+    port = {Attr.CONTROL_PORT: u16(4780)}
+    session = {
+        Attr.DIRECTION: u8(1),
+        Attr.HASH: b"h" * 32,
+        Attr.IDENTITY: b"i" * 32,
+        Attr.SCHEME: u8(1),
+        Attr.DEGREE: u16(2),
+        Attr.SIGNATURE: u8(1),
+        Attr.PUBLIC_KEY: KEY,
+        Attr.NOT_BEFORE: u64(now),
+        Attr.NOT_AFTER: u64(now + 3600 * SECOND),
+        Attr.HORIZON: u64(now),
+    }
+    sign = {Attr.DIRECTION: u8(0), Attr.ANNOUNCE_INTERVAL_US: u32(250_000)}
+    return {
+        "sign": (Cmd.FLOW_SET, flow | port | sign),
+        "verify": (Cmd.FLOW_SET, flow | port | {Attr.MAX_AGE_US: u32(5_000_000)}),
+        "mode": (Cmd.FLOW_MODE, {Attr.NAME: b"tv\0", Attr.MODE: u8(1)}),
+        "session": (Cmd.SESSION_ADD, session),
+        "session_del": (Cmd.SESSION_DEL, {Attr.HASH: b"h" * 32}),
+        "flow_del": (Cmd.FLOW_DEL, flow),
+    }
+
+
+KEY = effs_key()
+
+
+@pytest.fixture
+def netlink(lab):
+    yield lab.plain.netlink
+    lab.plain.netlink.request(Cmd.FLUSH)
+
+
+def expect_refusal(netlink, cmd, attrs):
+    def state():
+        return netlink.flows(), netlink.sessions()
+
+    before, count = state(), netlink.net_counters()["netlink_refused"]
+    with pytest.raises(Refused) as refusal:
+        netlink.request(cmd, attrs)
+    assert refusal.value.text, f"no reason given for {cmd!r} with {attrs}"
+    assert netlink.net_counters()["netlink_refused"] == count + 1, refusal.value.text
+    assert state() == before
+
+
+FAULTS = {
+    "missing": lambda attrs, kind: {k: v for k, v in attrs.items() if k != kind},
+    "empty": lambda attrs, kind: attrs | {kind: b""},
+    "short": lambda attrs, kind: attrs | {kind: attrs[kind][:-1]},
+    "long": lambda attrs, kind: attrs | {kind: attrs[kind] + b"x" * 70},
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_required_attribute(netlink, fault):
+    for cmd, attrs in requests().values():
+        for kind in attrs:
+            expect_refusal(netlink, cmd, FAULTS[fault](attrs, kind))
+        netlink.request(cmd, attrs)
+
+
+def test_attributes_that_do_not_belong(netlink):
+    for cmd, attrs in requests().values():
+        expect_refusal(netlink, cmd, attrs | {999: u32(1)})
+        expect_refusal(netlink, cmd, attrs | {Attr.COUNTERS: u64(1)})
+        expect_refusal(netlink, cmd, pack(attrs) + struct.pack("HH", 200, Attr.NAME))
+        netlink.request(cmd, attrs)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    {
+        "sign": [
+            (Attr.NAME, b"\0"),
+            (Attr.DIRECTION, u8(2)),
+            (Attr.CONTROL_PORT, u16(0)),
+            (Attr.BLOCK_SIZE, u32(0)),
+            (Attr.BLOCK_SIZE, u32(1025)),
+            (Attr.BLOCK_PERIOD_US, u32(9)),
+            (Attr.BLOCK_PERIOD_US, u32(1_000_001)),
+            (Attr.ANNOUNCE_INTERVAL_US, u32(9_999)),
+            (Attr.MARK, u32(0)),
+            (Attr.MARK, u32(1)),
+            (Attr.MAX_AGE_US, u32(5_000_000)),
+        ],
+        "verify": [
+            (Attr.MAX_AGE_US, u32(999)),
+            (Attr.MAX_AGE_US, u32(600_000_001)),
+            (Attr.CLOCK_ERROR_US, u32(600_000_001)),
+            (Attr.MODE, u8(2)),
+            (Attr.GROUPS, group()[:-1]),
+            (Attr.GROUPS, group("fd00::1")),
+            (Attr.GROUPS, group(length=129)),
+            (Attr.GROUPS, group(length=64)),
+            (Attr.GROUPS, group(first=9, last=8)),
+            (Attr.GROUPS, b"".join(group(first=p, last=p) for p in range(1, 1026))),
+            (Attr.TRUST, bytes(63)),
+            (Attr.TRUST, bytes(52) + u32(0x80) + u64(1)),
+            (Attr.BLOCK_SIZE, u32(8)),
+        ],
+        "session": [
+            (Attr.SCHEME, u8(0)),
+            (Attr.SCHEME, u8(200)),
+            (Attr.DEGREE, u16(1)),
+            (Attr.DEGREE, u16(1025)),
+            (Attr.SIGNATURE, u8(200)),
+            (Attr.NOT_AFTER, u64(1)),
+            (Attr.PUBLIC_KEY, b"\x04\x00" + KEY[2:]),
+            (Attr.PUBLIC_KEY, KEY[:259] + b"\0" + KEY[260:]),
+            (Attr.SECRET_KEY, bytes(64)),
+        ],
+    }.items(),
+    ids=["sign", "verify", "session"],
+)
+def test_values_out_of_range(netlink, name, changes):
+    netlink.request(*requests()["verify"])
+    cmd, attrs = requests()[name]
+    for kind, value in changes:
+        expect_refusal(netlink, cmd, attrs | {kind: value})
+    netlink.request(cmd, attrs)
+
+
+def test_unknown_flow_and_shared_destination(netlink):
+    expect_refusal(netlink, *requests()["flow_del"])
+    expect_refusal(netlink, *requests()["mode"])
+    cmd, attrs = requests()["verify"]
+    attrs[Attr.GROUPS] = group()
+    netlink.request(cmd, attrs)
+    expect_refusal(netlink, cmd, attrs | {Attr.NAME: b"radio\0"})
+
+
+def test_random_damage(netlink):
+    rng, refusals = random.Random(1), 0
+    before = netlink.net_counters()["netlink_refused"]
+    for cmd, attrs in list(requests().values()) * 60:
+        damaged = bytearray(pack(attrs))
+        for _ in range(rng.randint(1, 3)):
+            damaged[rng.randrange(len(damaged))] ^= 1 << rng.randrange(8)
+        try:
+            netlink.request(cmd, bytes(damaged))
+        except Refused as refusal:
+            assert refusal.text, f"no reason given for {cmd!r} with {damaged.hex()}"
+            refusals += 1
+    assert refusals > 100
+    assert netlink.net_counters()["netlink_refused"] == before + refusals
