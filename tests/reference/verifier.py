@@ -1,0 +1,294 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A receiver, written from docs/protocol.md. It shares no code with the C or with signer.py."""
+
+import base64
+import functools
+import hashlib
+import math
+
+import nacl.exceptions
+import nacl.signing
+
+SECOND = 10**9
+TREE, STAR, EACH = 1, 2, 3
+WINDOW = 4096
+MAPPED = bytes(10) + b"\xff\xff"
+
+
+class Refused(Exception):
+    """Its argument names the counter, or for an announcement the fault."""
+
+
+def require(condition, otherwise):
+    if not condition:
+        raise Refused(otherwise)
+
+
+def sha(tag, *parts):
+    return hashlib.sha256(bytes([tag]) + b"".join(parts)).digest()
+
+
+def be(value, size):
+    return value.to_bytes(size, "big")
+
+
+class Reader:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def take(self, size):
+        self.at += size
+        require(self.at <= len(self.data), "malformed")
+        return self.data[self.at - size : self.at]
+
+    def number(self, size):
+        return int.from_bytes(self.take(size), "big")
+
+    def sized(self):
+        return self.take(self.number(2))
+
+    def finish(self):
+        require(self.at == len(self.data), "malformed")
+
+
+def jacobi(a, n):
+    sign = 1
+    while a := a % n:
+        while a % 2 == 0:
+            a //= 2
+            sign = -sign if n % 8 in (3, 5) else sign
+        sign = -sign if a % 4 == n % 4 == 3 else sign
+        a, n = n, a
+    return sign if n == 1 else 0
+
+
+def is_prime(value):
+    return value > 1 and all(value % d for d in range(2, math.isqrt(value) + 1))
+
+
+class Key:
+    """An eFFS public key."""
+
+    def __init__(self, encoded):
+        fields = Reader(encoded)
+        bits, self.k, self.t = fields.number(2), fields.number(1), fields.number(1)
+        require(bits in (2048, 3072, 4096) and (self.k, self.t) in ((128, 1), (80, 2)), "key")
+        self.width = bits // 8
+        self.n = fields.number(self.width)
+        self.v = [fields.number(2) for _ in range(self.k)]
+        fields.finish()
+        require(self.n % 2 and self.n.bit_length() == bits, "key")
+        require(self.v == sorted(set(self.v)), "key")
+        require(all(is_prime(v) and jacobi(v, self.n) == 1 for v in self.v), "key")
+        self.hash = sha(0x10, encoded)
+        self.unscale = pow((self.n + 1) // 2, 2 * bits, self.n)
+        self.signature_size = self.k * self.t // 8 + (2 * self.t - 1) * self.width
+
+    def z(self, challenge, level, y):
+        require(1 <= y <= (self.n - 1) // 2, "forged")
+        bits = "".join(f"{byte:08b}" for byte in challenge)[(level - 1) * self.k : level * self.k]
+        product = math.prod(v for v, bit in zip(self.v, bits, strict=True) if bit == "1")
+        return y * y * product * self.unscale % self.n
+
+    def check(self, signature, digest, levels):
+        """Returns x[1] .. x[t]."""
+        fields = Reader(signature)
+        challenge = fields.take(self.k * self.t // 8)
+        xs = [self.z(challenge, 1, fields.number(self.width))]
+        if self.t == 2:
+            xs.append(fields.number(self.width))
+        encoded = [be(x, self.width) for x in xs]
+        wanted = sha(0x11, self.hash, bytes([self.k, self.t]), *encoded, digest)
+        require(wanted.startswith(challenge), "forged")
+        if self.t == 2 and levels == 2:
+            require(self.z(challenge, 2, fields.number(self.width)) == xs[1], "forged")
+        return xs
+
+
+def parse_identity(text):
+    require(text.startswith("fsig1"), "identity")
+    raw = base64.urlsafe_b64decode(text[5:] + "=" * (-len(text[5:]) % 4))
+    key = b"\x01" + raw[:-3]
+    require(sha(0x20, key)[:3] == raw[-3:], "identity")
+    return key
+
+
+def is_multicast(address):
+    return address[12] >> 4 == 14 if address.startswith(MAPPED) else address[0] == 255
+
+
+class Destination:
+    def __init__(self, fields):
+        self.address, length = fields.take(16), fields.number(1)
+        self.first, self.last = fields.number(2), fields.number(2)
+        shortest = 100 if self.address.startswith(MAPPED) else 8
+        require(is_multicast(self.address) and shortest <= length <= 128, "destination")
+        self.size = 1 << (128 - length)
+        require(int.from_bytes(self.address, "big") % self.size == 0, "destination")
+        require(1 <= self.first <= self.last, "destination")
+
+    def covers(self, address, port):
+        offset = int.from_bytes(address, "big") - int.from_bytes(self.address, "big")
+        return 0 <= offset < self.size and self.first <= port <= self.last
+
+
+class Session:
+    """An announcement that parses, matches its id and bears its identity's signature."""
+
+    def __init__(self, message):
+        require(len(message) <= 1232 and message.startswith(b"FSIG\x01\x80"), "malformed")
+        self.hash = sha(0x22, message[14:])
+        require(self.hash[:8] == message[6:14], "id")
+
+        fields = Reader(message[14:])
+        self.identity = fields.sized()
+        require(len(self.identity) == 34 and self.identity[:2] == b"\x01\x01", "identity")
+        require(fields.number(4) == 0, "period")
+        fields.take(16)
+        self.not_before, self.not_after = fields.number(8), fields.number(8)
+        require(0 < self.not_after - self.not_before <= 7 * 86400 * SECOND, "validity")
+        flags, self.scheme, self.degree = fields.number(1), fields.number(1), fields.number(2)
+        require(flags in (0, 1), "flags")
+        self.binds = not flags
+        degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0]}
+        require(self.degree in degrees.get(self.scheme, ()), "scheme")
+        require(fields.number(1) == 1, "algorithm")
+        self.key = parse_key(fields.sized())
+        self.destinations = [Destination(fields) for _ in range(fields.number(1))]
+        require(len(self.destinations) <= 8, "destination")
+        body, signature = fields.data[: fields.at], fields.sized()
+        fields.finish()
+        try:
+            nacl.signing.VerifyKey(self.identity[2:]).verify(sha(0x21, body), signature)
+        except (nacl.exceptions.BadSignatureError, ValueError):
+            raise Refused("signature") from None
+
+
+parse_key = functools.cache(Key)
+
+
+class Datagram:
+    """An IP packet that holds a whole UDP datagram, with no IPv6 extension header."""
+
+    def __init__(self, ip):
+        if ip[0] >> 4 == 4:
+            self.src, self.dst = MAPPED + ip[12:16], MAPPED + ip[16:20]
+            udp = ip[(ip[0] & 15) * 4 : int.from_bytes(ip[2:4], "big")]
+        else:
+            self.src, self.dst = ip[8:24], ip[24:40]
+            udp = ip[40 : 40 + int.from_bytes(ip[4:6], "big")]
+        fields = Reader(udp)
+        self.sport, self.dport, length, _ = (fields.number(2) for _ in range(4))
+        require(8 <= length <= len(udp), "malformed")
+        self.payload, self.surplus = udp[8:length], udp[length:]
+
+    def proof(self):
+        pad = len(self.payload) % 2
+        area = self.surplus[pad:]
+        option = area[2:]
+        long = option[1:2] == b"\xff"
+        start = 6 if long else 4
+        require(option[:1] == b"\x7f" and option[start - 2 : start] == b"\xf5\x16", "unsigned")
+
+        proof = option[start:]
+        length = int.from_bytes(option[2:4] if long else option[1:2], "big")
+        require(length == len(option) and long == (4 + len(proof) > 254), "malformed")
+        require(not any(self.surplus[:pad]), "malformed")
+        words = option + bytes(len(option) % 2)
+        total = len(self.surplus) + (sum(words[0::2]) << 8) + sum(words[1::2])
+        while total >> 16:
+            total = (total & 0xFFFF) + (total >> 16)
+        require(area[:2] == be(total ^ 0xFFFF or 0xFFFF, 2), "malformed")
+        return proof
+
+    def bound(self, session):
+        """endpoints | length | payload"""
+        endpoints = self.src + self.dst + be(self.sport, 2) + be(self.dport, 2)
+        return (endpoints if session.binds else bytes(36)) + be(len(self.payload), 2) + self.payload
+
+
+class Proof:
+    def __init__(self, data):
+        self.data, self.fields = data, Reader(data)
+        require(self.fields.number(1) == 1, "malformed")
+        self.kind, self.session = self.fields.number(1), self.fields.take(8)
+        self.stream, self.block, self.time = (self.fields.number(size) for size in (4, 8, 8))
+
+    def read_body(self, session, bound):
+        """Sets the sequence number, the signature and the digest that it must sign."""
+        fields = self.fields
+        require(self.kind == session.scheme, "malformed")
+        if self.kind == EACH:
+            self.count, self.index = 1, 0
+            self.signature = fields.take(session.key.signature_size)
+            self.digest = sha(2, session.hash, self.data[:30], sha(3, bound))
+        else:
+            self.count, self.salt, self.index = fields.number(2), fields.take(16), fields.number(2)
+            require(self.index < self.count <= 1024, "malformed")
+            self.signature = fields.take(session.key.signature_size)
+            self.digest = sha(2, session.hash, self.data[:48], self.root(session.degree, bound))
+        fields.finish()
+        require(self.block + self.count < 1 << 64, "malformed")
+        self.sequence = self.block + self.index
+
+    def root(self, degree, bound):
+        context = self.session + be(self.stream, 4) + be(self.block, 8) + self.salt + bytes(27)
+        node = sha(1, context, b"\x00\x00", be(self.index, 2), bound)[:16]
+        level, index, width = 0, self.index, self.count
+        while width > 1:
+            parent = index // degree
+            group = range(parent * degree, min((parent + 1) * degree, width))
+            children = [node if child == index else self.fields.take(16) for child in group]
+            level, index, width = level + 1, parent, -(-width // degree)
+            node = sha(1, context, bytes([1, level]), be(index, 2), *children)[:16]
+        return node
+
+
+class Receiver:
+    """One flow on one interface. It trusts its identities for every source and for ever."""
+
+    def __init__(self, *trusted, tolerance=5 * SECOND, installed=0, unbound=False, levels=2):
+        self.trusted = [parse_identity(text) for text in trusted]
+        self.tolerance, self.installed = tolerance, installed
+        self.unbound, self.levels = unbound, levels
+        self.sessions, self.windows = {}, {}
+        self.checked = {}
+
+    def announce(self, message, now):
+        """Loads the session and returns it, or raises Refused."""
+        session = Session(message)
+        require(session.identity in self.trusted, "trust")
+        require(session.not_before - self.tolerance <= now <= session.not_after, "validity")
+        return self.sessions.setdefault(session.hash[:8], session)
+
+    def accept(self, ip, now):
+        """Returns the payload and its proof, or raises Refused."""
+        packet = Datagram(ip)
+        proof = Proof(packet.proof())
+        session = self.sessions.get(proof.session)
+        require(session and (session.binds or self.unbound), "unknown_session")
+        if session.binds and session.destinations:
+            require(any(d.covers(packet.dst, packet.dport) for d in session.destinations), "forged")
+        proof.read_body(session, packet.bound(session))
+
+        require(session.not_before <= proof.time <= session.not_after, "stale")
+        require(abs(proof.time - now) <= self.tolerance and proof.time >= self.installed, "stale")
+
+        signed = proof.signature, proof.digest
+        if signed not in self.checked:
+            self.checked[signed] = session.key.check(*signed, self.levels)
+        proof.commitments = self.checked[signed]
+
+        seen = self.windows.setdefault((proof.session, proof.stream, packet.dst), set())
+        require(proof.sequence not in seen, "replayed")
+        require(max(seen, default=0) - proof.sequence < WINDOW, "replayed")
+        seen.add(proof.sequence)
+        return packet.payload, proof
+
+    def judge(self, ip, now):
+        """The counter that the packet ends in."""
+        try:
+            self.accept(ip, now)
+        except Refused as refusal:
+            return refusal.args[0]
+        return "verified"
