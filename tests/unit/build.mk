@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+# `make unit` runs the core's tests under ASan and UBSan; `make unit-wire` runs test_wire.c.
+UNIT = $(BUILD)/unit
+UNIT_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc
+UNIT_LIBS = $(UNIT_WRAPPED:%=-Wl,--wrap=%) $(FLOWSIG_LIBS) $(shell pkg-config --libs cmocka)
+UNIT_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) userspace/lib/platform.c \
+	userspace/lib/effs_keygen.c $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+UNIT_OBJECTS = $(UNIT_SOURCES:%.c=$(UNIT)/obj/%.o)
+
+# These run a second time with the 32-bit limbs of a compiler that has no __int128.
+UNIT_NARROW = mont effs
+UNIT_NARROW_SOURCES = $(wildcard kmod/core/mont*.c kmod/core/effs*.c)
+UNIT_NARROW_OBJECTS = $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/narrow/%.o) \
+	$(filter-out $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/obj/%.o),$(UNIT_OBJECTS))
+
+UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
+UNIT_RUNS = $(UNIT_WIDE:%=unit-%) $(UNIT_NARROW:%=unit-%-narrow)
+
+unit: $(UNIT_RUNS)
+
+$(UNIT_RUNS): unit-%: $(UNIT)/%
+	$<
+
+$(UNIT)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(UNIT)/narrow/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -U__SIZEOF_INT128__ -MMD -MP -c -o $@ $<
+
+$(UNIT_WIDE:%=$(UNIT)/%): $(UNIT)/%: $(UNIT)/obj/tests/unit/test_%.o $(UNIT_OBJECTS)
+	$(CC) $(UNIT_CFLAGS) -o $@ $^ $(UNIT_LIBS)
+
+$(UNIT_NARROW:%=$(UNIT)/%-narrow): $(UNIT)/%-narrow: $(UNIT)/narrow/tests/unit/test_%.o \
+		$(UNIT_NARROW_OBJECTS)
+	$(CC) $(UNIT_CFLAGS) -o $@ $^ $(UNIT_LIBS)
+
+-include $(shell find $(UNIT) -name '*.d' 2>/dev/null)
+
+.PHONY: unit $(UNIT_RUNS)
