@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: GPL-2.0
+$(BUILD)/bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libflowsig.a
+	$(LINK) -Wl,--wrap=flowsig_alloc
+
+# A second make, so that pkg-config is asked after the packages are installed.
+bench:
+	scripts/setup
+	$(MAKE) $(BUILD)/bench
+	$(BUILD)/bench $(BUILD)/bench.json
+
+.PHONY: bench
