@@ -41,3 +41,24 @@ void flowsig_log(int priority, const char *format, ...)
 		fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
 	errno = saved;
 }
+
+int flowsig_why_set(struct flowsig_why *why, int err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why->text, sizeof(why->text), format, args);
+	va_end(args);
+	return err;
+}
+
+int flowsig_why_wrap(struct flowsig_why *why, int err, const char *format, ...)
+{
+	struct flowsig_why cause = *why, context;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(context.text, sizeof(context.text), format, args);
+	va_end(args);
+	return flowsig_why_set(why, err, "%s: %s", context.text, cause.text);
+}

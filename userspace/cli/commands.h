@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The commands of flowsig. Each returns its exit status. */
+#ifndef FLOWSIG_CLI_COMMANDS_H
+#define FLOWSIG_CLI_COMMANDS_H
+
+#include <jansson.h>
+
+#include "lib/module.h"
+
+struct flowsig_call {
+	char **args;	/* as many as the command takes */
+	bool json;
+};
+
+int flowsig_cli_keygen(const struct flowsig_call *call);
+int flowsig_cli_pubkey(const struct flowsig_call *call);
+int flowsig_cli_check(const struct flowsig_call *call);
+int flowsig_cli_show(const struct flowsig_call *call);
+int flowsig_cli_mode(const struct flowsig_call *call);
+int flowsig_cli_flush(const struct flowsig_call *call);
+
+/* Prints and releases @value, which is NULL if memory ran out. Returns the exit status. */
+int flowsig_json_print(json_t *value);
+
+#endif

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The state, for programs. Jansson takes over each value given to it, and fails
+ * on NULL, so a failed allocation anywhere makes the whole result NULL.
+ */
+#include "cli/state.h"
+
+static json_t *checked(json_t *value, int err)
+{
+	if (!err)
+		return value;
+	json_decref(value);
+	return NULL;
+}
+
+static json_t *with(json_t *object, const char *key, json_t *value)
+{
+	return checked(object, json_object_set_new(object, key, value));
+}
+
+static json_t *append(json_t *array, json_t *value)
+{
+	return checked(array, json_array_append_new(array, value));
+}
+
+static json_t *number(u64 value)
+{
+	return json_integer(min_t(u64, value, INT64_MAX));
+}
+
+static json_t *number_or_null(u64 value, bool present)
+{
+	return present ? number(value) : json_null();
+}
+
+static json_t *hex(const u8 *bytes, size_t len)
+{
+	return json_string(flowsig_hex_text(bytes, len).s);
+}
+
+/* The kernel takes any bytes for a name, and JSON only UTF-8. */
+static json_t *name_json(const char *name)
+{
+	return json_string(name) ?: hex((const u8 *)name, strlen(name));
+}
+
+static json_t *ranges_json(const struct flowsig_range *ranges, size_t count)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		array = append(array, json_string(flowsig_range_text(&ranges[i]).s));
+	return array;
+}
+
+static json_t *trust_json(const struct flowsig_trust *trust)
+{
+	json_t *o = with(json_object(), "identity", hex(trust->identity, FLOWSIG_HASH_LEN));
+
+	o = with(o, "from", trust->flags & FLOWSIG_TRUST_FROM ?
+			    json_string(flowsig_prefix_text(&trust->from).s) : json_null());
+	return with(o, "until", number_or_null(trust->until, trust->until != U64_MAX));
+}
+
+static json_t *session_json(const struct flowsig_loaded *session)
+{
+	const struct flowsig_terms *terms = &session->terms;
+	json_t *o = with(json_object(), "id", hex(terms->hash, FLOWSIG_SESSION_ID_LEN));
+
+	o = with(o, "identity", hex(terms->identity, FLOWSIG_HASH_LEN));
+	o = with(o, "scheme", json_string(flowsig_terms_scheme(terms)));
+	o = with(o, "degree", number(terms->degree));
+	o = with(o, "signature", json_string(flowsig_terms_signature(terms)));
+	o = with(o, "not_before", number(terms->not_before));
+	o = with(o, "not_after", number(terms->not_after));
+	o = with(o, "bind_addresses", json_boolean(!terms->unbound));
+	o = with(o, "groups", ranges_json(terms->groups, terms->group_count));
+	if (session->direction == FLOWSIG_SIGN)
+		o = with(o, "waiting", json_boolean(session->waiting));
+	return o;
+}
+
+static json_t *with_signing(json_t *o, const struct flowsig_flow *flow)
+{
+	o = with(o, "block_period_us", number_or_null(flow->block_period_us, flow->block_period_us));
+	o = with(o, "block_size", number_or_null(flow->block_size, flow->block_size));
+	return with(o, "announce_interval_us", number(flow->announce_interval_us));
+}
+
+static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
+{
+	json_t *trust = json_array();
+
+	for (size_t i = 0; i < flow->trust_count; i++)
+		trust = append(trust, trust_json(&flow->trust[i]));
+	o = with(o, "mode", json_string(flowsig_mode_name(flow->mode)));
+	o = with(o, "trust", trust);
+	o = with(o, "port_guard", json_boolean(flow->port_guard));
+	o = with(o, "allow_unsigned", ranges_json(flow->allow, flow->allow_count));
+	o = with(o, "bind_addresses", json_boolean(!flow->unbound));
+	o = with(o, "max_age_us", number(flow->max_age_us));
+	o = with(o, "clock_error_us", number(flow->clock_error_us));
+	return with(o, "verify_level", number_or_null(flow->verify_level, flow->verify_level));
+}
+
+static json_t *flow_json(const struct flowsig_state *state, const struct flowsig_flow *flow)
+{
+	json_t *o = json_object(), *sessions = json_array(), *counters = json_object();
+
+	for (size_t i = 0; i < state->sessions.count; i++)
+		if (flowsig_flow_uses(flow, &state->sessions.at[i]))
+			sessions = append(sessions, session_json(&state->sessions.at[i]));
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
+		if (flowsig_counter_name(flow, i))
+			counters = with(counters, flowsig_counter_name(flow, i),
+					number(flow->counters[i]));
+
+	o = with(o, "name", name_json(flow->name));
+	o = with(o, "direction", json_string(flowsig_direction_name(flow->direction)));
+	o = with(o, "groups", ranges_json(flow->groups, flow->group_count));
+	o = with(o, "mark", number_or_null(flow->mark, flow->mark));
+	o = with(o, "control_port", number(flow->control_port));
+	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, flow) : with_verifying(o, flow);
+	return with(with(o, "sessions", sessions), "counters", counters);
+}
+
+json_t *flowsig_state_json(const struct flowsig_state *state)
+{
+	json_t *o = json_object(), *flows = json_array(), *counters = json_object();
+	const struct flowsig_info *info = &state->info;
+
+	for (size_t i = 0; i < state->flows.count; i++)
+		flows = append(flows, flow_json(state, &state->flows.at[i]));
+	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)
+		counters = with(counters, flowsig_net_counter_name(i), number(info->counters[i]));
+
+	o = with(o, "version", number(info->version));
+	o = with(o, "mark_mask", number(info->mark_mask));
+	o = with(o, "block_period_us", number(info->block_period_us));
+	o = with(o, "block_size", number(info->block_size));
+	return with(with(o, "flows", flows), "counters", counters);
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The state, for people. */
+#include <inttypes.h>
+
+#include "cli/state.h"
+
+#define SHORT_FINGERPRINT 8
+
+static void print_ranges(const char *label, const struct flowsig_range *ranges, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		printf("  %s: %s\n", label, flowsig_range_text(&ranges[i]).s);
+}
+
+static void print_signing(const struct flowsig_flow *flow, const struct flowsig_info *info)
+{
+	printf("  blocks: at most %u packets%s or %s%s\n", flow->block_size ?: info->block_size,
+	       flow->block_size ? "" : " (sysctl)",
+	       flowsig_duration_text(flow->block_period_us ?: info->block_period_us).s,
+	       flow->block_period_us ? "" : " (sysctl)");
+}
+
+static void print_verifying(const struct flowsig_flow *flow)
+{
+	printf("  mode: %s, port guard %s, max age %s\n", flowsig_mode_name(flow->mode),
+	       flow->port_guard ? "on" : "off", flowsig_duration_text(flow->max_age_us).s);
+	print_ranges("allow unsigned", flow->allow, flow->allow_count);
+	for (size_t i = 0; i < flow->trust_count; i++) {
+		const struct flowsig_trust *trust = &flow->trust[i];
+
+		printf("  trust: %s", flowsig_hex_text(trust->identity, SHORT_FINGERPRINT).s);
+		if (trust->flags & FLOWSIG_TRUST_FROM)
+			printf(" from %s", flowsig_prefix_text(&trust->from).s);
+		if (trust->until != U64_MAX)
+			printf(" until %s", flowsig_time_text(trust->until).s);
+		putchar('\n');
+	}
+}
+
+static void print_session(const struct flowsig_loaded *session)
+{
+	const struct flowsig_terms *terms = &session->terms;
+
+	printf("  session: %s of %s, %s, %s, %s %s%s\n",
+	       flowsig_hex_text(terms->hash, FLOWSIG_SESSION_ID_LEN).s,
+	       flowsig_hex_text(terms->identity, SHORT_FINGERPRINT).s, flowsig_terms_scheme(terms),
+	       flowsig_terms_signature(terms),
+	       terms->not_after < flowsig_clock_ns(CLOCK_REALTIME) ? "ended" : "until",
+	       flowsig_time_text(terms->not_after).s, session->waiting ? " (next)" : "");
+}
+
+/* Leaves out counters that are zero, so that the ones that matter stand out. */
+static void print_counter(const char *name, u64 value, bool *any)
+{
+	if (!name || !value)
+		return;
+	printf("%s %" PRIu64 " %s", *any ? "," : "  counters:", value, name);
+	*any = true;
+}
+
+static void print_flow(const struct flowsig_state *state, const struct flowsig_flow *flow)
+{
+	bool any = false;
+
+	printf("%s %s\n", flowsig_direction_name(flow->direction), flow->name);
+	print_ranges("group", flow->groups, flow->group_count);
+	if (flow->mark)
+		printf("  mark: 0x%08x\n", flow->mark);
+	if (flow->direction == FLOWSIG_SIGN)
+		print_signing(flow, &state->info);
+	else
+		print_verifying(flow);
+
+	for (size_t i = 0; i < state->sessions.count; i++) {
+		if (flowsig_flow_uses(flow, &state->sessions.at[i])) {
+			print_session(&state->sessions.at[i]);
+			any = true;
+		}
+	}
+	if (!any)
+		puts("  session: none");
+
+	any = false;
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
+		print_counter(flowsig_counter_name(flow, i), flow->counters[i], &any);
+	puts(any ? "\n" : "  counters: all zero\n");
+}
+
+void flowsig_state_print(const struct flowsig_state *state)
+{
+	const struct flowsig_info *info = &state->info;
+	bool any = false;
+
+	for (size_t i = 0; i < state->flows.count; i++)
+		print_flow(state, &state->flows.at[i]);
+	printf("namespace\n  flows: %zu\n  mark mask: 0x%08x\n", state->flows.count,
+	       info->mark_mask);
+	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)
+		print_counter(flowsig_net_counter_name(i), info->counters[i], &any);
+	puts(any ? "" : "  counters: all zero");
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* All that the module holds for this namespace, and its two printed forms. */
+#ifndef FLOWSIG_CLI_STATE_H
+#define FLOWSIG_CLI_STATE_H
+
+#include "cli/commands.h"
+
+struct flowsig_state {
+	struct flowsig_info info;
+	struct flowsig_flows flows;
+	struct flowsig_sessions sessions;
+};
+
+/* Whether @flow signs with @session, or would accept packets of it. */
+bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session);
+/* Returns NULL for a counter of the other direction. */
+const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
+const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
+const char *flowsig_terms_scheme(const struct flowsig_terms *terms);
+const char *flowsig_terms_signature(const struct flowsig_terms *terms);
+
+void flowsig_state_print(const struct flowsig_state *state);
+/* Returns NULL if memory runs out. */
+json_t *flowsig_state_json(const struct flowsig_state *state);
+
+#endif

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The daemon's state. All of it belongs to the event loop's thread. Functions
+ * that fail have logged why.
+ */
+#ifndef FLOWSIG_DAEMON_DAEMON_H
+#define FLOWSIG_DAEMON_DAEMON_H
+
+#include <systemd/sd-event.h>
+
+#include "daemon/keygen.h"
+#include "daemon/notice.h"
+#include "daemon/plan.h"
+#include "lib/module.h"
+#include "lib/nft.h"
+
+struct flowsig_daemon {
+	sd_event *loop;
+	const char *config_path;
+	struct flowsig_plan plan;
+	struct flowsig_module module;
+	bool started;
+	const char *pending;	/* what to log once every sign flow has its session */
+
+	/*
+	 * The flows as last seen in the kernel, which "flowsig mode" and "flowsig
+	 * flush" make differ from the plan. While @installed is false the kernel
+	 * has lost them, and this is the only copy.
+	 */
+	struct flowsig_flows known;
+	u32 mark_mask;
+	bool installed;
+
+	struct flowsig_netlink families;	/* tells when the module comes and goes */
+	struct flowsig_nft_watch *watch;
+	sd_event_source *repair_timer;
+
+	struct flowsig_keygen keygen;
+	sd_event_source *session_timer;
+	int clock_fd;
+
+	struct flowsig_netlink announcements;
+	struct flowsig_notices notices;
+};
+
+/* main.c */
+void flowsig_daemon_settled(struct flowsig_daemon *daemon);
+
+/* install.c: flows and the nft table. */
+int flowsig_install_init(struct flowsig_daemon *daemon);
+void flowsig_install_uninit(struct flowsig_daemon *daemon);
+/* Makes the kernel follow @plan and, on success, swaps it with the daemon's. */
+int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *plan);
+
+/* sender.c: signing sessions. */
+int flowsig_signers_init(struct flowsig_daemon *daemon);
+void flowsig_signers_uninit(struct flowsig_daemon *daemon);
+/* Keeps those sessions of @old that still fit. @before is what the kernel held. */
+void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
+			    const struct flowsig_flows *before);
+
+/* receiver.c: verifying sessions. */
+int flowsig_announcements_init(struct flowsig_daemon *daemon);
+void flowsig_announcements_uninit(struct flowsig_daemon *daemon);
+/* Removes the sessions that no flow trusts. */
+void flowsig_sessions_prune(struct flowsig_daemon *daemon);
+
+#endif

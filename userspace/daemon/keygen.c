@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "daemon/keygen.h"
+#include "lib/effs_keygen.h"
+
+int flowsig_keygen_init(struct flowsig_keygen *keygen)
+{
+	*keygen = (struct flowsig_keygen){ .fd = eventfd(0, EFD_CLOEXEC) };
+	return keygen->fd < 0 ? -errno : 0;
+}
+
+void flowsig_keygen_uninit(struct flowsig_keygen *keygen)
+{
+	if (!keygen->busy)
+		close(keygen->fd);
+}
+
+static void *keygen_run(void *context)
+{
+	struct flowsig_keygen *keygen = context;
+	u64 start = flowsig_clock_ns(CLOCK_MONOTONIC);
+
+	keygen->err = flowsig_effs_keygen(&keygen->key, keygen->recipe.modulus,
+					  keygen->recipe.levels);
+	keygen->took = flowsig_clock_ns(CLOCK_MONOTONIC) - start;
+	eventfd_write(keygen->fd, 1);
+	return NULL;
+}
+
+int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe)
+{
+	int err;
+
+	keygen->recipe = *recipe;
+	err = -pthread_create(&keygen->thread, NULL, keygen_run, keygen);
+	keygen->busy = !err;
+	return err;
+}
+
+int flowsig_keygen_finish(struct flowsig_keygen *keygen)
+{
+	eventfd_t count;
+
+	eventfd_read(keygen->fd, &count);
+	pthread_join(keygen->thread, NULL);
+	keygen->busy = false;
+	return keygen->err;
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+/* flowsigd: options, signals and the event loop. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+#include "lib/lock.h"
+#include "lib/version.h"
+
+static const char usage[] =
+	"Usage: flowsigd [-c FILE] [--state DIR]\n"
+	"\n"
+	"Installs the flows of a config, and keeps their sessions going.\n"
+	"\n"
+	"  -c, --config FILE  the config (" FLOWSIG_DEFAULT_CONFIG ")\n"
+	"      --state DIR    where state belongs; plain identities have none\n"
+	"  -h, --help         print this text\n"
+	"  -V, --version      print the version\n"
+	"\n"
+	"SIGHUP reloads the config. Flows outlive the daemon; 'flowsig flush' removes them.\n";
+
+void flowsig_daemon_settled(struct flowsig_daemon *daemon)
+{
+	size_t signing = daemon->plan.signer_count;
+
+	if (!daemon->pending)
+		return;
+	flowsig_info("%zu sign and %zu verify flows: %s", signing,
+		     daemon->plan.config.flows.count - signing, daemon->pending);
+	sd_notify(0, "READY=1\nSTATUS=");
+	daemon->pending = NULL;
+	daemon->started = true;
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	struct flowsig_plan plan;
+	struct flowsig_why why;
+	int err;
+
+	if (daemon->started)
+		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
+			   (u64)(flowsig_clock_ns(CLOCK_MONOTONIC) / NSEC_PER_USEC));
+	err = flowsig_plan_init(&plan, daemon->config_path, &why);
+	if (err)
+		flowsig_error("%s", why.text);
+	else
+		err = flowsig_install_plan(daemon, &plan);
+	flowsig_plan_uninit(&plan);
+
+	if (err) {
+		flowsig_error("reload failed; the earlier config stays in force");
+		if (daemon->started)
+			sd_notify(0, "READY=1\nSTATUS=The last reload failed");
+	}
+	return 0;
+}
+
+static int lock_namespace(void)
+{
+	int lock = flowsig_lock_daemon();
+
+	if (lock == -EWOULDBLOCK)
+		flowsig_error("another flowsigd is already running in this network namespace; %s",
+			      "send it SIGHUP to reload");
+	else if (lock == -EACCES)
+		flowsig_error(FLOWSIG_LOCK_DIRECTORY ": " FLOWSIG_NEEDS_PRIVILEGE);
+	else if (lock < 0)
+		flowsig_error("cannot lock in " FLOWSIG_LOCK_DIRECTORY ": %s", strerror(-lock));
+	return lock;
+}
+
+static int loop_init(struct flowsig_daemon *daemon)
+{
+	int err = sd_event_new(&daemon->loop);
+
+	/* With no handler, a signal ends the loop with status 0. */
+	err = err ?: sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_reload, daemon) ?:
+	      sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL) ?:
+	      sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
+	if (!err)
+		err = sd_event_set_watchdog(daemon->loop, true);
+	return err < 0 ? flowsig_fail(err, "cannot start the event loop: %s", strerror(-err)) : 0;
+}
+
+static int run(struct flowsig_daemon *daemon)
+{
+	int status = FLOWSIG_EXIT_USAGE, lock;
+	struct flowsig_plan plan;
+	struct flowsig_why why;
+
+	if (flowsig_plan_init(&plan, daemon->config_path, &why))
+		return flowsig_fail(status, "%s", why.text);
+	lock = lock_namespace();
+	if (lock < 0 || loop_init(daemon))
+		goto out_loop;
+	if (flowsig_announcements_init(daemon))
+		goto out_loop;
+	if (flowsig_signers_init(daemon))
+		goto out_announcements;
+	if (flowsig_install_init(daemon))
+		goto out_signers;
+
+	if (!flowsig_install_plan(daemon, &plan)) {
+		status = sd_event_loop(daemon->loop);
+		if (status < 0)
+			status = flowsig_fail(FLOWSIG_EXIT_USAGE, "the event loop failed: %s",
+					      strerror(-status));
+		sd_notify(0, "STOPPING=1");
+	}
+
+	flowsig_install_uninit(daemon);
+out_signers:
+	flowsig_signers_uninit(daemon);
+out_announcements:
+	flowsig_announcements_uninit(daemon);
+out_loop:
+	sd_event_unref(daemon->loop);
+	flowsig_unlock(lock);
+	flowsig_plan_uninit(&daemon->plan);
+	flowsig_plan_uninit(&plan);
+	return status;
+}
+
+/* The loop reads these signals from a descriptor, and the key thread inherits the mask. */
+static void block_signals(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGHUP);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "state", required_argument, NULL, 's' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{}
+	};
+	static struct flowsig_daemon daemon = { .config_path = FLOWSIG_DEFAULT_CONFIG };
+	int option, status;
+
+	while ((option = getopt_long(argc, argv, "c:hV", options, NULL)) != -1) {
+		switch (option) {
+		case 'c':
+			daemon.config_path = optarg;
+			break;
+		case 's':
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			return 0;
+		case 'V':
+			puts("flowsigd " FLOWSIG_VERSION);
+			return 0;
+		default:
+			return flowsig_fail(FLOWSIG_EXIT_USAGE, "see 'flowsigd --help'");
+		}
+	}
+	if (optind < argc)
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "unexpected '%s'; see 'flowsigd --help'",
+				    argv[optind]);
+
+	flowsig_log_detect_journal();
+	block_signals();
+	/* A core dump would put keys on a disk. */
+	prctl(PR_SET_DUMPABLE, 0);
+	if (sodium_init() < 0)
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot start libsodium");
+
+	status = run(&daemon);
+	/* exit() would tear libcrypto down under a thread that is still making a key. */
+	if (daemon.keygen.busy)
+		_exit(status);
+	return status;
+}

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+
+#include "daemon/plan.h"
+
+static int signer_add(struct flowsig_plan *plan, size_t index, struct flowsig_why *why)
+{
+	struct flowsig_signer *signer = &plan->signers[plan->signer_count++];
+
+	signer->flow = &plan->config.flows.at[index];
+	signer->section = &plan->config.sections[index];
+	for (const struct flowsig_signer *other = plan->signers; other < signer; other++) {
+		if (!strcmp(other->section->identity_path, signer->section->identity_path)) {
+			signer->identity = other->identity;
+			return 0;
+		}
+	}
+	signer->owns_identity = true;
+	return flowsig_config_open_identity(&plan->config, index, &signer->identity, why);
+}
+
+/* A struct flowsig_trusted starts with its identity. */
+static int identity_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, FLOWSIG_HASH_LEN);
+}
+
+static void trusted_add(struct flowsig_plan *plan, const struct flowsig_flow *flow)
+{
+	for (size_t i = 0; i < flow->trust_count; i++) {
+		struct flowsig_trusted *trusted = &plan->trusted[plan->trusted_count++];
+
+		memcpy(trusted->identity, flow->trust[i].identity, sizeof(trusted->identity));
+		trusted->until = flow->trust[i].until;
+		trusted->tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+		trusted->unbound = flow->unbound;
+	}
+}
+
+/* Leaves one entry for each identity. */
+static void trusted_merge(struct flowsig_plan *plan)
+{
+	struct flowsig_trusted *last = plan->trusted, *shrunk;
+
+	if (!plan->trusted_count)
+		return;
+	qsort(plan->trusted, plan->trusted_count, sizeof(*last), identity_compare);
+	for (size_t i = 1; i < plan->trusted_count; i++) {
+		const struct flowsig_trusted *next = &plan->trusted[i];
+
+		if (identity_compare(last, next))
+			*++last = *next;
+		last->until = max_t(u64, last->until, next->until);
+		last->tolerance = max_t(u64, last->tolerance, next->tolerance);
+		last->unbound |= next->unbound;
+	}
+	plan->trusted_count = last + 1 - plan->trusted;
+	shrunk = reallocarray(plan->trusted, plan->trusted_count, sizeof(*last));
+	if (shrunk)
+		plan->trusted = shrunk;
+}
+
+int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsig_why *why)
+{
+	const struct flowsig_flows *flows = &plan->config.flows;
+	size_t trust_count = 0;
+	int err;
+
+	*plan = (struct flowsig_plan){};
+	err = flowsig_config_load(&plan->config, path, why);
+	if (err)
+		return err;
+
+	for (size_t i = 0; i < flows->count; i++)
+		trust_count += flows->at[i].trust_count;
+	plan->signers = calloc(flows->count + 1, sizeof(*plan->signers));
+	plan->trusted = calloc(trust_count + 1, sizeof(*plan->trusted));
+	if (!plan->signers || !plan->trusted) {
+		err = flowsig_why_set(why, -ENOMEM, "out of memory");
+		goto err_uninit;
+	}
+
+	for (size_t i = 0; i < flows->count; i++) {
+		if (flows->at[i].direction == FLOWSIG_VERIFY) {
+			trusted_add(plan, &flows->at[i]);
+			continue;
+		}
+		err = signer_add(plan, i, why);
+		if (err)
+			goto err_uninit;
+	}
+	trusted_merge(plan);
+	return 0;
+
+err_uninit:
+	flowsig_plan_uninit(plan);
+	return err;
+}
+
+void flowsig_plan_uninit(struct flowsig_plan *plan)
+{
+	for (size_t i = 0; i < plan->signer_count; i++)
+		if (plan->signers[i].owns_identity)
+			flowsig_identity_close(plan->signers[i].identity);
+	free(plan->signers);
+	free(plan->trusted);
+	flowsig_config_uninit(&plan->config);
+	*plan = (struct flowsig_plan){};
+}
+
+const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *plan,
+						  const u8 identity[FLOWSIG_HASH_LEN])
+{
+	return bsearch(identity, plan->trusted, plan->trusted_count, sizeof(*plan->trusted),
+		       identity_compare);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A config with all that running it takes, gathered before anything is changed. */
+#ifndef FLOWSIG_DAEMON_PLAN_H
+#define FLOWSIG_DAEMON_PLAN_H
+
+#include "lib/config.h"
+
+#define FLOWSIG_NEVER U64_MAX
+
+/* Where a sign flow stands in its run of sessions. */
+struct flowsig_schedule {
+	u64 due;	/* when the next session is to be made; on the wall clock */
+	u32 lead_us;	/* how long that one is to wait before it takes over */
+	bool awaited;	/* none has been made yet under these settings */
+	bool failing;
+};
+
+struct flowsig_signer {
+	const struct flowsig_flow *flow;
+	const struct flowsig_section *section;
+	struct flowsig_identity *identity;
+	bool owns_identity;
+	struct flowsig_schedule schedule;
+};
+
+/* The most that any verify flow grants an identity. */
+struct flowsig_trusted {
+	u8 identity[FLOWSIG_HASH_LEN];
+	u64 until;
+	u64 tolerance;	/* nanoseconds */
+	bool unbound;
+};
+
+struct flowsig_plan {
+	struct flowsig_config config;
+	struct flowsig_signer *signers;
+	size_t signer_count;
+	struct flowsig_trusted *trusted;	/* sorted */
+	size_t trusted_count;
+};
+
+int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsig_why *why);
+void flowsig_plan_uninit(struct flowsig_plan *plan);
+/* Returns NULL if no flow trusts @identity. */
+const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *plan,
+						  const u8 identity[FLOWSIG_HASH_LEN]);
+
+#endif

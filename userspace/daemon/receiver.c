@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Judges the announcements that the module hears, and loads the good ones. */
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+
+/* Events read in one turn of the loop; a flood must not hold up a roll-over. */
+#define BATCH		64
+/* Room for every flow of a large sender to be announced at once. */
+#define SOCKET_BUFFER	(4 << 20)
+
+static void notice(struct flowsig_daemon *daemon, enum flowsig_notice kind,
+		   const struct flowsig_announcement *announcement, const char *text)
+{
+	if (flowsig_notice_is_due(&daemon->notices, kind, announcement->identity.fingerprint))
+		flowsig_log(kind == FLOWSIG_NOTICE_ACCEPTED ? LOG_INFO : LOG_WARNING,
+			    "announcement from %s: %s",
+			    flowsig_pubkey_text(&announcement->identity).s, text);
+}
+
+static bool is_timely(const struct flowsig_terms *terms, u64 tolerance)
+{
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+
+	return terms->not_before <= now + tolerance &&
+	       (now <= terms->not_after || now - terms->not_after <= tolerance);
+}
+
+static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
+		 const struct flowsig_trusted *trusted)
+{
+	int err = flowsig_module_add_verifying(&daemon->module, announcement);
+
+	if (err == -ENOPKG)
+		return;
+	if (err)
+		notice(daemon, FLOWSIG_NOTICE_REFUSED, announcement,
+		       flowsig_module_why(&daemon->module));
+	else if (announcement->terms.unbound && !trusted->unbound)
+		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
+		       "its packets need 'bind_addresses = off' here too");
+	else
+		notice(daemon, FLOWSIG_NOTICE_ACCEPTED, announcement, "accepted");
+}
+
+/* Anyone can send these, so the signature is checked last. */
+static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len)
+{
+	static const u8 nobody[FLOWSIG_HASH_LEN];
+	struct flowsig_announcement announcement;
+	const struct flowsig_trusted *trusted;
+
+	if (!flowsig_announcement_parse(&announcement, message, len)) {
+		if (flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_MALFORMED, nobody))
+			flowsig_warn("an announcement is malformed, or from a newer flowsig");
+		return;
+	}
+
+	trusted = flowsig_plan_trusts(&daemon->plan, announcement.terms.identity);
+	if (!trusted)
+		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
+		       "untrusted identity (anyone can claim one; check with the sender)");
+	else if (announcement.horizon > trusted->until)
+		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
+		       "its session ends after the key's 'until'");
+	else if (!is_timely(&announcement.terms, trusted->tolerance))
+		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
+		       "not valid now; it is a replay, or one of the two clocks is wrong");
+	else if (!flowsig_announcement_verify(&announcement))
+		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");
+	else
+		load(daemon, &announcement, trusted);
+}
+
+static int read_announcement(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1], *bytes;
+	struct flowsig_daemon *daemon = context;
+
+	/* A group's number may pass to another family once the module is gone. */
+	if (message->nlmsg_type != daemon->module.family ||
+	    flowsig_netlink_command(message) != FLOWSIG_CMD_ANNOUNCEMENT)
+		return 0;
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	bytes = attrs[FLOWSIG_A_ANNOUNCEMENT];
+	if (bytes)
+		judge(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes));
+	return 0;
+}
+
+static int on_announcements(sd_event_source *source, int fd, u32 events, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	int err = 0;
+
+	/* Senders repeat themselves, so lost events need no recovery. */
+	for (int i = 0; i < BATCH && (!err || err == -ENOBUFS); i++)
+		err = flowsig_netlink_read_event(&daemon->announcements, read_announcement, daemon);
+	return 0;
+}
+
+int flowsig_announcements_init(struct flowsig_daemon *daemon)
+{
+	int err = flowsig_netlink_init(&daemon->announcements), size = SOCKET_BUFFER, fd;
+
+	if (err)
+		return flowsig_fail(err, "%s", daemon->announcements.why.text);
+	fd = mnl_socket_get_fd(daemon->announcements.socket);
+	/* If this fails, a burst takes a few more repeats to get through. */
+	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
+	err = sd_event_add_io(daemon->loop, NULL, fd, EPOLLIN, on_announcements, daemon);
+	if (err >= 0)
+		return 0;
+	flowsig_netlink_uninit(&daemon->announcements);
+	return flowsig_fail(err, "cannot wait for announcements: %s", strerror(-err));
+}
+
+void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
+{
+	flowsig_netlink_uninit(&daemon->announcements);
+}
+
+/* This only frees memory: the flows' own trust has already shut these sessions out. */
+void flowsig_sessions_prune(struct flowsig_daemon *daemon)
+{
+	struct flowsig_sessions sessions;
+	int err = flowsig_module_get_sessions(&daemon->module, &sessions);
+
+	for (size_t i = 0; !err && i < sessions.count; i++) {
+		const struct flowsig_loaded *session = &sessions.at[i];
+		const struct flowsig_trusted *trusted;
+
+		trusted = flowsig_plan_trusts(&daemon->plan, session->terms.identity);
+		if (session->direction != FLOWSIG_VERIFY ||
+		    (trusted && session->horizon <= trusted->until))
+			continue;
+		err = flowsig_module_del_session(&daemon->module, session->terms.hash);
+		if (err == -ENOENT)
+			err = 0;	/* it has just expired */
+	}
+	free(sessions.at);
+	if (err)
+		flowsig_warn("cannot remove untrusted sessions: %s",
+			     flowsig_module_why(&daemon->module));
+}

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Keeps every sign flow in session. A successor is loaded two thirds of the way
+ * through a session and takes over at most a sixth later, which leaves a sixth
+ * for a key that is slow to make.
+ */
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+#include "lib/effs_keygen.h"
+
+#define START_LEAD_US	USEC_PER_SEC
+#define MAX_LEAD_US	(10 * USEC_PER_SEC)
+#define RETRY		NSEC_PER_SEC
+#define ACCURACY_US	1000
+
+#define for_each_signer(signer, plan) \
+	for (size_t i_ = 0; i_ < (plan)->signer_count && ((signer) = &(plan)->signers[i_]); i_++)
+
+static u64 lifetime(const struct flowsig_signer *signer)
+{
+	return signer->section->recipe.lifetime_us * NSEC_PER_USEC;
+}
+
+static u32 lead_us(const struct flowsig_signer *signer, u64 most)
+{
+	return min_t(u64, signer->section->recipe.lifetime_us / 6, most);
+}
+
+static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_recipe *b)
+{
+	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels;
+}
+
+static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
+{
+	return !memcmp(flowsig_identity_pubkey(a->identity)->fingerprint,
+		       flowsig_identity_pubkey(b->identity)->fingerprint, FLOWSIG_HASH_LEN);
+}
+
+static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_signer *b)
+{
+	const struct flowsig_recipe *x = &a->section->recipe, *y = &b->section->recipe;
+
+	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
+	       x->degree == y->degree && x->lifetime_us == y->lifetime_us &&
+	       a->section->unbound == b->section->unbound;
+}
+
+/* The signer that is due first, among those that take keys like @kind if that is given. */
+static struct flowsig_signer *first_due(const struct flowsig_plan *plan,
+					const struct flowsig_recipe *kind)
+{
+	struct flowsig_signer *signer, *first = NULL;
+
+	for_each_signer(signer, plan)
+		if (signer->schedule.due < (first ? first->schedule.due : FLOWSIG_NEVER) &&
+		    (!kind || same_key_kind(kind, &signer->section->recipe)))
+			first = signer;
+	return first;
+}
+
+static void signer_fail(struct flowsig_daemon *daemon, struct flowsig_signer *signer,
+			const char *cause)
+{
+	if (!signer->schedule.failing)
+		flowsig_error("[sign %s] cannot open a session: %s", signer->flow->name, cause);
+	signer->schedule.failing = true;
+	signer->schedule.due = flowsig_clock_ns(CLOCK_REALTIME) + RETRY;
+	if (!daemon->started)
+		sd_event_exit(daemon->loop, FLOWSIG_EXIT_USAGE);
+}
+
+static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now)
+{
+	const struct flowsig_recipe *recipe = &signer->section->recipe;
+	const struct flowsig_key_source *key = &daemon->keygen.key;
+	struct flowsig_loaded session = {
+		.terms = {
+			.not_before = now,
+			.not_after = now + lifetime(signer),
+			.unbound = signer->section->unbound,
+			.scheme = recipe->scheme->kind,
+			.degree = recipe->degree,
+			.signature = recipe->signature->id,
+		},
+		.lead_us = signer->schedule.lead_us,
+	};
+	u8 message[FLOWSIG_MAX_ANNOUNCEMENT];
+	u64 allowance;
+	int len, err;
+
+	memcpy(session.name, signer->flow->name, sizeof(session.name));
+	flowsig_terms_cover(&session.terms, signer->flow->groups, signer->flow->group_count);
+	len = flowsig_announcement_build(message, &session.terms, key->public_key, key->public_len,
+					 signer->identity);
+	if (len < 0) {
+		signer_fail(daemon, signer, "its announcement is too large");
+		return;
+	}
+
+	err = flowsig_module_add_signing(&daemon->module, &session, key, message, len);
+	if (err == -ENOENT || err == -ENOPKG) {
+		/* Flushed or unloaded. A reload, or the module's return, starts it again. */
+		signer->schedule = (struct flowsig_schedule){ .due = FLOWSIG_NEVER };
+		return;
+	}
+	if (err) {
+		signer_fail(daemon, signer, flowsig_module_why(&daemon->module));
+		return;
+	}
+	if (signer->schedule.failing)
+		flowsig_info("[sign %s] has a session again", signer->flow->name);
+
+	/*
+	 * The search for primes varies severalfold. The cap keeps the successor
+	 * from replacing this session while it still waits out its lead.
+	 */
+	allowance = min_t(u64, 3 * daemon->keygen.took, lifetime(signer) / 3);
+	signer->schedule = (struct flowsig_schedule){
+		.due = now + lifetime(signer) / 3 * 2 - allowance,
+		.lead_us = lead_us(signer, MAX_LEAD_US),
+	};
+}
+
+/* Starts on the next key if one is due, and otherwise sets the timer. */
+static void signers_run(struct flowsig_daemon *daemon)
+{
+	struct flowsig_signer *signer;
+	bool awaited = false;
+
+	sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_OFF);
+	while (!daemon->keygen.busy && (signer = first_due(&daemon->plan, NULL))) {
+		int err;
+
+		if (signer->schedule.due > flowsig_clock_ns(CLOCK_REALTIME)) {
+			sd_event_source_set_time(daemon->session_timer,
+						 DIV_ROUND_UP(signer->schedule.due, NSEC_PER_USEC));
+			sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_ONESHOT);
+			break;
+		}
+		err = flowsig_keygen_start(&daemon->keygen, &signer->section->recipe);
+		if (err)
+			signer_fail(daemon, signer, strerror(-err));
+	}
+
+	for_each_signer(signer, &daemon->plan)
+		awaited |= signer->schedule.awaited;
+	if (!awaited)
+		flowsig_daemon_settled(daemon);
+}
+
+/* A little early will do, which draws flows of one identity into step. */
+static bool is_nearly_due(const struct flowsig_signer *signer, u64 now)
+{
+	return signer->schedule.due <= now + lifetime(signer) / 12;
+}
+
+static int on_key(sd_event_source *source, int fd, u32 events, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	int err = flowsig_keygen_finish(&daemon->keygen);
+	const struct flowsig_recipe *kind = &daemon->keygen.recipe;
+	/* Chosen only now, since a reload may have replaced the plan meanwhile. */
+	const struct flowsig_signer *first = first_due(&daemon->plan, kind);
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	struct flowsig_signer *signer;
+
+	for_each_signer(signer, &daemon->plan) {
+		if (!first || !same_identity(signer, first) || !is_nearly_due(signer, now) ||
+		    !same_key_kind(kind, &signer->section->recipe))
+			continue;
+		if (err)
+			signer_fail(daemon, signer, strerror(-err));
+		else
+			signer_open(daemon, signer, now);
+	}
+	if (!err)
+		flowsig_key_source_free(&daemon->keygen.key);
+	signers_run(daemon);
+	return 0;
+}
+
+static int on_due(sd_event_source *source, u64 time, void *context)
+{
+	signers_run(context);
+	return 0;
+}
+
+/* The timer never expires; the kernel cancels it when the clock is set, or on resume. */
+static int clock_watch(int fd)
+{
+	const struct itimerspec never = {
+		.it_value.tv_sec = sizeof(time_t) > 4 ? (time_t)INT64_MAX : INT32_MAX,
+	};
+
+	if (timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL) &&
+	    errno != ECANCELED)
+		return -errno;
+	return 0;
+}
+
+static int on_clock_step(sd_event_source *source, int fd, u32 events, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	struct flowsig_signer *signer;
+	bool renewed = false;
+	u64 expirations;
+
+	if (read(fd, &expirations, sizeof(expirations)) >= 0 || errno != ECANCELED)
+		return 0;
+	clock_watch(fd);
+	for_each_signer(signer, &daemon->plan) {
+		struct flowsig_schedule *schedule = &signer->schedule;
+
+		if (schedule->due == FLOWSIG_NEVER)
+			continue;
+		schedule->due = 0;
+		schedule->lead_us = min_t(u32, schedule->lead_us, START_LEAD_US);
+		renewed = true;
+	}
+	if (renewed)
+		flowsig_info("the clock was set; opening new sessions");
+	signers_run(daemon);
+	return 0;
+}
+
+static const struct flowsig_signer *signer_find(const struct flowsig_plan *plan, const char *name)
+{
+	const struct flowsig_signer *signer;
+
+	for_each_signer(signer, plan)
+		if (!strcmp(signer->flow->name, name))
+			return signer;
+	return NULL;
+}
+
+void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
+			    const struct flowsig_flows *before)
+{
+	struct flowsig_signer *signer;
+
+	for_each_signer(signer, &daemon->plan) {
+		const char *name = signer->flow->name;
+		const struct flowsig_flow *running = flowsig_flows_find(before, name, FLOWSIG_SIGN);
+		const struct flowsig_signer *past = old ? signer_find(old, name) : NULL;
+		/* A session for other groups must not serve a moment longer than it has to. */
+		bool serves = running && flowsig_flow_selects_same(running, signer->flow);
+
+		if (serves && past && past->schedule.due != FLOWSIG_NEVER &&
+		    same_sessions(signer, past))
+			signer->schedule = past->schedule;
+		else
+			signer->schedule = (struct flowsig_schedule){
+				.lead_us = serves ? lead_us(signer, START_LEAD_US) : 0,
+				.awaited = true,
+			};
+	}
+	signers_run(daemon);
+}
+
+int flowsig_signers_init(struct flowsig_daemon *daemon)
+{
+	sd_event *loop = daemon->loop;
+	int err = flowsig_keygen_init(&daemon->keygen);
+
+	if (err)
+		goto err_log;
+	daemon->clock_fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (daemon->clock_fd < 0) {
+		err = -errno;
+		goto err_keygen;
+	}
+	err = clock_watch(daemon->clock_fd) ?:
+	      sd_event_add_io(loop, NULL, daemon->clock_fd, EPOLLIN, on_clock_step, daemon) ?:
+	      sd_event_add_io(loop, NULL, daemon->keygen.fd, EPOLLIN, on_key, daemon) ?:
+	      sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX, ACCURACY_US,
+				on_due, daemon);
+	if (!err)
+		return 0;
+
+	close(daemon->clock_fd);
+err_keygen:
+	flowsig_keygen_uninit(&daemon->keygen);
+err_log:
+	return flowsig_fail(err, "cannot set up the session timers: %s", strerror(-err));
+}
+
+void flowsig_signers_uninit(struct flowsig_daemon *daemon)
+{
+	sd_event_source_unref(daemon->session_timer);
+	close(daemon->clock_fd);
+	flowsig_keygen_uninit(&daemon->keygen);
+}

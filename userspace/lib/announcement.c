@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <assert.h>
+#include <stdlib.h>
+
+#include "lib/announcement.h"
+
+#define BODY_OFFSET	(FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN)
+#define NONCE_LEN	16
+#define FLAG_UNBOUND	0x01
+
+/* A place in a message. Once it has run past the end it stays failed, and moves no bytes. */
+struct cursor {
+	size_t at;
+	size_t len;
+	bool failed;
+};
+
+static bool cursor_advance(struct cursor *cursor, size_t len)
+{
+	cursor->failed |= len > cursor->len - cursor->at;
+	if (!cursor->failed)
+		cursor->at += len;
+	return !cursor->failed;
+}
+
+static void put_bytes(u8 *message, struct cursor *cursor, const void *bytes, size_t len)
+{
+	if (cursor_advance(cursor, len))
+		memcpy(message + cursor->at - len, bytes, len);
+}
+
+static void put_number(u8 *message, struct cursor *cursor, u64 value, size_t len)
+{
+	u8 bytes[8];
+
+	put_unaligned_be64(value, bytes);
+	put_bytes(message, cursor, bytes + sizeof(bytes) - len, len);
+}
+
+static const u8 *get_bytes(const u8 *message, struct cursor *cursor, size_t len)
+{
+	return cursor_advance(cursor, len) ? message + cursor->at - len : NULL;
+}
+
+static u64 get_number(const u8 *message, struct cursor *cursor, size_t len)
+{
+	const u8 *bytes = get_bytes(message, cursor, len);
+	u64 value = 0;
+
+	for (size_t i = 0; bytes && i < len; i++)
+		value = value << 8 | bytes[i];
+	return value;
+}
+
+static void tagged_hash(u8 out[FLOWSIG_HASH_LEN], u8 domain, const u8 *bytes, size_t len)
+{
+	flowsig_hash(out, NULL, &domain, 1, bytes, len);
+}
+
+static int range_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct flowsig_range));
+}
+
+/* The length of the longest prefix that covers both. */
+static unsigned int shared_bits(const struct flowsig_prefix *a, const struct flowsig_prefix *b)
+{
+	unsigned int len = min_t(unsigned int, a->len, b->len);
+
+	for (unsigned int i = 0; i < sizeof(a->addr); i++)
+		if (a->addr[i] != b->addr[i])
+			return min_t(unsigned int, len,
+				     8 * i + __builtin_clz(a->addr[i] ^ b->addr[i]) - 24);
+	return len;
+}
+
+void flowsig_terms_cover(struct flowsig_terms *terms, const struct flowsig_range *groups,
+			 size_t count)
+{
+	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
+
+	assert(count <= ARRAY_SIZE(all));
+	for (size_t i = 0; i < count; i++)
+		all[i] = groups[i];
+	qsort(all, count, sizeof(*all), range_compare);
+
+	/*
+	 * Joins the closest neighbours. Two groups of one IP version share at
+	 * least their multicast bits, and two of different versions share none,
+	 * so the result is multicast and of one version.
+	 */
+	while (count > FLOWSIG_MAX_SESSION_GROUPS) {
+		struct flowsig_range *best = all;
+		unsigned int longest = 0;
+
+		for (size_t i = 0; i + 1 < count; i++) {
+			unsigned int len = shared_bits(&all[i].prefix, &all[i + 1].prefix);
+
+			if (len > longest) {
+				longest = len;
+				best = &all[i];
+			}
+		}
+		best->prefix.len = longest;
+		flowsig_addr_mask(best->prefix.addr, best->prefix.addr, longest);
+		best->port_min = min_t(u16, best->port_min, best[1].port_min);
+		best->port_max = max_t(u16, best->port_max, best[1].port_max);
+		memmove(best + 1, best + 2, (all + count - (best + 2)) * sizeof(*all));
+		count--;
+	}
+	memcpy(terms->groups, all, count * sizeof(*all));
+	terms->group_count = count;
+}
+
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_terms *terms,
+			       const u8 *key, size_t key_len,
+			       const struct flowsig_identity *identity)
+{
+	const struct flowsig_pubkey *pubkey = flowsig_identity_pubkey(identity);
+	struct cursor c = { .at = BODY_OFFSET, .len = FLOWSIG_MAX_ANNOUNCEMENT };
+	u8 nonce[NONCE_LEN], digest[FLOWSIG_HASH_LEN];
+	int len;
+
+	flowsig_random(nonce, sizeof(nonce));
+	put_number(message, &c, pubkey->len, 2);
+	put_bytes(message, &c, pubkey->bytes, pubkey->len);
+	put_number(message, &c, flowsig_identity_period(identity), 4);
+	put_bytes(message, &c, nonce, sizeof(nonce));
+	put_number(message, &c, terms->not_before, 8);
+	put_number(message, &c, terms->not_after, 8);
+	put_number(message, &c, terms->unbound ? FLAG_UNBOUND : 0, 1);
+	put_number(message, &c, terms->scheme, 1);
+	put_number(message, &c, terms->degree, 2);
+	put_number(message, &c, terms->signature, 1);
+	put_number(message, &c, key_len, 2);
+	put_bytes(message, &c, key, key_len);
+	put_number(message, &c, terms->group_count, 1);
+	for (size_t i = 0; i < terms->group_count; i++) {
+		const struct flowsig_range *group = &terms->groups[i];
+
+		put_bytes(message, &c, group->prefix.addr, sizeof(group->prefix.addr));
+		put_number(message, &c, group->prefix.len, 1);
+		put_number(message, &c, group->port_min, 2);
+		put_number(message, &c, group->port_max, 2);
+	}
+	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, message + BODY_OFFSET,
+		    c.at - BODY_OFFSET);
+
+	if (!cursor_advance(&c, 2))
+		return -EMSGSIZE;
+	len = flowsig_identity_sign(identity, digest, message + c.at, c.len - c.at);
+	if (len < 0)
+		return len;
+	put_unaligned_be16(len, message + c.at - 2);
+	len += c.at;
+
+	tagged_hash(terms->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + BODY_OFFSET,
+		    len - BODY_OFFSET);
+	memcpy(terms->identity, pubkey->fingerprint, sizeof(terms->identity));
+	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+	flowsig_lead_write(message + FLOWSIG_MAGIC_LEN, FLOWSIG_KIND_ANNOUNCEMENT, terms->hash);
+	return len;
+}
+
+static bool groups_parse(struct flowsig_terms *terms, const u8 *message, struct cursor *c)
+{
+	terms->group_count = get_number(message, c, 1);
+	if (terms->group_count > FLOWSIG_MAX_SESSION_GROUPS)
+		return false;
+	for (size_t i = 0; i < terms->group_count; i++) {
+		struct flowsig_range *group = &terms->groups[i];
+		const u8 *addr = get_bytes(message, c, sizeof(group->prefix.addr));
+
+		if (!addr)
+			return false;
+		memcpy(group->prefix.addr, addr, sizeof(group->prefix.addr));
+		group->prefix.len = get_number(message, c, 1);
+		group->port_min = get_number(message, c, 2);
+		group->port_max = get_number(message, c, 2);
+		if (!flowsig_range_is_valid(group) || !flowsig_prefix_is_multicast(&group->prefix))
+			return false;
+	}
+	return true;
+}
+
+static bool terms_are_valid(const struct flowsig_terms *terms)
+{
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(terms->scheme);
+
+	return scheme && flowsig_scheme_takes_degree(scheme, terms->degree) &&
+	       flowsig_signature_by_id(terms->signature) && terms->not_before < terms->not_after &&
+	       terms->not_after - terms->not_before <= FLOWSIG_MAX_VALIDITY;
+}
+
+bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
+				size_t len)
+{
+	struct flowsig_terms *terms = &announcement->terms;
+	struct cursor c = { .at = BODY_OFFSET, .len = len };
+	u8 lead[FLOWSIG_LEAD_LEN], flags;
+	size_t identity_len;
+	const u8 *identity;
+
+	memset(announcement, 0, sizeof(*announcement));
+	if (len < BODY_OFFSET || len > FLOWSIG_MAX_ANNOUNCEMENT ||
+	    memcmp(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN))
+		return false;
+
+	identity_len = get_number(message, &c, 2);
+	identity = get_bytes(message, &c, identity_len);
+	announcement->period = get_number(message, &c, 4);
+	cursor_advance(&c, NONCE_LEN);
+	terms->not_before = get_number(message, &c, 8);
+	terms->not_after = get_number(message, &c, 8);
+	flags = get_number(message, &c, 1);
+	terms->unbound = flags & FLAG_UNBOUND;
+	terms->scheme = get_number(message, &c, 1);
+	terms->degree = get_number(message, &c, 2);
+	terms->signature = get_number(message, &c, 1);
+	announcement->key_len = get_number(message, &c, 2);
+	announcement->key = get_bytes(message, &c, announcement->key_len);
+	if (!groups_parse(terms, message, &c))
+		return false;
+	announcement->body = message + BODY_OFFSET;
+	announcement->body_len = c.at - BODY_OFFSET;
+	announcement->signature_len = get_number(message, &c, 2);
+	announcement->signature = get_bytes(message, &c, announcement->signature_len);
+
+	if (c.failed || c.at != len || flags & ~FLAG_UNBOUND || !announcement->key_len ||
+	    !terms_are_valid(terms) ||
+	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len))
+		return false;
+	memcpy(terms->identity, announcement->identity.fingerprint, sizeof(terms->identity));
+	announcement->horizon = terms->not_after;
+
+	tagged_hash(terms->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
+		    len - BODY_OFFSET);
+	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, terms->hash);
+	return !memcmp(message + FLOWSIG_MAGIC_LEN, lead, sizeof(lead));
+}
+
+bool flowsig_announcement_verify(const struct flowsig_announcement *announcement)
+{
+	u8 digest[FLOWSIG_HASH_LEN];
+
+	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, announcement->body,
+		    announcement->body_len);
+	return flowsig_pubkey_verify(&announcement->identity, announcement->period, digest,
+				     announcement->signature, announcement->signature_len);
+}

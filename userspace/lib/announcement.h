@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The message in which an identity vouches for a session; see docs/protocol.md. */
+#ifndef FLOWSIG_LIB_ANNOUNCEMENT_H
+#define FLOWSIG_LIB_ANNOUNCEMENT_H
+
+#include "core/scheme.h"
+#include "lib/identity.h"
+
+#define FLOWSIG_MAX_VALIDITY	(7 * 86400 * NSEC_PER_SEC)
+
+/* What the announcement and the kernel both know of a session, apart from its key. */
+struct flowsig_terms {
+	u8 hash[FLOWSIG_HASH_LEN];	/* starts with the session id */
+	u8 identity[FLOWSIG_HASH_LEN];	/* the fingerprint */
+	u64 not_before;
+	u64 not_after;
+	bool unbound;
+	u8 scheme;
+	u16 degree;
+	u8 signature;
+	struct flowsig_range groups[FLOWSIG_MAX_SESSION_GROUPS];
+	size_t group_count;
+};
+
+/* Its pointers lead into the message that it was parsed from. */
+struct flowsig_announcement {
+	struct flowsig_terms terms;
+	struct flowsig_pubkey identity;
+	u32 period;
+	u64 horizon;		/* what a trust entry's "until" is compared with */
+	const u8 *key;
+	size_t key_len;
+	const u8 *body;
+	size_t body_len;
+	const u8 *signature;
+	size_t signature_len;
+};
+
+/* Sets the destinations to @groups or, if those are too many, to wider ones. */
+void flowsig_terms_cover(struct flowsig_terms *terms, const struct flowsig_range *groups,
+			 size_t count);
+
+/* Fills in the hash and identity of @terms. Returns the message's length, or -EMSGSIZE. */
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_terms *terms,
+			       const u8 *key, size_t key_len,
+			       const struct flowsig_identity *identity);
+
+/*
+ * These two depend on the bytes alone. The first is cheap, and checks all but
+ * the identity's signature and the session's key, which is checked on import.
+ */
+bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
+				size_t len);
+bool flowsig_announcement_verify(const struct flowsig_announcement *announcement);
+
+#endif

@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads the config's lines and sections, and checks its flows against one another. */
+#include <ctype.h>
+#include <ini.h>
+#include <stdlib.h>
+
+#include "lib/config_keys.h"
+
+#define MAX_FILE	(128 << 20)
+#define MAX_LINE	196	/* without comment and indent; inih's buffer has 200 bytes */
+#define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+/* During a roll-over the kernel holds two keys where it otherwise holds one. */
+#define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
+
+struct reader {
+	struct flowsig_config *config;
+	struct flowsig_why *why;
+	FILE *file;
+	size_t bytes;
+	unsigned int line;	/* being read or, after a failure, to blame */
+	int err;
+	bool awaits_setting;	/* inih has a line, and has not called back */
+	bool in_section;
+	struct flowsig_draft draft;
+	size_t groups[2];	/* by direction */
+	size_t keys;
+};
+
+static void section_uninit(struct flowsig_section *section)
+{
+	free(section->identity_path);
+	free(section->trusted);
+	free(section->group_lines);
+}
+
+void flowsig_config_uninit(struct flowsig_config *config)
+{
+	for (size_t i = 0; i < config->flows.count; i++)
+		section_uninit(&config->sections[i]);
+	free(config->sections);
+	config->sections = NULL;
+	flowsig_flows_uninit(&config->flows);
+}
+
+/* Checks group @at of the newest flow against every group before it in its direction. */
+static int check_group(struct reader *reader, size_t at)
+{
+	const struct flowsig_config *config = reader->config;
+	const struct flowsig_flow *flow = &config->flows.at[config->flows.count - 1];
+	const struct flowsig_range *group = &flow->groups[at];
+
+	if (++reader->groups[flow->direction] > FLOWSIG_MAX_NET_GROUPS)
+		return flowsig_why_set(reader->why, -E2BIG,
+				       "the %s flows take at most %d groups in all",
+				       flowsig_direction_name(flow->direction),
+				       FLOWSIG_MAX_NET_GROUPS);
+
+	for (size_t i = 0; i < config->flows.count; i++) {
+		const struct flowsig_flow *other = &config->flows.at[i];
+
+		if (other->direction != flow->direction)
+			continue;
+		for (size_t j = 0; j < (other == flow ? at : other->group_count); j++)
+			if (flowsig_range_overlaps(group, &other->groups[j]))
+				return flowsig_why_set(reader->why, -EINVAL,
+						       "group %s overlaps %s on line %u",
+						       flowsig_range_text(group).s,
+						       flowsig_range_text(&other->groups[j]).s,
+						       config->sections[i].group_lines[j]);
+	}
+	return 0;
+}
+
+static bool share_a_key(const struct flowsig_section *a, const struct flowsig_section *b)
+{
+	return b->identity_path && !strcmp(a->identity_path, b->identity_path) &&
+	       a->recipe.modulus == b->recipe.modulus && a->recipe.levels == b->recipe.levels &&
+	       a->recipe.lifetime_us == b->recipe.lifetime_us;
+}
+
+static int check_newest_flow(struct reader *reader)
+{
+	const struct flowsig_config *config = reader->config;
+	const size_t last = config->flows.count - 1;
+	const struct flowsig_section *section = &config->sections[last];
+	const struct flowsig_flow *flow = &config->flows.at[last];
+	bool new_key = flow->direction == FLOWSIG_SIGN;
+
+	for (size_t i = 0; i < flow->group_count; i++) {
+		int err = check_group(reader, i);
+
+		if (err) {
+			reader->line = section->group_lines[i];
+			return err;
+		}
+	}
+	for (size_t i = 0; i < last; i++) {
+		if (flow->mark && flowsig_flow_conflicts(flow, &config->flows.at[i])) {
+			reader->line = section->mark_line;
+			return flowsig_why_set(reader->why, -EINVAL,
+					       "mark 0x%08x is already used on line %u", flow->mark,
+					       config->sections[i].mark_line);
+		}
+		new_key = new_key && !share_a_key(section, &config->sections[i]);
+	}
+	reader->keys += new_key;
+	if (reader->keys <= MAX_KEYS)
+		return 0;
+	reader->line = section->line;
+	return flowsig_why_set(reader->why, -E2BIG,
+			       "at most %d sign flows may differ in identity, key size or lifetime",
+			       MAX_KEYS);
+}
+
+static int section_end(struct reader *reader)
+{
+	struct flowsig_config *config = reader->config;
+	struct flowsig_draft *draft = &reader->draft;
+	struct flowsig_section *sections;
+	int err;
+
+	if (!reader->in_section)
+		return 0;
+	err = flowsig_draft_end(draft, reader->why);
+	if (err) {
+		reader->line = draft->line;
+		return err;
+	}
+
+	sections = reallocarray(config->sections, config->flows.count + 1, sizeof(*sections));
+	if (sections)
+		config->sections = sections;
+	if (!sections || flowsig_flows_add(&config->flows, &draft->flow))
+		return flowsig_why_set(reader->why, -ENOMEM, "out of memory");
+	sections[config->flows.count - 1] = draft->section;
+	flowsig_flow_uninit(&draft->flow);
+	memset(draft, 0, sizeof(*draft));
+	reader->in_section = false;
+	return check_newest_flow(reader);
+}
+
+static int section_begin(struct reader *reader, char *header)
+{
+	const struct flowsig_config *config = reader->config;
+	struct flowsig_draft *draft = &reader->draft;
+	struct flowsig_why *why = reader->why;
+	const struct flowsig_flow *twin;
+	char *end = strchr(header, ']');
+	const char *kind, *name;
+
+	if (!end || end[1])
+		return flowsig_why_set(why, -EINVAL, "a section's line must end with its ']'");
+	*end = '\0';
+	kind = strtok_r(header + 1, " \t", &end) ?: "";
+	name = strtok_r(NULL, " \t", &end);
+	if (strcmp(kind, "sign") && strcmp(kind, "verify"))
+		return flowsig_why_set(why, -EINVAL,
+				       "unknown section '%s'; use [sign NAME] or [verify NAME]",
+				       kind);
+	if (!name || strtok_r(NULL, " \t", &end) || strlen(name) > FLOWSIG_MAX_NAME ||
+	    name[strspn(name, NAME_CHARS)] || *name == '-')
+		return flowsig_why_set(why, -EINVAL,
+				       "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
+				       FLOWSIG_MAX_NAME);
+
+	draft->flow.direction = strcmp(kind, "sign") ? FLOWSIG_VERIFY : FLOWSIG_SIGN;
+	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
+	if (twin)
+		return flowsig_why_set(why, -EINVAL, "[%s %s] is already on line %u", kind, name,
+				       config->sections[twin - config->flows.at].line);
+	if (config->flows.count == FLOWSIG_MAX_FLOWS)
+		return flowsig_why_set(why, -E2BIG, "a config takes at most %d flows",
+				       FLOWSIG_MAX_FLOWS);
+
+	memcpy(draft->flow.name, name, strlen(name) + 1);
+	draft->section.line = reader->line;
+	draft->path = config->path;
+	reader->in_section = true;
+	return flowsig_draft_begin(draft, why);
+}
+
+/* Reads a line without its comment and outer spaces. Returns 1, or 0 at the end. */
+static int line_read(struct reader *reader, char line[MAX_LINE + 1])
+{
+	size_t start = reader->bytes, len = 0;
+	bool comment = false, after_space = true;
+	int c;
+
+	reader->line++;
+	while ((c = getc(reader->file)) != EOF) {
+		if (++reader->bytes > MAX_FILE)
+			return flowsig_why_set(reader->why, -EFBIG, "a config takes at most %d MiB",
+					       MAX_FILE >> 20);
+		if (c == '\n')
+			break;
+		if (iscntrl(c) && !isspace(c))
+			return flowsig_why_set(reader->why, -EINVAL, "byte 0x%02x is not text", c);
+		comment |= after_space && (c == '#' || c == ';');
+		after_space = isspace(c);
+		if (comment || (after_space && (!len || len == MAX_LINE)))
+			continue;
+		if (len == MAX_LINE)
+			return flowsig_why_set(reader->why, -EINVAL,
+					       "the line is longer than %d bytes", MAX_LINE);
+		line[len++] = c;
+		if (reader->bytes == 3 && len == 3 && !memcmp(line, "\xef\xbb\xbf", 3)) {
+			len = 0;	/* a byte order mark */
+			after_space = true;
+		}
+	}
+	if (ferror(reader->file))
+		return flowsig_why_set(reader->why, -EIO, "cannot read: %m");
+	while (len && isspace((u8)line[len - 1]))
+		len--;
+	line[len] = '\0';
+	return reader->bytes > start;
+}
+
+/*
+ * Gives inih the next setting. It never sees the other lines, because it cuts
+ * long section names short, is silent on empty sections, and takes an indent
+ * for a continuation.
+ */
+static char *next_setting(char *buffer, int size, void *context)
+{
+	struct reader *reader = context;
+	char line[MAX_LINE + 1];
+
+	if (reader->awaits_setting)
+		reader->err = flowsig_why_set(reader->why, -EINVAL,
+					      "expected 'key = value' or a [section]");
+	while (!reader->err) {
+		int got = line_read(reader, line);
+
+		if (got <= 0) {
+			reader->err = got;
+			break;
+		}
+		if (*line == '[') {
+			reader->err = section_end(reader) ?: section_begin(reader, line);
+		} else if (*line) {
+			if (snprintf(buffer, size, "%s\n", line) >= size) {
+				reader->err = flowsig_why_set(reader->why, -EINVAL,
+							      "the line is too long for inih");
+				break;
+			}
+			reader->awaits_setting = true;
+			return buffer;
+		}
+	}
+	return NULL;
+}
+
+static int on_setting(void *context, const char *section, const char *name, const char *value)
+{
+	struct reader *reader = context;
+
+	reader->awaits_setting = false;
+	reader->draft.line = reader->line;
+	if (reader->in_section)
+		reader->err = flowsig_draft_set(&reader->draft, name, value, reader->why);
+	else
+		reader->err = flowsig_why_set(reader->why, -EINVAL,
+					      "'%s' comes before any [sign NAME] or [verify NAME]",
+					      name);
+	return !reader->err;
+}
+
+/* The module takes datagrams to a control port for itself. */
+static int check_control_ports(struct reader *reader, size_t index)
+{
+	const struct flowsig_flows *flows = &reader->config->flows;
+	const struct flowsig_flow *flow = &flows->at[index];
+
+	for (size_t i = 0; i < flow->group_count; i++) {
+		const struct flowsig_range *group = &flow->groups[i];
+
+		for (size_t j = 0; j < flows->count; j++) {
+			const struct flowsig_flow *other = &flows->at[j];
+
+			if (other->control_port < group->port_min ||
+			    other->control_port > group->port_max)
+				continue;
+			reader->line = reader->config->sections[index].group_lines[i];
+			return flowsig_why_set(reader->why, -EINVAL,
+					       "port %d is the control_port of [%s %s]; move either",
+					       other->control_port,
+					       flowsig_direction_name(other->direction),
+					       other->name);
+		}
+	}
+	return 0;
+}
+
+int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
+			struct flowsig_why *why)
+{
+	struct reader reader = { .config = config, .why = why, .file = file };
+	int err;
+
+	*config = (struct flowsig_config){ .path = path };
+	if (ini_parse_stream(next_setting, &reader, on_setting, &reader) && !reader.err)
+		reader.err = flowsig_why_set(why, -EINVAL, "cannot be parsed");
+	err = reader.err ?: section_end(&reader);
+	for (size_t i = 0; !err && i < config->flows.count; i++)
+		err = check_control_ports(&reader, i);
+	if (!err)
+		return 0;
+
+	flowsig_flow_uninit(&reader.draft.flow);
+	section_uninit(&reader.draft.section);
+	flowsig_config_uninit(config);
+	return flowsig_why_wrap(why, err, "%s:%u", path, reader.line);
+}
+
+int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why)
+{
+	FILE *file = fopen(path, "re");
+	int err;
+
+	*config = (struct flowsig_config){ .path = path };
+	if (!file)
+		return flowsig_why_set(why, -errno, "%s: %m", path);
+	err = flowsig_config_read(config, file, path, why);
+	fclose(file);
+	return err;
+}
+
+int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
+			       struct flowsig_why *why)
+{
+	for (size_t i = 0; i < config->flows.count; i++)
+		if (config->flows.at[i].mark & ~mask)
+			return flowsig_why_set(why, -EINVAL,
+					       "%s:%u: mark has bits outside %s (0x%08x)",
+					       config->path, config->sections[i].mark_line,
+					       "net.flowsig.mark_mask", mask);
+	return 0;
+}
+
+int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
+				 struct flowsig_identity **identity, struct flowsig_why *why)
+{
+	const struct flowsig_section *section = &config->sections[index];
+	int err = flowsig_identity_open(identity, section->identity_path, why);
+
+	return err ? flowsig_why_wrap(why, err, "%s:%u", config->path, section->identity_line) : 0;
+}

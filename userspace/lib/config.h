@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The config file; docs/configuration.md describes it. */
+#ifndef FLOWSIG_LIB_CONFIG_H
+#define FLOWSIG_LIB_CONFIG_H
+
+#include <stdio.h>
+
+#include "core/scheme.h"
+#include "lib/flow.h"
+#include "lib/identity.h"
+
+#define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
+
+/* How a sign flow's sessions are made. */
+struct flowsig_recipe {
+	const struct flowsig_scheme *scheme;
+	const struct flowsig_signature *signature;
+	u64 lifetime_us;
+	u32 degree;
+	u32 modulus;
+	u32 levels;
+};
+
+/* What a section holds that the kernel is not told. */
+struct flowsig_section {
+	struct flowsig_recipe recipe;
+	char *identity_path;
+	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
+	bool unbound;
+
+	unsigned int line;
+	unsigned int identity_line;
+	unsigned int mark_line;
+	unsigned int *group_lines;	/* beside the flow's groups */
+};
+
+struct flowsig_config {
+	const char *path;		/* the caller's */
+	struct flowsig_flows flows;
+	struct flowsig_section *sections;	/* beside the flows */
+};
+
+/*
+ * Both leave @config empty on failure, and give "path:line: cause". They open
+ * no file that the config names.
+ */
+int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
+			struct flowsig_why *why);
+int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why);
+void flowsig_config_uninit(struct flowsig_config *config);
+
+int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
+			       struct flowsig_why *why);
+int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
+				 struct flowsig_identity **identity, struct flowsig_why *why);
+/* Writes one section with its defaults filled in, in a form that reads back the same. */
+void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out);
+
+#endif

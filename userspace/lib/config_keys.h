@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Between the config's reader and its table of keys. */
+#ifndef FLOWSIG_LIB_CONFIG_KEYS_H
+#define FLOWSIG_LIB_CONFIG_KEYS_H
+
+#include "lib/config.h"
+
+#define FLOWSIG_MAX_CONFIG_KEYS	64
+
+/* A section being read. */
+struct flowsig_draft {
+	struct flowsig_flow flow;
+	struct flowsig_section section;
+	const char *path;
+	unsigned int line;	/* being read or, after a failure, to blame */
+	unsigned int set_at[FLOWSIG_MAX_CONFIG_KEYS];	/* by key; 0 if not given */
+};
+
+/* Gives each key of the draft's direction its default. */
+int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why);
+int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
+		      struct flowsig_why *why);
+/* Checks the keys against one another. */
+int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
+
+#endif

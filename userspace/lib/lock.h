@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Locks that belong to the caller's network namespace. They are files that only
+ * their owner can open, so no other user can take one first.
+ */
+#ifndef FLOWSIG_LIB_LOCK_H
+#define FLOWSIG_LIB_LOCK_H
+
+#define FLOWSIG_LOCK_DIRECTORY "/run/flowsig"
+
+/* Returns a descriptor that holds the lock, or a negative errno: -EWOULDBLOCK if it is taken. */
+int flowsig_lock_daemon(void);
+
+/*
+ * Waits for others to finish changing the flows and the nft table, so that the
+ * two end up in agreement. Where the lock cannot be made, the change must still
+ * go ahead: pass the result, whatever it is, to flowsig_unlock().
+ */
+int flowsig_lock_changes(void);
+void flowsig_unlock(int lock);
+
+#endif

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/genetlink.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/module.h"
+
+#define DUMP_TRIES 16
+
+int flowsig_module_init(struct flowsig_module *module)
+{
+	module->family = 0;
+	return flowsig_netlink_init(&module->netlink);
+}
+
+void flowsig_module_uninit(struct flowsig_module *module)
+{
+	flowsig_netlink_uninit(&module->netlink);
+}
+
+static int absent(struct flowsig_module *module)
+{
+	return flowsig_why_set(&module->netlink.why, -ENOPKG,
+			       "the flowsig module is not loaded; run: %s",
+			       "modprobe flowsig (or insmod build/flowsig.ko)");
+}
+
+static struct nlmsghdr *begin(struct flowsig_module *module, enum flowsig_cmd command, u16 flags)
+{
+	return flowsig_netlink_begin(&module->netlink, module->family, command, flags);
+}
+
+static int transact(struct flowsig_module *module, flowsig_netlink_reader reader, void *context)
+{
+	struct flowsig_netlink *netlink = &module->netlink;
+	int err;
+
+	if (!module->family) {
+		explicit_bzero(netlink->request, netlink->request->nlmsg_len);
+		return absent(module);
+	}
+	err = flowsig_netlink_send(netlink, reader, context);
+	if (err == -EPERM)
+		return flowsig_why_set(&netlink->why, err, FLOWSIG_NEEDS_PRIVILEGE);
+	/* The module explains each refusal; a bare one is netlink's, for a family that is gone. */
+	if (err == -ENOENT && !strcmp(netlink->why.text, strerror(ENOENT)))
+		return absent(module);
+	return err;
+}
+
+static int read_family(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[CTRL_ATTR_MAX + 1], *fields[CTRL_ATTR_MCAST_GRP_MAX + 1], *group;
+	struct flowsig_module *module = context;
+
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	module->family = flowsig_attr_number(attrs[CTRL_ATTR_FAMILY_ID]);
+	if (!attrs[CTRL_ATTR_MCAST_GROUPS])
+		return 0;
+	mnl_attr_for_each_nested(group, attrs[CTRL_ATTR_MCAST_GROUPS]) {
+		flowsig_netlink_index(fields, ARRAY_SIZE(fields), mnl_attr_get_payload(group),
+				      mnl_attr_get_payload_len(group));
+		if (!strcmp(flowsig_attr_string(fields[CTRL_ATTR_MCAST_GRP_NAME]),
+			    FLOWSIG_MCGRP_EVENTS))
+			module->events = flowsig_attr_number(fields[CTRL_ATTR_MCAST_GRP_ID]);
+	}
+	return 0;
+}
+
+int flowsig_module_find(struct flowsig_module *module)
+{
+	struct flowsig_netlink *netlink = &module->netlink;
+	struct flowsig_info info;
+	int err;
+
+	module->family = 0;
+	mnl_attr_put_strz(flowsig_netlink_begin(netlink, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, 0),
+			  CTRL_ATTR_FAMILY_NAME, FLOWSIG_GENL_NAME);
+	err = flowsig_netlink_send(netlink, read_family, module);
+	if (err == -ENOENT)
+		return absent(module);
+
+	err = err ?: flowsig_module_get_info(module, &info);
+	if (!err && info.version != FLOWSIG_GENL_VERSION)
+		err = flowsig_why_set(&netlink->why, -EPROTO,
+				      "the module has interface version %u and this program %d; %s",
+				      info.version, FLOWSIG_GENL_VERSION,
+				      "install both from one release, and reload the module");
+	if (err)
+		module->family = 0;
+	return err;
+}
+
+static int read_info(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+	struct flowsig_info *info = context;
+
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	info->version = flowsig_attr_number(attrs[FLOWSIG_A_API_VERSION]);
+	info->mark_mask = flowsig_attr_number(attrs[FLOWSIG_A_MARK_MASK]);
+	info->block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);
+	info->block_size = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_SIZE]);
+	flowsig_attr_copy(info->counters, sizeof(info->counters), attrs[FLOWSIG_A_COUNTERS]);
+	return 0;
+}
+
+int flowsig_module_get_info(struct flowsig_module *module, struct flowsig_info *info)
+{
+	*info = (struct flowsig_info){};
+	begin(module, FLOWSIG_CMD_INFO_GET, 0);
+	return transact(module, read_info, info);
+}
+
+int flowsig_module_flush(struct flowsig_module *module)
+{
+	begin(module, FLOWSIG_CMD_FLUSH, 0);
+	return transact(module, NULL, NULL);
+}
+
+/* These three leave out an attribute that has nothing to say. */
+
+static void put_flag(struct nlmsghdr *request, u16 type, bool set)
+{
+	if (set)
+		mnl_attr_put(request, type, 0, "");
+}
+
+static void put_nonzero(struct nlmsghdr *request, u16 type, u32 value)
+{
+	if (value)
+		mnl_attr_put_u32(request, type, value);
+}
+
+static void put_array(struct nlmsghdr *request, u16 type, const void *items, size_t count,
+		      size_t size)
+{
+	if (count)
+		mnl_attr_put(request, type, count * size, items);
+}
+
+static struct nlmsghdr *begin_flow(struct flowsig_module *module, enum flowsig_cmd command,
+				   const struct flowsig_flow *flow)
+{
+	struct nlmsghdr *request = begin(module, command, 0);
+
+	mnl_attr_put_strz(request, FLOWSIG_A_NAME, flow->name);
+	mnl_attr_put_u8(request, FLOWSIG_A_DIRECTION, flow->direction);
+	return request;
+}
+
+int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow)
+{
+	struct nlmsghdr *request = begin_flow(module, FLOWSIG_CMD_FLOW_SET, flow);
+
+	mnl_attr_put_u16(request, FLOWSIG_A_CONTROL_PORT, flow->control_port);
+	put_array(request, FLOWSIG_A_GROUPS, flow->groups, flow->group_count,
+		  sizeof(*flow->groups));
+	put_nonzero(request, FLOWSIG_A_MARK, flow->mark);
+	if (flow->direction == FLOWSIG_SIGN) {
+		mnl_attr_put_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US,
+				 flow->announce_interval_us);
+		put_nonzero(request, FLOWSIG_A_BLOCK_PERIOD_US, flow->block_period_us);
+		put_nonzero(request, FLOWSIG_A_BLOCK_SIZE, flow->block_size);
+	} else {
+		mnl_attr_put_u32(request, FLOWSIG_A_MAX_AGE_US, flow->max_age_us);
+		put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, flow->clock_error_us);
+		mnl_attr_put_u8(request, FLOWSIG_A_MODE, flow->mode);
+		mnl_attr_put_u8(request, FLOWSIG_A_VERIFY_LEVEL, flow->verify_level);
+		put_flag(request, FLOWSIG_A_PORT_GUARD, flow->port_guard);
+		put_flag(request, FLOWSIG_A_UNBOUND, flow->unbound);
+		put_array(request, FLOWSIG_A_TRUST, flow->trust, flow->trust_count,
+			  sizeof(*flow->trust));
+		put_array(request, FLOWSIG_A_ALLOW_UNSIGNED, flow->allow, flow->allow_count,
+			  sizeof(*flow->allow));
+	}
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_del_flow(struct flowsig_module *module, const struct flowsig_flow *flow)
+{
+	begin_flow(module, FLOWSIG_CMD_FLOW_DEL, flow);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_set_mode(struct flowsig_module *module, const char *name,
+			    enum flowsig_mode mode)
+{
+	struct nlmsghdr *request = begin(module, FLOWSIG_CMD_FLOW_MODE, 0);
+
+	mnl_attr_put_strz(request, FLOWSIG_A_NAME, name);
+	mnl_attr_put_u8(request, FLOWSIG_A_MODE, mode);
+	return transact(module, NULL, NULL);
+}
+
+/* Points into the message, perhaps unaligned: fit only to be copied. */
+static void *borrow_array(const struct nlattr *attr, size_t *count, size_t size)
+{
+	*count = attr ? mnl_attr_get_payload_len(attr) / size : 0;
+	return attr ? mnl_attr_get_payload(attr) : NULL;
+}
+
+static int read_flow(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+	struct flowsig_flow flow = {};
+
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	flowsig_attr_copy(flow.name, sizeof(flow.name) - 1, attrs[FLOWSIG_A_NAME]);
+	flow.direction = flowsig_attr_number(attrs[FLOWSIG_A_DIRECTION]);
+	flow.groups = borrow_array(attrs[FLOWSIG_A_GROUPS], &flow.group_count,
+				   sizeof(*flow.groups));
+	flow.mark = flowsig_attr_number(attrs[FLOWSIG_A_MARK]);
+	flow.control_port = flowsig_attr_number(attrs[FLOWSIG_A_CONTROL_PORT]);
+	flow.announce_interval_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
+	flow.block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);
+	flow.block_size = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_SIZE]);
+	flow.mode = flowsig_attr_number(attrs[FLOWSIG_A_MODE]);
+	flow.port_guard = attrs[FLOWSIG_A_PORT_GUARD];
+	flow.unbound = attrs[FLOWSIG_A_UNBOUND];
+	flow.verify_level = flowsig_attr_number(attrs[FLOWSIG_A_VERIFY_LEVEL]);
+	flow.max_age_us = flowsig_attr_number(attrs[FLOWSIG_A_MAX_AGE_US]);
+	flow.clock_error_us = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK_ERROR_US]);
+	flow.trust = borrow_array(attrs[FLOWSIG_A_TRUST], &flow.trust_count, sizeof(*flow.trust));
+	flow.allow = borrow_array(attrs[FLOWSIG_A_ALLOW_UNSIGNED], &flow.allow_count,
+				  sizeof(*flow.allow));
+	flowsig_attr_copy(flow.counters, sizeof(flow.counters), attrs[FLOWSIG_A_COUNTERS]);
+	return flowsig_flows_add(context, &flow);
+}
+
+int flowsig_module_get_flows(struct flowsig_module *module, struct flowsig_flows *flows)
+{
+	int err = -EAGAIN;
+
+	*flows = (struct flowsig_flows){};
+	for (int i = 0; err == -EAGAIN && i < DUMP_TRIES; i++) {
+		begin(module, FLOWSIG_CMD_FLOW_GET, NLM_F_DUMP);
+		err = transact(module, read_flow, flows);
+		if (err)
+			flowsig_flows_uninit(flows);
+	}
+	return err;
+}
+
+static struct nlmsghdr *begin_session(struct flowsig_module *module,
+				      enum flowsig_direction direction,
+				      const struct flowsig_terms *terms, const u8 *key,
+				      size_t key_len)
+{
+	struct nlmsghdr *request = begin(module, FLOWSIG_CMD_SESSION_ADD, 0);
+
+	mnl_attr_put_u8(request, FLOWSIG_A_DIRECTION, direction);
+	mnl_attr_put(request, FLOWSIG_A_HASH, sizeof(terms->hash), terms->hash);
+	mnl_attr_put(request, FLOWSIG_A_IDENTITY, sizeof(terms->identity), terms->identity);
+	mnl_attr_put_u8(request, FLOWSIG_A_SCHEME, terms->scheme);
+	mnl_attr_put_u16(request, FLOWSIG_A_DEGREE, terms->degree);
+	mnl_attr_put_u8(request, FLOWSIG_A_SIGNATURE, terms->signature);
+	mnl_attr_put(request, FLOWSIG_A_PUBLIC_KEY, key_len, key);
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_BEFORE, terms->not_before);
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, terms->not_after);
+	put_flag(request, FLOWSIG_A_UNBOUND, terms->unbound);
+	put_array(request, FLOWSIG_A_GROUPS, terms->groups, terms->group_count,
+		  sizeof(*terms->groups));
+	return request;
+}
+
+int flowsig_module_add_signing(struct flowsig_module *module, const struct flowsig_loaded *session,
+			       const struct flowsig_key_source *key, const u8 *announcement,
+			       size_t announcement_len)
+{
+	struct nlmsghdr *request;
+
+	if (key->public_len > FLOWSIG_MAX_KEY || key->secret_len > FLOWSIG_MAX_KEY)
+		return flowsig_why_set(&module->netlink.why, -EMSGSIZE, "the key is too large");
+	request = begin_session(module, FLOWSIG_SIGN, &session->terms, key->public_key,
+				key->public_len);
+	mnl_attr_put_strz(request, FLOWSIG_A_NAME, session->name);
+	mnl_attr_put(request, FLOWSIG_A_SECRET_KEY, key->secret_len, key->secret_key);
+	mnl_attr_put(request, FLOWSIG_A_ANNOUNCEMENT, announcement_len, announcement);
+	put_nonzero(request, FLOWSIG_A_LEAD_US, session->lead_us);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_add_verifying(struct flowsig_module *module,
+				 const struct flowsig_announcement *announcement)
+{
+	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->terms,
+						 announcement->key, announcement->key_len);
+
+	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->horizon);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN])
+{
+	mnl_attr_put(begin(module, FLOWSIG_CMD_SESSION_DEL, 0), FLOWSIG_A_HASH, FLOWSIG_HASH_LEN,
+		     hash);
+	return transact(module, NULL, NULL);
+}
+
+static int read_session(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+	struct flowsig_sessions *sessions = context;
+	struct flowsig_loaded *session;
+	struct flowsig_terms *terms;
+
+	session = reallocarray(sessions->at, sessions->count + 1, sizeof(*session));
+	if (!session)
+		return -ENOMEM;
+	sessions->at = session;
+	session += sessions->count++;
+	*session = (struct flowsig_loaded){};
+	terms = &session->terms;
+
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	session->direction = flowsig_attr_number(attrs[FLOWSIG_A_DIRECTION]);
+	flowsig_attr_copy(session->name, sizeof(session->name) - 1, attrs[FLOWSIG_A_NAME]);
+	session->waiting = attrs[FLOWSIG_A_LEAD_US];
+	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
+	session->horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
+	flowsig_attr_copy(terms->hash, sizeof(terms->hash), attrs[FLOWSIG_A_HASH]);
+	flowsig_attr_copy(terms->identity, sizeof(terms->identity), attrs[FLOWSIG_A_IDENTITY]);
+	terms->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);
+	terms->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
+	terms->unbound = attrs[FLOWSIG_A_UNBOUND];
+	terms->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
+	terms->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
+	terms->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
+	terms->group_count = flowsig_attr_copy(terms->groups, sizeof(terms->groups),
+					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*terms->groups);
+	return 0;
+}
+
+int flowsig_module_get_sessions(struct flowsig_module *module, struct flowsig_sessions *sessions)
+{
+	int err = -EAGAIN;
+
+	*sessions = (struct flowsig_sessions){};
+	for (int i = 0; err == -EAGAIN && i < DUMP_TRIES; i++) {
+		begin(module, FLOWSIG_CMD_SESSION_GET, NLM_F_DUMP);
+		err = transact(module, read_session, sessions);
+		if (err) {
+			free(sessions->at);
+			*sessions = (struct flowsig_sessions){};
+		}
+	}
+	return err;
+}
