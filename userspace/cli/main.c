@@ -26,7 +26,7 @@ static const struct command {
 	  "remove all flows and rules until the next reload" },
 };
 
-static int help(void)
+static int print_usage(void)
 {
 	puts("Usage: flowsig [-j] [COMMAND]\n\nSigns and verifies UDP multicast, with flowsigd.\n");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
@@ -81,7 +81,7 @@ static int run(int argc, char **argv)
 			call.json = true;
 			break;
 		case 'h':
-			return help();
+			return print_usage();
 		case 'V':
 			puts("flowsig " FLOWSIG_VERSION);
 			return 0;

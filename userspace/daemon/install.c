@@ -236,7 +236,7 @@ static int watch_init(struct flowsig_daemon *daemon)
 		return -errno;
 	err = sd_event_add_io(daemon->loop, &source, flowsig_nft_watch_fd(daemon->watch), EPOLLIN,
 			      on_nft, daemon);
-	if (err)
+	if (err < 0)
 		return err;
 	err = sd_event_source_set_ratelimit(source, WATCH_INTERVAL_US, WATCH_BURST);
 	if (err >= 0)
@@ -262,8 +262,10 @@ int flowsig_install_init(struct flowsig_daemon *daemon)
 		goto err_uninit;
 	}
 	err = sd_event_add_io(daemon->loop, NULL, mnl_socket_get_fd(families->socket), EPOLLIN,
-			      on_families, daemon) ?: watch_init(daemon);
-	if (!err)
+			      on_families, daemon);
+	if (err >= 0)
+		err = watch_init(daemon);
+	if (err >= 0)
 		return 0;
 	flowsig_error("cannot watch the nft ruleset: %s",
 		      err == -EPERM ? FLOWSIG_NEEDS_PRIVILEGE : strerror(-err));

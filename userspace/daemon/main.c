@@ -81,10 +81,13 @@ static int loop_init(struct flowsig_daemon *daemon)
 	int err = sd_event_new(&daemon->loop);
 
 	/* With no handler, a signal ends the loop with status 0. */
-	err = err ?: sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_reload, daemon) ?:
-	      sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL) ?:
-	      sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
-	if (!err)
+	if (err >= 0)
+		err = sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL);
+	if (err >= 0)
+		err = sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
+	if (err >= 0)
+		err = sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_reload, daemon);
+	if (err >= 0)
 		err = sd_event_set_watchdog(daemon->loop, true);
 	return err < 0 ? flowsig_fail(err, "cannot start the event loop: %s", strerror(-err)) : 0;
 }

@@ -272,12 +272,15 @@ int flowsig_signers_init(struct flowsig_daemon *daemon)
 		err = -errno;
 		goto err_keygen;
 	}
-	err = clock_watch(daemon->clock_fd) ?:
-	      sd_event_add_io(loop, NULL, daemon->clock_fd, EPOLLIN, on_clock_step, daemon) ?:
-	      sd_event_add_io(loop, NULL, daemon->keygen.fd, EPOLLIN, on_key, daemon) ?:
-	      sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX, ACCURACY_US,
-				on_due, daemon);
-	if (!err)
+	err = clock_watch(daemon->clock_fd);
+	if (err >= 0)
+		err = sd_event_add_io(loop, NULL, daemon->clock_fd, EPOLLIN, on_clock_step, daemon);
+	if (err >= 0)
+		err = sd_event_add_io(loop, NULL, daemon->keygen.fd, EPOLLIN, on_key, daemon);
+	if (err >= 0)
+		err = sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX,
+					ACCURACY_US, on_due, daemon);
+	if (err >= 0)
 		return 0;
 
 	close(daemon->clock_fd);

@@ -1,0 +1,279 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The config, through flowsig check."""
+
+import base64
+import hashlib
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SIGN = "[sign tv]\ngroup = 239.1.1.1:5004\nidentity = id.key\n"
+VERIFY = "[verify tv]\ngroup = 239.1.1.1:5004\ntrust = KEY\n"
+MARKED = "[verify m]\nmark = 0x100000\ntrust = KEY\n"
+EVERYTHING = """\
+[sign tv]
+group = 239.1.0.0/16:5004-5010
+group = [ff3e::8000:1]:5004
+control_port = 4781
+bind_addresses = off
+identity = id.key
+scheme = tree
+degree = 4
+signature = effs
+modulus = 3072
+levels = 2
+block_period = 1500us
+block_size = 16
+session_lifetime = 7d
+announce_interval = 1s
+[verify tv]
+group = [ff3e::/96]:5004
+control_port = 4781
+bind_addresses = off
+trust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z
+trust = KEY from fd00::1
+mode = monitor
+port_guard = on
+allow_unsigned = 10.1.2.3
+allow_unsigned = [ff02::/16]:5004-5005
+max_age = 10m
+clock_error = 20ms
+verify_level = 1
+"""
+
+
+def settings(result):
+    assert result.returncode == 0, result.stderr
+    return [line for line in result.stdout.splitlines() if line and line[0] != "#"]
+
+
+def expect_refusal(result, line, cause):
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith(f"flowsig: a.conf:{line}: ")
+    assert cause in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_every_key_is_understood(check, key):
+    assert settings(check(EVERYTHING)) == EVERYTHING.replace("KEY", key).splitlines()
+
+
+def test_defaults(check):
+    assert {
+        "control_port = 4780",
+        "bind_addresses = on",
+        "scheme = tree",
+        "degree = 2",
+        "signature = effs",
+        "modulus = 2048",
+        "levels = 1",
+        "session_lifetime = 1h",
+        "announce_interval = 250ms",
+        "mode = enforce",
+        "port_guard = on",
+        "max_age = 5s",
+        "clock_error = 0",
+        "verify_level = all",
+    } < set(settings(check(SIGN + VERIFY)))
+
+
+@pytest.mark.parametrize("text", [SIGN + "scheme = star", SIGN + "scheme = each", MARKED, ""])
+def test_output_reads_back_the_same(check, text):
+    first = check(text)
+    assert first.returncode == 0
+    assert check(first.stdout).stdout == first.stdout
+
+
+def test_layout_does_not_matter(check):
+    untidy = (
+        f"\ufeff# {'long ' * 200}\r\n\r\n  [ sign \t tv ]  # note\r\n"
+        "\tgroup=239.1.1.1:5004 ; note\r\n    identity   =   id.key"
+    )
+    assert settings(check(untidy)) == settings(check(SIGN))
+
+
+def test_longest_names_stay_distinct(check):
+    first, second = "n" * 62 + "a", "n" * 62 + "b"
+    shown = settings(check(VERIFY.replace("tv", first) + MARKED.replace(" m]", f" {second}]")))
+    assert {f"[verify {first}]", f"[verify {second}]"} < set(shown)
+
+
+@pytest.mark.parametrize(
+    ("written", "understood"),
+    [
+        ("max_age = 1.5s", "max_age = 1500ms"),
+        ("max_age = 120 s", "max_age = 2m"),
+        ("group = [FF3E:0::0]/112:1-2", "group = [ff3e::/112]:1-2"),
+        ("group = 224.0.0.0/4:65535", "group = 224.0.0.0/4:65535"),
+        ("allow_unsigned = ::/0", "allow_unsigned = ::/0"),
+        ("allow_unsigned = 0.0.0.0/0:5004", "allow_unsigned = 0.0.0.0/0:5004"),
+        ("trust = KEY until 2030-01-31 from ::1", "from ::1 until 2030-01-31T00:00:00Z"),
+        ("trust = KEY from ::1 until 2030-01-31T01:00:00+02:00", "until 2030-01-30T23:00:00Z"),
+        ("trust = KEY from ::1 until @86400", "until 1970-01-02T00:00:00Z"),
+    ],
+)
+def test_other_spellings(check, written, understood):
+    assert any(line.endswith(understood) for line in settings(check(VERIFY + written)))
+
+
+@pytest.mark.parametrize(
+    ("start", "mistake", "cause"),
+    [
+        ("", "group = 239.1.1.1:5004", "before any"),
+        (SIGN, "colour = blue", "unknown key 'colour'"),
+        (SIGN, "mode = monitor", "does not belong in a sign section"),
+        (SIGN, "identity = id.key", "already set on line 3"),
+        (SIGN, "just words", "expected 'key = value'"),
+        (SIGN, "scheme =", "no value"),
+        (SIGN, "scheme = " + "x" * 188, "longer than 196"),
+        (SIGN, "scheme = " + "x" * 187, "not one of: tree, star, each"),
+        (SIGN, "scheme = tree\0star", "not text"),
+        (SIGN, "[sing radio]", "unknown section"),
+        (SIGN, "[sign radio", "']'"),
+        (SIGN, "[sign radio] x", "']'"),
+        (SIGN, "[sign]", "needs a name"),
+        (SIGN, "[sign a b]", "needs a name"),
+        (SIGN, "[sign a/b]", "needs a name"),
+        (SIGN, f"[sign {'n' * 64}]", "1 to 63"),
+        (SIGN, "[sign tv]", "already on line 1"),
+        (SIGN, "[sign radio]", "is empty"),
+        (SIGN, "[sign radio]\nidentity = id.key", "needs 'group' or 'mark'"),
+        (SIGN, "[sign radio]\nmark = 1", "needs 'identity'"),
+        (SIGN, "[verify radio]\nmark = 1", "needs 'trust'"),
+        (SIGN, "mark = 0x100000", "not both"),
+        (SIGN, "signature = rsa", "not one of: effs"),
+        (SIGN, "modulus = 1024", "2048, 3072, 4096"),
+        (SIGN, "levels = 3", "1 to 2"),
+        (SIGN, "degree = 1", "2 to 1024"),
+        (SIGN, "degree = 4\nscheme = star", "'degree'"),
+        (SIGN, "block_size = 1025", "1 to 1024"),
+        (SIGN, "block_size = -1", "1 to 1024"),
+        (SIGN, "block_size = 18446744073709551617", "1 to 1024"),
+        (SIGN, "block_period = 20", "with a unit"),
+        (SIGN, "block_period = 9us", "10us to 1s"),
+        (SIGN, "block_period = 10.5us", "finer than"),
+        (SIGN, "session_lifetime = 1999ms", "2s to 7d"),
+        (SIGN, "session_lifetime = 18446744073709551621s", "2s to 7d"),
+        (SIGN, "bind_addresses = maybe", "on, off"),
+        (SIGN, "group = 239.1.1.2", "needs a port"),
+        (SIGN, "group = ff3e::1:5004", "needs a port"),
+        (SIGN, "group = [ff3e::1:5004", "']'"),
+        (SIGN, "group = 239.1.1.2:0", "1 to 65535"),
+        (SIGN, "group = 239.1.1.2:6-5", "6 to 65535"),
+        (SIGN, "group = 239.1.1:5004", "not an IP address"),
+        (SIGN, "group = 10.0.0.1:5004", "not multicast"),
+        (SIGN, "group = 224.0.0.0/3:5004", "not multicast"),
+        (SIGN, "group = 239.2.1.1/16:5004", "the prefix is 239.2.0.0/16"),
+        (SIGN, "group = 239.2.1.1/33:5004", "0 to 32"),
+        (SIGN, "group = [::ffff:239.2.1.1]:5004", "plain IPv4"),
+        (SIGN, "group = 239.1.0.0/16:5000-5004", "overlaps 239.1.1.1:5004 on line 2"),
+        (SIGN + "[sign b]\nidentity = id.key\n", "group = 239.1.1.1:5004", "overlaps"),
+        (SIGN, "group = 239.1.1.2:4000-5000", "control_port"),
+        (MARKED + "control_port = 9\n" + SIGN, "group = 239.1.1.2:9", "[verify m]"),
+        ("[sign a]\nmark = 1\n", "identity = absent.key", "flowsig keygen absent.key"),
+        ("[verify a]\n", "mark = 0", "1 to 4294967295"),
+        (MARKED + "[verify n]\ntrust = KEY\n", "mark = 1048576", "already used on line 2"),
+        (MARKED, "port_guard = on", "no 'port_guard'"),
+        (MARKED, "allow_unsigned = 10.0.0.1", "no port guard"),
+        (VERIFY, "trust = id.key", "flowsig pubkey"),
+        (VERIFY, "trust = KEYA", "mistyped"),
+        (VERIFY, "trust = KEY until 2030-01-01", "already trusted"),
+        (VERIFY, "trust = KEY from", "[from PREFIX]"),
+        (VERIFY, "trust = KEY from ::1 from ::2", "[from PREFIX]"),
+        (VERIFY, "trust = KEY from 239.1.1.1", "source address"),
+        (VERIFY, "trust = KEY until 2030-02-30", "not a time"),
+        (VERIFY, "trust = KEY until 2030-01-01T00:00:00", "not a time"),
+        (VERIFY, "trust = KEY until 1969-01-01", "1970"),
+        (VERIFY, "max_age = 0", "1ms to 10m"),
+        (VERIFY, "verify_level = 0", "all, 1, 2"),
+    ],
+)
+def test_mistake(check, start, mistake, cause):
+    expect_refusal(check(f"{start}{mistake}\n"), start.count("\n") + 1, cause)
+
+
+def test_any_mistyped_character_of_a_key(check, key):
+    for at in range(len(key)):
+        typo = key[:at] + ("A" if key[at] != "A" else "B") + key[at + 1 :]
+        expect_refusal(check(VERIFY.replace("KEY", typo)), 3, "trust: ")
+
+
+def public_key(number):
+    body = b"\x01" + number.to_bytes(32, "big")
+    check = hashlib.sha256(b"\x20\x01" + body).digest()[:3]
+    return "fsig1" + base64.urlsafe_b64encode(body + check).decode()
+
+
+def group(i):
+    return f"group = 239.2.{i >> 8}.{i & 255}:5004\n"
+
+
+def signer(i):
+    return f"[sign s{i}]\n{group(i)}identity = id.key\nsession_lifetime = {i + 2}s\n"
+
+
+MONITOR = "[verify f{}]\nmode = monitor\n"
+LIMITS = {
+    "groups": (1024, MONITOR.format(0), group),
+    "trust": (512, MONITOR.format(0) + group(0), lambda i: f"trust = {public_key(i)}\n"),
+    "exemptions": (256, VERIFY, lambda i: f"allow_unsigned = 10.0.0.1:{i + 1}\n"),
+    "flows": (2048, "", lambda i: MONITOR.format(i) + group(i)),
+    "all groups": (8192, "", lambda i: ("" if i % 1000 else MONITOR.format(i)) + group(i)),
+    "session keys": (128, "", signer),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_limit(check, name):
+    limit, start, item = LIMITS[name]
+    full = start + "".join(map(item, range(limit)))
+    assert check(full).returncode == 0
+    expect_refusal(check(full + item(limit)), full.count("\n") + 1, f"at most {limit}")
+
+
+def test_explains_what_is_blocked(check):
+    guarded = check(VERIFY + "group = [ff3e::1]:6000-6010\nallow_unsigned = 10.0.0.0/8\n").stdout
+    assert "blocks UDP, over IPv4 and IPv6, to port 5004, 6000-6010\n" in guarded
+    assert "lets through 10.0.0.0/8" in guarded
+    assert "No port guard" in check(VERIFY + "port_guard = off").stdout
+    assert "would block" in check(VERIFY + "mode = monitor").stdout
+    assert "only as closed as your own rules" in check(MARKED).stdout
+
+
+def test_warns_of_a_mark_outside_the_default_mask(check):
+    assert check(MARKED).stderr == ""
+    result = check(MARKED.replace("0x100000", "1"))
+    assert result.returncode == 0
+    assert "a.conf:2: mark has bits outside net.flowsig.mark_mask" in result.stderr
+
+
+def test_identity_is_found_beside_the_config(run, check, tmp_path):
+    check(SIGN)
+    result = run("flowsig", "check", tmp_path / "a.conf", cwd="/")
+    assert f"identity = {tmp_path}/id.key" in settings(result)
+
+
+def test_mutated_configs_are_refused_or_read_back_the_same(check):
+    rng, accepted = random.Random(1), 0
+    for _ in range(300):
+        at = rng.randrange(len(EVERYTHING))
+        noise = rng.choice(["", *"09 .:/-[]=#\n"])
+        result = check(EVERYTHING[:at] + noise + EVERYTHING[at + rng.randrange(3) :])
+        if result.returncode == 0:
+            accepted += 1
+            assert check(result.stdout).stdout == result.stdout
+        else:
+            assert result.returncode == 2
+            assert re.fullmatch(r"flowsig: a\.conf:\d+: .+\n", result.stderr)
+    assert 0 < accepted < 300
+
+
+def test_every_key_and_counter_is_documented():
+    page = (ROOT / "docs/configuration.md").read_text()
+    keys = re.findall(r'{ "(\w+)", FLOWSIG_ON', (ROOT / "userspace/lib/config_keys.c").read_text())
+    counters = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "kmod/core/counters.h").read_text())
+    assert "group" in keys and "forged" in counters
+    assert [name for name in keys + counters if f"| `{name}` |" not in page] == []
