@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Groups are spread over a fixed set of lanes, so that an unverified packet
+ * creates no state. A lane has two lists:
+ *
+ * waiting	Packets that were judged and are pending. They block nothing, and
+ *		when the lane is full the oldest gives way.
+ * queue	Packets to be judged in turn. When a session arrives that a waiting
+ *		packet named, all waiting packets move to the front of it, and new
+ *		arrivals join the back until it is empty.
+ *
+ * Every arrival that joins the queue also takes at least one packet off it. So a
+ * flood cannot make it grow, and it never has to drop a packet unjudged.
+ *
+ * Held packets point at no flow. Theirs is selected again when they are judged.
+ */
+#include <linux/jhash.h>
+#include <linux/slab.h>
+
+#include "backlog.h"
+#include "held.h"
+#include "selector.h"
+#include "session.h"
+
+#define LANES			256
+#define WAIT_TIME		NSEC_PER_SEC
+/* A lane can always hold the first amount, and up to the second while the namespace has room. */
+#define LANE_OWN_BYTES		(256 << 10)
+#define LANE_MAX_BYTES		(8 << 20)
+#define NET_SHARED_BYTES	(64 << 20)
+
+/*
+ * A socket with the default buffer keeps about 90 full-size packets. Beside one
+ * for each arrival, a backlog leaves at this many a tick, and faster in step
+ * with a fast stream.
+ */
+#define TICK			NSEC_PER_MSEC
+#define TICK_PACKETS		8
+#define TICK_SHARE_OF_ARRIVALS	4
+/* Refused packets use no credit; this bounds the work that they cause in one go. */
+#define JUDGED_PER_CREDIT	16
+
+struct lane {
+	struct flowsig_net *fn;
+	struct hrtimer timer;
+
+	spinlock_t lock;	/* covers the rest; times are monotonic */
+	bool busy;		/* holds or is delivering a packet; also read without the lock */
+	bool draining;		/* a CPU is working through the queue */
+	struct list_head waiting;
+	struct list_head queue;
+	size_t bytes;
+	u64 epoch;		/* of the sessions that @waiting has been tried against */
+	u64 armed_for;
+	u64 next_tick;
+	unsigned int credit;	/* deliveries that may happen now */
+	unsigned int arrivals;	/* since the last tick */
+};
+
+struct flowsig_backlog {
+	atomic_long_t bytes;
+	u32 secret;
+	struct lane lanes[LANES];
+};
+
+static struct lane *lane_of(const struct flowsig_hearing *hearing)
+{
+	struct flowsig_backlog *backlog = hearing->fn->backlog;
+	const struct flowsig_endpoints *ends = &hearing->packet->datagram.ends;
+
+	return &backlog->lanes[jhash(ends->group, sizeof(ends->group), backlog->secret) % LANES];
+}
+
+bool flowsig_backlog_is_idle(const struct flowsig_hearing *hearing)
+{
+	/* Pairs with settle(): whatever was ahead has been delivered. */
+	return !smp_load_acquire(&lane_of(hearing)->busy);
+}
+
+static struct flowsig_held *first_held(struct list_head *list)
+{
+	return list_first_entry_or_null(list, struct flowsig_held, link);
+}
+
+static void account(struct lane *lane, long bytes)
+{
+	lane->bytes += bytes;
+	atomic_long_add(bytes, &lane->fn->backlog->bytes);
+}
+
+static bool lane_is_full(const struct lane *lane)
+{
+	return lane->bytes > LANE_MAX_BYTES ||
+	       (lane->bytes > LANE_OWN_BYTES &&
+		atomic_long_read(&lane->fn->backlog->bytes) > NET_SHARED_BYTES);
+}
+
+/* Returns false if the packet's flow is gone. */
+static bool hearing_init(struct flowsig_hearing *hearing, struct lane *lane,
+			 struct flowsig_held *held)
+{
+	const struct flowsig_selector *selector = flowsig_selector(lane->fn, FLOWSIG_VERIFY);
+
+	*hearing = (struct flowsig_hearing){
+		.fn = lane->fn,
+		.policy = selector ? flowsig_selector_find(selector, &held->packet) : NULL,
+		.packet = &held->packet,
+		.ifindex = held->ifindex,
+		.epoch = lane->epoch,
+	};
+	return hearing->policy;
+}
+
+static void unlink(struct lane *lane, struct flowsig_held *held)
+{
+	list_del(&held->link);
+	account(lane, -(long)held->size);
+}
+
+static void give_up(struct lane *lane, struct flowsig_held *held)
+{
+	struct flowsig_hearing hearing;
+
+	unlink(lane, held);
+	if (hearing_init(&hearing, lane, held))
+		flowsig_flow_count(hearing.policy->flow, held->verdict);
+	flowsig_held_drop(lane->fn, held);
+}
+
+static void make_room(struct lane *lane)
+{
+	while (lane_is_full(lane) && !list_empty(&lane->waiting)) {
+		flowsig_net_count(lane->fn, FLOWSIG_NET_QUEUE_LIMIT);
+		give_up(lane, first_held(&lane->waiting));
+	}
+}
+
+static void start_waiting(struct lane *lane, struct flowsig_held *held,
+			  const struct flowsig_hearing *hearing)
+{
+	held->verdict = hearing->otherwise;
+	memcpy(held->session, hearing->session, sizeof(held->session));
+	list_move_tail(&held->link, &lane->waiting);
+}
+
+static void retry_waiting(struct lane *lane)
+{
+	list_splice_init(&lane->waiting, &lane->queue);
+}
+
+/* Until this has run, the lane's packets do not see a new session, so none can overtake. */
+static void notice_sessions(struct lane *lane)
+{
+	u64 epoch = flowsig_sessions_epoch(lane->fn);
+	struct flowsig_held *held;
+
+	if (lane->epoch == epoch)
+		return;
+	list_for_each_entry(held, &lane->waiting, link) {
+		const struct flowsig_loaded *session = flowsig_session_find(lane->fn, held->session);
+
+		if (session && session->serial > lane->epoch) {
+			retry_waiting(lane);
+			break;
+		}
+	}
+	lane->epoch = epoch;
+}
+
+/* Judges the packet at the front of the queue, and returns it if it is to be delivered. */
+static struct flowsig_held *judge_next(struct lane *lane)
+{
+	struct flowsig_held *held = first_held(&lane->queue);
+	struct flowsig_hearing hearing;
+	enum flowsig_counter verdict;
+
+	if (!hearing_init(&hearing, lane, held)) {
+		give_up(lane, held);
+		return NULL;
+	}
+	verdict = flowsig_receive_judge(&hearing);
+	if (verdict == FLOWSIG_PENDING) {
+		start_waiting(lane, held, &hearing);
+		return NULL;
+	}
+	unlink(lane, held);
+	if (hearing.unblocks)
+		retry_waiting(lane);
+	if (!dev_get_by_index_rcu(lane->fn->net, held->ifindex))
+		verdict = FLOWSIG_UNVERIFIABLE;
+	if (flowsig_receive_conclude(&hearing, verdict))
+		return held;
+	flowsig_held_drop(lane->fn, held);
+	return NULL;
+}
+
+/* One CPU at a time delivers, without the lock; the others leave it their credit. */
+static void drain(struct lane *lane)
+{
+	unsigned int budget = lane->credit * JUDGED_PER_CREDIT;
+
+	if (lane->draining)
+		return;
+	lane->draining = true;
+	for (; lane->credit && budget && !list_empty(&lane->queue); budget--) {
+		struct flowsig_held *held = judge_next(lane);
+
+		if (!held)
+			continue;
+		lane->credit--;
+		spin_unlock(&lane->lock);
+		flowsig_held_resume(lane->fn, held);
+		spin_lock(&lane->lock);
+	}
+	lane->credit = list_empty(&lane->queue) ? 0 : min_t(unsigned int, lane->credit, TICK_PACKETS);
+	lane->draining = false;
+}
+
+static void arm(struct lane *lane, u64 when)
+{
+	if (when < lane->armed_for) {
+		lane->armed_for = when;
+		hrtimer_start(&lane->timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
+	}
+}
+
+/* The last step of every change to a lane. */
+static void settle(struct lane *lane)
+{
+	make_room(lane);
+	if (!list_empty(&lane->queue))
+		arm(lane, lane->next_tick);
+	if (!list_empty(&lane->waiting))
+		arm(lane, first_held(&lane->waiting)->due);
+	/* Pairs with flowsig_backlog_is_idle(). */
+	smp_store_release(&lane->busy, lane->bytes || lane->draining);
+}
+
+static enum hrtimer_restart lane_timer(struct hrtimer *timer)
+{
+	struct lane *lane = container_of(timer, struct lane, timer);
+	u64 now = ktime_get_ns();
+	struct flowsig_held *held;
+
+	rcu_read_lock();
+	spin_lock(&lane->lock);
+	lane->armed_for = U64_MAX;
+	notice_sessions(lane);
+	if (now >= lane->next_tick) {
+		lane->credit += TICK_PACKETS + lane->arrivals / TICK_SHARE_OF_ARRIVALS;
+		lane->arrivals = 0;
+		drain(lane);
+		/* Counted from here, so that a slow machine still leaves the application time. */
+		lane->next_tick = ktime_get_ns() + TICK;
+	}
+	while ((held = first_held(&lane->waiting)) && held->due <= now)
+		give_up(lane, held);
+	settle(lane);
+	spin_unlock(&lane->lock);
+	rcu_read_unlock();
+	return HRTIMER_NORESTART;
+}
+
+static struct flowsig_held *hold(struct lane *lane, struct flowsig_hearing *hearing,
+				 const struct nf_hook_state *state)
+{
+	struct flowsig_held *held = flowsig_held_take(lane->fn, hearing->packet, state);
+
+	if (!held)
+		return NULL;
+	held->due = ktime_get_ns() + WAIT_TIME;
+	held->verdict = FLOWSIG_UNVERIFIABLE;
+	list_add_tail(&held->link, &lane->queue);
+	account(lane, held->size);
+	WRITE_ONCE(lane->busy, true);
+	return held;
+}
+
+/*
+ * A queue outgrows its lane only if other CPUs add to it faster than one can
+ * deliver. Then order gives way, and packets are judged as they come.
+ */
+static bool must_queue(struct lane *lane)
+{
+	return (lane->draining || !list_empty(&lane->queue)) && lane->bytes <= 2 * LANE_MAX_BYTES;
+}
+
+unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
+				     const struct nf_hook_state *state)
+{
+	struct lane *lane = lane_of(hearing);
+	unsigned int result = NF_STOLEN;
+	enum flowsig_counter verdict;
+	struct flowsig_held *held;
+
+	spin_lock(&lane->lock);
+	notice_sessions(lane);
+	if (must_queue(lane) && hold(lane, hearing, state)) {
+		lane->arrivals++;
+		lane->credit++;
+		drain(lane);
+		goto out;
+	}
+
+	hearing->epoch = lane->epoch;
+	verdict = flowsig_receive_judge(hearing);
+	if (verdict == FLOWSIG_PENDING) {
+		held = hold(lane, hearing, state);
+		if (held) {
+			start_waiting(lane, held, hearing);
+			goto out;
+		}
+		verdict = FLOWSIG_UNVERIFIABLE;
+	}
+	if (hearing->unblocks)
+		retry_waiting(lane);
+	result = flowsig_receive_conclude(hearing, verdict) ? NF_ACCEPT : NF_DROP;
+out:
+	settle(lane);
+	spin_unlock(&lane->lock);
+	return result;
+}
+
+/* Every lane is locked, since one that looks idle may be about to hold a packet. */
+void flowsig_backlog_wake(struct flowsig_net *fn)
+{
+	for (struct lane *lane = fn->backlog->lanes; lane < fn->backlog->lanes + LANES; lane++) {
+		spin_lock_bh(&lane->lock);
+		if (!list_empty(&lane->waiting))
+			arm(lane, ktime_get_ns());
+		spin_unlock_bh(&lane->lock);
+	}
+}
+
+/* A timer is armed only for a packet in the lane, so once that is empty it stays off. */
+void flowsig_backlog_purge(struct flowsig_net *fn)
+{
+	for (struct lane *lane = fn->backlog->lanes; lane < fn->backlog->lanes + LANES; lane++) {
+		spin_lock_bh(&lane->lock);
+		retry_waiting(lane);
+		while (!list_empty(&lane->queue))
+			give_up(lane, first_held(&lane->queue));
+		settle(lane);
+		spin_unlock_bh(&lane->lock);
+
+		hrtimer_cancel(&lane->timer);
+		lane->armed_for = U64_MAX;
+	}
+}
+
+int flowsig_backlog_init(struct flowsig_net *fn)
+{
+	fn->backlog = kvzalloc(sizeof(*fn->backlog), GFP_KERNEL);
+	if (!fn->backlog)
+		return -ENOMEM;
+	fn->backlog->secret = get_random_u32();
+	for (struct lane *lane = fn->backlog->lanes; lane < fn->backlog->lanes + LANES; lane++) {
+		lane->fn = fn;
+		lane->armed_for = U64_MAX;
+		spin_lock_init(&lane->lock);
+		INIT_LIST_HEAD(&lane->waiting);
+		INIT_LIST_HEAD(&lane->queue);
+		hrtimer_setup(&lane->timer, lane_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	}
+	return 0;
+}
+
+void flowsig_backlog_uninit(struct flowsig_net *fn)
+{
+	kvfree(fn->backlog);
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/netdevice.h>
+#include <linux/slab.h>
+#include <linux/sort.h>
+
+#include "backlog.h"
+#include "core/range.h"
+#include "flow.h"
+#include "hooks.h"
+#include "selector.h"
+#include "send_stream.h"
+#include "session.h"
+
+struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
+					    unsigned int trust)
+{
+	struct flowsig_policy *policy;
+
+	policy = kvzalloc(sizeof(*policy) + (groups + allow) * sizeof(struct flowsig_range) +
+			  trust * (sizeof(struct flowsig_trust) + sizeof(void *)), GFP_KERNEL);
+	if (!policy)
+		return NULL;
+	policy->trust = (void *)policy->storage;
+	policy->trust_count = trust;
+	policy->by_identity = (void *)(policy->trust + trust);
+	policy->groups = (void *)(policy->by_identity + trust);
+	policy->group_count = groups;
+	policy->allow = policy->groups + groups;
+	policy->allow_count = allow;
+	return policy;
+}
+
+/* Fingerprints are hashes, so their first word all but always tells them apart. */
+static u64 trust_rank(const u8 *identity)
+{
+	return get_unaligned_be64(identity);
+}
+
+static int trust_compare(const void *a, const void *b)
+{
+	u64 x = trust_rank((*(const struct flowsig_trust *const *)a)->identity);
+	u64 y = trust_rank((*(const struct flowsig_trust *const *)b)->identity);
+
+	return x < y ? -1 : x > y;
+}
+
+static void policy_index_trust(struct flowsig_policy *policy)
+{
+	for (unsigned int i = 0; i < policy->trust_count; i++)
+		policy->by_identity[i] = &policy->trust[i];
+	sort(policy->by_identity, policy->trust_count, sizeof(void *), trust_compare, NULL);
+}
+
+bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
+			   const u8 source[16])
+{
+	unsigned int low = 0, high = policy->trust_count;
+	u64 rank = trust_rank(identity);
+
+	while (low < high) {
+		unsigned int middle = (low + high) / 2;
+
+		if (trust_rank(policy->by_identity[middle]->identity) < rank)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < policy->trust_count; low++) {
+		const struct flowsig_trust *trust = policy->by_identity[low];
+
+		if (trust_rank(trust->identity) != rank)
+			break;
+		if (memcmp(trust->identity, identity, sizeof(trust->identity)) ||
+		    horizon > trust->until)
+			continue;
+		if (!(trust->flags & FLOWSIG_TRUST_FROM) ||
+		    flowsig_prefix_covers(&trust->from, source))
+			return true;
+	}
+	return false;
+}
+
+struct flowsig_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
+				       enum flowsig_direction direction)
+{
+	struct flowsig_flow *flow;
+
+	lockdep_assert_held(&fn->lock);
+	list_for_each_entry(flow, &fn->flows, link)
+		if (flow->direction == direction && !strcmp(flow->name, name))
+			return flow;
+	return NULL;
+}
+
+static bool policies_overlap(const struct flowsig_policy *a, const struct flowsig_policy *b)
+{
+	for (unsigned int i = 0; i < a->group_count; i++)
+		for (unsigned int j = 0; j < b->group_count; j++)
+			if (flowsig_range_overlaps(&a->groups[i], &b->groups[j]))
+				return true;
+	return a->mark && a->mark == b->mark;
+}
+
+/* Whether @policy fits beside all flows of @direction but @self. */
+static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction,
+			const struct flowsig_flow *self, const struct flowsig_policy *policy,
+			struct netlink_ext_ack *extack)
+{
+	unsigned int groups = policy->group_count;
+	struct flowsig_flow *other;
+
+	if (policy->mark & ~fn->mark_mask) {
+		NL_SET_ERR_MSG(extack, "the mark has bits outside net.flowsig.mark_mask");
+		return -EINVAL;
+	}
+	list_for_each_entry(other, &fn->flows, link) {
+		if (other == self || other->direction != direction)
+			continue;
+		if (policies_overlap(policy, flowsig_flow_policy(other))) {
+			NL_SET_ERR_MSG(extack, "another flow has this mark or destination");
+			return -EEXIST;
+		}
+		groups += flowsig_flow_policy(other)->group_count;
+		cond_resched();
+	}
+	if (groups > FLOWSIG_MAX_NET_GROUPS) {
+		NL_SET_ERR_MSG(extack, "a namespace has at most "
+			       __stringify(FLOWSIG_MAX_NET_GROUPS) " groups in each direction");
+		return -ENOSPC;
+	}
+	return 0;
+}
+
+static void flow_free(struct flowsig_flow *flow)
+{
+	kvfree(rcu_access_pointer(flow->policy));
+	free_percpu(flow->stats);
+	kfree(flow);
+}
+
+static int flow_create(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
+		       struct flowsig_policy *policy, struct netlink_ext_ack *extack)
+{
+	struct flowsig_selector *selector;
+	struct flowsig_flow *flow;
+	int err = -ENOMEM;
+
+	if (fn->flow_count[FLOWSIG_SIGN] + fn->flow_count[FLOWSIG_VERIFY] >= FLOWSIG_MAX_FLOWS) {
+		NL_SET_ERR_MSG(extack,
+			       "a namespace has at most " __stringify(FLOWSIG_MAX_FLOWS) " flows");
+		return -ENOSPC;
+	}
+	flow = kzalloc(sizeof(*flow), GFP_KERNEL);
+	if (!flow)
+		return -ENOMEM;
+	flow->stats = alloc_percpu(struct flowsig_flow_stats);
+	if (!flow->stats)
+		goto err_flow;
+	flow->fn = fn;
+	flow->serial = ++fn->flow_serial;
+	flow->direction = direction;
+	strscpy(flow->name, name, sizeof(flow->name));
+	policy->flow = flow;
+	policy->since = ktime_get();
+
+	selector = flowsig_selector_build(fn, direction, NULL, policy);
+	if (!selector)
+		goto err_flow;
+	if (!fn->flow_count[direction]) {
+		err = flowsig_hooks_register(fn, direction);
+		if (err)
+			goto err_selector;
+	}
+	rcu_assign_pointer(flow->policy, policy);
+	list_add_tail(&flow->link, &fn->flows);
+	fn->flow_count[direction]++;
+	flowsig_selector_publish(fn, direction, selector);
+	return 0;
+
+err_selector:
+	kvfree(selector);
+err_flow:
+	flow_free(flow);
+	return err;
+}
+
+static int flow_update(struct flowsig_flow *flow, struct flowsig_policy *policy)
+{
+	struct flowsig_policy *old = flowsig_flow_policy(flow);
+	struct flowsig_selector *selector;
+
+	policy->flow = flow;
+	/* A longer max_age must not reach back to where the windows were already forgotten. */
+	policy->since = max(old->since, ktime_sub_ns(ktime_get(), flowsig_policy_tolerance(old)));
+	selector = flowsig_selector_build(flow->fn, flow->direction, flow, policy);
+	if (!selector)
+		return -ENOMEM;
+	rcu_assign_pointer(flow->policy, policy);
+	flowsig_selector_publish(flow->fn, flow->direction, selector);
+	kvfree_rcu(old, rcu);
+	return 0;
+}
+
+int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
+		     struct flowsig_policy *policy, struct netlink_ext_ack *extack)
+{
+	struct flowsig_flow *flow = flowsig_flow_find(fn, name, direction);
+	int err;
+
+	err = policy_check(fn, direction, flow, policy, extack) ?: flowsig_net_prepare(fn);
+	if (err)
+		return err;
+	policy_index_trust(policy);
+	return flow ? flow_update(flow, policy) : flow_create(fn, name, direction, policy, extack);
+}
+
+void flowsig_flow_set_mode(struct flowsig_flow *flow, enum flowsig_mode mode)
+{
+	WRITE_ONCE(flowsig_flow_policy(flow)->monitor, mode == FLOWSIG_MONITOR);
+	flowsig_selector_note_modes(flow->fn);
+}
+
+/*
+ * Ends the flows on @doomed, which no selector lists any more. After a grace
+ * period no hook holds one, and only their streams' timers can reach them.
+ * Those are stopped while the hooks are still in place, since a held packet
+ * resumes from its hook.
+ */
+static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
+{
+	struct flowsig_flow *flow, *next;
+
+	if (list_empty(doomed))
+		return;
+	synchronize_rcu_expedited();
+	flowsig_send_table_close(fn, list_is_singular(doomed) ?
+				 list_first_entry(doomed, struct flowsig_flow, link) : NULL);
+
+	list_for_each_entry_safe(flow, next, doomed, link) {
+		if (!--fn->flow_count[flow->direction]) {
+			if (flow->direction == FLOWSIG_VERIFY)
+				flowsig_backlog_purge(fn);
+			flowsig_hooks_unregister(fn, flow->direction);
+		}
+		flowsig_sessions_retire(flow);
+		flow_free(flow);
+	}
+}
+
+int flowsig_flow_delete(struct flowsig_flow *flow)
+{
+	struct flowsig_selector *selector = NULL;
+	struct flowsig_net *fn = flow->fn;
+	LIST_HEAD(doomed);
+
+	if (fn->flow_count[flow->direction] > 1) {
+		selector = flowsig_selector_build(fn, flow->direction, flow, NULL);
+		if (!selector)
+			return -ENOMEM;
+	}
+	flowsig_selector_publish(fn, flow->direction, selector);
+	list_move(&flow->link, &doomed);
+	flows_destroy(fn, &doomed);
+	return 0;
+}
+
+void flowsig_flows_flush(struct flowsig_net *fn)
+{
+	LIST_HEAD(doomed);
+
+	flowsig_selector_publish(fn, FLOWSIG_SIGN, NULL);
+	flowsig_selector_publish(fn, FLOWSIG_VERIFY, NULL);
+	list_splice_init(&fn->flows, &doomed);
+	flows_destroy(fn, &doomed);
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Flows: which packets, and how to sign them or whom to trust. */
+#ifndef FLOWSIG_FLOW_H
+#define FLOWSIG_FLOW_H
+
+#include <linux/netlink.h>
+
+#include "net.h"
+
+/* A flow's settings. Only @monitor changes once they are installed. */
+struct flowsig_policy {
+	struct flowsig_flow *flow;
+	struct flowsig_range *groups;
+	unsigned int group_count;
+	u32 mark;
+	u16 control_port;
+
+	/* Signing. */
+	u32 block_period_us;	/* 0: the sysctl */
+	u32 block_size;		/* 0: the sysctl */
+	u32 announce_interval_us;
+
+	/* Verifying. */
+	bool monitor;
+	bool port_guard;
+	bool unbound;
+	u8 level;
+	u32 max_age_us;
+	u32 clock_error_us;
+	ktime_t since;		/* monotonic; replay windows know nothing earlier */
+	struct flowsig_range *allow;
+	unsigned int allow_count;
+	struct flowsig_trust *trust;
+	const struct flowsig_trust **by_identity;
+	unsigned int trust_count;
+
+	struct rcu_head rcu;
+	u64 storage[];		/* of the arrays above */
+};
+
+struct flowsig_flow_stats {
+	u64 count[FLOWSIG_COUNTER_COUNT];
+};
+
+struct flowsig_flow {
+	struct list_head link;
+	struct flowsig_net *fn;
+	u64 serial;		/* rises along the list */
+	enum flowsig_direction direction;
+	struct flowsig_policy __rcu *policy;
+	struct flowsig_flow_stats __percpu *stats;
+	/* Signing only; session.c changes them. */
+	struct flowsig_loaded __rcu *session;
+	struct flowsig_loaded __rcu *successor;
+	char name[FLOWSIG_MAX_NAME + 1];
+};
+
+static inline void flowsig_flow_add(struct flowsig_flow *flow, enum flowsig_counter counter,
+				    s64 amount)
+{
+	this_cpu_add(flow->stats->count[counter], amount);
+}
+
+static inline void flowsig_flow_count(struct flowsig_flow *flow, enum flowsig_counter counter)
+{
+	flowsig_flow_add(flow, counter, 1);
+}
+
+static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_flow *flow)
+{
+	return rcu_dereference_check(flow->policy, lockdep_is_held(&flow->fn->lock));
+}
+
+/* How far from now a block may be dated, in nanoseconds. */
+static inline u64 flowsig_policy_tolerance(const struct flowsig_policy *policy)
+{
+	return ((u64)policy->max_age_us + policy->clock_error_us) * NSEC_PER_USEC;
+}
+
+/* Returns zeroed settings with room in their arrays. Free them with kvfree(). */
+struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
+					    unsigned int trust);
+bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
+			   const u8 source[16]);
+
+/* These need fn->lock. */
+struct flowsig_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
+				       enum flowsig_direction direction);
+/* Takes over @policy if it succeeds. */
+int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
+		     struct flowsig_policy *policy, struct netlink_ext_ack *extack);
+void flowsig_flow_set_mode(struct flowsig_flow *flow, enum flowsig_mode mode);
+int flowsig_flow_delete(struct flowsig_flow *flow);
+void flowsig_flows_flush(struct flowsig_net *fn);
+
+#endif

@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The family, and what its commands share. Requests are validated here rather
+ * than by the generic netlink core, so that every refusal can be counted and
+ * every secret wiped.
+ */
+#include <linux/module.h>
+#include <net/sock.h>
+
+#include "core/range.h"
+#include "netlink.h"
+#include "receive_stream.h"
+
+static struct genl_family family;
+
+#define BYTES_UP_TO(most) { .type = NLA_BINARY, .len = (most) }
+#define U32_BETWEEN(name) NLA_POLICY_FULL_RANGE(NLA_U32, &name##_range)
+
+static struct netlink_range_validation period_range = {
+	FLOWSIG_MIN_BLOCK_PERIOD_US, FLOWSIG_MAX_BLOCK_PERIOD_US
+};
+
+static struct netlink_range_validation announce_range = {
+	FLOWSIG_MIN_ANNOUNCE_US, FLOWSIG_MAX_ANNOUNCE_US
+};
+
+static struct netlink_range_validation age_range = { FLOWSIG_MIN_AGE_US, FLOWSIG_MAX_AGE_US };
+static struct netlink_range_validation error_range = { 0, FLOWSIG_MAX_AGE_US };
+static struct netlink_range_validation lead_range = { 0, FLOWSIG_MAX_LEAD_US };
+static struct netlink_range_validation time_range = { 0, S64_MAX };
+
+static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
+	[FLOWSIG_A_NAME] = { .type = NLA_NUL_STRING, .len = FLOWSIG_MAX_NAME },
+	[FLOWSIG_A_DIRECTION] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_VERIFY),
+	[FLOWSIG_A_GROUPS] = BYTES_UP_TO(FLOWSIG_MAX_GROUPS * sizeof(struct flowsig_range)),
+	[FLOWSIG_A_MARK] = NLA_POLICY_MIN(NLA_U32, 1),
+	[FLOWSIG_A_CONTROL_PORT] = NLA_POLICY_MIN(NLA_U16, 1),
+	[FLOWSIG_A_BLOCK_PERIOD_US] = U32_BETWEEN(period),
+	[FLOWSIG_A_BLOCK_SIZE] = NLA_POLICY_RANGE(NLA_U32, 1, FLOWSIG_MAX_BLOCK_SIZE),
+	[FLOWSIG_A_ANNOUNCE_INTERVAL_US] = U32_BETWEEN(announce),
+	[FLOWSIG_A_MODE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_MONITOR),
+	[FLOWSIG_A_TRUST] = BYTES_UP_TO(FLOWSIG_MAX_TRUST * sizeof(struct flowsig_trust)),
+	[FLOWSIG_A_PORT_GUARD] = { .type = NLA_FLAG },
+	[FLOWSIG_A_ALLOW_UNSIGNED] = BYTES_UP_TO(FLOWSIG_MAX_ALLOW * sizeof(struct flowsig_range)),
+	[FLOWSIG_A_UNBOUND] = { .type = NLA_FLAG },
+	[FLOWSIG_A_MAX_AGE_US] = U32_BETWEEN(age),
+	[FLOWSIG_A_CLOCK_ERROR_US] = U32_BETWEEN(error),
+	[FLOWSIG_A_VERIFY_LEVEL] = { .type = NLA_U8 },
+	[FLOWSIG_A_HASH] = NLA_POLICY_EXACT_LEN(FLOWSIG_HASH_LEN),
+	[FLOWSIG_A_IDENTITY] = NLA_POLICY_EXACT_LEN(FLOWSIG_HASH_LEN),
+	[FLOWSIG_A_SCHEME] = { .type = NLA_U8 },
+	[FLOWSIG_A_DEGREE] = { .type = NLA_U16 },
+	[FLOWSIG_A_SIGNATURE] = { .type = NLA_U8 },
+	[FLOWSIG_A_PUBLIC_KEY] = BYTES_UP_TO(FLOWSIG_MAX_KEY),
+	[FLOWSIG_A_SECRET_KEY] = BYTES_UP_TO(FLOWSIG_MAX_KEY),
+	[FLOWSIG_A_NOT_BEFORE] = NLA_POLICY_FULL_RANGE(NLA_U64, &time_range),
+	[FLOWSIG_A_NOT_AFTER] = NLA_POLICY_FULL_RANGE(NLA_U64, &time_range),
+	[FLOWSIG_A_HORIZON] = { .type = NLA_U64 },
+	[FLOWSIG_A_ANNOUNCEMENT] = NLA_POLICY_RANGE(NLA_BINARY, 1, FLOWSIG_MAX_ANNOUNCEMENT),
+	[FLOWSIG_A_LEAD_US] = U32_BETWEEN(lead),
+};
+
+int flowsig_request_expect(struct flowsig_request *request, u64 required, u64 optional)
+{
+	BUILD_BUG_ON(FLOWSIG_A_MAX >= 64);
+	for (int type = 1; type <= FLOWSIG_A_MAX; type++) {
+		const struct nlattr *attr = request->attrs[type];
+
+		if (!attr && (required & BIT_ULL(type))) {
+			NL_SET_ERR_ATTR_MISS(request->extack, NULL, type);
+			NL_SET_ERR_MSG(request->extack, "a required attribute is missing");
+			return -EINVAL;
+		}
+		if (attr && !((required | optional) & BIT_ULL(type))) {
+			NL_SET_ERR_MSG_ATTR(request->extack, attr,
+					    "the attribute does not belong in this request");
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+int flowsig_request_count(struct flowsig_request *request, enum flowsig_attr type, size_t size)
+{
+	const struct nlattr *attr = request->attrs[type];
+
+	if (attr && nla_len(attr) % size) {
+		NL_SET_ERR_MSG_ATTR(request->extack, attr, "the array ends inside an element");
+		return -EINVAL;
+	}
+	return attr ? nla_len(attr) / size : 0;
+}
+
+int flowsig_request_ranges(struct flowsig_request *request, enum flowsig_attr type,
+			   struct flowsig_range *ranges, unsigned int count)
+{
+	const struct nlattr *attr = request->attrs[type];
+
+	if (count)
+		nla_memcpy(ranges, attr, count * sizeof(*ranges));
+	for (unsigned int i = 0; i < count; i++) {
+		if (!flowsig_range_is_valid(&ranges[i])) {
+			NL_SET_ERR_MSG_ATTR(request->extack, attr, "a prefix or port is not valid");
+			return -EINVAL;
+		}
+		if (type == FLOWSIG_A_GROUPS && !flowsig_prefix_is_multicast(&ranges[i].prefix)) {
+			NL_SET_ERR_MSG_ATTR(request->extack, attr, "a group is not multicast");
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+void flowsig_counters_sum(u64 *sums, const u64 __percpu *counters, unsigned int count)
+{
+	int cpu;
+
+	memset(sums, 0, count * sizeof(*sums));
+	for_each_possible_cpu(cpu)
+		for (unsigned int i = 0; i < count; i++)
+			sums[i] += READ_ONCE(per_cpu_ptr(counters, cpu)[i]);
+	/* A count that also falls can be read part-way, as below zero. */
+	for (unsigned int i = 0; i < count; i++)
+		sums[i] = max_t(s64, sums[i], 0);
+}
+
+static int cmd_info_get(struct flowsig_request *request)
+{
+	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
+	struct flowsig_net *fn = request->fn;
+	struct sk_buff *skb;
+	void *header;
+
+	if (flowsig_request_expect(request, 0, 0))
+		return -EINVAL;
+	flowsig_counters_sum(counters, fn->stats->count, ARRAY_SIZE(counters));
+	if (fn->prepared)
+		counters[FLOWSIG_NET_CACHE_BYTES] = flowsig_receive_table_cached(fn);
+
+	skb = genlmsg_new(GENLMSG_DEFAULT_SIZE, GFP_KERNEL);
+	if (!skb)
+		return -ENOMEM;
+	header = genlmsg_put_reply(skb, request->info, &family, 0, FLOWSIG_CMD_INFO_GET);
+	if (!header || nla_put_u32(skb, FLOWSIG_A_API_VERSION, FLOWSIG_GENL_VERSION) ||
+	    nla_put_u32(skb, FLOWSIG_A_MARK_MASK, fn->mark_mask) ||
+	    nla_put_u32(skb, FLOWSIG_A_BLOCK_PERIOD_US, READ_ONCE(fn->block_period_us)) ||
+	    nla_put_u32(skb, FLOWSIG_A_BLOCK_SIZE, READ_ONCE(fn->block_size)) ||
+	    nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters)) {
+		nlmsg_free(skb);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, header);
+	return genlmsg_reply(skb, request->info);
+}
+
+static int cmd_flush(struct flowsig_request *request)
+{
+	if (flowsig_request_expect(request, 0, 0))
+		return -EINVAL;
+	flowsig_net_flush(request->fn);
+	return 0;
+}
+
+static int (*const commands[])(struct flowsig_request *request) = {
+	[FLOWSIG_CMD_INFO_GET] = cmd_info_get,
+	[FLOWSIG_CMD_FLOW_SET] = flowsig_cmd_flow_set,
+	[FLOWSIG_CMD_FLOW_DEL] = flowsig_cmd_flow_del,
+	[FLOWSIG_CMD_FLOW_MODE] = flowsig_cmd_flow_mode,
+	[FLOWSIG_CMD_FLUSH] = cmd_flush,
+	[FLOWSIG_CMD_SESSION_ADD] = flowsig_cmd_session_add,
+	[FLOWSIG_CMD_SESSION_DEL] = flowsig_cmd_session_del,
+};
+
+static int doit(struct sk_buff *skb, struct genl_info *info)
+{
+	struct flowsig_request request = {
+		.fn = flowsig_net(genl_info_net(info)),
+		.info = info,
+		.extack = info->extack,
+	};
+	int err;
+
+	err = nlmsg_parse(info->nlhdr, GENL_HDRLEN, request.attrs, FLOWSIG_A_MAX, policy,
+			  info->extack);
+	if (!err) {
+		mutex_lock(&request.fn->lock);
+		err = commands[info->genlhdr->cmd](&request);
+		mutex_unlock(&request.fn->lock);
+	}
+	/* An error reply would otherwise carry the secret back. */
+	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD)
+		memzero_explicit(genlmsg_data(info->genlhdr), genlmsg_len(info->genlhdr));
+
+	if (err == -ENOMEM)
+		NL_SET_ERR_MSG(info->extack, "the kernel is short of memory");
+	if (err)
+		flowsig_net_count(request.fn, FLOWSIG_NET_NETLINK_REFUSED);
+	return err;
+}
+
+static u8 dump_command(const struct netlink_callback *cb)
+{
+	return ((const struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd;
+}
+
+static int dump_start(struct netlink_callback *cb)
+{
+	struct flowsig_net *fn = flowsig_net(sock_net(cb->skb->sk));
+
+	if (nlmsg_attrlen(cb->nlh, GENL_HDRLEN)) {
+		NL_SET_ERR_MSG(cb->extack, "a dump takes no attributes");
+		flowsig_net_count(fn, FLOWSIG_NET_NETLINK_REFUSED);
+		return -EINVAL;
+	}
+	if (dump_command(cb) == FLOWSIG_CMD_FLOW_GET) {
+		mutex_lock(&fn->lock);
+		cb->min_dump_alloc = flowsig_dump_flows_size(fn);
+		mutex_unlock(&fn->lock);
+	}
+	return 0;
+}
+
+static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct flowsig_net *fn = flowsig_net(sock_net(skb->sk));
+	int err = 0;
+
+	mutex_lock(&fn->lock);
+	if (dump_command(cb) == FLOWSIG_CMD_FLOW_GET)
+		err = flowsig_dump_flows(fn, skb, cb);
+	else if (fn->prepared)
+		err = flowsig_dump_sessions(fn, skb, cb);
+	mutex_unlock(&fn->lock);
+	return skb->len ?: err;
+}
+
+void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum flowsig_cmd cmd)
+{
+	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, &family,
+			   NLM_F_MULTI, cmd);
+}
+
+bool flowsig_netlink_announce(struct flowsig_net *fn, const u8 *message, size_t len)
+{
+	struct sk_buff *skb;
+	void *header;
+
+	if (!genl_has_listeners(&family, fn->net, 0))
+		return false;
+	skb = genlmsg_new(nla_total_size(len), GFP_ATOMIC | __GFP_NOWARN);
+	if (!skb)
+		return false;
+	header = genlmsg_put(skb, 0, 0, &family, 0, FLOWSIG_CMD_ANNOUNCEMENT);
+	if (!header || nla_put(skb, FLOWSIG_A_ANNOUNCEMENT, len, message)) {
+		nlmsg_free(skb);
+		return false;
+	}
+	genlmsg_end(skb, header);
+	return !genlmsg_multicast_netns(&family, fn->net, skb, 0, 0, GFP_ATOMIC);
+}
+
+#define DO(name) { .cmd = FLOWSIG_CMD_##name, .doit = doit, .flags = GENL_ADMIN_PERM }
+#define DUMP(name) \
+	{ .cmd = FLOWSIG_CMD_##name, .start = dump_start, .dumpit = dumpit, .flags = GENL_ADMIN_PERM }
+
+static const struct genl_ops ops[] = {
+	DO(INFO_GET), DO(FLOW_SET), DO(FLOW_DEL), DO(FLOW_MODE), DUMP(FLOW_GET), DO(FLUSH),
+	DO(SESSION_ADD), DO(SESSION_DEL), DUMP(SESSION_GET),
+};
+
+static const struct genl_multicast_group groups[] = {
+	{ .name = FLOWSIG_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
+};
+
+static struct genl_family family __ro_after_init = {
+	.name = FLOWSIG_GENL_NAME,
+	.version = FLOWSIG_GENL_VERSION,
+	.module = THIS_MODULE,
+	.netnsok = true,
+	.parallel_ops = true,
+	.ops = ops,
+	.n_ops = ARRAY_SIZE(ops),
+	/* Without this, the core would refuse every attribute of a command with no policy. */
+	.resv_start_op = __FLOWSIG_CMD_COUNT,
+	.mcgrps = groups,
+	.n_mcgrps = ARRAY_SIZE(groups),
+};
+
+int __init flowsig_netlink_init(void)
+{
+	return genl_register_family(&family);
+}
+
+void flowsig_netlink_uninit(void)
+{
+	genl_unregister_family(&family);
+}

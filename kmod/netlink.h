@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Generic netlink, as uapi/flowsig.h describes it. */
+#ifndef FLOWSIG_NETLINK_H
+#define FLOWSIG_NETLINK_H
+
+#include <net/genetlink.h>
+
+#include "net.h"
+
+int flowsig_netlink_init(void);
+void flowsig_netlink_uninit(void);
+/* Returns whether a daemon got it. */
+bool flowsig_netlink_announce(struct flowsig_net *fn, const u8 *message, size_t len);
+
+/* For the commands, which run under fn->lock. */
+
+struct flowsig_request {
+	struct flowsig_net *fn;
+	struct genl_info *info;
+	struct netlink_ext_ack *extack;
+	struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+};
+
+#define FLOWSIG_ATTR(name) BIT_ULL(FLOWSIG_A_##name)
+
+/* Refuses a request that lacks one of @required, or has one that is in neither set. */
+int flowsig_request_expect(struct flowsig_request *request, u64 required, u64 optional);
+/* The number of elements in an array attribute, which may be absent, or -EINVAL. */
+int flowsig_request_count(struct flowsig_request *request, enum flowsig_attr type, size_t size);
+int flowsig_request_ranges(struct flowsig_request *request, enum flowsig_attr type,
+			   struct flowsig_range *ranges, unsigned int count);
+
+static inline u32 flowsig_request_u32(const struct flowsig_request *request, enum flowsig_attr type)
+{
+	return request->attrs[type] ? nla_get_u32(request->attrs[type]) : 0;
+}
+
+static inline u8 flowsig_request_u8(const struct flowsig_request *request, enum flowsig_attr type)
+{
+	return request->attrs[type] ? nla_get_u8(request->attrs[type]) : 0;
+}
+
+/* Starts one message of a dump. */
+void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum flowsig_cmd cmd);
+/* Adds up per-CPU counters. */
+void flowsig_counters_sum(u64 *sums, const u64 __percpu *counters, unsigned int count);
+
+int flowsig_cmd_flow_set(struct flowsig_request *request);
+int flowsig_cmd_flow_del(struct flowsig_request *request);
+int flowsig_cmd_flow_mode(struct flowsig_request *request);
+int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
+size_t flowsig_dump_flows_size(struct flowsig_net *fn);
+/* The flow that the request names, or NULL with the reason set. */
+struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
+					  enum flowsig_direction direction);
+
+int flowsig_cmd_session_add(struct flowsig_request *request);
+int flowsig_cmd_session_del(struct flowsig_request *request);
+int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
+
+#endif

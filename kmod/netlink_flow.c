@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Flows to and from netlink. */
+#include <linux/slab.h>
+
+#include "core/range.h"
+#include "flow.h"
+#include "netlink.h"
+
+#define ATTR FLOWSIG_ATTR
+
+/* What the dump of a flow takes, its arrays aside. */
+#define FLOW_MESSAGE_SIZE 1024
+
+static int expect_settings(struct flowsig_request *request, enum flowsig_direction direction)
+{
+	u64 required = ATTR(NAME) | ATTR(DIRECTION) | ATTR(CONTROL_PORT);
+	u64 optional = request->attrs[FLOWSIG_A_GROUPS] ? ATTR(GROUPS) : ATTR(MARK);
+
+	if (direction == FLOWSIG_SIGN)
+		return flowsig_request_expect(request, required | ATTR(ANNOUNCE_INTERVAL_US),
+					      optional | ATTR(BLOCK_PERIOD_US) | ATTR(BLOCK_SIZE));
+	return flowsig_request_expect(request, required | ATTR(MAX_AGE_US),
+				      optional | ATTR(CLOCK_ERROR_US) | ATTR(MODE) | ATTR(TRUST) |
+				      ATTR(PORT_GUARD) | ATTR(ALLOW_UNSIGNED) | ATTR(UNBOUND) |
+				      ATTR(VERIFY_LEVEL));
+}
+
+static int read_trust(struct flowsig_request *request, struct flowsig_policy *policy)
+{
+	const struct nlattr *attr = request->attrs[FLOWSIG_A_TRUST];
+
+	if (policy->trust_count)
+		nla_memcpy(policy->trust, attr, policy->trust_count * sizeof(*policy->trust));
+	for (unsigned int i = 0; i < policy->trust_count; i++) {
+		if ((policy->trust[i].flags & ~FLOWSIG_TRUST_FROM) ||
+		    !flowsig_prefix_is_valid(&policy->trust[i].from)) {
+			NL_SET_ERR_MSG_ATTR(request->extack, attr,
+					    "a trusted identity's flags or prefix are not valid");
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+static int read_settings(struct flowsig_request *request, struct flowsig_policy *policy)
+{
+	policy->mark = flowsig_request_u32(request, FLOWSIG_A_MARK);
+	policy->control_port = nla_get_u16(request->attrs[FLOWSIG_A_CONTROL_PORT]);
+	policy->block_period_us = flowsig_request_u32(request, FLOWSIG_A_BLOCK_PERIOD_US);
+	policy->block_size = flowsig_request_u32(request, FLOWSIG_A_BLOCK_SIZE);
+	policy->announce_interval_us = flowsig_request_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US);
+	policy->monitor = flowsig_request_u8(request, FLOWSIG_A_MODE) == FLOWSIG_MONITOR;
+	policy->port_guard = request->attrs[FLOWSIG_A_PORT_GUARD];
+	policy->unbound = request->attrs[FLOWSIG_A_UNBOUND];
+	policy->level = flowsig_request_u8(request, FLOWSIG_A_VERIFY_LEVEL);
+	policy->max_age_us = flowsig_request_u32(request, FLOWSIG_A_MAX_AGE_US);
+	policy->clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
+
+	if (flowsig_request_ranges(request, FLOWSIG_A_GROUPS, policy->groups,
+				   policy->group_count) ||
+	    flowsig_request_ranges(request, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
+				   policy->allow_count))
+		return -EINVAL;
+	return read_trust(request, policy);
+}
+
+int flowsig_cmd_flow_set(struct flowsig_request *request)
+{
+	enum flowsig_direction direction = flowsig_request_u8(request, FLOWSIG_A_DIRECTION);
+	struct flowsig_policy *policy;
+	int groups, allow, trust, err;
+	const char *name;
+
+	if (expect_settings(request, direction))
+		return -EINVAL;
+	name = nla_data(request->attrs[FLOWSIG_A_NAME]);
+	if (!*name) {
+		NL_SET_ERR_MSG(request->extack, "the flow's name is empty");
+		return -EINVAL;
+	}
+	groups = flowsig_request_count(request, FLOWSIG_A_GROUPS, sizeof(struct flowsig_range));
+	allow = flowsig_request_count(request, FLOWSIG_A_ALLOW_UNSIGNED,
+				      sizeof(struct flowsig_range));
+	trust = flowsig_request_count(request, FLOWSIG_A_TRUST, sizeof(struct flowsig_trust));
+	if (groups < 0 || allow < 0 || trust < 0)
+		return -EINVAL;
+
+	policy = flowsig_policy_alloc(groups, allow, trust);
+	if (!policy)
+		return -ENOMEM;
+	err = read_settings(request, policy) ?:
+	      flowsig_flow_set(request->fn, name, direction, policy, request->extack);
+	if (err)
+		kvfree(policy);
+	return err;
+}
+
+struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
+					  enum flowsig_direction direction)
+{
+	const struct nlattr *name = request->attrs[FLOWSIG_A_NAME];
+	struct flowsig_flow *flow = flowsig_flow_find(request->fn, nla_data(name), direction);
+
+	if (!flow)
+		NL_SET_ERR_MSG_ATTR(request->extack, name, "there is no such flow");
+	return flow;
+}
+
+int flowsig_cmd_flow_del(struct flowsig_request *request)
+{
+	struct flowsig_flow *flow;
+
+	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(DIRECTION), 0))
+		return -EINVAL;
+	flow = flowsig_request_flow(request, flowsig_request_u8(request, FLOWSIG_A_DIRECTION));
+	return flow ? flowsig_flow_delete(flow) : -ENOENT;
+}
+
+int flowsig_cmd_flow_mode(struct flowsig_request *request)
+{
+	struct flowsig_flow *flow;
+
+	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(MODE), 0))
+		return -EINVAL;
+	flow = flowsig_request_flow(request, FLOWSIG_VERIFY);
+	if (!flow)
+		return -ENOENT;
+	flowsig_flow_set_mode(flow, flowsig_request_u8(request, FLOWSIG_A_MODE));
+	return 0;
+}
+
+static int put_nonzero(struct sk_buff *skb, enum flowsig_attr type, u32 value)
+{
+	return value ? nla_put_u32(skb, type, value) : 0;
+}
+
+static int put_array(struct sk_buff *skb, enum flowsig_attr type, const void *array, size_t size)
+{
+	return size ? nla_put(skb, type, size, array) : 0;
+}
+
+static bool put_signing(struct sk_buff *skb, const struct flowsig_policy *policy)
+{
+	return !put_nonzero(skb, FLOWSIG_A_BLOCK_PERIOD_US, policy->block_period_us) &&
+	       !put_nonzero(skb, FLOWSIG_A_BLOCK_SIZE, policy->block_size) &&
+	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US, policy->announce_interval_us);
+}
+
+static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *policy)
+{
+	return !nla_put_u8(skb, FLOWSIG_A_MODE,
+			   policy->monitor ? FLOWSIG_MONITOR : FLOWSIG_ENFORCE) &&
+	       !nla_put_u32(skb, FLOWSIG_A_MAX_AGE_US, policy->max_age_us) &&
+	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, policy->clock_error_us) &&
+	       !nla_put_u8(skb, FLOWSIG_A_VERIFY_LEVEL, policy->level) &&
+	       !(policy->port_guard && nla_put_flag(skb, FLOWSIG_A_PORT_GUARD)) &&
+	       !(policy->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
+	       !put_array(skb, FLOWSIG_A_TRUST, policy->trust,
+			  policy->trust_count * sizeof(*policy->trust)) &&
+	       !put_array(skb, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
+			  policy->allow_count * sizeof(*policy->allow));
+}
+
+static bool put_flow(struct sk_buff *skb, const struct flowsig_flow *flow)
+{
+	const struct flowsig_policy *policy = flowsig_flow_policy(flow);
+	u64 counters[FLOWSIG_COUNTER_COUNT];
+
+	flowsig_counters_sum(counters, flow->stats->count, ARRAY_SIZE(counters));
+	return !nla_put_string(skb, FLOWSIG_A_NAME, flow->name) &&
+	       !nla_put_u8(skb, FLOWSIG_A_DIRECTION, flow->direction) &&
+	       !nla_put_u16(skb, FLOWSIG_A_CONTROL_PORT, policy->control_port) &&
+	       !nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters) &&
+	       !put_nonzero(skb, FLOWSIG_A_MARK, policy->mark) &&
+	       !put_array(skb, FLOWSIG_A_GROUPS, policy->groups,
+			  policy->group_count * sizeof(*policy->groups)) &&
+	       (flow->direction == FLOWSIG_SIGN ? put_signing : put_verifying)(skb, policy);
+}
+
+size_t flowsig_dump_flows_size(struct flowsig_net *fn)
+{
+	const struct flowsig_flow *flow;
+	size_t arrays = 0;
+
+	list_for_each_entry(flow, &fn->flows, link) {
+		const struct flowsig_policy *policy = flowsig_flow_policy(flow);
+
+		arrays = max(arrays, policy->trust_count * sizeof(*policy->trust) +
+			     (policy->group_count + policy->allow_count) * sizeof(*policy->groups));
+	}
+	return FLOW_MESSAGE_SIZE + arrays;
+}
+
+/* Resumes by serial, so that a flow which outlasts the dump appears exactly once. */
+int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
+{
+	const struct flowsig_flow *flow;
+
+	list_for_each_entry(flow, &fn->flows, link) {
+		void *header;
+
+		if (flow->serial <= get_unaligned((u64 *)cb->ctx))
+			continue;
+		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_FLOW_GET);
+		if (!header || !put_flow(skb, flow)) {
+			genlmsg_cancel(skb, header);
+			cb->min_dump_alloc = flowsig_dump_flows_size(fn);
+			return -EMSGSIZE;
+		}
+		genlmsg_end(skb, header);
+		put_unaligned(flow->serial, (u64 *)cb->ctx);
+	}
+	return 0;
+}

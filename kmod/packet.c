@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/netfilter.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+#include <net/ipv6.h>
+
+#include "core/range.h"
+#include "packet.h"
+
+#include COMPAT_GSO_HEADER
+
+static enum flowsig_parse parse_ipv4(struct flowsig_packet *packet)
+{
+	struct flowsig_endpoints *ends = &packet->datagram.ends;
+	const struct iphdr *ip = ip_hdr(packet->skb);
+	struct in6_addr mapped;
+
+	if (ip->protocol != IPPROTO_UDP)
+		return FLOWSIG_PARSE_OTHER;
+	if (ip_is_fragment(ip))
+		return FLOWSIG_PARSE_FRAGMENT;
+	packet->udp_offset = ip_hdrlen(packet->skb);
+	packet->multicast = ipv4_is_multicast(ip->daddr);
+	ipv6_addr_set_v4mapped(ip->saddr, &mapped);
+	memcpy(ends->source, &mapped, sizeof(mapped));
+	ipv6_addr_set_v4mapped(ip->daddr, &mapped);
+	memcpy(ends->group, &mapped, sizeof(mapped));
+	return packet->udp_offset < sizeof(*ip) ? FLOWSIG_PARSE_OTHER : FLOWSIG_PARSE_UDP;
+}
+
+/*
+ * Walks the headers that the stack itself steps over on its way to UDP. IPsec
+ * ends the walk: what it unwraps comes through the hooks again.
+ */
+static enum flowsig_parse parse_ipv6(struct flowsig_packet *packet)
+{
+	struct flowsig_endpoints *ends = &packet->datagram.ends;
+	const struct ipv6hdr *ip = ipv6_hdr(packet->skb);
+	unsigned int offset = sizeof(*ip);
+	u8 next = ip->nexthdr;
+
+	packet->next_header_offset = offsetof(struct ipv6hdr, nexthdr);
+	while (next != NEXTHDR_UDP) {
+		struct ipv6_rt_hdr header;
+
+		if (next == NEXTHDR_FRAGMENT)
+			return FLOWSIG_PARSE_FRAGMENT;
+		if (next != NEXTHDR_HOP && next != NEXTHDR_DEST && next != NEXTHDR_ROUTING)
+			return FLOWSIG_PARSE_OTHER;
+		if (skb_copy_bits(packet->skb, offset, &header, sizeof(header)))
+			return FLOWSIG_PARSE_OTHER;
+		/* The stack may yet swap in another address, with no hook afterwards. */
+		if (next == NEXTHDR_ROUTING && header.segments_left)
+			packet->misdirected = true;
+		packet->next_header_offset = offset;
+		next = header.nexthdr;
+		offset += ipv6_optlen(&header);
+	}
+	packet->udp_offset = offset;
+	packet->multicast = ipv6_addr_is_multicast(&ip->daddr);
+	packet->misdirected |= ipv6_addr_v4mapped(&ip->daddr);
+	memcpy(ends->source, &ip->saddr, sizeof(ends->source));
+	memcpy(ends->group, &ip->daddr, sizeof(ends->group));
+	return FLOWSIG_PARSE_UDP;
+}
+
+enum flowsig_parse flowsig_packet_parse(struct flowsig_packet *packet, struct sk_buff *skb, u8 pf)
+{
+	struct flowsig_endpoints *ends = &packet->datagram.ends;
+	const struct udphdr *udp;
+	enum flowsig_parse result;
+	struct udphdr copy;
+	unsigned int len;
+
+	*packet = (struct flowsig_packet){ .skb = skb, .ipv6 = pf == NFPROTO_IPV6 };
+	result = packet->ipv6 ? parse_ipv6(packet) : parse_ipv4(packet);
+	if (result != FLOWSIG_PARSE_UDP)
+		return result;
+
+	/* Without a whole UDP header, no socket gets it. */
+	udp = skb_header_pointer(skb, packet->udp_offset, sizeof(copy), &copy);
+	if (!udp)
+		return FLOWSIG_PARSE_OTHER;
+	memcpy(ends->source_port, &udp->source, sizeof(ends->source_port));
+	memcpy(ends->port, &udp->dest, sizeof(ends->port));
+
+	len = ntohs(udp->len);
+	packet->bad_length = len < sizeof(*udp) || len > skb->len - packet->udp_offset ||
+			     skb->len - packet->udp_offset > U16_MAX;
+	if (!packet->bad_length)
+		packet->datagram.len = len - sizeof(*udp);
+	return FLOWSIG_PARSE_UDP;
+}
+
+struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound)
+{
+	unsigned int link_len = 0;
+	struct sk_buff *segments, *segment;
+
+	if (inbound && skb_mac_header_was_set(skb) && skb_mac_header(skb) <= skb->data)
+		link_len = skb->data - skb_mac_header(skb);
+	/* Looping back forgets that the checksums are still to be made. */
+	if (inbound && skb->pkt_type == PACKET_LOOPBACK)
+		skb->ip_summed = CHECKSUM_PARTIAL;
+
+	__skb_push(skb, link_len);
+	segments = __skb_gso_segment(skb, 0, !inbound);
+	if (IS_ERR_OR_NULL(segments))
+		return NULL;
+	consume_skb(skb);
+	for (segment = segments; segment; segment = segment->next)
+		__skb_pull(segment, skb_network_offset(segment));
+	return segments;
+}
+
+void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX])
+{
+	unsigned int offset = flowsig_packet_payload_offset(packet);
+
+	packet->datagram.payload =
+		skb_header_pointer(packet->skb, offset, packet->skb->len - offset, buffer);
+}
+
+bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet)
+{
+	if (packet->ipv6)
+		return IP6CB(packet->skb)->flags & IP6SKB_FRAGMENTED;
+	return IPCB(packet->skb)->frag_max_size;
+}
+
+static struct udphdr *udp_header(const struct flowsig_packet *packet)
+{
+	return (struct udphdr *)(packet->skb->data + packet->udp_offset);
+}
+
+int flowsig_packet_prepare_vouch(struct flowsig_packet *packet)
+{
+	unsigned int len = flowsig_packet_payload_offset(packet);
+
+	if (!pskb_may_pull(packet->skb, len))
+		return -ENOMEM;
+	if (packet->ipv6 && !udp_header(packet)->check)
+		return skb_ensure_writable(packet->skb, len);
+	return 0;
+}
+
+/*
+ * A packet uses up its sequence number here. If the stack could still drop it
+ * for its checksum or an extension header, a damaged copy sent ahead would cost
+ * the application the genuine one. So the proof stands in for the checksum, and
+ * the stack goes straight to the UDP header that was verified.
+ */
+void flowsig_packet_vouch(struct flowsig_packet *packet)
+{
+	struct sk_buff *skb = packet->skb;
+
+	skb_set_transport_header(skb, packet->udp_offset);
+	if (packet->ipv6) {
+		IP6CB(skb)->nhoff = packet->next_header_offset;
+		if (!udp_header(packet)->check)
+			udp_header(packet)->check = CSUM_MANGLED_0;
+	}
+	if (skb->ip_summed != CHECKSUM_PARTIAL) {
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+		skb->csum_level = 0;
+	}
+}
+
+int flowsig_packet_normalise(struct flowsig_packet *packet)
+{
+	/* This also takes a copy of pages that the application could still write to. */
+	if (skb_linearize(packet->skb))
+		return -ENOMEM;
+	packet->datagram.payload = packet->skb->data + flowsig_packet_payload_offset(packet);
+	return 0;
+}
+
+unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet)
+{
+	const struct dst_entry *dst = skb_dst(packet->skb);
+
+	return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
+}
+
+size_t flowsig_packet_len_with(const struct flowsig_packet *packet, size_t len)
+{
+	return packet->skb->len + flowsig_surplus_len(packet->datagram.len, len);
+}
+
+bool flowsig_packet_can_carry(const struct flowsig_packet *packet, size_t len)
+{
+	size_t uncounted = packet->ipv6 ? sizeof(struct ipv6hdr) : 0;
+
+	return flowsig_packet_len_with(packet, len) - uncounted <= U16_MAX;
+}
+
+/* Brings the IP header up to date with the packet's size, and lets it fragment if it must. */
+static void finish_ip_header(struct flowsig_packet *packet, struct net *net)
+{
+	struct sk_buff *skb = packet->skb;
+	bool fragments = skb->len > flowsig_packet_mtu(packet);
+	struct iphdr *ip = ip_hdr(skb);
+
+	if (fragments)
+		skb->ignore_df = 1;
+	if (packet->ipv6) {
+		ipv6_hdr(skb)->payload_len = htons(skb->len - sizeof(struct ipv6hdr));
+		return;
+	}
+	if (fragments) {
+		ip->frag_off &= ~htons(IP_DF);
+		__ip_select_ident(net, ip, 1);
+	}
+	ip->tot_len = htons(skb->len);
+	ip_send_check(ip);
+}
+
+static void finish_udp_header(struct flowsig_packet *packet)
+{
+	struct sk_buff *skb = packet->skb;
+	unsigned int len = skb->len - packet->udp_offset;
+	struct udphdr *udp = udp_header(packet);
+	__wsum sum;
+
+	udp->len = htons(len);
+	udp->check = 0;
+	sum = csum_partial(udp, len, 0);
+	if (packet->ipv6)
+		udp->check = csum_ipv6_magic(&ipv6_hdr(skb)->saddr, &ipv6_hdr(skb)->daddr, len,
+					     IPPROTO_UDP, sum);
+	else
+		udp->check = csum_tcpudp_magic(ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, len,
+					       IPPROTO_UDP, sum);
+	udp->check = udp->check ?: CSUM_MANGLED_0;
+	skb->ip_summed = CHECKSUM_NONE;
+}
+
+int flowsig_packet_append(struct flowsig_packet *packet, struct net *net, const u8 *proof,
+			  size_t len)
+{
+	int added = flowsig_surplus_len(packet->datagram.len, len);
+	struct sk_buff *skb = packet->skb;
+
+	if (!flowsig_packet_can_carry(packet, len))
+		return -EMSGSIZE;
+	if (skb_cloned(skb) || skb_tailroom(skb) < added) {
+		if (pskb_expand_head(skb, 0, max(added - skb_tailroom(skb), 0),
+				     GFP_ATOMIC | __GFP_NOWARN))
+			return -ENOMEM;
+		skb->truesize = SKB_TRUESIZE(skb_end_offset(skb));
+	}
+	/* A card would take the trailer into the checksum. */
+	if (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))
+		return -EINVAL;
+
+	flowsig_surplus_write(skb_put(skb, added), packet->datagram.len, proof, len);
+	finish_ip_header(packet, net);
+	return 0;
+}
+
+int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *model,
+			 struct net *net, u16 port, const u8 *payload, size_t len)
+{
+	unsigned int headers = flowsig_packet_payload_offset(model);
+	const struct net_device *dev = skb_dst(model->skb)->dev;
+	unsigned int headroom = LL_RESERVED_SPACE(dev) + sizeof(struct frag_hdr);
+	struct sk_buff *skb;
+
+	if (headers + len > U16_MAX)
+		return -EMSGSIZE;
+	skb = alloc_skb(headroom + headers + len + dev->needed_tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	if (!skb)
+		return -ENOMEM;
+	skb_reserve(skb, headroom);
+	skb_put_data(skb, model->skb->data, headers);
+	skb_put_data(skb, payload, len);
+
+	skb_copy_header(skb, model->skb);
+	nf_reset_ct(skb);
+	skb->encapsulation = 0;
+	skb_reset_mac_header(skb);
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, model->udp_offset);
+
+	*packet = *model;
+	packet->skb = skb;
+	packet->datagram.payload = skb->data + headers;
+	packet->datagram.len = len;
+	put_unaligned_be16(port, packet->datagram.ends.port);
+	udp_header(packet)->dest = htons(port);
+	finish_udp_header(packet);
+	if (!packet->ipv6)
+		__ip_select_ident(net, ip_hdr(skb), 1);
+	finish_ip_header(packet, net);
+	return 0;
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reading and rewriting UDP packets, whose data starts at the IP header. */
+#ifndef FLOWSIG_PACKET_H
+#define FLOWSIG_PACKET_H
+
+#include <linux/skbuff.h>
+#include <linux/udp.h>
+
+#include "core/wire.h"
+
+struct flowsig_packet {
+	struct sk_buff *skb;
+	/* The payload is set by flowsig_packet_map() or flowsig_packet_normalise(). */
+	struct flowsig_datagram datagram;
+	unsigned int udp_offset;
+	unsigned int next_header_offset;	/* IPv6: the byte that says UDP */
+	bool ipv6;
+	bool multicast;
+	bool misdirected;	/* the destination is not, or may not stay, what it seems */
+	bool bad_length;	/* the UDP length does not fit the packet */
+};
+
+enum flowsig_parse {
+	FLOWSIG_PARSE_UDP,
+	FLOWSIG_PARSE_OTHER,
+	FLOWSIG_PARSE_FRAGMENT,
+};
+
+enum flowsig_parse flowsig_packet_parse(struct flowsig_packet *packet, struct sk_buff *skb, u8 pf);
+
+static inline u16 flowsig_packet_port(const struct flowsig_packet *packet)
+{
+	return get_unaligned_be16(packet->datagram.ends.port);
+}
+
+static inline unsigned int flowsig_packet_payload_offset(const struct flowsig_packet *packet)
+{
+	return packet->udp_offset + sizeof(struct udphdr);
+}
+
+static inline unsigned int flowsig_packet_surplus(const struct flowsig_packet *packet)
+{
+	return packet->skb->len - flowsig_packet_payload_offset(packet) - packet->datagram.len;
+}
+
+static inline unsigned int flowsig_skb_datagrams(const struct sk_buff *skb)
+{
+	return skb_is_gso(skb) ? max_t(unsigned int, skb_shinfo(skb)->gso_segs, 1) : 1;
+}
+
+/* Consumes a GSO @skb and returns its datagrams, or returns NULL and leaves it. */
+struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound);
+
+/* Inbound. */
+
+/* Makes payload and surplus readable in one piece, in @buffer if they are not already. */
+void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX]);
+bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet);
+/* Readies a packet for flowsig_packet_vouch(), which then cannot fail. */
+int flowsig_packet_prepare_vouch(struct flowsig_packet *packet);
+/* Makes sure that UDP delivers a verified packet, whatever is in its unsigned fields. */
+void flowsig_packet_vouch(struct flowsig_packet *packet);
+
+/* Outbound. */
+
+int flowsig_packet_normalise(struct flowsig_packet *packet);
+unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet);
+/* The size of the IP packet once it has a proof of @len bytes. */
+size_t flowsig_packet_len_with(const struct flowsig_packet *packet, size_t len);
+bool flowsig_packet_can_carry(const struct flowsig_packet *packet, size_t len);
+/* Appends a proof. The skb must be charged to no socket. */
+int flowsig_packet_append(struct flowsig_packet *packet, struct net *net, const u8 *proof,
+			  size_t len);
+/* Makes @packet a datagram to @port with the headers and route of @model. */
+int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *model,
+			 struct net *net, u16 port, const u8 *payload, size_t len);
+
+#endif

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The core's platform in the kernel, and the per-CPU memory that it works in. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <crypto/hash.h>
+#include <linux/kmod.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#ifdef CONFIG_X86_64
+#include <asm/cpufeature.h>
+#endif
+
+#include "net.h"
+
+static struct crypto_shash *sha256;
+static DEFINE_PER_CPU(struct flowsig_workspace *, workspaces);
+
+void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
+			      const u8 block[FLOWSIG_HASH_BLOCK])
+{
+	SHASH_DESC_ON_STACK(desc, sha256);
+
+	desc->tfm = sha256;
+	WARN_ON_ONCE(crypto_shash_init(desc) ||
+		     crypto_shash_update(desc, block, FLOWSIG_HASH_BLOCK) ||
+		     crypto_shash_export(desc, prefix->state));
+}
+
+void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
+		  const void *head, size_t head_len, const void *tail, size_t tail_len)
+{
+	SHASH_DESC_ON_STACK(desc, sha256);
+	int err;
+
+	desc->tfm = sha256;
+	err = prefix ? crypto_shash_import(desc, prefix->state) : crypto_shash_init(desc);
+	err = err ?: crypto_shash_update(desc, head, head_len);
+	err = err ?: crypto_shash_finup(desc, tail, tail_len, out);
+	shash_desc_zero(desc);
+	/* No software hash fails. Should a driver, its result must match nothing. */
+	if (WARN_ON_ONCE(err))
+		get_random_bytes(out, FLOWSIG_HASH_LEN);
+}
+
+void flowsig_random(void *out, size_t len)
+{
+	get_random_bytes(out, len);
+}
+
+void *flowsig_alloc(size_t size)
+{
+	return kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
+}
+
+void flowsig_free(void *ptr)
+{
+	kfree(ptr);
+}
+
+void *flowsig_key_alloc(size_t size)
+{
+	return kvzalloc(size, GFP_KERNEL);
+}
+
+void flowsig_key_free(void *ptr, size_t size)
+{
+	kvfree_sensitive(ptr, size);
+}
+
+bool flowsig_cpu_has_adx(void)
+{
+#ifdef CONFIG_X86_64
+	return boot_cpu_has(X86_FEATURE_BMI2) && boot_cpu_has(X86_FEATURE_ADX);
+#else
+	return false;
+#endif
+}
+
+struct flowsig_workspace *flowsig_workspace(void)
+{
+	lockdep_assert_in_softirq();
+	return __this_cpu_read(workspaces);
+}
+
+void flowsig_platform_uninit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		kvfree(per_cpu(workspaces, cpu));
+	crypto_free_shash(sha256);
+}
+
+int flowsig_platform_init(void)
+{
+	int cpu;
+
+	/* The generic driver is built in, so nothing else asks for the faster ones. */
+	request_module("crypto-sha256");
+	sha256 = crypto_alloc_shash("sha256", 0, 0);
+	if (IS_ERR(sha256)) {
+		pr_err("the kernel has no SHA-256\n");
+		return PTR_ERR(sha256);
+	}
+	if (crypto_shash_statesize(sha256) > sizeof(struct flowsig_hash_prefix)) {
+		pr_err("cannot use the SHA-256 driver %s\n", crypto_shash_driver_name(sha256));
+		crypto_free_shash(sha256);
+		return -EOPNOTSUPP;
+	}
+
+	for_each_possible_cpu(cpu) {
+		per_cpu(workspaces, cpu) = kvmalloc_node(sizeof(struct flowsig_workspace),
+							 GFP_KERNEL, cpu_to_node(cpu));
+		if (!per_cpu(workspaces, cpu)) {
+			flowsig_platform_uninit();
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/siphash.h>
+#include <linux/slab.h>
+
+#include "receive_stream.h"
+#include "selector.h"
+
+#define CACHE_BYTES (256 << 20)
+/* Covers a packet that read the clock just before the sweep did. */
+#define EVICTION_MARGIN NSEC_PER_SEC
+
+struct flowsig_receive_table {
+	struct flowsig_budget budget;
+	siphash_key_t secret;
+	spinlock_t lock;	/* covers changes to the rest */
+	unsigned int count;
+	struct list_head streams;
+	struct hlist_head buckets[FLOWSIG_MAX_STREAMS / 2];
+};
+
+static struct flowsig_receive_stream *find(struct hlist_head *bucket,
+					   const struct flowsig_receive_key *key)
+{
+	struct flowsig_receive_stream *stream;
+
+	hlist_for_each_entry_rcu(stream, bucket, by_key)
+		if (!memcmp(&stream->key, key, sizeof(*key)))
+			return stream;
+	return NULL;
+}
+
+static struct flowsig_receive_stream *add(struct flowsig_net *fn, struct hlist_head *bucket,
+					  const struct flowsig_receive_key *key)
+{
+	struct flowsig_receive_table *table = fn->receivers;
+	struct flowsig_receive_stream *stream;
+
+	lockdep_assert_held(&table->lock);
+	if (table->count >= FLOWSIG_MAX_STREAMS) {
+		flowsig_net_count(fn, FLOWSIG_NET_STREAM_LIMIT);
+		return NULL;
+	}
+	stream = kzalloc(sizeof(*stream), GFP_ATOMIC | __GFP_NOWARN);
+	if (!stream)
+		return NULL;
+	stream->key = *key;
+	spin_lock_init(&stream->lock);
+	flowsig_receiver_init(&stream->receiver, &table->budget);
+
+	list_add_tail(&stream->link, &table->streams);
+	hlist_add_head_rcu(&stream->by_key, bucket);
+	table->count++;
+	flowsig_net_count(fn, FLOWSIG_NET_VERIFY_STREAMS);
+	return stream;
+}
+
+struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *fn,
+							   const struct flowsig_receive_key *key,
+							   const struct flowsig_loaded *session,
+							   bool create)
+{
+	struct flowsig_receive_table *table = fn->receivers;
+	u64 hash = siphash(key, sizeof(*key), &table->secret);
+	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
+	struct flowsig_receive_stream *stream;
+
+	if (create) {
+		/* Streams are closed and unlinked in one step under this lock. */
+		spin_lock(&table->lock);
+		stream = find(bucket, key) ?: add(fn, bucket, key);
+		if (stream)
+			spin_lock(&stream->lock);
+		spin_unlock(&table->lock);
+	} else {
+		stream = find(bucket, key);
+		if (stream)
+			spin_lock(&stream->lock);
+	}
+	if (!stream)
+		return NULL;
+	if (stream->closed) {
+		spin_unlock(&stream->lock);
+		return NULL;
+	}
+	/* What another session of the same id verified proves nothing about this one. */
+	if (stream->session_serial != session->serial) {
+		flowsig_cache_clear(&stream->receiver.cache);
+		stream->session_serial = session->serial;
+	}
+	return stream;
+}
+
+/* Returns whether the stream is now closed. */
+static bool close_if_before(struct flowsig_net *fn, struct flowsig_receive_stream *stream, u64 time)
+{
+	struct flowsig_loaded *session;
+
+	if (data_race(stream->receiver.newest) >= time)
+		return false;
+	spin_lock(&stream->lock);
+	if (stream->receiver.newest < time) {
+		/* Should the clock be set back, the session still refuses what was forgotten. */
+		rcu_read_lock();
+		session = flowsig_session_find(fn, stream->key.session);
+		if (session && stream->receiver.newest > session->forgotten)
+			WRITE_ONCE(session->forgotten, stream->receiver.newest);
+		rcu_read_unlock();
+		flowsig_receiver_uninit(&stream->receiver);
+		stream->closed = true;
+	}
+	spin_unlock(&stream->lock);
+	return stream->closed;
+}
+
+static void evict_before(struct flowsig_net *fn, u64 time)
+{
+	struct flowsig_receive_table *table = fn->receivers;
+	struct flowsig_receive_stream *stream, *next;
+
+	spin_lock_bh(&table->lock);
+	list_for_each_entry_safe(stream, next, &table->streams, link) {
+		if (!close_if_before(fn, stream, time))
+			continue;
+		hlist_del_rcu(&stream->by_key);
+		list_del(&stream->link);
+		table->count--;
+		flowsig_net_add(fn, FLOWSIG_NET_VERIFY_STREAMS, -1);
+		kfree_rcu(stream, rcu);
+	}
+	spin_unlock_bh(&table->lock);
+}
+
+bool flowsig_receive_table_sweep(struct flowsig_net *fn)
+{
+	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
+	u64 age = (selector ? selector->tolerance : 0) + EVICTION_MARGIN;
+	u64 now = ktime_get_real_ns();
+
+	if (now > age)
+		evict_before(fn, now - age);
+	return READ_ONCE(fn->receivers->count);
+}
+
+s64 flowsig_receive_table_cached(struct flowsig_net *fn)
+{
+	return atomic64_read(&fn->receivers->budget.used);
+}
+
+int flowsig_receive_table_init(struct flowsig_net *fn)
+{
+	struct flowsig_receive_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
+
+	if (!table)
+		return -ENOMEM;
+	table->budget.limit = CACHE_BYTES;
+	get_random_bytes(&table->secret, sizeof(table->secret));
+	spin_lock_init(&table->lock);
+	INIT_LIST_HEAD(&table->streams);
+	fn->receivers = table;
+	return 0;
+}
+
+void flowsig_receive_table_uninit(struct flowsig_net *fn)
+{
+	evict_before(fn, U64_MAX);
+	kvfree(fn->receivers);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The table of replay windows and caches. An entry belongs to no flow and no
+ * loaded session, so that reloading either leaves its window as it was.
+ */
+#ifndef FLOWSIG_RECEIVE_STREAM_H
+#define FLOWSIG_RECEIVE_STREAM_H
+
+#include "core/receiver.h"
+#include "session.h"
+
+struct flowsig_receive_key {
+	u8 session[FLOWSIG_SESSION_ID_LEN];
+	u32 stream;
+	int ifindex;
+	u8 group[16];
+} __aligned(8);
+
+struct flowsig_receive_stream {
+	struct hlist_node by_key;
+	struct list_head link;
+	struct rcu_head rcu;
+	struct flowsig_receive_key key;
+
+	spinlock_t lock;	/* covers the rest */
+	bool closed;
+	u64 session_serial;	/* of the session that filled the cache */
+	struct flowsig_receiver receiver;
+};
+
+int flowsig_receive_table_init(struct flowsig_net *fn);
+void flowsig_receive_table_uninit(struct flowsig_net *fn);
+/* Forgets windows that no fresh packet can fall in. Returns whether any is left. */
+bool flowsig_receive_table_sweep(struct flowsig_net *fn);
+s64 flowsig_receive_table_cached(struct flowsig_net *fn);
+
+/* Returns the stream locked, or NULL. Only a verified packet may @create one. */
+struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *fn,
+							   const struct flowsig_receive_key *key,
+							   const struct flowsig_loaded *session,
+							   bool create);
+
+#endif

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Which flow a packet belongs to: one direction's flows, rebuilt at each change. */
+#ifndef FLOWSIG_SELECTOR_H
+#define FLOWSIG_SELECTOR_H
+
+#include "flow.h"
+#include "packet.h"
+
+#define FLOWSIG_PORTS (U16_MAX + 1)
+
+/* Destinations that one probe of the table can find. */
+struct flowsig_selector_class {
+	u8 prefix_len;
+	bool one_port;
+};
+
+struct flowsig_selector {
+	struct rcu_head rcu;
+	u64 tolerance;		/* the widest of any flow */
+	bool enforcing;		/* some flow is; the one field that changes */
+	bool has_marks;
+	u32 mark_mask;
+
+	unsigned int class_count;
+	struct flowsig_selector_class classes[2 * 129];
+	unsigned int bucket_bits;
+	struct flowsig_selector_entry **buckets;
+	struct flowsig_selector_entry *entries;
+	unsigned int entry_count;
+
+	const struct flowsig_policy **guards;
+	unsigned int guard_count;
+	DECLARE_BITMAP(guarded_ports, FLOWSIG_PORTS);
+	DECLARE_BITMAP(control_ports, FLOWSIG_PORTS);
+
+	void *storage[];
+};
+
+/* NULL if the direction has no flow. */
+static inline struct flowsig_selector *flowsig_selector(struct flowsig_net *fn,
+							enum flowsig_direction direction)
+{
+	return rcu_dereference_check(fn->selector[direction], lockdep_is_held(&fn->lock));
+}
+
+/* From the flows as they are, less @without and with @with; either may be NULL. */
+struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
+						enum flowsig_direction direction,
+						const struct flowsig_flow *without,
+						const struct flowsig_policy *with);
+void flowsig_selector_publish(struct flowsig_net *fn, enum flowsig_direction direction,
+			      struct flowsig_selector *selector);
+void flowsig_selector_note_modes(struct flowsig_net *fn);
+
+/* A flow that covers the destination comes before one that the mark names. */
+const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
+						   const struct flowsig_packet *packet);
+/* The flow whose port guard stops a packet of no flow; an enforcing one if any does. */
+const struct flowsig_policy *flowsig_selector_guard(const struct flowsig_selector *selector,
+						    const struct flowsig_packet *packet);
+
+#endif

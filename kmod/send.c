@@ -1,0 +1,441 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The way of an outgoing packet: into its stream's open block, which is signed
+ * when it is full or its period ends, then through the ready list back to the
+ * stack. Announcements join that list ahead of the data that needs them.
+ */
+#include <net/dst.h>
+
+#include "hooks.h"
+#include "send_stream.h"
+#include "session.h"
+
+/* Past the first limit of each pair a block closes early; past the second packets drop. */
+#define STREAM_SOFT_BYTES	(4 << 20)
+#define STREAM_MAX_BYTES	(16 << 20)
+#define NET_SOFT_BYTES		(64 << 20)
+#define NET_MAX_BYTES		(128 << 20)
+#define NET_BYTES_BATCH		(256 << 10)
+
+/* The longest that a packet waits for a key that rations its signatures. */
+#define MAX_RATION_WAIT		NSEC_PER_SEC
+/* A new session is announced at gaps that double from this, in case the first is lost. */
+#define FIRST_ANNOUNCE_GAP	(10 * NSEC_PER_MSEC)
+/* Announcements go on for as long as a receiver may be holding the last packet. */
+#define LINGER			NSEC_PER_SEC
+/* After this many refills of the ready list by other CPUs, the timer takes over. */
+#define MAX_TRANSMIT_ROUNDS	8
+
+/* One visit to a locked stream. */
+struct visit {
+	struct flowsig_net *fn;
+	struct flowsig_flow *flow;
+	const struct flowsig_policy *policy;
+	struct flowsig_send_stream *stream;
+	struct flowsig_loaded *session;		/* NULL if there is none to sign with */
+	u64 monotonic;
+	u64 now;
+	struct flowsig_sink sink;
+};
+
+static void account(struct flowsig_net *fn, struct flowsig_send_stream *stream, long bytes)
+{
+	stream->bytes += bytes;
+	percpu_counter_add_batch(&fn->senders->bytes, bytes, NET_BYTES_BATCH);
+}
+
+static bool is_over(const struct visit *v, size_t stream_limit, s64 net_limit)
+{
+	return v->stream->bytes > stream_limit ||
+	       percpu_counter_read(&v->fn->senders->bytes) > net_limit;
+}
+
+static struct flowsig_held *first_held(struct list_head *list)
+{
+	return list_first_entry_or_null(list, struct flowsig_held, link);
+}
+
+static void discard(struct visit *v, struct flowsig_held *held)
+{
+	if (!held->control)
+		flowsig_flow_count(v->flow, FLOWSIG_DROPPED);
+	list_del(&held->link);
+	account(v->fn, v->stream, -(long)held->size);
+	flowsig_held_drop(v->fn, held);
+}
+
+static void queue_control(struct flowsig_sink *sink, const u8 *message, size_t len, u64 delay)
+{
+	struct visit *v = container_of(sink, struct visit, sink);
+	struct flowsig_send_stream *stream = v->stream;
+	struct flowsig_held *model = first_held(&stream->open) ?: stream->model;
+	struct flowsig_held *held, *before;
+
+	if (!model || is_over(v, STREAM_MAX_BYTES, NET_MAX_BYTES))
+		return;
+	held = flowsig_held_control(v->fn, model, v->policy->control_port, message, len, !delay);
+	if (!held)
+		return;
+	account(v->fn, stream, held->size);
+	if (!delay) {
+		list_add_tail(&held->link, &stream->ready);
+		return;
+	}
+	held->due = v->monotonic + delay;
+	list_for_each_entry_reverse(before, &stream->later, link)
+		if (before->due <= held->due)
+			break;
+	list_add(&held->link, &before->link);
+}
+
+static void make_ready(struct visit *v, struct flowsig_held *held, enum flowsig_counter verdict)
+{
+	held->verdict = verdict;
+	flowsig_held_charge(held);
+	list_move_tail(&held->link, &v->stream->ready);
+}
+
+static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *outgoing,
+			 const u8 *proof, size_t len)
+{
+	struct flowsig_held *held = container_of(outgoing, struct flowsig_held, outgoing);
+	struct visit *v = container_of(sink, struct visit, sink);
+
+	v->stream->open_count--;
+	if (len && flowsig_packet_append(&held->packet, v->fn->net, proof, len)) {
+		discard(v, held);
+		return;
+	}
+	if (held->packet.skb->len > flowsig_packet_mtu(&held->packet))
+		flowsig_flow_count(v->flow, FLOWSIG_FRAGMENTED);
+	make_ready(v, held, FLOWSIG_SIGNED);
+}
+
+static void visit_init(struct visit *v, struct flowsig_flow *flow)
+{
+	v->fn = flow->fn;
+	v->flow = flow;
+	v->policy = flowsig_flow_policy(flow);
+	v->monotonic = ktime_get_ns();
+	v->now = ktime_to_ns(ktime_mono_to_real(ns_to_ktime(v->monotonic)));
+	v->session = flowsig_session_pick(flow, v->monotonic, v->now);
+	v->sink.packet = queue_signed;
+	v->sink.control = queue_control;
+}
+
+static void set_model(struct visit *v, const struct flowsig_held *like)
+{
+	if (v->stream->model)
+		flowsig_held_drop(v->fn, v->stream->model);
+	v->stream->model = like ? flowsig_held_control(v->fn, like, 0, "", 0, false) : NULL;
+}
+
+static void announce_if_due(struct visit *v, u64 grace)
+{
+	struct flowsig_loaded *successor = rcu_dereference(v->flow->successor);
+	u64 interval = (u64)v->policy->announce_interval_us * NSEC_PER_USEC;
+	struct flowsig_send_stream *stream = v->stream;
+	struct flowsig_loaded *newest;
+
+	if (!v->session)
+		return;
+	newest = successor && successor->serial > v->session->serial ? successor : v->session;
+	if (newest->serial != stream->announced)
+		stream->announce_gap = FIRST_ANNOUNCE_GAP;
+	else if (v->monotonic < stream->announce_at + grace)
+		return;
+	stream->announced = newest->serial;
+	stream->announce_gap = min(stream->announce_gap, interval);
+	stream->announce_at = v->monotonic + stream->announce_gap;
+	stream->announce_gap *= 2;
+
+	queue_control(&v->sink, v->session->announcement, v->session->announcement_len, 0);
+	if (newest != v->session)
+		queue_control(&v->sink, newest->announcement, newest->announcement_len, 0);
+	if (stream->open_count)
+		set_model(v, first_held(&stream->open));
+}
+
+static struct flowsig_batch batch_init(struct visit *v)
+{
+	return (struct flowsig_batch){
+		.session = &v->session->core,
+		.now = v->now,
+		.sink = &v->sink,
+		.scratch = &flowsig_workspace()->scratch,
+	};
+}
+
+/* Takes packets from the front of the open block for as long as one signature can cover them. */
+static void batch_gather(struct visit *v, struct flowsig_batch *batch)
+{
+	const struct flowsig_scheme *scheme = batch->session->scheme;
+	unsigned int limit = min3(v->stream->open_count, v->stream->block_size, scheme->max_block);
+	size_t proof_len = scheme->proof_len(batch->session, limit);
+	struct flowsig_outgoing **tail = &batch->first;
+	struct flowsig_held *held;
+
+	list_for_each_entry(held, &v->stream->open, link) {
+		if (batch->count == limit || held->verdict == FLOWSIG_UNSIGNED ||
+		    !flowsig_packet_can_carry(&held->packet, proof_len))
+			break;
+		held->outgoing.datagram = held->packet.datagram;
+		*tail = &held->outgoing;
+		tail = &held->outgoing.next;
+		batch->count++;
+	}
+	*tail = NULL;
+}
+
+static void release_unsigned(struct visit *v, unsigned int count)
+{
+	for (v->stream->open_count -= count; count; count--)
+		make_ready(v, first_held(&v->stream->open), FLOWSIG_UNSIGNED);
+}
+
+static void wait_for_key(struct visit *v)
+{
+	const struct flowsig_key *key = v->session->core.key;
+	struct flowsig_send_stream *stream = v->stream;
+	struct flowsig_held *held;
+
+	stream->rationed = true;
+	stream->closes_at = v->monotonic + (key->ops->delay ? key->ops->delay(key, v->now) : 0);
+	while ((held = first_held(&stream->open)) &&
+	       (stream->closed || held->due + MAX_RATION_WAIT < stream->closes_at)) {
+		stream->open_count--;
+		flowsig_net_count(v->fn, FLOWSIG_NET_QUEUE_LIMIT);
+		discard(v, held);
+	}
+}
+
+/* What cannot be signed leaves unsigned, in its turn, so that plain receivers stay on air. */
+static void seal(struct visit *v)
+{
+	struct flowsig_send_stream *stream = v->stream;
+	u64 blocks = stream->sender.blocks;
+
+	stream->rationed = false;
+	if (!v->session)
+		release_unsigned(v, stream->open_count);
+	while (stream->open_count) {
+		struct flowsig_batch batch = batch_init(v);
+		int err;
+
+		batch_gather(v, &batch);
+		err = batch.count ? batch.session->scheme->seal(&stream->sender, &batch) : -EMSGSIZE;
+		if (err == -EAGAIN) {
+			wait_for_key(v);
+			break;
+		}
+		if (err)
+			release_unsigned(v, batch.count ?: 1);
+	}
+	flowsig_flow_add(v->flow, FLOWSIG_BLOCKS, stream->sender.blocks - blocks);
+}
+
+/* Packets come with their own headers, so the timer announces only if none has come in time. */
+static u64 announce_grace(const struct flowsig_send_stream *stream)
+{
+	return stream->announce_gap / 8;
+}
+
+/* The timer is only ever brought forward, and looks again at what is due when it fires. */
+static void arm(struct visit *v)
+{
+	struct flowsig_send_stream *stream = v->stream;
+	u64 next = U64_MAX;
+
+	if (stream->closed)
+		return;
+	if (stream->open_count)
+		next = stream->closes_at;
+	if (!list_empty(&stream->later))
+		next = min(next, first_held(&stream->later)->due);
+	if (stream->model) {
+		next = min(next, stream->last_packet + LINGER);
+		if (v->session)
+			next = min(next, stream->announce_at + announce_grace(stream));
+	}
+	if (stream->sender.wake_at)
+		next = min(next, v->monotonic + max_t(s64, stream->sender.wake_at - v->now, 0));
+	if (!list_empty(&stream->ready) && !stream->transmitting)
+		next = v->monotonic;
+	if (next < stream->armed_for) {
+		stream->armed_for = next;
+		hrtimer_start(&stream->timer, ns_to_ktime(next), HRTIMER_MODE_ABS_SOFT);
+	}
+}
+
+/* Returns the memory that the packets took. */
+static long resume_all(struct visit *v, struct list_head *packets)
+{
+	struct flowsig_held *held, *next;
+	long bytes = 0;
+
+	list_for_each_entry_safe(held, next, packets, link) {
+		enum flowsig_counter verdict = held->verdict;
+		bool control = held->control, sent;
+
+		bytes += held->size;
+		sent = flowsig_held_resume(v->fn, held);
+		if (!control)
+			flowsig_flow_count(v->flow, sent ? verdict : FLOWSIG_DROPPED);
+		else if (sent)
+			flowsig_net_count(v->fn, FLOWSIG_NET_CONTROL_SENT);
+	}
+	return bytes;
+}
+
+/*
+ * The stack is entered without the lock, since a tunnel can lead back here. One
+ * CPU at a time empties the ready list, which keeps the packets in order.
+ */
+static void transmit_and_unlock(struct visit *v) __releases(&v->stream->lock)
+{
+	struct flowsig_send_stream *stream = v->stream;
+
+	for (int round = 0; round < MAX_TRANSMIT_ROUNDS; round++) {
+		LIST_HEAD(packets);
+		long bytes;
+
+		if (stream->transmitting || list_empty(&stream->ready))
+			break;
+		list_splice_init(&stream->ready, &packets);
+		stream->transmitting = true;
+		spin_unlock(&stream->lock);
+		bytes = resume_all(v, &packets);
+		spin_lock(&stream->lock);
+		stream->transmitting = false;
+		account(v->fn, stream, -bytes);
+	}
+	arm(v);
+	spin_unlock(&stream->lock);
+}
+
+static void gather(struct visit *v, struct flowsig_held *held)
+{
+	struct flowsig_send_stream *stream = v->stream;
+
+	if (!stream->open_count) {
+		u32 period = v->policy->block_period_us ?: READ_ONCE(v->fn->block_period_us);
+
+		stream->closes_at = v->monotonic + (u64)period * NSEC_PER_USEC;
+		stream->block_size = v->policy->block_size ?: READ_ONCE(v->fn->block_size);
+		stream->rationed = false;
+	}
+	held->due = v->monotonic;
+	list_add_tail(&held->link, &stream->open);
+	stream->open_count++;
+	stream->last_packet = v->monotonic;
+	account(v->fn, stream, held->size);
+}
+
+static bool block_is_complete(const struct visit *v)
+{
+	const struct flowsig_send_stream *stream = v->stream;
+
+	if (!v->session || v->monotonic >= stream->closes_at)
+		return true;
+	return !stream->rationed &&
+	       (stream->open_count >= min(stream->block_size, v->session->core.scheme->max_block) ||
+		is_over(v, STREAM_SOFT_BYTES, NET_SOFT_BYTES));
+}
+
+unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *policy,
+			  struct flowsig_packet *packet, const struct nf_hook_state *state)
+{
+	const struct flowsig_endpoints *ends = &packet->datagram.ends;
+	struct flowsig_send_key key = {
+		.flow = policy->flow,
+		.ifindex = skb_dst(packet->skb)->dev->ifindex,
+		.port = flowsig_packet_port(packet),
+	};
+	struct flowsig_held *held;
+	struct visit v;
+
+	memcpy(key.source, ends->source, sizeof(key.source));
+	memcpy(key.group, ends->group, sizeof(key.group));
+	v.stream = flowsig_send_stream_lock(fn, &key);
+	if (!v.stream) {
+		flowsig_flow_count(policy->flow, FLOWSIG_UNSIGNED);
+		return NF_ACCEPT;
+	}
+	visit_init(&v, policy->flow);
+
+	if (is_over(&v, STREAM_MAX_BYTES, NET_MAX_BYTES)) {
+		flowsig_net_count(fn, FLOWSIG_NET_QUEUE_LIMIT);
+		goto drop;
+	}
+	if (flowsig_packet_normalise(packet))
+		goto drop;
+	held = flowsig_held_take(fn, packet, state);
+	if (!held)
+		goto drop;
+	/* Only a raw socket sends these, and there is no place in them for a trailer. */
+	if (packet->bad_length || flowsig_packet_surplus(packet))
+		held->verdict = FLOWSIG_UNSIGNED;
+
+	gather(&v, held);
+	announce_if_due(&v, 0);
+	if (block_is_complete(&v))
+		seal(&v);
+	transmit_and_unlock(&v);
+	return NF_STOLEN;
+
+drop:
+	spin_unlock(&v.stream->lock);
+	flowsig_flow_count(policy->flow, FLOWSIG_DROPPED);
+	return NF_DROP;
+}
+
+static void wake_scheme(struct visit *v)
+{
+	struct flowsig_sender *sender = &v->stream->sender;
+	struct flowsig_batch batch;
+
+	sender->wake_at = 0;
+	if (!v->session || !v->session->core.scheme->wake)
+		return;
+	batch = batch_init(v);
+	batch.session->scheme->wake(sender, &batch);
+}
+
+/* Does what is due; for a closed stream, that is everything. */
+static void run(struct flowsig_send_stream *stream, bool finishing)
+{
+	struct flowsig_held *held;
+	struct visit v = { .stream = stream };
+
+	rcu_read_lock();
+	spin_lock(&stream->lock);
+	visit_init(&v, stream->key.flow);
+	stream->armed_for = U64_MAX;
+
+	if (stream->open_count || (stream->model && !finishing))
+		announce_if_due(&v, announce_grace(stream));
+	if (stream->open_count && (finishing || v.monotonic >= stream->closes_at))
+		seal(&v);
+	if (stream->sender.wake_at && (finishing || v.now >= stream->sender.wake_at))
+		wake_scheme(&v);
+	while ((held = first_held(&stream->later)) && (finishing || held->due <= v.monotonic))
+		list_move_tail(&held->link, &stream->ready);
+	if (finishing || v.monotonic >= stream->last_packet + LINGER)
+		set_model(&v, NULL);
+
+	transmit_and_unlock(&v);
+	rcu_read_unlock();
+}
+
+enum hrtimer_restart flowsig_send_timer(struct hrtimer *timer)
+{
+	run(container_of(timer, struct flowsig_send_stream, timer), false);
+	return HRTIMER_NORESTART;
+}
+
+void flowsig_send_finish(struct flowsig_send_stream *stream)
+{
+	local_bh_disable();
+	run(stream, true);
+	local_bh_enable();
+}
