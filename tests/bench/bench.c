@@ -76,7 +76,9 @@ static double lap(unsigned int count)
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	const double *x = a, *y = b;
+
+	return (*x > *y) - (*x < *y);
 }
 
 static double median(const double values[ROUNDS])
@@ -224,7 +226,7 @@ static json_t *report_rates(const char *name, const struct series *series)
 	double verify = NSEC_PER_SEC / median(series->verify);
 
 	printf("%-22s %10.0f %10.0f\n", name, sign, verify);
-	return json_pack("{sf sf}", "signed_per_second", sign, "verified_per_second", verify);
+	return json_pack("{s:f, s:f}", "signed_per_second", sign, "verified_per_second", verify);
 }
 
 static json_t *report_packets(void)
@@ -256,7 +258,7 @@ static json_t *report_packets(void)
 			     !allocations);
 	met &= report_target("signature checks per block", per_block, "at most", 1, per_block <= 1);
 
-	return json_pack("{si si so so s{sf sf} si sf sf sb}",
+	return json_pack("{s:i, s:i, s:o, s:o, s:{s:f, s:f}, s:i, s:f, s:f, s:b}",
 			 "payload_bytes", PAYLOAD_LEN, "block_size", BLOCK_SIZE,
 			 "tree", tree_rates, "ed25519", ed25519_rates,
 			 "ratios", "sign_vs_ed25519", sign, "verify_vs_ed25519", verify,
@@ -301,7 +303,7 @@ static void report_effs(json_t *rows, unsigned int bits, unsigned int levels)
 		double verify = median(series[path].verify) / NSEC_PER_USEC;
 
 		printf("%9u %6u  %-8s %8.1f %10.1f\n", bits, levels, names[path], sign, verify);
-		json_array_append_new(rows, json_pack("{si si ss sf sf}", "bits", bits,
+		json_array_append_new(rows, json_pack("{s:i, s:i, s:s, s:f, s:f}", "bits", bits,
 						      "levels", levels, "path", names[path],
 						      "sign_us", sign, "verify_us", verify));
 	}

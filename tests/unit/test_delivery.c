@@ -35,7 +35,8 @@ static void reference_node(u8 *out, const struct link *link, unsigned int level,
 	memcpy(input + 21, link->packets->proof + SALT_AT, 16);
 	input[64] = level > 0;
 	input[65] = level;
-	put_unaligned_be16(i, input + 66);
+	input[66] = i >> 8;
+	input[67] = i;
 	if (level) {
 		unsigned int end = min_t(unsigned int, (i + 1) * degree, width_of(link, level - 1));
 
@@ -174,7 +175,7 @@ static void every_degree_verifies(void **state)
 static void cross_a_bad_network(struct link *link)
 {
 	unsigned int largest = min_t(unsigned int, link->session.scheme->max_block, 70);
-	unsigned int order[3 * STREAM_LEN], block_of[STREAM_LEN], loss = random_below(51);
+	unsigned int order[3 * STREAM_LEN], block_of[STREAM_LEN] = {}, loss = random_below(51);
 	unsigned int arrivals = 0, blocks = 0, delivered = 0, lowest = STREAM_LEN, highest = 0;
 	bool seen[STREAM_LEN] = {}, block_seen[STREAM_LEN] = {};
 

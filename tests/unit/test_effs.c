@@ -216,7 +216,7 @@ static void exactly_the_checked_bytes_are_vouched_for(void **state)
 
 static void y_of_zero_or_n_forges_nothing(void **state)
 {
-	BIGNUM *zero = number(NULL, 0);
+	BIGNUM *zero = BN_CTX_get(ctx);
 	struct pair *pair;
 
 	for_each_pair(pair) {
