@@ -428,7 +428,8 @@ static void expect_public_refused(size_t at, u16 value, const char *cause)
 	u8 bytes[516];
 
 	memcpy(bytes, one_level->source.public_key, sizeof(bytes));
-	put_unaligned_be16(value, bytes + at);
+	bytes[at] = value >> 8;
+	bytes[at + 1] = value;
 	expect_refused(&(struct flowsig_key_source){ bytes, sizeof(bytes), NULL, 0 }, cause);
 }
 
