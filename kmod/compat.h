@@ -10,6 +10,7 @@
 #include <linux/string.h>
 #include <linux/types.h>
 #include <linux/version.h>
+#include <net/genetlink.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
 #error "flowsig needs Linux 6.1 or later"
@@ -22,9 +23,7 @@
 #endif
 
 #if __has_include(<net/gso.h>)
-#define COMPAT_GSO_HEADER <net/gso.h>
-#else
-#define COMPAT_GSO_HEADER <linux/netdevice.h>
+#include <net/gso.h>
 #endif
 
 /* Sysctl tables here end with an empty entry, which later kernels must not be shown. */
@@ -38,7 +37,7 @@
 #define compat_ctl_table const struct ctl_table
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
+#ifndef GENL_MCAST_CAP_NET_ADMIN
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
 #endif
 

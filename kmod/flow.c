@@ -191,7 +191,7 @@ static int flow_update(struct flowsig_flow *flow, struct flowsig_policy *policy)
 
 	policy->flow = flow;
 	/* A longer max_age must not reach back to where the windows were already forgotten. */
-	policy->since = max(old->since, ktime_sub_ns(ktime_get(), flowsig_policy_tolerance(old)));
+	policy->since = max_t(s64, old->since, ktime_get_ns() - flowsig_policy_tolerance(old));
 	selector = flowsig_selector_build(flow->fn, flow->direction, flow, policy);
 	if (!selector)
 		return -ENOMEM;

@@ -4,6 +4,7 @@
 
 #include <linux/kmod.h>
 #include <linux/module.h>
+#include <net/ip.h>
 #include <net/ipv6.h>
 #include <net/ipv6_frag.h>
 #include <net/netfilter/ipv6/nf_defrag_ipv6.h>

@@ -7,8 +7,6 @@
 #include "core/range.h"
 #include "packet.h"
 
-#include COMPAT_GSO_HEADER
-
 static enum flowsig_parse parse_ipv4(struct flowsig_packet *packet)
 {
 	struct flowsig_endpoints *ends = &packet->datagram.ends;

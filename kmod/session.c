@@ -32,7 +32,7 @@ struct flowsig_sessions {
 
 #define locked(fn, pointer) rcu_dereference_protected(pointer, lockdep_is_held(&(fn)->lock))
 
-static void key_put(struct flowsig_sessions *sessions, struct flowsig_shared_key *shared)
+static void shared_key_put(struct flowsig_sessions *sessions, struct flowsig_shared_key *shared)
 {
 	if (--shared->users)
 		return;
@@ -50,16 +50,16 @@ static void free_retired(struct flowsig_sessions *sessions)
 		return;
 	synchronize_rcu_expedited();
 	list_for_each_entry_safe(session, next, &sessions->retired, link) {
-		key_put(sessions, session->shared_key);
+		shared_key_put(sessions, session->shared_key);
 		kfree(session);
 	}
 	INIT_LIST_HEAD(&sessions->retired);
 }
 
-static struct flowsig_shared_key *key_get(struct flowsig_sessions *sessions,
-					  const struct flowsig_signature *signature,
-					  const struct flowsig_key_source *source,
-					  struct netlink_ext_ack *extack)
+static struct flowsig_shared_key *shared_key_get(struct flowsig_sessions *sessions,
+						 const struct flowsig_signature *signature,
+						 const struct flowsig_key_source *source,
+						 struct netlink_ext_ack *extack)
 {
 	const u8 kind[] = { FLOWSIG_DOMAIN_KEY_NAME, signature->id, !!source->secret_key };
 	struct flowsig_shared_key *shared;
@@ -234,7 +234,7 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 	if (err)
 		goto out_free;
 	sessions = fn->sessions;
-	session->shared_key = key_get(sessions, signature, source, extack);
+	session->shared_key = shared_key_get(sessions, signature, source, extack);
 	if (IS_ERR(session->shared_key)) {
 		err = PTR_ERR(session->shared_key);
 		goto out_free;
