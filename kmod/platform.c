@@ -12,15 +12,15 @@
 
 #include "net.h"
 
-static struct crypto_shash *sha256;
+static struct crypto_shash *sha256_tfm;
 static DEFINE_PER_CPU(struct flowsig_workspace *, workspaces);
 
 void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
 			      const u8 block[FLOWSIG_HASH_BLOCK])
 {
-	SHASH_DESC_ON_STACK(desc, sha256);
+	SHASH_DESC_ON_STACK(desc, sha256_tfm);
 
-	desc->tfm = sha256;
+	desc->tfm = sha256_tfm;
 	WARN_ON_ONCE(crypto_shash_init(desc) ||
 		     crypto_shash_update(desc, block, FLOWSIG_HASH_BLOCK) ||
 		     crypto_shash_export(desc, prefix->state));
@@ -29,10 +29,10 @@ void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
 void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
 		  const void *head, size_t head_len, const void *tail, size_t tail_len)
 {
-	SHASH_DESC_ON_STACK(desc, sha256);
+	SHASH_DESC_ON_STACK(desc, sha256_tfm);
 	int err;
 
-	desc->tfm = sha256;
+	desc->tfm = sha256_tfm;
 	err = prefix ? crypto_shash_import(desc, prefix->state) : crypto_shash_init(desc);
 	err = err ?: crypto_shash_update(desc, head, head_len);
 	err = err ?: crypto_shash_finup(desc, tail, tail_len, out);
@@ -88,7 +88,7 @@ void flowsig_platform_uninit(void)
 
 	for_each_possible_cpu(cpu)
 		kvfree(per_cpu(workspaces, cpu));
-	crypto_free_shash(sha256);
+	crypto_free_shash(sha256_tfm);
 }
 
 int flowsig_platform_init(void)
@@ -97,14 +97,14 @@ int flowsig_platform_init(void)
 
 	/* The generic driver is built in, so nothing else asks for the faster ones. */
 	request_module("crypto-sha256");
-	sha256 = crypto_alloc_shash("sha256", 0, 0);
-	if (IS_ERR(sha256)) {
+	sha256_tfm = crypto_alloc_shash("sha256", 0, 0);
+	if (IS_ERR(sha256_tfm)) {
 		pr_err("the kernel has no SHA-256\n");
-		return PTR_ERR(sha256);
+		return PTR_ERR(sha256_tfm);
 	}
-	if (crypto_shash_statesize(sha256) > sizeof(struct flowsig_hash_prefix)) {
-		pr_err("cannot use the SHA-256 driver %s\n", crypto_shash_driver_name(sha256));
-		crypto_free_shash(sha256);
+	if (crypto_shash_statesize(sha256_tfm) > sizeof(struct flowsig_hash_prefix)) {
+		pr_err("cannot use the SHA-256 driver %s\n", crypto_shash_driver_name(sha256_tfm));
+		crypto_free_shash(sha256_tfm);
 		return -EOPNOTSUPP;
 	}
 
