@@ -4,8 +4,10 @@
 
 #include "cli/state.h"
 
-#define COUNTER_ROW(id, name, directions, ...) [FLOWSIG_##id] = { name, directions },
-#define NET_COUNTER_ROW(id, name, ...) [FLOWSIG_NET_##id] = name,
+#define COUNTER_ROW(id, name, directions, ...) \
+	[FLOWSIG_##id] = { name, directions },
+#define NET_COUNTER_ROW(id, name, ...) \
+	[FLOWSIG_NET_##id] = name,
 
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter)
 {
