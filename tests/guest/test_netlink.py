@@ -3,6 +3,7 @@
 
 import math
 import random
+import re
 import struct
 import time
 
@@ -12,6 +13,8 @@ from harness.netlink import Attr, Cmd, Refused, pack
 
 u8, u16, u32, u64 = (struct.Struct(code).pack for code in "BHIQ")
 SECOND = 10**9
+# The kernel's attribute parser logs these two, at a limited rate, for any netlink family.
+PARSER_NOTICE = re.compile(r"netlink: .*(has an invalid length|bytes leftover after parsing)")
 
 
 def group(address="ff3e::1", length=128, first=5004, last=5004):
@@ -58,9 +61,10 @@ KEY = effs_key()
 
 
 @pytest.fixture
-def netlink(lab):
+def netlink(lab, kernel_log):
     yield lab.plain.netlink
     lab.plain.netlink.request(Cmd.FLUSH)
+    assert not [line for line in kernel_log.warnings() if not PARSER_NOTICE.match(line)]
 
 
 def expect_refusal(netlink, cmd, attrs):

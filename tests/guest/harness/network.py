@@ -172,6 +172,8 @@ class Network:
     def __init__(self):
         self.numbers = itertools.count(1)
         sysctl_path("net.ipv6.conf.default.disable_ipv6").write_text("1")
+        # All hosts share one input queue per CPU, which gets a copy of a burst for each of them.
+        sysctl_path("net.core.netdev_max_backlog").write_text("100000")
         run(*"ip link add switch up type bridge mcast_snooping 0".split())
 
     def add_hosts(self, *names):
