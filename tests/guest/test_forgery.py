@@ -115,9 +115,8 @@ def test_copy_with_bad_udp_checksum(target, session, version, checksum, cached):
     tally = target.tally()
     target.send([first, copy, victim, last] if cached else [copy, victim, first, last])
     assert sorted(target.take(3)) == [first.payload, victim.payload, last.payload]
-    # Only IPv4 may go without a checksum, and there the copy is the one delivered.
-    harmless = (checksum, version) == ("zero", 4)
-    tally.expect(verified=3, **{"replayed" if harmless else "malformed": 1})
+    # The proof stands in for the checksum, so the copy is the one delivered.
+    tally.expect(verified=3, replayed=1)
     assert not target.take(0)
 
 

@@ -333,14 +333,17 @@ def test_no_table_unless_a_flow_enforces(lab):
 
 
 class RandomFlow:
-    """Ranges that overlap freely, among eight addresses of each subnet and eight ports."""
+    """Exemptions that overlap freely, among eight addresses of each subnet and eight ports."""
 
     PORTS = range(7000, 7008)
 
     def __init__(self, rng, subnet):
         self.subnet = subnet
         self.enforces, self.guards = rng.random() < 0.8, rng.random() < 0.8
-        self.groups = {self.range(rng, subnet, 2) for _ in range(3)}
+        self.groups = []
+        for network, ports in (self.range(rng, subnet, 2) for _ in range(3)):
+            if not any(network.overlaps(n) and set(ports) & set(p) for n, p in self.groups):
+                self.groups.append((network, ports))
         self.allowed = {self.range(rng, rng.choice([0, 0, 0, 1]), 7) for _ in range(12)}
 
     def range(self, rng, subnet, most_ports):

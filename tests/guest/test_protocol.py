@@ -124,7 +124,8 @@ def test_module_verifies_the_largest_block(target, version):
 
 def test_module_reads_eight_destinations(target, version):
     others = [destination("ff05::", 16, port, port + 1) for port in range(1, 7)]
-    ours = [destination(GROUPS[4][0], 32, 1, 65535), destination("ff3e::", 16, 20000, 20000)]
+    ports = [target.ports["main"]] * 2
+    ours = [destination(GROUPS[4][0], 32, 1, 65535), destination("ff3e::", 16, *ports)]
     session = target.load(Session(STUDIO, destinations=others + ours), version)
     block = target.block(session, target.template(version))
     target.expect(block, block)

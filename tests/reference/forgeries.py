@@ -28,6 +28,9 @@ class Victim:
     session: Session
     twin: Session  # also loaded, with the same identity, key and scheme
 
+    def __post_init__(self):
+        assert len(self.packet.payload) % 2, "the cases count on a pad byte"
+
     def __getattr__(self, name):
         return getattr(self.packet.proof, name)
 

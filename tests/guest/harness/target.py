@@ -30,9 +30,12 @@ def frame(ip):
 class Target:
     """Each flow has two ports of both GROUPS, and by default trusts STUDIO for 120 s."""
 
+    # Targets share a bridge, so they must not share ports.
+    free_ports = itertools.count(20000, 2)
+
     def __init__(self, lab, **flows):
         self.streams, self.cleanup = itertools.count(1), contextlib.ExitStack()
-        self.ports = dict(zip(flows, itertools.count(20000, 2)))
+        self.ports = {name: next(self.free_ports) for name in flows}
         (self.host,) = lab.network.add_hosts("target")
         self.wire = Wire(lab.forger, capture=False)
         self.listeners = [
@@ -66,7 +69,7 @@ class Target:
         """Signs distinct payloads, of odd length at even indices. By default in a new stream."""
         stream = fields.setdefault("stream", next(self.streams))
         label = f"stream {stream:05} block {fields.get('block', 0):020} packet"
-        texts = (f"{label} {index:05}" + "." * (index % 2) for index in range(count))
+        texts = (f"{label} {index:04}" + "." * (index % 2) for index in range(count))
         return session.sign([template.replace(payload=text.encode()) for text in texts], **fields)
 
     def send(self, packets):
