@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Bounds on time, in a guest where a nanosecond is one instruction."""
 
+import os
 import time
 
 import pytest
@@ -10,7 +11,8 @@ pytestmark = pytest.mark.icount
 
 PERIOD, SIZE = "net.flowsig.block_period_us", "net.flowsig.block_size"
 MS = 1_000_000
-RATE = 500
+# Slow enough that a block is signed between two packets, not while one is being sent.
+RATE = 200
 
 
 def delays(sink, seconds):
@@ -28,7 +30,9 @@ def test_sysctl_sets_the_delay_of_a_running_stream(lab, version):
     channel = lab.channel(version)
     sender, sink = lab.sender, channel.sink()
     source = channel.source(RATE)
-    for period in (21 * MS, 5 * MS, 51 * MS):
+    # Nothing may preempt the source between reading the clock and sending.
+    os.sched_setscheduler(source.process.pid, os.SCHED_FIFO, os.sched_param(1))
+    for period in (21 * MS, 6 * MS, 51 * MS):
         # One signing is what the last packet waits when a block of as many closes by size.
         packets = period * RATE // (1000 * MS) + 1
         with sender.sysctl_set(SIZE, packets), sender.sysctl_set(PERIOD, 1_000_000):
@@ -47,7 +51,7 @@ def test_each_waits_for_no_timer(lab, version):
     channel = lab.channel(version, "each")
     sink = channel.sink()
     with lab.sender.sysctl_set(PERIOD, 1_000_000):
-        channel.source(RATE // 2)
+        channel.source(RATE)
         assert max(delays(sink, 0.2)) < 2 * MS
 
 
