@@ -12,16 +12,18 @@ from harness.network import Network
 from harness.wait import settle
 
 SECONDS = 4
+# Five TS packets leave room for the trailer, so the forger need not reassemble fragments.
+DATAGRAM = 5 * 188
 
 
-def forge(lab, channel, wire, sending):
-    """Follows each genuine packet that it can read with three of its own. Returns their size."""
+def forge(channel, wire, sending):
+    """Follows each genuine packet with three of its own. Returns count and size."""
     count = size = 0
     while not sending.done():
         for packet in map(Datagram.parse, settle(wire.frames, bool, timeout=0.2)):
             if packet and packet.dport == channel.port:
                 altered = packet.replace(payload=packet.payload[::-1])
-                lab.inject([altered.replace(surplus=b""), altered, packet])
+                wire.inject([altered.replace(surplus=b""), altered, packet])
                 count, size = count + 3, size + 3 * len(packet.payload)
     return count, size
 
@@ -45,8 +47,8 @@ def main():
         tally, wire = channel.tally(), lab.wire()
 
         print(f"Streaming {SECONDS} s of MPEG-TS to {video.url(channel)} past a forger\n")
-        sending = pool.submit(video.broadcast, channel, SECONDS)
-        forgeries, forged_bytes = forge(lab, channel, wire, sending)
+        sending = pool.submit(video.broadcast, channel, SECONDS, DATAGRAM)
+        forgeries, forged_bytes = forge(channel, wire, sending)
         sent = sending.result()
         streams = {
             "sender": sent,

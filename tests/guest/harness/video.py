@@ -24,14 +24,14 @@ def has_joined(host, channel):
         return entry.hex() in Path("/proc/thread-self/net", table).read_text().lower()
 
 
-def broadcast(channel, seconds):
+def broadcast(channel, seconds, datagram=1316):
     """Encodes a test card in real time, and returns the bytes that were sent."""
     copy = Path(tempfile.mkdtemp(), "sent.ts")
     channel.sender.run(
         *FFMPEG,
         *f"-re -f lavfi -i testsrc=size=320x240:rate=25:duration={seconds}".split(),
         *"-map 0 -c:v mpeg2video -q:v 2 -f tee".split(),
-        f"[f=mpegts]{url(channel)}?pkt_size=1316|[f=mpegts]{copy}",
+        f"[f=mpegts]{url(channel)}?pkt_size={datagram}|[f=mpegts]{copy}",
     )
     return copy.read_bytes()
 
