@@ -16,13 +16,13 @@
 #error "flowsig needs Linux 6.1 or later"
 #endif
 
-#if __has_include(<linux/unaligned.h>)
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>
 #endif
 
-#if __has_include(<net/gso.h>)
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 4, 10)
 #include <net/gso.h>
 #endif
 
