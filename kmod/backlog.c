@@ -5,12 +5,14 @@
  *
  * waiting	Packets that were judged and are pending. They block nothing, and
  *		when the lane is full the oldest gives way.
- * queue	Packets to be judged in turn. When a session arrives that a waiting
- *		packet named, all waiting packets move to the front of it, and new
- *		arrivals join the back until it is empty.
+ * queue	Packets to be judged in turn. Waiting packets move to the front of it
+ *		when what they lacked arrives, and new arrivals join the back
+ *		until it is empty.
  *
- * Every arrival that joins the queue also takes at least one packet off it. So a
- * flood cannot make it grow, and it never has to drop a packet unjudged.
+ * Every arrival that joins the queue also takes at least one packet off it, so
+ * a flood cannot make it grow. The exception is a short pause, when a block
+ * would overtake one whose manifest was lost and is about to be repeated. Only
+ * a verified block can start one. The queue never drops a packet unjudged.
  *
  * Held packets point at no flow. Theirs is selected again when they are judged.
  */
@@ -18,12 +20,16 @@
 #include <linux/slab.h>
 
 #include "backlog.h"
+#include "core/manifest.h"
 #include "held.h"
 #include "selector.h"
 #include "session.h"
 
 #define LANES			256
-#define WAIT_TIME		NSEC_PER_SEC
+#define SESSION_WAIT		NSEC_PER_SEC
+#define MANIFEST_WAIT		(250 * NSEC_PER_MSEC)
+#define EXPIRY_STEP		(50 * NSEC_PER_MSEC)
+#define PAUSE			(FLOWSIG_MAX_COPIES * FLOWSIG_MANIFEST_SPACING)
 /* A lane can always hold the first amount, and up to the second while the namespace has room. */
 #define LANE_OWN_BYTES		(256 << 10)
 #define LANE_MAX_BYTES		(8 << 20)
@@ -53,6 +59,9 @@ struct lane {
 	u64 epoch;		/* of the sessions that @waiting has been tried against */
 	u64 armed_for;
 	u64 next_tick;
+	u64 next_expiry;
+	u64 paused_until;	/* 0 if the queue is moving */
+	u64 manifests_due;	/* of the last manifest that waits for its session */
 	unsigned int credit;	/* deliveries that may happen now */
 	unsigned int arrivals;	/* since the last tick */
 };
@@ -88,27 +97,26 @@ static void account(struct lane *lane, long bytes)
 	atomic_long_add(bytes, &lane->fn->backlog->bytes);
 }
 
-static bool lane_is_full(const struct lane *lane)
+static bool lane_is_over(const struct lane *lane, int times)
 {
-	return lane->bytes > LANE_MAX_BYTES ||
-	       (lane->bytes > LANE_OWN_BYTES &&
-		atomic_long_read(&lane->fn->backlog->bytes) > NET_SHARED_BYTES);
+	return lane->bytes > times * LANE_MAX_BYTES ||
+	       (lane->bytes > times * LANE_OWN_BYTES &&
+		atomic_long_read(&lane->fn->backlog->bytes) > times * NET_SHARED_BYTES);
 }
 
 /* Returns false if the packet's flow is gone. */
-static bool hearing_init(struct flowsig_hearing *hearing, struct lane *lane,
-			 struct flowsig_held *held)
+static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
+			   struct flowsig_held *held)
 {
 	const struct flowsig_selector *selector = flowsig_selector(lane->fn, FLOWSIG_VERIFY);
+	const struct flowsig_policy *policy = NULL;
 
-	*hearing = (struct flowsig_hearing){
-		.fn = lane->fn,
-		.policy = selector ? flowsig_selector_find(selector, &held->packet) : NULL,
-		.packet = &held->packet,
-		.ifindex = held->ifindex,
-		.epoch = lane->epoch,
-	};
-	return hearing->policy;
+	if (selector && !held->control)
+		policy = flowsig_selector_find(selector, &held->packet);
+	flowsig_hearing_init(hearing, lane->fn, policy, &held->packet, held->ifindex);
+	hearing->epoch = lane->epoch;
+	hearing->wait = held->wait;
+	return policy || held->control;
 }
 
 static void unlink(struct lane *lane, struct flowsig_held *held)
@@ -117,35 +125,97 @@ static void unlink(struct lane *lane, struct flowsig_held *held)
 	account(lane, -(long)held->size);
 }
 
-static void give_up(struct lane *lane, struct flowsig_held *held)
+static void give_up(struct lane *lane, struct flowsig_held *held, enum flowsig_counter verdict)
 {
 	struct flowsig_hearing hearing;
 
 	unlink(lane, held);
-	if (hearing_init(&hearing, lane, held))
-		flowsig_flow_count(hearing.policy->flow, held->verdict);
+	if (hearing_reopen(&hearing, lane, held))
+		flowsig_receive_count(&hearing, verdict);
 	flowsig_held_drop(lane->fn, held);
 }
 
 static void make_room(struct lane *lane)
 {
-	while (lane_is_full(lane) && !list_empty(&lane->waiting)) {
+	struct flowsig_held *held;
+
+	while (lane_is_over(lane, 1) && (held = first_held(&lane->waiting))) {
 		flowsig_net_count(lane->fn, FLOWSIG_NET_QUEUE_LIMIT);
-		give_up(lane, first_held(&lane->waiting));
+		give_up(lane, held, held->verdict);
+	}
+}
+
+static void expire(struct lane *lane, u64 now)
+{
+	struct flowsig_held *held, *next;
+
+	if (now < lane->next_expiry)
+		return;
+	lane->next_expiry = now + EXPIRY_STEP;
+	list_for_each_entry_safe(held, next, &lane->waiting, link) {
+		if (held->arrived + MANIFEST_WAIT > lane->next_expiry)
+			break;
+		if (held->due <= lane->next_expiry)
+			give_up(lane, held, held->verdict);
 	}
 }
 
 static void start_waiting(struct lane *lane, struct flowsig_held *held,
 			  const struct flowsig_hearing *hearing)
 {
+	held->wait = hearing->wait;
 	held->verdict = hearing->otherwise;
-	memcpy(held->session, hearing->session, sizeof(held->session));
+	held->due = held->arrived + (held->wait.for_session ? SESSION_WAIT : MANIFEST_WAIT);
+	if (held->control) {
+		lane->manifests_due = held->due;
+	} else if (held->verdict == FLOWSIG_UNSIGNED && lane->manifests_due > held->due) {
+		/* Its manifest may be the one that waits. */
+		held->due = lane->manifests_due;
+		held->verdict = FLOWSIG_UNKNOWN_SESSION;
+	}
 	list_move_tail(&held->link, &lane->waiting);
 }
 
 static void retry_waiting(struct lane *lane)
 {
 	list_splice_init(&lane->waiting, &lane->queue);
+}
+
+/* Moves the packets that overtook a new manifest to the front of the queue. */
+static void retry_listed(struct lane *lane, const struct flowsig_hearing *manifest)
+{
+	struct flowsig_held *held, *previous;
+
+	list_for_each_entry_safe_reverse(held, previous, &lane->waiting, link) {
+		if (!flowsig_receive_may_list(manifest, &held->packet, held->ifindex, &held->wait))
+			continue;
+		/* Older ones have had as many. This bounds what a flood costs each manifest. */
+		if (held->wait.tries++ >= FLOWSIG_MANIFEST_TRIES)
+			break;
+		if (flowsig_receive_lists(manifest, &held->wait)) {
+			list_move(&held->link, &lane->queue);
+			lane->paused_until = 0;
+		}
+	}
+}
+
+/* What a verdict means for the lane's other packets. Returns whether the queue must pause. */
+static bool follow_up(struct lane *lane, const struct flowsig_hearing *hearing)
+{
+	u64 now;
+
+	if (hearing->unblocks && hearing->policy)
+		retry_waiting(lane);
+	else if (hearing->unblocks)
+		retry_listed(lane, hearing);
+
+	if (!hearing->overtakes || list_empty(&lane->waiting) || lane->paused_until)
+		return false;
+	now = ktime_get_ns();
+	if (list_last_entry(&lane->waiting, struct flowsig_held, link)->arrived + PAUSE < now)
+		return false;
+	lane->paused_until = now + PAUSE;
+	return true;
 }
 
 /* Until this has run, the lane's packets do not see a new session, so none can overtake. */
@@ -157,8 +227,10 @@ static void notice_sessions(struct lane *lane)
 	if (lane->epoch == epoch)
 		return;
 	list_for_each_entry(held, &lane->waiting, link) {
-		const struct flowsig_loaded *session = flowsig_session_find(lane->fn, held->session);
+		const struct flowsig_loaded *session = NULL;
 
+		if (held->wait.for_session)
+			session = flowsig_session_find(lane->fn, held->wait.session);
 		if (session && session->serial > lane->epoch) {
 			retry_waiting(lane);
 			break;
@@ -172,20 +244,24 @@ static struct flowsig_held *judge_next(struct lane *lane)
 {
 	struct flowsig_held *held = first_held(&lane->queue);
 	struct flowsig_hearing hearing;
-	enum flowsig_counter verdict;
+	enum flowsig_counter verdict = held->verdict;
 
-	if (!hearing_init(&hearing, lane, held)) {
-		give_up(lane, held);
+	if (!hearing_reopen(&hearing, lane, held)) {
+		give_up(lane, held, FLOWSIG_UNVERIFIABLE);
 		return NULL;
 	}
-	verdict = flowsig_receive_judge(&hearing);
+	/* A packet that started a pause has been verified already. */
+	if (verdict != FLOWSIG_VERIFIED)
+		verdict = flowsig_receive_judge(&hearing);
 	if (verdict == FLOWSIG_PENDING) {
 		start_waiting(lane, held, &hearing);
 		return NULL;
 	}
+	if (follow_up(lane, &hearing) && !held->control) {
+		held->verdict = verdict;
+		return NULL;
+	}
 	unlink(lane, held);
-	if (hearing.unblocks)
-		retry_waiting(lane);
 	if (!dev_get_by_index_rcu(lane->fn->net, held->ifindex))
 		verdict = FLOWSIG_UNVERIFIABLE;
 	if (flowsig_receive_conclude(&hearing, verdict))
@@ -202,7 +278,8 @@ static void drain(struct lane *lane)
 	if (lane->draining)
 		return;
 	lane->draining = true;
-	for (; lane->credit && budget && !list_empty(&lane->queue); budget--) {
+	for (; lane->credit && budget && !lane->paused_until && !list_empty(&lane->queue);
+	     budget--) {
 		struct flowsig_held *held = judge_next(lane);
 
 		if (!held)
@@ -229,32 +306,34 @@ static void settle(struct lane *lane)
 {
 	make_room(lane);
 	if (!list_empty(&lane->queue))
-		arm(lane, lane->next_tick);
+		arm(lane, max(lane->next_tick, lane->paused_until));
+	else if (lane->paused_until)
+		arm(lane, lane->paused_until);
 	if (!list_empty(&lane->waiting))
-		arm(lane, first_held(&lane->waiting)->due);
+		arm(lane, lane->next_expiry);
 	/* Pairs with flowsig_backlog_is_idle(). */
-	smp_store_release(&lane->busy, lane->bytes || lane->draining);
+	smp_store_release(&lane->busy, lane->bytes || lane->draining || lane->paused_until);
 }
 
 static enum hrtimer_restart lane_timer(struct hrtimer *timer)
 {
 	struct lane *lane = container_of(timer, struct lane, timer);
 	u64 now = ktime_get_ns();
-	struct flowsig_held *held;
 
 	rcu_read_lock();
 	spin_lock(&lane->lock);
 	lane->armed_for = U64_MAX;
 	notice_sessions(lane);
-	if (now >= lane->next_tick) {
+	if (now >= lane->paused_until)
+		lane->paused_until = 0;
+	if (now >= lane->next_tick && !lane->paused_until) {
 		lane->credit += TICK_PACKETS + lane->arrivals / TICK_SHARE_OF_ARRIVALS;
 		lane->arrivals = 0;
 		drain(lane);
 		/* Counted from here, so that a slow machine still leaves the application time. */
 		lane->next_tick = ktime_get_ns() + TICK;
 	}
-	while ((held = first_held(&lane->waiting)) && held->due <= now)
-		give_up(lane, held);
+	expire(lane, now);
 	settle(lane);
 	spin_unlock(&lane->lock);
 	rcu_read_unlock();
@@ -268,7 +347,8 @@ static struct flowsig_held *hold(struct lane *lane, struct flowsig_hearing *hear
 
 	if (!held)
 		return NULL;
-	held->due = ktime_get_ns() + WAIT_TIME;
+	held->control = !hearing->policy;
+	held->arrived = ktime_get_ns();
 	held->verdict = FLOWSIG_UNVERIFIABLE;
 	list_add_tail(&held->link, &lane->queue);
 	account(lane, held->size);
@@ -277,12 +357,17 @@ static struct flowsig_held *hold(struct lane *lane, struct flowsig_hearing *hear
 }
 
 /*
- * A queue outgrows its lane only if other CPUs add to it faster than one can
- * deliver. Then order gives way, and packets are judged as they come.
+ * A queue outgrows its lane only in a pause, or if other CPUs add to it faster
+ * than one can deliver. Then order gives way, and packets are judged as they come.
  */
-static bool must_queue(struct lane *lane)
+static bool must_queue(struct lane *lane, const struct flowsig_hearing *hearing)
 {
-	return (lane->draining || !list_empty(&lane->queue)) && lane->bytes <= 2 * LANE_MAX_BYTES;
+	if (lane_is_over(lane, 2))
+		return false;
+	/* The manifest that ends a pause cannot wait for its end. */
+	if (lane->paused_until)
+		return hearing->policy;
+	return lane->draining || !list_empty(&lane->queue);
 }
 
 unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
@@ -295,8 +380,8 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 
 	spin_lock(&lane->lock);
 	notice_sessions(lane);
-	if (must_queue(lane) && hold(lane, hearing, state)) {
-		lane->arrivals++;
+	if (must_queue(lane, hearing) && hold(lane, hearing, state)) {
+		lane->arrivals += !lane->paused_until;
 		lane->credit++;
 		drain(lane);
 		goto out;
@@ -312,8 +397,13 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 		}
 		verdict = FLOWSIG_UNVERIFIABLE;
 	}
-	if (hearing->unblocks)
-		retry_waiting(lane);
+	if (follow_up(lane, hearing) && hearing->policy) {
+		held = hold(lane, hearing, state);
+		if (held) {
+			held->verdict = verdict;
+			goto out;
+		}
+	}
 	result = flowsig_receive_conclude(hearing, verdict) ? NF_ACCEPT : NF_DROP;
 out:
 	settle(lane);
@@ -339,7 +429,8 @@ void flowsig_backlog_purge(struct flowsig_net *fn)
 		spin_lock_bh(&lane->lock);
 		retry_waiting(lane);
 		while (!list_empty(&lane->queue))
-			give_up(lane, first_held(&lane->queue));
+			give_up(lane, first_held(&lane->queue), FLOWSIG_UNVERIFIABLE);
+		lane->paused_until = 0;
 		settle(lane);
 		spin_unlock_bh(&lane->lock);
 

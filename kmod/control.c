@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "backlog.h"
 #include "control.h"
 #include "netlink.h"
 #include "session.h"
@@ -32,30 +33,47 @@ static bool announcement_is_within_rate(struct flowsig_net *fn)
 	return within;
 }
 
-/* Returns whether the message was well formed. */
-static bool take_message(struct flowsig_net *fn, const u8 *message, size_t len)
+static void take_announcement(struct flowsig_net *fn, const u8 *message, size_t len)
 {
-	const u8 *lead = message + FLOWSIG_MAGIC_LEN;
-
-	if (len < FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN || lead[0] != FLOWSIG_WIRE_VERSION ||
-	    lead[1] != FLOWSIG_KIND_ANNOUNCEMENT || len > FLOWSIG_MAX_ANNOUNCEMENT)
-		return false;
-	if (flowsig_session_find(fn, lead + 2))
-		return true;
+	if (flowsig_session_find(fn, message + FLOWSIG_MAGIC_LEN + 2))
+		return;
 	if (announcement_is_within_rate(fn) && flowsig_netlink_announce(fn, message, len))
 		flowsig_net_count(fn, FLOWSIG_NET_ANNOUNCEMENTS);
 	else
 		flowsig_net_count(fn, FLOWSIG_NET_ANNOUNCEMENTS_MISSED);
-	return true;
 }
 
-static void take(struct flowsig_net *fn, struct flowsig_packet *packet)
+/* Returns 0 for a message that is too short or of another version. */
+static u8 kind_of(const struct flowsig_datagram *message)
 {
+	if (!message->payload || message->len < FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN ||
+	    message->payload[FLOWSIG_MAGIC_LEN] != FLOWSIG_WIRE_VERSION)
+		return 0;
+	return message->payload[FLOWSIG_MAGIC_LEN + 1];
+}
+
+/* Returns whether the packet is being held. */
+static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
+		 const struct nf_hook_state *state)
+{
+	const struct flowsig_datagram *message = &packet->datagram;
+	u8 kind;
+
 	flowsig_net_count(fn, FLOWSIG_NET_CONTROL_RECEIVED);
 	flowsig_packet_map(packet, flowsig_workspace()->packet);
-	if (!packet->datagram.payload ||
-	    !take_message(fn, packet->datagram.payload, packet->datagram.len))
+	kind = kind_of(message);
+
+	if (kind == FLOWSIG_KIND_MANIFEST) {
+		struct flowsig_hearing hearing;
+
+		flowsig_hearing_init(&hearing, fn, NULL, packet, packet->skb->dev->ifindex);
+		return flowsig_backlog_receive(&hearing, state) == NF_STOLEN;
+	}
+	if (kind == FLOWSIG_KIND_ANNOUNCEMENT && message->len <= FLOWSIG_MAX_ANNOUNCEMENT)
+		take_announcement(fn, message->payload, message->len);
+	else
 		flowsig_net_count(fn, FLOWSIG_NET_CONTROL_REFUSED);
+	return false;
 }
 
 unsigned int flowsig_control_receive(struct flowsig_net *fn, struct flowsig_packet *packet,
@@ -70,10 +88,9 @@ unsigned int flowsig_control_receive(struct flowsig_net *fn, struct flowsig_pack
 	}
 	skb_list_walk_safe(skb, skb, next) {
 		skb_mark_not_on_list(skb);
-		if (flowsig_packet_parse(packet, skb, state->pf) == FLOWSIG_PARSE_UDP &&
-		    flowsig_control_is_ours(packet))
-			take(fn, packet);
-		consume_skb(skb);
+		if (flowsig_packet_parse(packet, skb, state->pf) != FLOWSIG_PARSE_UDP ||
+		    !flowsig_control_is_ours(packet) || !take(fn, packet, state))
+			consume_skb(skb);
 	}
 	return NF_STOLEN;
 }

@@ -19,6 +19,9 @@ struct flowsig_policy {
 	u32 block_period_us;	/* 0: the sysctl */
 	u32 block_size;		/* 0: the sysctl */
 	u32 announce_interval_us;
+	enum flowsig_trailer trailer;
+	enum flowsig_oversize oversize;
+	u8 copies;
 
 	/* Verifying. */
 	bool monitor;

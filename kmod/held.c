@@ -3,6 +3,7 @@
 #include <net/dst.h>
 #include <net/sock.h>
 
+#include "conntrack.h"
 #include "held.h"
 #include "hooks.h"
 
@@ -149,7 +150,8 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 	};
 	bool resumed;
 
-	if (!restore_interfaces(held, &state)) {
+	if (!restore_interfaces(held, &state) ||
+	    (held->control && !flowsig_conntrack_track(held->packet.skb, &state))) {
 		flowsig_held_drop(fn, held);
 		return false;
 	}

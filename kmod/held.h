@@ -7,6 +7,7 @@
 
 #include "net.h"
 #include "packet.h"
+#include "receive.h"
 
 /*
  * A held packet keeps its route, but no interface: that is looked up again at
@@ -31,7 +32,8 @@ struct flowsig_held {
 		struct {	/* inbound */
 			int ifindex;
 			int in_ifindex;
-			u8 session[FLOWSIG_SESSION_ID_LEN];	/* that it waits for */
+			u64 arrived;
+			struct flowsig_wait wait;
 		};
 	};
 };

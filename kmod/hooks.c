@@ -186,12 +186,7 @@ static const struct nf_hook_ops verify_hooks[] = {
 bool flowsig_hooks_resume(struct sk_buff *skb, struct nf_hook_state *state)
 {
 	nf_hookfn *ours = state->hook == NF_INET_LOCAL_OUT ? hook_out : hook_in;
-	const struct nf_hook_entries *entries;
-
-	if (state->pf == NFPROTO_IPV4)
-		entries = rcu_dereference(state->net->nf.hooks_ipv4[state->hook]);
-	else
-		entries = rcu_dereference(state->net->nf.hooks_ipv6[state->hook]);
+	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
 
 	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
 		if (READ_ONCE(entries->hooks[i].hook) != ours)

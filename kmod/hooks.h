@@ -13,6 +13,14 @@ void flowsig_hooks_uninit(void);
 int flowsig_hooks_register(struct flowsig_net *fn, enum flowsig_direction direction);
 void flowsig_hooks_unregister(struct flowsig_net *fn, enum flowsig_direction direction);
 
+/* The hooks at this point of the stack as they are now, or NULL. */
+static inline const struct nf_hook_entries *flowsig_hook_entries(const struct nf_hook_state *state)
+{
+	if (state->pf == NFPROTO_IPV4)
+		return rcu_dereference(state->net->nf.hooks_ipv4[state->hook]);
+	return rcu_dereference(state->net->nf.hooks_ipv6[state->hook]);
+}
+
 /*
  * Carries @skb on from our hook, through whatever follows it now. Returns false
  * if it was dropped because our hook is gone.

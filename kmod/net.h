@@ -9,7 +9,7 @@
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
-#include "core/scheme.h"
+#include "core/receiver.h"
 
 #define FLOWSIG_DIRECTIONS 2
 
@@ -74,6 +74,7 @@ void flowsig_sysctl_uninit(struct flowsig_net *fn);
 /* A CPU's working memory, which is its user's while bottom halves stay off. */
 struct flowsig_workspace {
 	struct flowsig_scratch scratch;
+	struct flowsig_claim claim;
 	u8 packet[U16_MAX];
 };
 

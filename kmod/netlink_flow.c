@@ -18,7 +18,8 @@ static int expect_settings(struct flowsig_request *request, enum flowsig_directi
 
 	if (direction == FLOWSIG_SIGN)
 		return flowsig_request_expect(request, required | ATTR(ANNOUNCE_INTERVAL_US),
-					      optional | ATTR(BLOCK_PERIOD_US) | ATTR(BLOCK_SIZE));
+					      optional | ATTR(BLOCK_PERIOD_US) | ATTR(BLOCK_SIZE) |
+					      ATTR(TRAILER) | ATTR(OVERSIZE) | ATTR(COPIES));
 	return flowsig_request_expect(request, required | ATTR(MAX_AGE_US),
 				      optional | ATTR(CLOCK_ERROR_US) | ATTR(MODE) | ATTR(TRUST) |
 				      ATTR(PORT_GUARD) | ATTR(ALLOW_UNSIGNED) | ATTR(UNBOUND) |
@@ -49,6 +50,9 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	policy->block_period_us = flowsig_request_u32(request, FLOWSIG_A_BLOCK_PERIOD_US);
 	policy->block_size = flowsig_request_u32(request, FLOWSIG_A_BLOCK_SIZE);
 	policy->announce_interval_us = flowsig_request_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US);
+	policy->trailer = flowsig_request_u8(request, FLOWSIG_A_TRAILER);
+	policy->oversize = flowsig_request_u8(request, FLOWSIG_A_OVERSIZE);
+	policy->copies = flowsig_request_u8(request, FLOWSIG_A_COPIES) ?: FLOWSIG_DEFAULT_COPIES;
 	policy->monitor = flowsig_request_u8(request, FLOWSIG_A_MODE) == FLOWSIG_MONITOR;
 	policy->port_guard = request->attrs[FLOWSIG_A_PORT_GUARD];
 	policy->unbound = request->attrs[FLOWSIG_A_UNBOUND];
@@ -143,7 +147,10 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_policy *policy
 {
 	return !put_nonzero(skb, FLOWSIG_A_BLOCK_PERIOD_US, policy->block_period_us) &&
 	       !put_nonzero(skb, FLOWSIG_A_BLOCK_SIZE, policy->block_size) &&
-	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US, policy->announce_interval_us);
+	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US, policy->announce_interval_us) &&
+	       !nla_put_u8(skb, FLOWSIG_A_TRAILER, policy->trailer) &&
+	       !nla_put_u8(skb, FLOWSIG_A_OVERSIZE, policy->oversize) &&
+	       !nla_put_u8(skb, FLOWSIG_A_COPIES, policy->copies);
 }
 
 static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *policy)

@@ -131,14 +131,41 @@ static struct udphdr *udp_header(const struct flowsig_packet *packet)
 	return (struct udphdr *)(packet->skb->data + packet->udp_offset);
 }
 
-int flowsig_packet_prepare_vouch(struct flowsig_packet *packet)
+static void set_ip_length(struct flowsig_packet *packet)
 {
-	unsigned int len = flowsig_packet_payload_offset(packet);
+	struct sk_buff *skb = packet->skb;
 
-	if (!pskb_may_pull(packet->skb, len))
+	if (packet->ipv6) {
+		ipv6_hdr(skb)->payload_len = htons(skb->len - sizeof(struct ipv6hdr));
+	} else {
+		ip_hdr(skb)->tot_len = htons(skb->len);
+		ip_send_check(ip_hdr(skb));
+	}
+}
+
+static void waive_checksum(struct sk_buff *skb)
+{
+	if (skb->ip_summed != CHECKSUM_PARTIAL) {
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+		skb->csum_level = 0;
+	}
+}
+
+int flowsig_packet_strip_footer(struct flowsig_packet *packet)
+{
+	unsigned int offset = flowsig_packet_payload_offset(packet);
+	unsigned int len = packet->datagram.len - packet->footer_len;
+	struct sk_buff *skb = packet->skb;
+
+	if (!packet->footer_len)
+		return 0;
+	if (skb_ensure_writable(skb, offset) || pskb_trim(skb, offset + len))
 		return -ENOMEM;
-	if (packet->ipv6 && !udp_header(packet)->check)
-		return skb_ensure_writable(packet->skb, len);
+	packet->datagram.len = len;
+	packet->footer_len = 0;
+	udp_header(packet)->len = htons(sizeof(struct udphdr) + len);
+	set_ip_length(packet);
+	waive_checksum(skb);
 	return 0;
 }
 
@@ -148,20 +175,24 @@ int flowsig_packet_prepare_vouch(struct flowsig_packet *packet)
  * the application the genuine one. So the proof stands in for the checksum, and
  * the stack goes straight to the UDP header that was verified.
  */
-void flowsig_packet_vouch(struct flowsig_packet *packet)
+int flowsig_packet_vouch(struct flowsig_packet *packet)
 {
+	unsigned int headers = flowsig_packet_payload_offset(packet);
 	struct sk_buff *skb = packet->skb;
 
-	skb_set_transport_header(skb, packet->udp_offset);
+	if (!pskb_may_pull(skb, headers))
+		return -ENOMEM;
 	if (packet->ipv6) {
 		IP6CB(skb)->nhoff = packet->next_header_offset;
-		if (!udp_header(packet)->check)
+		if (!udp_header(packet)->check) {
+			if (skb_ensure_writable(skb, headers))
+				return -ENOMEM;
 			udp_header(packet)->check = CSUM_MANGLED_0;
+		}
 	}
-	if (skb->ip_summed != CHECKSUM_PARTIAL) {
-		skb->ip_summed = CHECKSUM_UNNECESSARY;
-		skb->csum_level = 0;
-	}
+	skb_set_transport_header(skb, packet->udp_offset);
+	waive_checksum(skb);
+	return flowsig_packet_strip_footer(packet);
 }
 
 int flowsig_packet_normalise(struct flowsig_packet *packet)
@@ -180,37 +211,42 @@ unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet)
 	return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
 }
 
-size_t flowsig_packet_len_with(const struct flowsig_packet *packet, size_t len)
+static size_t trailer_len(const struct flowsig_packet *packet, enum flowsig_trailer place,
+			  size_t len)
 {
-	return packet->skb->len + flowsig_surplus_len(packet->datagram.len, len);
+	if (place == FLOWSIG_TRAILER_PAYLOAD)
+		return len + FLOWSIG_FOOTER_LEN;
+	return flowsig_surplus_len(packet->datagram.len, len);
 }
 
-bool flowsig_packet_can_carry(const struct flowsig_packet *packet, size_t len)
+bool flowsig_packet_can_carry(const struct flowsig_packet *packet, enum flowsig_trailer place,
+			      size_t len)
 {
 	size_t uncounted = packet->ipv6 ? sizeof(struct ipv6hdr) : 0;
 
-	return flowsig_packet_len_with(packet, len) - uncounted <= U16_MAX;
+	return packet->skb->len + trailer_len(packet, place, len) - uncounted <= U16_MAX;
+}
+
+bool flowsig_packet_has_room(const struct flowsig_packet *packet, enum flowsig_trailer place,
+			     size_t len)
+{
+	return flowsig_packet_can_carry(packet, place, len) &&
+	       packet->skb->len + trailer_len(packet, place, len) <= flowsig_packet_mtu(packet);
 }
 
 /* Brings the IP header up to date with the packet's size, and lets it fragment if it must. */
 static void finish_ip_header(struct flowsig_packet *packet, struct net *net)
 {
 	struct sk_buff *skb = packet->skb;
-	bool fragments = skb->len > flowsig_packet_mtu(packet);
-	struct iphdr *ip = ip_hdr(skb);
 
-	if (fragments)
+	if (skb->len > flowsig_packet_mtu(packet)) {
 		skb->ignore_df = 1;
-	if (packet->ipv6) {
-		ipv6_hdr(skb)->payload_len = htons(skb->len - sizeof(struct ipv6hdr));
-		return;
+		if (!packet->ipv6) {
+			ip_hdr(skb)->frag_off &= ~htons(IP_DF);
+			__ip_select_ident(net, ip_hdr(skb), 1);
+		}
 	}
-	if (fragments) {
-		ip->frag_off &= ~htons(IP_DF);
-		__ip_select_ident(net, ip, 1);
-	}
-	ip->tot_len = htons(skb->len);
-	ip_send_check(ip);
+	set_ip_length(packet);
 }
 
 static void finish_udp_header(struct flowsig_packet *packet)
@@ -233,13 +269,13 @@ static void finish_udp_header(struct flowsig_packet *packet)
 	skb->ip_summed = CHECKSUM_NONE;
 }
 
-int flowsig_packet_append(struct flowsig_packet *packet, struct net *net, const u8 *proof,
-			  size_t len)
+int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
+			  enum flowsig_trailer place, const u8 *proof, size_t len)
 {
-	int added = flowsig_surplus_len(packet->datagram.len, len);
+	int added = trailer_len(packet, place, len);
 	struct sk_buff *skb = packet->skb;
 
-	if (!flowsig_packet_can_carry(packet, len))
+	if (!flowsig_packet_can_carry(packet, place, len))
 		return -EMSGSIZE;
 	if (skb_cloned(skb) || skb_tailroom(skb) < added) {
 		if (pskb_expand_head(skb, 0, max(added - skb_tailroom(skb), 0),
@@ -247,11 +283,16 @@ int flowsig_packet_append(struct flowsig_packet *packet, struct net *net, const 
 			return -ENOMEM;
 		skb->truesize = SKB_TRUESIZE(skb_end_offset(skb));
 	}
-	/* A card would take the trailer into the checksum. */
-	if (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))
-		return -EINVAL;
 
-	flowsig_surplus_write(skb_put(skb, added), packet->datagram.len, proof, len);
+	if (place == FLOWSIG_TRAILER_PAYLOAD) {
+		flowsig_footer_write(skb_put(skb, added), proof, len);
+		finish_udp_header(packet);
+	} else {
+		/* A card would take the surplus into the checksum. */
+		if (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))
+			return -EINVAL;
+		flowsig_surplus_write(skb_put(skb, added), packet->datagram.len, proof, len);
+	}
 	finish_ip_header(packet, net);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <linux/udp.h>
 
 #include "core/wire.h"
+#include "uapi/flowsig.h"
 
 struct flowsig_packet {
 	struct sk_buff *skb;
@@ -14,6 +15,7 @@ struct flowsig_packet {
 	struct flowsig_datagram datagram;
 	unsigned int udp_offset;
 	unsigned int next_header_offset;	/* IPv6: the byte that says UDP */
+	unsigned int footer_len;		/* inbound: payload that is really a trailer */
 	bool ipv6;
 	bool multicast;
 	bool misdirected;	/* the destination is not, or may not stay, what it seems */
@@ -56,21 +58,22 @@ struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound);
 /* Makes payload and surplus readable in one piece, in @buffer if they are not already. */
 void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX]);
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet);
-/* Readies a packet for flowsig_packet_vouch(), which then cannot fail. */
-int flowsig_packet_prepare_vouch(struct flowsig_packet *packet);
 /* Makes sure that UDP delivers a verified packet, whatever is in its unsigned fields. */
-void flowsig_packet_vouch(struct flowsig_packet *packet);
+int flowsig_packet_vouch(struct flowsig_packet *packet);
+int flowsig_packet_strip_footer(struct flowsig_packet *packet);
 
 /* Outbound. */
 
 int flowsig_packet_normalise(struct flowsig_packet *packet);
 unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet);
-/* The size of the IP packet once it has a proof of @len bytes. */
-size_t flowsig_packet_len_with(const struct flowsig_packet *packet, size_t len);
-bool flowsig_packet_can_carry(const struct flowsig_packet *packet, size_t len);
+/* Whether the packet can take a proof of @len bytes at all, and without fragmenting. */
+bool flowsig_packet_can_carry(const struct flowsig_packet *packet, enum flowsig_trailer place,
+			      size_t len);
+bool flowsig_packet_has_room(const struct flowsig_packet *packet, enum flowsig_trailer place,
+			     size_t len);
 /* Appends a proof. The skb must be charged to no socket. */
-int flowsig_packet_append(struct flowsig_packet *packet, struct net *net, const u8 *proof,
-			  size_t len);
+int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
+			  enum flowsig_trailer place, const u8 *proof, size_t len);
 /* Makes @packet a datagram to @port with the headers and route of @model. */
 int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *model,
 			 struct net *net, u16 port, const u8 *payload, size_t len);

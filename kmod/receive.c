@@ -1,29 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The way of an inbound packet: find its proof, then its session, ask whether
- * the flow trusts that, and have the core check it against its stream. Packets
- * that cannot be decided yet, and those behind them, go through backlog.c.
+ * The way of an inbound packet: find its proof, in a trailer or in a manifest,
+ * then its session; ask whether the flow trusts that; and have the core check it
+ * against its stream. Packets that cannot be decided yet, and those behind them,
+ * go through backlog.c.
  */
 #include "backlog.h"
+#include "core/manifest.h"
 #include "core/range.h"
 #include "hooks.h"
 #include "receive.h"
 #include "receive_stream.h"
+#include "selector.h"
 
-static struct flowsig_terms terms_now(const struct flowsig_policy *policy,
+void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *fn,
+			  const struct flowsig_policy *policy, struct flowsig_packet *packet,
+			  int ifindex)
+{
+	*hearing = (struct flowsig_hearing){
+		.fn = fn,
+		.policy = policy,
+		.packet = packet,
+		.ifindex = ifindex,
+		.epoch = flowsig_sessions_epoch(fn),
+	};
+}
+
+/* A manifest belongs to no flow and gets the widest terms. Its packets meet their flow's. */
+static struct flowsig_terms terms_now(const struct flowsig_hearing *hearing,
 				      const struct flowsig_loaded *session)
 {
-	u64 now = ktime_get_real_ns(), tolerance = flowsig_policy_tolerance(policy);
-	/* Converted afresh, so that correcting a wrong clock does not strand it. */
-	s64 since = ktime_to_ns(ktime_mono_to_real(policy->since));
+	const struct flowsig_policy *policy = hearing->policy;
+	struct flowsig_terms terms = { .now = ktime_get_real_ns() };
+	s64 tolerance, since = 0;
 
-	return (struct flowsig_terms){
-		.now = now,
-		.earliest = max3((s64)(now - tolerance), since,
-				 (s64)READ_ONCE(session->forgotten) + 1),
-		.latest = now + tolerance,
-		.level = policy->level,
-	};
+	if (policy) {
+		tolerance = flowsig_policy_tolerance(policy);
+		/* Converted afresh, so that correcting a wrong clock does not strand it. */
+		since = ktime_to_ns(ktime_mono_to_real(policy->since));
+		terms.level = policy->level;
+	} else {
+		tolerance = flowsig_selector_tolerance(hearing->fn);
+	}
+	terms.earliest = max3((s64)terms.now - tolerance, since,
+			      (s64)READ_ONCE(session->forgotten) + 1);
+	terms.latest = terms.now + tolerance;
+	return terms;
+}
+
+static struct flowsig_loaded *visible_session(const struct flowsig_hearing *hearing, const u8 *id)
+{
+	struct flowsig_loaded *session = flowsig_session_find(hearing->fn, id);
+
+	return session && session->serial <= hearing->epoch ? session : NULL;
 }
 
 /* Whether the flow takes this packet from this session, should its proof hold. */
@@ -44,6 +73,26 @@ static enum flowsig_counter admit(const struct flowsig_hearing *hearing,
 	return FLOWSIG_VERIFIED;
 }
 
+static struct flowsig_path path_of(const struct flowsig_endpoints *ends, u16 port, int ifindex,
+				   bool unbound)
+{
+	struct flowsig_path path = { .ifindex = ifindex };
+
+	memcpy(path.group, ends->group, sizeof(path.group));
+	if (!unbound) {
+		memcpy(path.source, ends->source, sizeof(path.source));
+		path.port = port;
+	}
+	return path;
+}
+
+static struct flowsig_path manifest_path(const struct flowsig_hearing *hearing,
+					 const struct flowsig_claim *claim)
+{
+	return path_of(&hearing->packet->datagram.ends, flowsig_manifest_port(claim),
+		       hearing->ifindex, claim->session->unbound);
+}
+
 static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 					struct flowsig_loaded *session, struct flowsig_claim *claim)
 {
@@ -52,64 +101,196 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 		.ifindex = hearing->ifindex,
 	};
 	struct flowsig_receive_stream *stream;
+	struct flowsig_receiver *receiver;
+	bool manifest = !hearing->policy;
 	enum flowsig_counter verdict;
 
 	memcpy(key.session, claim->header.session, sizeof(key.session));
 	memcpy(key.group, claim->datagram->ends.group, sizeof(key.group));
 
 	stream = flowsig_receive_stream_lock(hearing->fn, &key, session, false);
-	verdict = flowsig_claim_check(claim, stream ? &stream->receiver : NULL);
+	receiver = stream ? &stream->receiver : NULL;
+	verdict = manifest ? flowsig_manifest_check(claim, receiver) :
+			     flowsig_claim_check(claim, receiver);
 	if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_receive_stream_lock(hearing->fn, &key, session, true);
 		if (!stream)
 			return FLOWSIG_UNVERIFIABLE;
-		verdict = flowsig_claim_accept(claim, &stream->receiver);
+		verdict = manifest ? flowsig_manifest_accept(claim, &stream->receiver) :
+				     flowsig_claim_accept(claim, &stream->receiver);
 	}
 	if (stream)
 		spin_unlock(&stream->lock);
+
+	if (manifest && verdict == FLOWSIG_VERIFIED) {
+		struct flowsig_path path = manifest_path(hearing, claim);
+
+		flowsig_receive_stream_set_path(hearing->fn, stream, &path);
+		claim->unblocks = true;
+	}
 	return verdict;
 }
 
-static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing, const u8 *proof,
+static void count_claim(struct flowsig_flow *flow, const struct flowsig_claim *claim,
+			enum flowsig_counter verdict)
+{
+	if (claim->signature_checked) {
+		flowsig_flow_count(flow, FLOWSIG_SIGNATURE_CHECKS);
+		if (verdict == FLOWSIG_VERIFIED)
+			flowsig_flow_count(flow, FLOWSIG_BLOCKS);
+	}
+	if (claim->lost)
+		flowsig_flow_add(flow, FLOWSIG_LOST, claim->lost);
+}
+
+/* Judges a proof of @datagram, or the manifest that @datagram holds. */
+static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
+					const struct flowsig_datagram *datagram, const u8 *proof,
 					size_t len)
 {
-	struct flowsig_flow *flow = hearing->policy->flow;
+	struct flowsig_workspace *workspace = flowsig_workspace();
+	struct flowsig_claim *claim = &workspace->claim;
 	struct flowsig_loaded *session;
 	enum flowsig_counter verdict;
-	struct flowsig_claim claim;
 
-	if (!flowsig_header_read(&claim.header, proof, len))
+	if (!flowsig_header_read(&claim->header, proof, len))
 		return FLOWSIG_MALFORMED;
-	memcpy(hearing->session, claim.header.session, sizeof(hearing->session));
-	session = flowsig_session_find(hearing->fn, claim.header.session);
-	if (!session || session->serial > hearing->epoch) {
+	session = visible_session(hearing, claim->header.session);
+	if (!session) {
+		memcpy(hearing->wait.session, claim->header.session, FLOWSIG_SESSION_ID_LEN);
+		hearing->wait.for_session = true;
 		hearing->otherwise = FLOWSIG_UNKNOWN_SESSION;
 		return FLOWSIG_PENDING;
 	}
-	verdict = admit(hearing, session);
+	verdict = hearing->policy ? admit(hearing, session) : FLOWSIG_VERIFIED;
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 
-	claim.session = &session->core;
-	claim.datagram = &hearing->packet->datagram;
-	claim.proof = proof;
-	claim.proof_len = len;
-	claim.terms = terms_now(hearing->policy, session);
-	claim.scratch = &flowsig_workspace()->scratch;
-	verdict = check_claim(hearing, session, &claim);
+	claim->session = &session->core;
+	claim->datagram = datagram;
+	claim->proof = proof;
+	claim->proof_len = len;
+	claim->terms = terms_now(hearing, session);
+	claim->scratch = &workspace->scratch;
+	verdict = check_claim(hearing, session, claim);
 
 	hearing->otherwise = FLOWSIG_UNVERIFIABLE;
-	hearing->unblocks = claim.unblocks;
-	if (claim.signature_checked) {
+	hearing->unblocks = claim->unblocks;
+	hearing->overtakes = claim->overtakes;
+	if (claim->signature_checked && verdict == FLOWSIG_VERIFIED)
+		WRITE_ONCE(session->used, jiffies);
+	if (hearing->policy)
+		count_claim(hearing->policy->flow, claim, verdict);
+	return verdict;
+}
+
+static const u8 *digest_of(struct flowsig_hearing *hearing, bool unbound)
+{
+	struct flowsig_wait *wait = &hearing->wait;
+
+	if (!wait->hashed[unbound])
+		flowsig_datagram_digest(wait->digest[unbound], &hearing->packet->datagram, unbound);
+	wait->hashed[unbound] = true;
+	return wait->digest[unbound];
+}
+
+static enum flowsig_counter search_stream(struct flowsig_hearing *hearing,
+					  struct flowsig_receive_stream *stream,
+					  struct flowsig_search *search)
+{
+	const struct flowsig_loaded *session = visible_session(hearing, stream->key.session);
+	enum flowsig_counter verdict = session ? admit(hearing, session) : FLOWSIG_UNKNOWN_SESSION;
+
+	if (verdict != FLOWSIG_VERIFIED)
+		return verdict;
+	search->session = &session->core;
+	search->terms = terms_now(hearing, session);
+	search->digest = digest_of(hearing, session->core.unbound);
+	if (!flowsig_receive_stream_enter(stream, session))
+		return FLOWSIG_UNSIGNED;
+	verdict = flowsig_manifest_search(search, &stream->receiver);
+	spin_unlock(&stream->lock);
+	return verdict;
+}
+
+static void count_search(struct flowsig_flow *flow, const struct flowsig_search *search)
+{
+	if (search->first_of_block) {
 		flowsig_flow_count(flow, FLOWSIG_SIGNATURE_CHECKS);
-		if (verdict == FLOWSIG_VERIFIED) {
-			flowsig_flow_count(flow, FLOWSIG_BLOCKS);
-			WRITE_ONCE(session->used, jiffies);
+		flowsig_flow_count(flow, FLOWSIG_BLOCKS);
+		flowsig_flow_count(flow, FLOWSIG_MANIFESTS);
+	}
+	if (search->lost)
+		flowsig_flow_add(flow, FLOWSIG_LOST, search->lost);
+}
+
+/*
+ * Looks for the packet in the manifests on its path. Returns FLOWSIG_PENDING if
+ * the path has none, and otherwise as flowsig_manifest_search() does.
+ */
+static enum flowsig_counter search_manifests(struct flowsig_hearing *hearing)
+{
+	const struct flowsig_packet *packet = hearing->packet;
+	struct flowsig_search search = {
+		.block = hearing->wait.listed ? &hearing->wait.block : NULL,
+		.tries = FLOWSIG_MANIFEST_TRIES,
+	};
+	enum flowsig_counter result = FLOWSIG_PENDING;
+
+	for (int unbound = 0; unbound <= hearing->policy->unbound; unbound++) {
+		struct flowsig_path path = path_of(&packet->datagram.ends,
+						   flowsig_packet_port(packet), hearing->ifindex,
+						   unbound);
+		struct flowsig_receive_stream *stream = NULL;
+
+		while (search.tries &&
+		       (stream = flowsig_receive_stream_next(hearing->fn, &path, stream))) {
+			enum flowsig_counter verdict;
+
+			search.tries--;
+			verdict = search_stream(hearing, stream, &search);
+			if (verdict == FLOWSIG_VERIFIED) {
+				count_search(hearing->policy->flow, &search);
+				return verdict;
+			}
+			if (verdict != FLOWSIG_UNSIGNED || result == FLOWSIG_PENDING)
+				result = verdict;
 		}
 	}
-	if (claim.lost)
-		flowsig_flow_add(flow, FLOWSIG_LOST, claim.lost);
-	return verdict;
+	return result;
+}
+
+/* A packet with no surplus: its payload ends in a proof, or a manifest lists it whole. */
+static enum flowsig_counter judge_payload(struct flowsig_hearing *hearing)
+{
+	struct flowsig_datagram inner = hearing->packet->datagram;
+	enum flowsig_counter verdict = FLOWSIG_UNSIGNED, listed;
+	const u8 *proof;
+	size_t len = flowsig_footer_read(&proof, inner.payload, inner.len);
+
+	if (len) {
+		inner.len -= len + FLOWSIG_FOOTER_LEN;
+		verdict = judge_proof(hearing, &inner, proof, len);
+		if (verdict != FLOWSIG_MALFORMED)
+			hearing->packet->footer_len = len + FLOWSIG_FOOTER_LEN;
+		if (verdict == FLOWSIG_VERIFIED)
+			return verdict;
+	}
+
+	listed = search_manifests(hearing);
+	if (listed == FLOWSIG_VERIFIED) {
+		hearing->packet->footer_len = 0;
+		return listed;
+	}
+	if (len && listed == FLOWSIG_PENDING && verdict != FLOWSIG_PENDING)
+		return verdict;
+
+	if (verdict != FLOWSIG_PENDING)
+		hearing->otherwise = len || listed == FLOWSIG_PENDING ? verdict : listed;
+	hearing->wait.for_manifest = true;
+	for (int unbound = 0; unbound <= hearing->policy->unbound; unbound++)
+		digest_of(hearing, unbound);
+	return FLOWSIG_PENDING;
 }
 
 enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing)
@@ -119,33 +300,74 @@ enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing)
 	const u8 *proof;
 	int len;
 
+	hearing->wait.for_session = false;
+	packet->footer_len = 0;
 	if (packet->bad_length)
 		return FLOWSIG_MALFORMED;
-	if (flowsig_packet_prepare_vouch(packet))
-		return FLOWSIG_UNVERIFIABLE;
 	flowsig_packet_map(packet, flowsig_workspace()->packet);
 	if (!datagram->payload)
 		return FLOWSIG_UNVERIFIABLE;
+	if (!hearing->policy)
+		return judge_proof(hearing, datagram, datagram->payload + FLOWSIG_MAGIC_LEN,
+				   datagram->len - FLOWSIG_MAGIC_LEN);
 
 	len = flowsig_surplus_read(&proof, datagram->payload + datagram->len,
 				   flowsig_packet_surplus(packet), datagram->len);
 	if (len < 0)
 		return FLOWSIG_MALFORMED;
-	return len ? judge_proof(hearing, proof, len) : FLOWSIG_UNSIGNED;
+	return len ? judge_proof(hearing, datagram, proof, len) : judge_payload(hearing);
+}
+
+bool flowsig_receive_may_list(const struct flowsig_hearing *manifest,
+			      const struct flowsig_packet *packet, int ifindex,
+			      const struct flowsig_wait *wait)
+{
+	const struct flowsig_claim *claim = &flowsig_workspace()->claim;
+	bool unbound = claim->session->unbound;
+	struct flowsig_path its, ours;
+
+	if (!wait->for_manifest || !wait->hashed[unbound])
+		return false;
+	its = path_of(&packet->datagram.ends, flowsig_packet_port(packet), ifindex, unbound);
+	ours = manifest_path(manifest, claim);
+	return !memcmp(&its, &ours, sizeof(its));
+}
+
+bool flowsig_receive_lists(const struct flowsig_hearing *manifest, struct flowsig_wait *wait)
+{
+	const struct flowsig_claim *claim = &flowsig_workspace()->claim;
+
+	wait->listed = flowsig_manifest_lists(claim, wait->digest[claim->session->unbound]);
+	wait->block = claim->header.block;
+	return wait->listed;
+}
+
+void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict)
+{
+	if (hearing->policy)
+		flowsig_flow_count(hearing->policy->flow, verdict);
+	else if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED)
+		flowsig_net_count(hearing->fn, FLOWSIG_NET_CONTROL_REFUSED);
 }
 
 bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_counter verdict)
 {
+	const struct flowsig_policy *policy = hearing->policy;
 	struct flowsig_packet *packet = hearing->packet;
-	struct flowsig_flow *flow = hearing->policy->flow;
 
-	flowsig_flow_count(flow, verdict);
-	if (verdict == FLOWSIG_VERIFIED) {
-		if (flowsig_packet_was_fragmented(packet))
-			flowsig_flow_count(flow, FLOWSIG_FRAGMENTED);
-		flowsig_packet_vouch(packet);
-	} else if (!READ_ONCE(hearing->policy->monitor)) {
+	if (policy && verdict == FLOWSIG_VERIFIED) {
+		if (flowsig_packet_vouch(packet))
+			verdict = FLOWSIG_UNVERIFIABLE;
+		else if (flowsig_packet_was_fragmented(packet))
+			flowsig_flow_count(policy->flow, FLOWSIG_FRAGMENTED);
+	}
+	flowsig_receive_count(hearing, verdict);
+	if (!policy)
 		return false;
+	if (verdict != FLOWSIG_VERIFIED) {
+		if (!READ_ONCE(policy->monitor))
+			return false;
+		flowsig_packet_strip_footer(packet);
 	}
 	/* The nft guard drops what is still marked. */
 	packet->skb->mark &= ~READ_ONCE(hearing->fn->mark_mask);
@@ -155,20 +377,16 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
 unsigned int flowsig_receive(struct flowsig_net *fn, const struct flowsig_policy *policy,
 			     struct flowsig_packet *packet, const struct nf_hook_state *state)
 {
-	struct flowsig_hearing hearing = {
-		.fn = fn,
-		.policy = policy,
-		.packet = packet,
-		.ifindex = packet->skb->dev->ifindex,
-		.epoch = flowsig_sessions_epoch(fn),
-	};
 	bool monitor = READ_ONCE(policy->monitor);
+	struct flowsig_hearing hearing;
 	enum flowsig_counter verdict;
 
+	flowsig_hearing_init(&hearing, fn, policy, packet, packet->skb->dev->ifindex);
 	if (!monitor && !flowsig_backlog_is_idle(&hearing))
 		return flowsig_backlog_receive(&hearing, state);
 	verdict = flowsig_receive_judge(&hearing);
 	if (verdict == FLOWSIG_PENDING) {
+		/* It is judged again under the lane's lock, in case its wait has just ended. */
 		if (!monitor)
 			return flowsig_backlog_receive(&hearing, state);
 		verdict = hearing.otherwise;

@@ -16,6 +16,7 @@ struct flowsig_receive_table {
 	unsigned int count;
 	struct list_head streams;
 	struct hlist_head buckets[FLOWSIG_MAX_STREAMS / 2];
+	struct hlist_head paths[FLOWSIG_MAX_STREAMS / 2];
 };
 
 static struct flowsig_receive_stream *find(struct hlist_head *bucket,
@@ -54,6 +55,22 @@ static struct flowsig_receive_stream *add(struct flowsig_net *fn, struct hlist_h
 	return stream;
 }
 
+bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
+				  const struct flowsig_loaded *session)
+{
+	spin_lock(&stream->lock);
+	if (stream->closed) {
+		spin_unlock(&stream->lock);
+		return false;
+	}
+	/* What another session of the same id verified proves nothing about this one. */
+	if (stream->session_serial != session->serial) {
+		flowsig_cache_clear(&stream->receiver.cache);
+		stream->session_serial = session->serial;
+	}
+	return true;
+}
+
 struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *fn,
 							   const struct flowsig_receive_key *key,
 							   const struct flowsig_loaded *session,
@@ -64,29 +81,54 @@ struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *f
 	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
 	struct flowsig_receive_stream *stream;
 
-	if (create) {
-		/* Streams are closed and unlinked in one step under this lock. */
+	/* Streams are closed and unlinked in one step under the table's lock. */
+	if (create)
 		spin_lock(&table->lock);
-		stream = find(bucket, key) ?: add(fn, bucket, key);
-		if (stream)
-			spin_lock(&stream->lock);
+	stream = find(bucket, key);
+	if (!stream && create)
+		stream = add(fn, bucket, key);
+	if (stream && !flowsig_receive_stream_enter(stream, session))
+		stream = NULL;
+	if (create)
 		spin_unlock(&table->lock);
-	} else {
-		stream = find(bucket, key);
-		if (stream)
-			spin_lock(&stream->lock);
+	return stream;
+}
+
+static struct hlist_head *path_bucket(struct flowsig_receive_table *table,
+				      const struct flowsig_path *path)
+{
+	return &table->paths[siphash(path, sizeof(*path), &table->secret) % ARRAY_SIZE(table->paths)];
+}
+
+void flowsig_receive_stream_set_path(struct flowsig_net *fn, struct flowsig_receive_stream *stream,
+				     const struct flowsig_path *path)
+{
+	struct flowsig_receive_table *table = fn->receivers;
+
+	if (!hlist_unhashed_lockless(&stream->by_path))
+		return;
+	spin_lock(&table->lock);
+	if (!stream->closed && hlist_unhashed(&stream->by_path)) {
+		stream->path = *path;
+		hlist_add_head_rcu(&stream->by_path, path_bucket(table, path));
 	}
-	if (!stream)
-		return NULL;
-	if (stream->closed) {
-		spin_unlock(&stream->lock);
-		return NULL;
-	}
-	/* What another session of the same id verified proves nothing about this one. */
-	if (stream->session_serial != session->serial) {
-		flowsig_cache_clear(&stream->receiver.cache);
-		stream->session_serial = session->serial;
-	}
+	spin_unlock(&table->lock);
+}
+
+struct flowsig_receive_stream *flowsig_receive_stream_next(struct flowsig_net *fn,
+							   const struct flowsig_path *path,
+							   struct flowsig_receive_stream *stream)
+{
+	struct hlist_node *node;
+
+	if (stream)
+		node = rcu_dereference(hlist_next_rcu(&stream->by_path));
+	else
+		node = rcu_dereference(hlist_first_rcu(path_bucket(fn->receivers, path)));
+	stream = hlist_entry_safe(node, struct flowsig_receive_stream, by_path);
+	hlist_for_each_entry_from_rcu(stream, by_path)
+		if (!memcmp(&stream->path, path, sizeof(*path)))
+			break;
 	return stream;
 }
 
@@ -122,6 +164,7 @@ static void evict_before(struct flowsig_net *fn, u64 time)
 		if (!close_if_before(fn, stream, time))
 			continue;
 		hlist_del_rcu(&stream->by_key);
+		hlist_del_init_rcu(&stream->by_path);
 		list_del(&stream->link);
 		table->count--;
 		flowsig_net_add(fn, FLOWSIG_NET_VERIFY_STREAMS, -1);
@@ -132,8 +175,7 @@ static void evict_before(struct flowsig_net *fn, u64 time)
 
 bool flowsig_receive_table_sweep(struct flowsig_net *fn)
 {
-	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
-	u64 age = (selector ? selector->tolerance : 0) + EVICTION_MARGIN;
+	u64 age = flowsig_selector_tolerance(fn) + EVICTION_MARGIN;
 	u64 now = ktime_get_real_ns();
 
 	if (now > age)

@@ -16,8 +16,18 @@ struct flowsig_receive_key {
 	u8 group[16];
 } __aligned(8);
 
+/* All that an untouched packet says about its stream. Unbound, source and port are zero. */
+struct flowsig_path {
+	u8 source[16];
+	u8 group[16];
+	int ifindex;
+	u32 port;
+} __aligned(8);
+
 struct flowsig_receive_stream {
 	struct hlist_node by_key;
+	struct hlist_node by_path;	/* from its first manifest on */
+	struct flowsig_path path;
 	struct list_head link;
 	struct rcu_head rcu;
 	struct flowsig_receive_key key;
@@ -39,5 +49,16 @@ struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *f
 							   const struct flowsig_receive_key *key,
 							   const struct flowsig_loaded *session,
 							   bool create);
+/* Locks a stream that was found by its path. Returns false, unlocked, if it is closed. */
+bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
+				  const struct flowsig_loaded *session);
+
+/* Call it under RCU, without the stream's lock. A stream keeps its first path. */
+void flowsig_receive_stream_set_path(struct flowsig_net *fn, struct flowsig_receive_stream *stream,
+				     const struct flowsig_path *path);
+/* The stream on @path that follows @stream (NULL: the first). The newest come first. */
+struct flowsig_receive_stream *flowsig_receive_stream_next(struct flowsig_net *fn,
+							   const struct flowsig_path *path,
+							   struct flowsig_receive_stream *stream);
 
 #endif

@@ -43,6 +43,14 @@ static inline struct flowsig_selector *flowsig_selector(struct flowsig_net *fn,
 	return rcu_dereference_check(fn->selector[direction], lockdep_is_held(&fn->lock));
 }
 
+/* How far from now a block may be dated and still be fresh for some flow. */
+static inline u64 flowsig_selector_tolerance(struct flowsig_net *fn)
+{
+	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
+
+	return selector ? selector->tolerance : 0;
+}
+
 /* From the flows as they are, less @without and with @with; either may be NULL. */
 struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 						enum flowsig_direction direction,

@@ -6,6 +6,8 @@
  */
 #include <net/dst.h>
 
+#include "conntrack.h"
+#include "core/manifest.h"
 #include "hooks.h"
 #include "send_stream.h"
 #include "session.h"
@@ -102,7 +104,7 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 	struct visit *v = container_of(sink, struct visit, sink);
 
 	v->stream->open_count--;
-	if (len && flowsig_packet_append(&held->packet, v->fn->net, proof, len)) {
+	if (len && flowsig_packet_append(&held->packet, v->fn->net, v->policy->trailer, proof, len)) {
 		discard(v, held);
 		return;
 	}
@@ -160,24 +162,58 @@ static struct flowsig_batch batch_init(struct visit *v)
 {
 	return (struct flowsig_batch){
 		.session = &v->session->core,
+		.copies = v->policy->copies,
 		.now = v->now,
 		.sink = &v->sink,
 		.scratch = &flowsig_workspace()->scratch,
 	};
 }
 
-/* Takes packets from the front of the open block for as long as one signature can cover them. */
-static void batch_gather(struct visit *v, struct flowsig_batch *batch)
+static bool block_has_room(struct visit *v, unsigned int count, size_t proof_len)
 {
-	const struct flowsig_scheme *scheme = batch->session->scheme;
-	unsigned int limit = min3(v->stream->open_count, v->stream->block_size, scheme->max_block);
-	size_t proof_len = scheme->proof_len(batch->session, limit);
-	struct flowsig_outgoing **tail = &batch->first;
 	struct flowsig_held *held;
 
 	list_for_each_entry(held, &v->stream->open, link) {
-		if (batch->count == limit || held->verdict == FLOWSIG_UNSIGNED ||
-		    !flowsig_packet_can_carry(&held->packet, proof_len))
+		if (!count--)
+			break;
+		if (!flowsig_packet_has_room(&held->packet, v->policy->trailer, proof_len))
+			return false;
+	}
+	return true;
+}
+
+/* The scheme for the next @count packets, of which it may take fewer. */
+static const struct flowsig_scheme *choose_scheme(struct visit *v, unsigned int *count)
+{
+	const struct flowsig_packet *first = &first_held(&v->stream->open)->packet;
+	const struct flowsig_session *session = &v->session->core;
+	int room;
+
+	*count = min(*count, session->scheme->max_block);
+	if (session->scheme != &flowsig_manifest &&
+	    (v->policy->oversize == FLOWSIG_OVERSIZE_FRAGMENT ||
+	     block_has_room(v, *count, session->scheme->proof_len(session, *count))))
+		return session->scheme;
+	room = flowsig_packet_mtu(first) - flowsig_packet_payload_offset(first);
+	*count = min(*count, flowsig_manifest_capacity(session, max(room, 0)));
+	return &flowsig_manifest;
+}
+
+/* Signs packets from the front of the open block, as many as one signature can cover. */
+static int batch_seal(struct visit *v, struct flowsig_batch *batch)
+{
+	unsigned int limit = min(v->stream->open_count, v->stream->block_size);
+	const struct flowsig_scheme *scheme = choose_scheme(v, &limit);
+	size_t proof_len = scheme->proof_len(batch->session, limit);
+	struct flowsig_outgoing **tail = &batch->first;
+	struct flowsig_held *held;
+	int err;
+
+	list_for_each_entry(held, &v->stream->open, link) {
+		if (batch->count == limit || held->verdict == FLOWSIG_UNSIGNED)
+			break;
+		if (proof_len &&
+		    !flowsig_packet_can_carry(&held->packet, v->policy->trailer, proof_len))
 			break;
 		held->outgoing.datagram = held->packet.datagram;
 		*tail = &held->outgoing;
@@ -185,6 +221,11 @@ static void batch_gather(struct visit *v, struct flowsig_batch *batch)
 		batch->count++;
 	}
 	*tail = NULL;
+
+	err = batch->count ? scheme->seal(&v->stream->sender, batch) : -EMSGSIZE;
+	if (!err && scheme == &flowsig_manifest)
+		flowsig_flow_count(v->flow, FLOWSIG_MANIFESTS);
+	return err;
 }
 
 static void release_unsigned(struct visit *v, unsigned int count)
@@ -220,10 +261,8 @@ static void seal(struct visit *v)
 		release_unsigned(v, stream->open_count);
 	while (stream->open_count) {
 		struct flowsig_batch batch = batch_init(v);
-		int err;
+		int err = batch_seal(v, &batch);
 
-		batch_gather(v, &batch);
-		err = batch.count ? batch.session->scheme->seal(&stream->sender, &batch) : -EMSGSIZE;
 		if (err == -EAGAIN) {
 			wait_for_key(v);
 			break;
@@ -270,6 +309,7 @@ static void arm(struct visit *v)
 /* Returns the memory that the packets took. */
 static long resume_all(struct visit *v, struct list_head *packets)
 {
+	struct flowsig_conntrack_memo memo = { };
 	struct flowsig_held *held, *next;
 	long bytes = 0;
 
@@ -278,12 +318,14 @@ static long resume_all(struct visit *v, struct list_head *packets)
 		bool control = held->control, sent;
 
 		bytes += held->size;
+		flowsig_conntrack_share(&memo, held->packet.skb);
 		sent = flowsig_held_resume(v->fn, held);
 		if (!control)
 			flowsig_flow_count(v->flow, sent ? verdict : FLOWSIG_DROPPED);
 		else if (sent)
 			flowsig_net_count(v->fn, FLOWSIG_NET_CONTROL_SENT);
 	}
+	flowsig_conntrack_memo_uninit(&memo);
 	return bytes;
 }
 

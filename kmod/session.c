@@ -264,8 +264,7 @@ out_free:
 
 bool flowsig_sessions_sweep(struct flowsig_net *fn)
 {
-	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
-	u64 expired = ktime_get_real_ns() - (selector ? selector->tolerance : 0);
+	u64 expired = ktime_get_real_ns() - flowsig_selector_tolerance(fn);
 	struct flowsig_loaded *session, *next;
 	struct flowsig_flow *flow;
 

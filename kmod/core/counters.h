@@ -33,7 +33,8 @@
 	X(LOST, "lost", FLOWSIG_ON_VERIFY,					\
 	  "sequence numbers skipped and not filled since")			\
 	X(SIGNATURE_CHECKS, "signature_checks", FLOWSIG_ON_VERIFY,		\
-	  "public-key operations, failed ones included")
+	  "public-key operations, failed ones included")			\
+	X(MANIFESTS, "manifests", FLOWSIG_ON_BOTH, "blocks that went under a manifest")
 
 /* Per namespace. A gauge gives the present amount, not a running total. */
 #define FLOWSIG_NET_COUNTERS(X)							\

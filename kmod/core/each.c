@@ -25,6 +25,7 @@ static int each_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 
 static bool each_parse(struct flowsig_claim *claim)
 {
+	claim->count = 1;
 	claim->sequence = claim->header.block;
 	return claim->proof_len == each_proof_len(claim->session, 1) && claim->sequence < U64_MAX;
 }

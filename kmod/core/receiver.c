@@ -12,6 +12,21 @@ void flowsig_receiver_uninit(struct flowsig_receiver *receiver)
 	flowsig_cache_clear(&receiver->cache);
 }
 
+void flowsig_claim_reset(struct flowsig_claim *claim)
+{
+	claim->signature_checked = false;
+	claim->unblocks = false;
+	claim->overtakes = false;
+	claim->lost = 0;
+}
+
+void flowsig_receiver_note_block(struct flowsig_receiver *receiver, struct flowsig_claim *claim)
+{
+	claim->overtakes = receiver->has_manifests && claim->header.block > receiver->covered;
+	receiver->covered = max_t(u64, receiver->covered, claim->header.block + claim->count);
+	receiver->newest = max_t(u64, receiver->newest, claim->header.time);
+}
+
 bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig_session *session,
 			 u64 time)
 {
@@ -36,10 +51,7 @@ enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,
 {
 	const struct flowsig_scheme *scheme = claim->session->scheme;
 
-	claim->signature_checked = false;
-	claim->unblocks = false;
-	claim->lost = 0;
-
+	flowsig_claim_reset(claim);
 	if (claim->header.kind != scheme->kind || !scheme->parse(claim))
 		return FLOWSIG_MALFORMED;
 	if (!flowsig_terms_allow(&claim->terms, claim->session, claim->header.time))
@@ -60,7 +72,7 @@ enum flowsig_counter flowsig_claim_accept(struct flowsig_claim *claim,
 	if (!flowsig_replay_is_new(&receiver->window, claim->sequence))
 		return FLOWSIG_REPLAYED;
 	claim->lost = flowsig_replay_accept(&receiver->window, claim->sequence);
-	receiver->newest = max_t(u64, receiver->newest, claim->header.time);
+	flowsig_receiver_note_block(receiver, claim);
 	if (scheme->remember)
 		scheme->remember(claim, receiver);
 	return FLOWSIG_VERIFIED;

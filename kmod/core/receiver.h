@@ -24,6 +24,8 @@ struct flowsig_receiver {
 	struct flowsig_replay window;
 	struct flowsig_cache cache;
 	u64 newest;	/* the latest time on anything accepted */
+	u64 covered;	/* the sequence number after the highest block accepted */
+	bool has_manifests;
 };
 
 /* What the receiver accepts at this moment. */
@@ -47,6 +49,7 @@ struct flowsig_claim {
 	/* Results. */
 	bool signature_checked;
 	bool unblocks;		/* accepting it may have decided pending packets */
+	bool overtakes;		/* an earlier block may be waiting for its manifest */
 	s64 lost;		/* see flowsig_replay_accept() */
 
 	/* The scheme's own, from one step to the next. */
@@ -69,6 +72,8 @@ enum flowsig_counter flowsig_claim_accept(struct flowsig_claim *claim,
 
 /* For the schemes. */
 
+void flowsig_claim_reset(struct flowsig_claim *claim);
+void flowsig_receiver_note_block(struct flowsig_receiver *receiver, struct flowsig_claim *claim);
 bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig_session *session,
 			 u64 time);
 /* Verifies @signature over @fields and @root, at the claim's level. */

@@ -8,6 +8,7 @@ static const struct flowsig_scheme *const schemes[] = {
 	&flowsig_tree,
 	&flowsig_star,
 	&flowsig_each,
+	&flowsig_manifest,
 };
 
 const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind)

@@ -64,6 +64,7 @@ struct flowsig_batch {
 	const struct flowsig_session *session;
 	struct flowsig_outgoing *first;
 	unsigned int count;
+	unsigned int copies;	/* of each control message that packets depend on */
 	u64 now;
 	struct flowsig_sink *sink;
 	struct flowsig_scratch *scratch;
@@ -97,7 +98,7 @@ struct flowsig_scheme {
 	void (*remember)(struct flowsig_claim *claim, struct flowsig_receiver *receiver);
 };
 
-extern const struct flowsig_scheme flowsig_tree, flowsig_star, flowsig_each;
+extern const struct flowsig_scheme flowsig_tree, flowsig_star, flowsig_each, flowsig_manifest;
 
 /* Each returns NULL if there is no such scheme. */
 const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind);

@@ -115,3 +115,25 @@ int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t pa
 	*proof = option + head;
 	return option_len - head;
 }
+
+void flowsig_footer_write(u8 *to, const u8 *proof, size_t proof_len)
+{
+	memcpy(to, proof, proof_len);
+	put_unaligned_be16(proof_len, to + proof_len);
+	memcpy(to + proof_len + 2, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+}
+
+size_t flowsig_footer_read(const u8 **proof, const u8 *payload, size_t len)
+{
+	size_t proof_len;
+
+	if (len < FLOWSIG_FOOTER_LEN ||
+	    memcmp(payload + len - FLOWSIG_MAGIC_LEN, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN))
+		return 0;
+	len -= FLOWSIG_FOOTER_LEN;
+	proof_len = get_unaligned_be16(payload + len);
+	if (proof_len > len)
+		return 0;
+	*proof = payload + len - proof_len;
+	return proof_len;
+}

@@ -16,6 +16,7 @@ enum flowsig_kind {
 	FLOWSIG_KIND_TREE = 1,
 	FLOWSIG_KIND_STAR = 2,
 	FLOWSIG_KIND_EACH = 3,
+	FLOWSIG_KIND_MANIFEST = 4,
 	FLOWSIG_KIND_ANNOUNCEMENT = 128,
 };
 
@@ -24,6 +25,7 @@ enum flowsig_domain {
 	FLOWSIG_DOMAIN_NODE = 1,
 	FLOWSIG_DOMAIN_BLOCK = 2,
 	FLOWSIG_DOMAIN_DATAGRAM = 3,
+	FLOWSIG_DOMAIN_ENTRY = 4,
 	FLOWSIG_DOMAIN_KEY_NAME = 15,
 	FLOWSIG_DOMAIN_EFFS_KEY = 16,
 	FLOWSIG_DOMAIN_EFFS_CHALLENGE = 17,
@@ -74,5 +76,15 @@ void flowsig_surplus_write(u8 *to, size_t payload_len, const u8 *proof, size_t p
  * they are not flowsig's, or -EBADMSG.
  */
 int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len);
+
+/* The other place for a proof: at the end of the payload, before its length and the magic. */
+#define FLOWSIG_FOOTER_LEN (2 + FLOWSIG_MAGIC_LEN)
+
+void flowsig_footer_write(u8 *to, const u8 *proof, size_t proof_len);
+/*
+ * Returns the length of the proof that ends these @len bytes of payload, or 0.
+ * An untouched payload can look like one.
+ */
+size_t flowsig_footer_read(const u8 **proof, const u8 *payload, size_t len);
 
 #endif

@@ -15,7 +15,8 @@
  *	Creates the flow (NAME, DIRECTION) or replaces its settings. Counters,
  *	sessions, replay windows and held packets survive a replacement.
  *	  both:   NAME, DIRECTION, CONTROL_PORT, [GROUPS or MARK]
- *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE]
+ *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE],
+ *		  [TRAILER], [OVERSIZE], [COPIES]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
  *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL]
  *	Flows of one direction may share neither a mark nor a destination
@@ -81,12 +82,14 @@
 #define FLOWSIG_MIN_BLOCK_PERIOD_US	10
 #define FLOWSIG_MAX_BLOCK_PERIOD_US	1000000
 #define FLOWSIG_MAX_BLOCK_SIZE		1024
+#define FLOWSIG_MAX_COPIES		6
 #define FLOWSIG_MIN_ANNOUNCE_US		10000
 #define FLOWSIG_MAX_ANNOUNCE_US		60000000
 #define FLOWSIG_MIN_AGE_US		1000
 #define FLOWSIG_MAX_AGE_US		600000000	/* and clock error */
 #define FLOWSIG_MAX_LEAD_US		60000000
 
+#define FLOWSIG_DEFAULT_COPIES		3
 #define FLOWSIG_DEFAULT_MARK_MASK	0x3ff00000
 
 enum flowsig_cmd {
@@ -138,6 +141,9 @@ enum flowsig_attr {
 	FLOWSIG_A_HORIZON,		/* u64: compared with flowsig_trust.until */
 	FLOWSIG_A_ANNOUNCEMENT,		/* binary: a whole control message */
 	FLOWSIG_A_LEAD_US,		/* u32 */
+	FLOWSIG_A_TRAILER,		/* u8: enum flowsig_trailer */
+	FLOWSIG_A_OVERSIZE,		/* u8: enum flowsig_oversize */
+	FLOWSIG_A_COPIES,		/* u8; absent: FLOWSIG_DEFAULT_COPIES */
 	__FLOWSIG_A_COUNT
 };
 
@@ -151,6 +157,16 @@ enum flowsig_direction {
 enum flowsig_mode {
 	FLOWSIG_ENFORCE,
 	FLOWSIG_MONITOR,
+};
+
+enum flowsig_trailer {
+	FLOWSIG_TRAILER_OPTION,
+	FLOWSIG_TRAILER_PAYLOAD,
+};
+
+enum flowsig_oversize {
+	FLOWSIG_OVERSIZE_MANIFEST,
+	FLOWSIG_OVERSIZE_FRAGMENT,
 };
 
 /*

@@ -84,6 +84,11 @@ static json_t *with_signing(json_t *o, const struct flowsig_flow *flow)
 {
 	o = with(o, "block_period_us", number_or_null(flow->block_period_us, flow->block_period_us));
 	o = with(o, "block_size", number_or_null(flow->block_size, flow->block_size));
+	o = with(o, "trailer",
+		 json_string(flow->trailer == FLOWSIG_TRAILER_OPTION ? "option" : "payload"));
+	o = with(o, "oversize",
+		 json_string(flow->oversize == FLOWSIG_OVERSIZE_MANIFEST ? "manifest" : "fragment"));
+	o = with(o, "copies", number(flow->copies));
 	return with(o, "announce_interval_us", number(flow->announce_interval_us));
 }
 

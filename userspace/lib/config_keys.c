@@ -351,6 +351,12 @@ static const struct word levels[] = { { "all", FLOWSIG_ALL_LEVELS }, { "1", 1 },
 static const struct word modes[] = {
 	{ "enforce", FLOWSIG_ENFORCE }, { "monitor", FLOWSIG_MONITOR }, {}
 };
+static const struct word trailers[] = {
+	{ "option", FLOWSIG_TRAILER_OPTION }, { "payload", FLOWSIG_TRAILER_PAYLOAD }, {}
+};
+static const struct word oversizes[] = {
+	{ "manifest", FLOWSIG_OVERSIZE_MANIFEST }, { "fragment", FLOWSIG_OVERSIZE_FRAGMENT }, {}
+};
 
 #define FIELD(member)	.offset = offsetof(struct flowsig_draft, member), \
 			.size = sizeof(((struct flowsig_draft *)0)->member)
@@ -376,6 +382,11 @@ static const struct key keys[] = {
 	  .min = FLOWSIG_MIN_BLOCK_PERIOD_US, .max = FLOWSIG_MAX_BLOCK_PERIOD_US },
 	{ "block_size", FLOWSIG_ON_SIGN, &a_number, FIELD(flow.block_size),
 	  .min = 1, .max = FLOWSIG_MAX_BLOCK_SIZE },
+	{ "trailer", FLOWSIG_ON_SIGN, &a_word, "option", FIELD(flow.trailer), .words = trailers },
+	{ "oversize", FLOWSIG_ON_SIGN, &a_word, "manifest", FIELD(flow.oversize),
+	  .words = oversizes },
+	{ "copies", FLOWSIG_ON_SIGN, &a_number, "3", FIELD(flow.copies),
+	  .min = 1, .max = FLOWSIG_MAX_COPIES },
 	{ "session_lifetime", FLOWSIG_ON_SIGN, &a_duration, "1h", FIELD(section.recipe.lifetime_us),
 	  .min = 2 * USEC_PER_SEC, .max = FLOWSIG_MAX_VALIDITY / NSEC_PER_USEC },
 	{ "announce_interval", FLOWSIG_ON_SIGN, &a_duration, "250ms",

@@ -39,6 +39,7 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 	       flowsig_flow_selects_same(a, b) && a->control_port == b->control_port &&
 	       a->announce_interval_us == b->announce_interval_us &&
 	       a->block_period_us == b->block_period_us && a->block_size == b->block_size &&
+	       a->trailer == b->trailer && a->oversize == b->oversize && a->copies == b->copies &&
 	       a->mode == b->mode && a->port_guard == b->port_guard && a->unbound == b->unbound &&
 	       a->verify_level == b->verify_level && a->max_age_us == b->max_age_us &&
 	       a->clock_error_us == b->clock_error_us &&

@@ -18,6 +18,9 @@ struct flowsig_flow {
 	u32 announce_interval_us;
 	u32 block_period_us;	/* 0: the sysctl */
 	u32 block_size;		/* 0: the sysctl */
+	enum flowsig_trailer trailer;
+	enum flowsig_oversize oversize;
+	u8 copies;
 
 	enum flowsig_mode mode;
 	bool port_guard;

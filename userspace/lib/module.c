@@ -162,6 +162,9 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 				 flow->announce_interval_us);
 		put_nonzero(request, FLOWSIG_A_BLOCK_PERIOD_US, flow->block_period_us);
 		put_nonzero(request, FLOWSIG_A_BLOCK_SIZE, flow->block_size);
+		mnl_attr_put_u8(request, FLOWSIG_A_TRAILER, flow->trailer);
+		mnl_attr_put_u8(request, FLOWSIG_A_OVERSIZE, flow->oversize);
+		mnl_attr_put_u8(request, FLOWSIG_A_COPIES, flow->copies);
 	} else {
 		mnl_attr_put_u32(request, FLOWSIG_A_MAX_AGE_US, flow->max_age_us);
 		put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, flow->clock_error_us);
@@ -215,6 +218,9 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.announce_interval_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
 	flow.block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);
 	flow.block_size = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_SIZE]);
+	flow.trailer = flowsig_attr_number(attrs[FLOWSIG_A_TRAILER]);
+	flow.oversize = flowsig_attr_number(attrs[FLOWSIG_A_OVERSIZE]);
+	flow.copies = flowsig_attr_number(attrs[FLOWSIG_A_COPIES]);
 	flow.mode = flowsig_attr_number(attrs[FLOWSIG_A_MODE]);
 	flow.port_guard = attrs[FLOWSIG_A_PORT_GUARD];
 	flow.unbound = attrs[FLOWSIG_A_UNBOUND];

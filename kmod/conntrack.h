@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What outbound packets need so that NAT treats them as it would have without us. */
+#ifndef FLOWSIG_CONNTRACK_H
+#define FLOWSIG_CONNTRACK_H
+
+#include <linux/netfilter.h>
+
+/* The new connections among the packets released together: one per sending socket. */
+struct flowsig_conntrack_memo {
+	struct nf_conn *entries[8];
+	unsigned int count;
+};
+
+/* Call it for each packet just before it is released. */
+void flowsig_conntrack_share(struct flowsig_conntrack_memo *memo, struct sk_buff *skb);
+void flowsig_conntrack_memo_uninit(struct flowsig_conntrack_memo *memo);
+/* Shows a packet of our own making to conntrack. Returns false if it is to be dropped. */
+bool flowsig_conntrack_track(struct sk_buff *skb, struct nf_hook_state *state);
+
+#endif

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Entry i of a manifest stands for sequence number block + i, and the replay
+ * window alone says whether it has been used. So identical payloads have one
+ * entry each, and no further copy of a manifest can refill it.
+ */
+#include "manifest.h"
+
+#define COUNT_AT	FLOWSIG_HEADER_LEN
+#define SALT_AT		(COUNT_AT + 2)
+#define PORT_AT		(SALT_AT + FLOWSIG_SALT_LEN)
+#define FIELDS_LEN	(PORT_AT + 2)
+#define SIGNATURE_AT	FIELDS_LEN
+/* The fields and the stream's two addresses, which the control packet shares. */
+#define SIGNED_LEN	(FIELDS_LEN + 32)
+
+/* Below this, signatures would cost more than fragments do. */
+#define MIN_CAPACITY	8
+
+static size_t entries_at(const struct flowsig_session *session)
+{
+	return SIGNATURE_AT + session->key->signature_len;
+}
+
+unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, size_t room)
+{
+	size_t fixed = FLOWSIG_MAGIC_LEN + entries_at(session);
+	size_t count = room > fixed ? (room - fixed) / FLOWSIG_NODE_LEN : 0;
+
+	return min_t(size_t, max_t(size_t, count, MIN_CAPACITY), FLOWSIG_MAX_BLOCK_SIZE);
+}
+
+static void signed_fields(u8 out[SIGNED_LEN], const u8 *manifest,
+			  const struct flowsig_endpoints *ends, bool unbound)
+{
+	memcpy(out, manifest, FIELDS_LEN);
+	if (unbound) {
+		memset(out + FIELDS_LEN, 0, SIGNED_LEN - FIELDS_LEN);
+		return;
+	}
+	memcpy(out + FIELDS_LEN, ends->source, sizeof(ends->source));
+	memcpy(out + FIELDS_LEN + sizeof(ends->source), ends->group, sizeof(ends->group));
+}
+
+static void hash_entry(u8 out[FLOWSIG_NODE_LEN], const struct flowsig_hash_prefix *context,
+		       const u8 digest[FLOWSIG_HASH_LEN])
+{
+	u8 whole[FLOWSIG_HASH_LEN];
+
+	flowsig_hash(whole, context, digest, FLOWSIG_HASH_LEN, digest, 0);
+	memcpy(out, whole, FLOWSIG_NODE_LEN);
+}
+
+/* The first index from @from on that holds @entry, or @count. */
+static unsigned int find_entry(const u8 *entries, unsigned int from, unsigned int count,
+			       const u8 entry[FLOWSIG_NODE_LEN])
+{
+	u64 high = get_unaligned_be64(entry), low = get_unaligned_be64(entry + 8);
+
+	for (entries += (size_t)from * FLOWSIG_NODE_LEN; from < count;
+	     from++, entries += FLOWSIG_NODE_LEN)
+		if (get_unaligned_be64(entries) == high && get_unaligned_be64(entries + 8) == low)
+			break;
+	return from;
+}
+
+static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+{
+	const struct flowsig_endpoints *ends = &batch->first->datagram.ends;
+	const struct flowsig_session *session = batch->session;
+	u8 *message = batch->scratch->proof, *manifest = message + FLOWSIG_MAGIC_LEN;
+	u8 *entries = manifest + entries_at(session), *end = entries;
+	u8 digest[FLOWSIG_HASH_LEN], fields[SIGNED_LEN];
+	struct flowsig_outgoing *packet, *next;
+	struct flowsig_hash_prefix context;
+	unsigned int i;
+	int err;
+
+	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+	flowsig_batch_header(manifest, FLOWSIG_KIND_MANIFEST, sender, batch);
+	put_unaligned_be16(batch->count, manifest + COUNT_AT);
+	flowsig_random(manifest + SALT_AT, FLOWSIG_SALT_LEN);
+	memcpy(manifest + PORT_AT, ends->port, sizeof(ends->port));
+	flowsig_context_init(&context, FLOWSIG_DOMAIN_ENTRY, manifest, manifest + SALT_AT);
+
+	for (i = 0, packet = batch->first; i < batch->count; i++, packet = packet->next) {
+		flowsig_datagram_digest(digest, &packet->datagram, session->unbound);
+		hash_entry(end, &context, digest);
+		end += FLOWSIG_NODE_LEN;
+	}
+	signed_fields(fields, manifest, ends, session->unbound);
+	err = flowsig_batch_sign(manifest + SIGNATURE_AT, sender, batch, fields, sizeof(fields),
+				 entries, end - entries);
+	if (err)
+		return err;
+
+	for (i = 0; i < batch->copies; i++)
+		batch->sink->control(batch->sink, message, end - message,
+				     i * (u64)FLOWSIG_MANIFEST_SPACING);
+	for (i = 0, packet = batch->first; i < batch->count; i++, packet = next) {
+		next = packet->next;
+		batch->sink->packet(batch->sink, packet, NULL, 0);
+	}
+	return 0;
+}
+
+static size_t manifest_proof_len(const struct flowsig_session *session, unsigned int count)
+{
+	return 0;
+}
+
+/* A manifest is never a trailer. */
+static bool manifest_parse(struct flowsig_claim *claim)
+{
+	return false;
+}
+
+const struct flowsig_scheme flowsig_manifest = {
+	.kind = FLOWSIG_KIND_MANIFEST,
+	.name = "manifest",
+	.max_block = FLOWSIG_MAX_BLOCK_SIZE,
+	.proof_len = manifest_proof_len,
+	.seal = manifest_seal,
+	.parse = manifest_parse,
+};
+
+static unsigned int count_unused(const struct flowsig_claim *claim,
+				 const struct flowsig_receiver *receiver)
+{
+	unsigned int unused = 0;
+
+	for (unsigned int i = 0; i < claim->count; i++)
+		unused += flowsig_replay_is_new(&receiver->window, claim->header.block + i);
+	return unused;
+}
+
+static bool adds_nothing(const struct flowsig_claim *claim, const struct flowsig_receiver *receiver)
+{
+	return flowsig_cache_find(&receiver->cache, claim->header.block) ||
+	       !count_unused(claim, receiver);
+}
+
+enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
+					    struct flowsig_receiver *receiver)
+{
+	const struct flowsig_session *session = claim->session;
+	const u8 *manifest = claim->proof;
+	size_t start = entries_at(session);
+	u8 fields[SIGNED_LEN];
+
+	flowsig_claim_reset(claim);
+	if (claim->header.kind != FLOWSIG_KIND_MANIFEST || claim->proof_len < start)
+		return FLOWSIG_MALFORMED;
+	claim->count = get_unaligned_be16(manifest + COUNT_AT);
+	if (!claim->count || claim->count > FLOWSIG_MAX_BLOCK_SIZE ||
+	    claim->header.block > U64_MAX - claim->count ||
+	    claim->proof_len != start + (size_t)claim->count * FLOWSIG_NODE_LEN)
+		return FLOWSIG_MALFORMED;
+	if (!flowsig_terms_allow(&claim->terms, session, claim->header.time))
+		return FLOWSIG_STALE;
+	if (receiver && adds_nothing(claim, receiver))
+		return FLOWSIG_REPLAYED;
+
+	/* One manifest may serve flows that want different levels. */
+	claim->terms.level = FLOWSIG_ALL_LEVELS;
+	signed_fields(fields, manifest, &claim->datagram->ends, session->unbound);
+	if (!flowsig_claim_verify(claim, manifest + SIGNATURE_AT, fields, sizeof(fields),
+				  manifest + start, claim->proof_len - start))
+		return FLOWSIG_FORGED;
+	flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_ENTRY, manifest, manifest + SALT_AT);
+	return FLOWSIG_VERIFIED;
+}
+
+enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
+					     struct flowsig_receiver *receiver)
+{
+	size_t len = (size_t)claim->count * FLOWSIG_NODE_LEN;
+	struct flowsig_block *block;
+
+	if (adds_nothing(claim, receiver))
+		return FLOWSIG_REPLAYED;
+	block = flowsig_cache_add(&receiver->cache, &claim->header, claim->count, FIELDS_LEN + len,
+				  &receiver->window, claim->terms.earliest);
+	if (!block)
+		return FLOWSIG_UNVERIFIABLE;
+	block->unseen = count_unused(claim, receiver);
+	block->context = claim->context;
+	/* The fields come first, as in a tree's block, so that no trailer matches this one. */
+	memcpy(block->data, claim->proof, FIELDS_LEN);
+	memcpy(block->data + FIELDS_LEN, claim->proof + entries_at(claim->session), len);
+
+	receiver->has_manifests = true;
+	flowsig_receiver_note_block(receiver, claim);
+	return FLOWSIG_VERIFIED;
+}
+
+u16 flowsig_manifest_port(const struct flowsig_claim *claim)
+{
+	return get_unaligned_be16(claim->proof + PORT_AT);
+}
+
+bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN])
+{
+	u8 entry[FLOWSIG_NODE_LEN];
+
+	hash_entry(entry, &claim->context, digest);
+	return find_entry(claim->proof + entries_at(claim->session), 0, claim->count, entry) <
+	       claim->count;
+}
+
+static enum flowsig_counter try_block(struct flowsig_search *search,
+				      struct flowsig_receiver *receiver,
+				      struct flowsig_block *block, enum flowsig_counter verdict)
+{
+	const u8 *entries = block->data + FIELDS_LEN;
+	u8 entry[FLOWSIG_NODE_LEN];
+
+	search->tries--;
+	if (block->kind != FLOWSIG_KIND_MANIFEST)
+		return verdict;
+	hash_entry(entry, &block->context, search->digest);
+	for (unsigned int i = 0; (i = find_entry(entries, i, block->count, entry)) < block->count;
+	     i++) {
+		if (!flowsig_terms_allow(&search->terms, search->session, block->time))
+			return FLOWSIG_STALE;
+		verdict = FLOWSIG_REPLAYED;
+		if (flowsig_replay_is_new(&receiver->window, block->number + i)) {
+			search->lost = flowsig_replay_accept(&receiver->window, block->number + i);
+			search->first_of_block = block->unseen-- == block->count;
+			return FLOWSIG_VERIFIED;
+		}
+	}
+	return verdict;
+}
+
+/* A manifest goes just ahead of its packets, so the newest is nearly always the one. */
+enum flowsig_counter flowsig_manifest_search(struct flowsig_search *search,
+					     struct flowsig_receiver *receiver)
+{
+	enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
+	struct flowsig_block *block;
+
+	block = search->block ? flowsig_cache_find(&receiver->cache, *search->block) : NULL;
+	if (block && search->tries)
+		verdict = try_block(search, receiver, block, verdict);
+	for (block = receiver->cache.newest; block && search->tries && verdict != FLOWSIG_VERIFIED;
+	     block = block->older)
+		verdict = try_block(search, receiver, block, verdict);
+	return verdict;
+}

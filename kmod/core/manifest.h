@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Manifests: signed lists of digests that go ahead of untouched packets. A
+ * session of any scheme may send them, so receivers take them through these
+ * calls rather than through the session's scheme.
+ */
+#ifndef FLOWSIG_CORE_MANIFEST_H
+#define FLOWSIG_CORE_MANIFEST_H
+
+#include "receiver.h"
+
+#define FLOWSIG_MANIFEST_SPACING	(4 * NSEC_PER_MSEC)	/* between copies */
+#define FLOWSIG_MANIFEST_TRIES		64	/* blocks that one packet may be tried against */
+
+/* How many packets a manifest of at most @room bytes lists. Too little room still gives some. */
+unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, size_t room);
+
+/*
+ * As flowsig_claim_check() and flowsig_claim_accept(). The claim's datagram is
+ * the control packet, and its proof all that follows the magic. A copy that
+ * adds nothing is FLOWSIG_REPLAYED.
+ */
+enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
+					    struct flowsig_receiver *receiver);
+enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
+					     struct flowsig_receiver *receiver);
+/* Of a manifest that has passed its check: the port of its packets, and whether it lists one. */
+u16 flowsig_manifest_port(const struct flowsig_claim *claim);
+bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN]);
+
+/* An untouched packet in search of its entry. */
+struct flowsig_search {
+	const struct flowsig_session *session;
+	struct flowsig_terms terms;
+	const u8 *digest;	/* from flowsig_datagram_digest() */
+	const u64 *block;	/* if not NULL, the one to try first */
+	unsigned int tries;	/* left; shared by all the receivers that are asked */
+
+	/* Results, if it is verified. */
+	bool first_of_block;
+	s64 lost;
+};
+
+/*
+ * Uses up the packet's entry if there is one. Any other verdict is what the
+ * packet is unless a manifest that lists it is still to come.
+ */
+enum flowsig_counter flowsig_manifest_search(struct flowsig_search *search,
+					     struct flowsig_receiver *receiver);
+
+#endif
