@@ -113,7 +113,7 @@ static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
 
 	if (selector && !held->control)
 		policy = flowsig_selector_find(selector, &held->packet);
-	flowsig_hearing_init(hearing, lane->fn, policy, &held->packet, held->ifindex);
+	flowsig_hearing_init(hearing, lane->fn, policy, &held->packet);
 	hearing->epoch = lane->epoch;
 	hearing->wait = held->wait;
 	return policy || held->control;
@@ -187,7 +187,7 @@ static void retry_listed(struct lane *lane, const struct flowsig_hearing *manife
 	struct flowsig_held *held, *previous;
 
 	list_for_each_entry_safe_reverse(held, previous, &lane->waiting, link) {
-		if (!flowsig_receive_may_list(manifest, &held->packet, held->ifindex, &held->wait))
+		if (!flowsig_receive_may_list(manifest, &held->packet, &held->wait))
 			continue;
 		/* Older ones have had as many. This bounds what a flood costs each manifest. */
 		if (held->wait.tries++ >= FLOWSIG_MANIFEST_TRIES)
@@ -288,6 +288,7 @@ static void drain(struct lane *lane)
 		spin_unlock(&lane->lock);
 		flowsig_held_resume(lane->fn, held);
 		spin_lock(&lane->lock);
+		notice_sessions(lane);
 	}
 	lane->credit = list_empty(&lane->queue) ? 0 : min_t(unsigned int, lane->credit, TICK_PACKETS);
 	lane->draining = false;

@@ -66,7 +66,7 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 	if (kind == FLOWSIG_KIND_MANIFEST) {
 		struct flowsig_hearing hearing;
 
-		flowsig_hearing_init(&hearing, fn, NULL, packet, packet->skb->dev->ifindex);
+		flowsig_hearing_init(&hearing, fn, NULL, packet);
 		return flowsig_backlog_receive(&hearing, state) == NF_STOLEN;
 	}
 	if (kind == FLOWSIG_KIND_ANNOUNCEMENT && message->len <= FLOWSIG_MAX_ANNOUNCEMENT)
@@ -81,7 +81,7 @@ unsigned int flowsig_control_receive(struct flowsig_net *fn, struct flowsig_pack
 {
 	struct sk_buff *skb = packet->skb, *next;
 
-	if (skb_is_gso(skb)) {
+	if (flowsig_skb_is_merged(skb)) {
 		skb = flowsig_skb_segment(skb, true);
 		if (!skb)
 			return NF_DROP;

@@ -50,7 +50,7 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 	struct sk_buff *segments;
 
 	local_bh_disable();
-	if (!skb_is_gso(packet->skb)) {
+	if (!flowsig_skb_is_merged(packet->skb)) {
 		verdict = handler(fn, policy, packet, state);
 		goto out;
 	}

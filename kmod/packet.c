@@ -103,8 +103,10 @@ struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound)
 
 	__skb_push(skb, link_len);
 	segments = __skb_gso_segment(skb, 0, !inbound);
-	if (IS_ERR_OR_NULL(segments))
+	if (IS_ERR_OR_NULL(segments)) {
+		__skb_pull(skb, skb_network_offset(skb));
 		return NULL;
+	}
 	consume_skb(skb);
 	for (segment = segments; segment; segment = segment->next)
 		__skb_pull(segment, skb_network_offset(segment));
@@ -117,6 +119,13 @@ void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX])
 
 	packet->datagram.payload =
 		skb_header_pointer(packet->skb, offset, packet->skb->len - offset, buffer);
+}
+
+int flowsig_packet_interface(const struct flowsig_packet *packet)
+{
+	if (packet->ipv6)
+		return inet6_sdif(packet->skb) ?: inet6_iif(packet->skb);
+	return inet_sdif(packet->skb) ?: inet_iif(packet->skb);
 }
 
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet)
@@ -145,10 +154,9 @@ static void set_ip_length(struct flowsig_packet *packet)
 
 static void waive_checksum(struct sk_buff *skb)
 {
-	if (skb->ip_summed != CHECKSUM_PARTIAL) {
-		skb->ip_summed = CHECKSUM_UNNECESSARY;
-		skb->csum_level = 0;
-	}
+	/* An unfinished one too: UDP drops a packet whose checksum is to go in its surplus. */
+	skb->ip_summed = CHECKSUM_UNNECESSARY;
+	skb->csum_level = 0;
 }
 
 int flowsig_packet_strip_footer(struct flowsig_packet *packet)
@@ -189,6 +197,12 @@ int flowsig_packet_vouch(struct flowsig_packet *packet)
 				return -ENOMEM;
 			udp_header(packet)->check = CSUM_MANGLED_0;
 		}
+	}
+	/* UDP drops an offloaded datagram, and a later chain must not split it. */
+	if (skb_is_gso(skb)) {
+		if (skb_unclone(skb, GFP_ATOMIC | __GFP_NOWARN))
+			return -ENOMEM;
+		skb_gso_reset(skb);
 	}
 	skb_set_transport_header(skb, packet->udp_offset);
 	waive_checksum(skb);

@@ -45,18 +45,26 @@ static inline unsigned int flowsig_packet_surplus(const struct flowsig_packet *p
 	return packet->skb->len - flowsig_packet_payload_offset(packet) - packet->datagram.len;
 }
 
-static inline unsigned int flowsig_skb_datagrams(const struct sk_buff *skb)
+/* With fragmentation offload, which a tap can deliver, a GSO packet is still one datagram. */
+static inline bool flowsig_skb_is_merged(const struct sk_buff *skb)
 {
-	return skb_is_gso(skb) ? max_t(unsigned int, skb_shinfo(skb)->gso_segs, 1) : 1;
+	return skb_is_gso(skb) && !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP);
 }
 
-/* Consumes a GSO @skb and returns its datagrams, or returns NULL and leaves it. */
+static inline unsigned int flowsig_skb_datagrams(const struct sk_buff *skb)
+{
+	return flowsig_skb_is_merged(skb) ? max_t(unsigned int, skb_shinfo(skb)->gso_segs, 1) : 1;
+}
+
+/* Consumes a merged @skb and returns its datagrams, or returns NULL and leaves it. */
 struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound);
 
 /* Inbound. */
 
 /* Makes payload and surplus readable in one piece, in @buffer if they are not already. */
 void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX]);
+/* The interface that sockets will match: inside a VRF, the member link. */
+int flowsig_packet_interface(const struct flowsig_packet *packet);
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet);
 /* Makes sure that UDP delivers a verified packet, whatever is in its unsigned fields. */
 int flowsig_packet_vouch(struct flowsig_packet *packet);

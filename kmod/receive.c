@@ -14,14 +14,13 @@
 #include "selector.h"
 
 void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *fn,
-			  const struct flowsig_policy *policy, struct flowsig_packet *packet,
-			  int ifindex)
+			  const struct flowsig_policy *policy, struct flowsig_packet *packet)
 {
 	*hearing = (struct flowsig_hearing){
 		.fn = fn,
 		.policy = policy,
 		.packet = packet,
-		.ifindex = ifindex,
+		.ifindex = flowsig_packet_interface(packet),
 		.epoch = flowsig_sessions_epoch(fn),
 	};
 }
@@ -319,8 +318,7 @@ enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing)
 }
 
 bool flowsig_receive_may_list(const struct flowsig_hearing *manifest,
-			      const struct flowsig_packet *packet, int ifindex,
-			      const struct flowsig_wait *wait)
+			      const struct flowsig_packet *packet, const struct flowsig_wait *wait)
 {
 	const struct flowsig_claim *claim = &flowsig_workspace()->claim;
 	bool unbound = claim->session->unbound;
@@ -328,7 +326,8 @@ bool flowsig_receive_may_list(const struct flowsig_hearing *manifest,
 
 	if (!wait->for_manifest || !wait->hashed[unbound])
 		return false;
-	its = path_of(&packet->datagram.ends, flowsig_packet_port(packet), ifindex, unbound);
+	its = path_of(&packet->datagram.ends, flowsig_packet_port(packet),
+		      flowsig_packet_interface(packet), unbound);
 	ours = manifest_path(manifest, claim);
 	return !memcmp(&its, &ours, sizeof(its));
 }
@@ -381,7 +380,7 @@ unsigned int flowsig_receive(struct flowsig_net *fn, const struct flowsig_policy
 	struct flowsig_hearing hearing;
 	enum flowsig_counter verdict;
 
-	flowsig_hearing_init(&hearing, fn, policy, packet, packet->skb->dev->ifindex);
+	flowsig_hearing_init(&hearing, fn, policy, packet);
 	if (!monitor && !flowsig_backlog_is_idle(&hearing))
 		return flowsig_backlog_receive(&hearing, state);
 	verdict = flowsig_receive_judge(&hearing);

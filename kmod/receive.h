@@ -36,8 +36,7 @@ struct flowsig_hearing {
 };
 
 void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *fn,
-			  const struct flowsig_policy *policy, struct flowsig_packet *packet,
-			  int ifindex);
+			  const struct flowsig_policy *policy, struct flowsig_packet *packet);
 /* Decides the packet or returns FLOWSIG_PENDING. Leaves the counting of it to the caller. */
 enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing);
 void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict);
@@ -49,8 +48,7 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
  * packet is of its stream, and, at the cost of a hash, whether it is listed.
  */
 bool flowsig_receive_may_list(const struct flowsig_hearing *manifest,
-			      const struct flowsig_packet *packet, int ifindex,
-			      const struct flowsig_wait *wait);
+			      const struct flowsig_packet *packet, const struct flowsig_wait *wait);
 bool flowsig_receive_lists(const struct flowsig_hearing *manifest, struct flowsig_wait *wait);
 
 #endif

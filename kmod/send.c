@@ -199,21 +199,30 @@ static const struct flowsig_scheme *choose_scheme(struct visit *v, unsigned int 
 	return &flowsig_manifest;
 }
 
+static bool can_carry(const struct visit *v, const struct flowsig_held *held, size_t proof_len)
+{
+	if (held->verdict == FLOWSIG_UNSIGNED)
+		return false;
+	return !proof_len || flowsig_packet_can_carry(&held->packet, v->policy->trailer, proof_len);
+}
+
 /* Signs packets from the front of the open block, as many as one signature can cover. */
 static int batch_seal(struct visit *v, struct flowsig_batch *batch)
 {
 	unsigned int limit = min(v->stream->open_count, v->stream->block_size);
 	const struct flowsig_scheme *scheme = choose_scheme(v, &limit);
 	size_t proof_len = scheme->proof_len(batch->session, limit);
+	struct flowsig_held *held = first_held(&v->stream->open);
 	struct flowsig_outgoing **tail = &batch->first;
-	struct flowsig_held *held;
 	int err;
 
+	/* Alone in a block, it may yet have room. */
+	if (!can_carry(v, held, proof_len)) {
+		limit = 1;
+		proof_len = scheme->proof_len(batch->session, limit);
+	}
 	list_for_each_entry(held, &v->stream->open, link) {
-		if (batch->count == limit || held->verdict == FLOWSIG_UNSIGNED)
-			break;
-		if (proof_len &&
-		    !flowsig_packet_can_carry(&held->packet, v->policy->trailer, proof_len))
+		if (batch->count == limit || !can_carry(v, held, proof_len))
 			break;
 		held->outgoing.datagram = held->packet.datagram;
 		*tail = &held->outgoing;

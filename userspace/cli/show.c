@@ -27,41 +27,41 @@ const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
 	return names[counter];
 }
 
-const char *flowsig_terms_scheme(const struct flowsig_terms *terms)
+const char *flowsig_terms_scheme(const struct flowsig_charter *charter)
 {
-	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(terms->scheme);
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
 
 	return scheme ? scheme->name : "unknown";
 }
 
-const char *flowsig_terms_signature(const struct flowsig_terms *terms)
+const char *flowsig_terms_signature(const struct flowsig_charter *charter)
 {
-	const struct flowsig_signature *signature = flowsig_signature_by_id(terms->signature);
+	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
 
 	return signature ? signature->name : "unknown";
 }
 
-static bool reaches(const struct flowsig_terms *terms, const struct flowsig_flow *flow)
+static bool reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
 {
-	for (size_t i = 0; i < terms->group_count; i++)
+	for (size_t i = 0; i < charter->group_count; i++)
 		for (size_t j = 0; j < flow->group_count; j++)
-			if (flowsig_range_overlaps(&terms->groups[i], &flow->groups[j]))
+			if (flowsig_range_overlaps(&charter->groups[i], &flow->groups[j]))
 				return true;
-	return terms->unbound || !terms->group_count || flow->mark;
+	return charter->unbound || !charter->group_count || flow->mark;
 }
 
 bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session)
 {
-	const struct flowsig_terms *terms = &session->terms;
+	const struct flowsig_charter *charter = &session->charter;
 
 	if (flow->direction != session->direction)
 		return false;
 	if (flow->direction == FLOWSIG_SIGN)
 		return !strcmp(flow->name, session->name);
-	if ((terms->unbound && !flow->unbound) || !reaches(terms, flow))
+	if ((charter->unbound && !flow->unbound) || !reaches(charter, flow))
 		return false;
 	for (size_t i = 0; i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, terms->identity, sizeof(terms->identity)) &&
+		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)) &&
 		    session->horizon <= flow->trust[i].until)
 			return true;
 	return false;
@@ -78,8 +78,8 @@ static int session_compare(const void *first, const void *second)
 {
 	const struct flowsig_loaded *a = first, *b = second;
 
-	return (a->terms.not_before > b->terms.not_before) -
-	       (a->terms.not_before < b->terms.not_before);
+	return (a->charter.not_before > b->charter.not_before) -
+	       (a->charter.not_before < b->charter.not_before);
 }
 
 int flowsig_cli_show(const struct flowsig_call *call)

@@ -64,17 +64,17 @@ static json_t *trust_json(const struct flowsig_trust *trust)
 
 static json_t *session_json(const struct flowsig_loaded *session)
 {
-	const struct flowsig_terms *terms = &session->terms;
-	json_t *o = with(json_object(), "id", hex(terms->hash, FLOWSIG_SESSION_ID_LEN));
+	const struct flowsig_charter *charter = &session->charter;
+	json_t *o = with(json_object(), "id", hex(charter->hash, FLOWSIG_SESSION_ID_LEN));
 
-	o = with(o, "identity", hex(terms->identity, FLOWSIG_HASH_LEN));
-	o = with(o, "scheme", json_string(flowsig_terms_scheme(terms)));
-	o = with(o, "degree", number(terms->degree));
-	o = with(o, "signature", json_string(flowsig_terms_signature(terms)));
-	o = with(o, "not_before", number(terms->not_before));
-	o = with(o, "not_after", number(terms->not_after));
-	o = with(o, "bind_addresses", json_boolean(!terms->unbound));
-	o = with(o, "groups", ranges_json(terms->groups, terms->group_count));
+	o = with(o, "identity", hex(charter->identity, FLOWSIG_HASH_LEN));
+	o = with(o, "scheme", json_string(flowsig_terms_scheme(charter)));
+	o = with(o, "degree", number(charter->degree));
+	o = with(o, "signature", json_string(flowsig_terms_signature(charter)));
+	o = with(o, "not_before", number(charter->not_before));
+	o = with(o, "not_after", number(charter->not_after));
+	o = with(o, "bind_addresses", json_boolean(!charter->unbound));
+	o = with(o, "groups", ranges_json(charter->groups, charter->group_count));
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "waiting", json_boolean(session->waiting));
 	return o;

@@ -39,14 +39,14 @@ static void print_verifying(const struct flowsig_flow *flow)
 
 static void print_session(const struct flowsig_loaded *session)
 {
-	const struct flowsig_terms *terms = &session->terms;
+	const struct flowsig_charter *charter = &session->charter;
 
 	printf("  session: %s of %s, %s, %s, %s %s%s\n",
-	       flowsig_hex_text(terms->hash, FLOWSIG_SESSION_ID_LEN).s,
-	       flowsig_hex_text(terms->identity, SHORT_FINGERPRINT).s, flowsig_terms_scheme(terms),
-	       flowsig_terms_signature(terms),
-	       terms->not_after < flowsig_clock_ns(CLOCK_REALTIME) ? "ended" : "until",
-	       flowsig_time_text(terms->not_after).s, session->waiting ? " (next)" : "");
+	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
+	       flowsig_hex_text(charter->identity, SHORT_FINGERPRINT).s, flowsig_terms_scheme(charter),
+	       flowsig_terms_signature(charter),
+	       charter->not_after < flowsig_clock_ns(CLOCK_REALTIME) ? "ended" : "until",
+	       flowsig_time_text(charter->not_after).s, session->waiting ? " (next)" : "");
 }
 
 /* Leaves out counters that are zero, so that the ones that matter stand out. */

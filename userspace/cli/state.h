@@ -16,8 +16,8 @@ bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loa
 /* Returns NULL for a counter of the other direction. */
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
 const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
-const char *flowsig_terms_scheme(const struct flowsig_terms *terms);
-const char *flowsig_terms_signature(const struct flowsig_terms *terms);
+const char *flowsig_terms_scheme(const struct flowsig_charter *charter);
+const char *flowsig_terms_signature(const struct flowsig_charter *charter);
 
 void flowsig_state_print(const struct flowsig_state *state);
 /* Returns NULL if memory runs out. */

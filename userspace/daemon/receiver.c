@@ -18,12 +18,12 @@ static void notice(struct flowsig_daemon *daemon, enum flowsig_notice kind,
 			    flowsig_pubkey_text(&announcement->identity).s, text);
 }
 
-static bool is_timely(const struct flowsig_terms *terms, u64 tolerance)
+static bool is_timely(const struct flowsig_charter *charter, u64 tolerance)
 {
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
 
-	return terms->not_before <= now + tolerance &&
-	       (now <= terms->not_after || now - terms->not_after <= tolerance);
+	return charter->not_before <= now + tolerance &&
+	       (now <= charter->not_after || now - charter->not_after <= tolerance);
 }
 
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
@@ -36,7 +36,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 	if (err)
 		notice(daemon, FLOWSIG_NOTICE_REFUSED, announcement,
 		       flowsig_module_why(&daemon->module));
-	else if (announcement->terms.unbound && !trusted->unbound)
+	else if (announcement->charter.unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
 	else
@@ -56,14 +56,14 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len)
 		return;
 	}
 
-	trusted = flowsig_plan_trusts(&daemon->plan, announcement.terms.identity);
+	trusted = flowsig_plan_trusts(&daemon->plan, announcement.charter.identity);
 	if (!trusted)
 		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
 		       "untrusted identity (anyone can claim one; check with the sender)");
 	else if (announcement.horizon > trusted->until)
 		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
 		       "its session ends after the key's 'until'");
-	else if (!is_timely(&announcement.terms, trusted->tolerance))
+	else if (!is_timely(&announcement.charter, trusted->tolerance))
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
 		       "not valid now; it is a replay, or one of the two clocks is wrong");
 	else if (!flowsig_announcement_verify(&announcement))
@@ -130,11 +130,11 @@ void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 		const struct flowsig_loaded *session = &sessions.at[i];
 		const struct flowsig_trusted *trusted;
 
-		trusted = flowsig_plan_trusts(&daemon->plan, session->terms.identity);
+		trusted = flowsig_plan_trusts(&daemon->plan, session->charter.identity);
 		if (session->direction != FLOWSIG_VERIFY ||
 		    (trusted && session->horizon <= trusted->until))
 			continue;
-		err = flowsig_module_del_session(&daemon->module, session->terms.hash);
+		err = flowsig_module_del_session(&daemon->module, session->charter.hash);
 		if (err == -ENOENT)
 			err = 0;	/* it has just expired */
 	}

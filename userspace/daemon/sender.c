@@ -77,7 +77,7 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 	const struct flowsig_recipe *recipe = &signer->section->recipe;
 	const struct flowsig_key_source *key = &daemon->keygen.key;
 	struct flowsig_loaded session = {
-		.terms = {
+		.charter = {
 			.not_before = now,
 			.not_after = now + lifetime(signer),
 			.unbound = signer->section->unbound,
@@ -92,8 +92,8 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 	int len, err;
 
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
-	flowsig_terms_cover(&session.terms, signer->flow->groups, signer->flow->group_count);
-	len = flowsig_announcement_build(message, &session.terms, key->public_key, key->public_len,
+	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
+	len = flowsig_announcement_build(message, &session.charter, key->public_key, key->public_len,
 					 signer->identity);
 	if (len < 0) {
 		signer_fail(daemon, signer, "its announcement is too large");

@@ -74,7 +74,7 @@ static unsigned int shared_bits(const struct flowsig_prefix *a, const struct flo
 	return len;
 }
 
-void flowsig_terms_cover(struct flowsig_terms *terms, const struct flowsig_range *groups,
+void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
 			 size_t count)
 {
 	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
@@ -108,11 +108,11 @@ void flowsig_terms_cover(struct flowsig_terms *terms, const struct flowsig_range
 		memmove(best + 1, best + 2, (all + count - (best + 2)) * sizeof(*all));
 		count--;
 	}
-	memcpy(terms->groups, all, count * sizeof(*all));
-	terms->group_count = count;
+	memcpy(charter->groups, all, count * sizeof(*all));
+	charter->group_count = count;
 }
 
-int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_terms *terms,
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
 			       const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity)
 {
@@ -126,17 +126,17 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_bytes(message, &c, pubkey->bytes, pubkey->len);
 	put_number(message, &c, flowsig_identity_period(identity), 4);
 	put_bytes(message, &c, nonce, sizeof(nonce));
-	put_number(message, &c, terms->not_before, 8);
-	put_number(message, &c, terms->not_after, 8);
-	put_number(message, &c, terms->unbound ? FLAG_UNBOUND : 0, 1);
-	put_number(message, &c, terms->scheme, 1);
-	put_number(message, &c, terms->degree, 2);
-	put_number(message, &c, terms->signature, 1);
+	put_number(message, &c, charter->not_before, 8);
+	put_number(message, &c, charter->not_after, 8);
+	put_number(message, &c, charter->unbound ? FLAG_UNBOUND : 0, 1);
+	put_number(message, &c, charter->scheme, 1);
+	put_number(message, &c, charter->degree, 2);
+	put_number(message, &c, charter->signature, 1);
 	put_number(message, &c, key_len, 2);
 	put_bytes(message, &c, key, key_len);
-	put_number(message, &c, terms->group_count, 1);
-	for (size_t i = 0; i < terms->group_count; i++) {
-		const struct flowsig_range *group = &terms->groups[i];
+	put_number(message, &c, charter->group_count, 1);
+	for (size_t i = 0; i < charter->group_count; i++) {
+		const struct flowsig_range *group = &charter->groups[i];
 
 		put_bytes(message, &c, group->prefix.addr, sizeof(group->prefix.addr));
 		put_number(message, &c, group->prefix.len, 1);
@@ -154,21 +154,21 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_unaligned_be16(len, message + c.at - 2);
 	len += c.at;
 
-	tagged_hash(terms->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + BODY_OFFSET,
+	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + BODY_OFFSET,
 		    len - BODY_OFFSET);
-	memcpy(terms->identity, pubkey->fingerprint, sizeof(terms->identity));
+	memcpy(charter->identity, pubkey->fingerprint, sizeof(charter->identity));
 	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
-	flowsig_lead_write(message + FLOWSIG_MAGIC_LEN, FLOWSIG_KIND_ANNOUNCEMENT, terms->hash);
+	flowsig_lead_write(message + FLOWSIG_MAGIC_LEN, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
 	return len;
 }
 
-static bool groups_parse(struct flowsig_terms *terms, const u8 *message, struct cursor *c)
+static bool groups_parse(struct flowsig_charter *charter, const u8 *message, struct cursor *c)
 {
-	terms->group_count = get_number(message, c, 1);
-	if (terms->group_count > FLOWSIG_MAX_SESSION_GROUPS)
+	charter->group_count = get_number(message, c, 1);
+	if (charter->group_count > FLOWSIG_MAX_SESSION_GROUPS)
 		return false;
-	for (size_t i = 0; i < terms->group_count; i++) {
-		struct flowsig_range *group = &terms->groups[i];
+	for (size_t i = 0; i < charter->group_count; i++) {
+		struct flowsig_range *group = &charter->groups[i];
 		const u8 *addr = get_bytes(message, c, sizeof(group->prefix.addr));
 
 		if (!addr)
@@ -183,19 +183,19 @@ static bool groups_parse(struct flowsig_terms *terms, const u8 *message, struct 
 	return true;
 }
 
-static bool terms_are_valid(const struct flowsig_terms *terms)
+static bool terms_are_valid(const struct flowsig_charter *charter)
 {
-	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(terms->scheme);
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
 
-	return scheme && flowsig_scheme_takes_degree(scheme, terms->degree) &&
-	       flowsig_signature_by_id(terms->signature) && terms->not_before < terms->not_after &&
-	       terms->not_after - terms->not_before <= FLOWSIG_MAX_VALIDITY;
+	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) &&
+	       flowsig_signature_by_id(charter->signature) && charter->not_before < charter->not_after &&
+	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
 }
 
 bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
 				size_t len)
 {
-	struct flowsig_terms *terms = &announcement->terms;
+	struct flowsig_charter *charter = &announcement->charter;
 	struct cursor c = { .at = BODY_OFFSET, .len = len };
 	u8 lead[FLOWSIG_LEAD_LEN], flags;
 	size_t identity_len;
@@ -210,16 +210,16 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	identity = get_bytes(message, &c, identity_len);
 	announcement->period = get_number(message, &c, 4);
 	cursor_advance(&c, NONCE_LEN);
-	terms->not_before = get_number(message, &c, 8);
-	terms->not_after = get_number(message, &c, 8);
+	charter->not_before = get_number(message, &c, 8);
+	charter->not_after = get_number(message, &c, 8);
 	flags = get_number(message, &c, 1);
-	terms->unbound = flags & FLAG_UNBOUND;
-	terms->scheme = get_number(message, &c, 1);
-	terms->degree = get_number(message, &c, 2);
-	terms->signature = get_number(message, &c, 1);
+	charter->unbound = flags & FLAG_UNBOUND;
+	charter->scheme = get_number(message, &c, 1);
+	charter->degree = get_number(message, &c, 2);
+	charter->signature = get_number(message, &c, 1);
 	announcement->key_len = get_number(message, &c, 2);
 	announcement->key = get_bytes(message, &c, announcement->key_len);
-	if (!groups_parse(terms, message, &c))
+	if (!groups_parse(charter, message, &c))
 		return false;
 	announcement->body = message + BODY_OFFSET;
 	announcement->body_len = c.at - BODY_OFFSET;
@@ -227,15 +227,15 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	announcement->signature = get_bytes(message, &c, announcement->signature_len);
 
 	if (c.failed || c.at != len || flags & ~FLAG_UNBOUND || !announcement->key_len ||
-	    !terms_are_valid(terms) ||
+	    !terms_are_valid(charter) ||
 	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len))
 		return false;
-	memcpy(terms->identity, announcement->identity.fingerprint, sizeof(terms->identity));
-	announcement->horizon = terms->not_after;
+	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
+	announcement->horizon = charter->not_after;
 
-	tagged_hash(terms->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
+	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
 		    len - BODY_OFFSET);
-	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, terms->hash);
+	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
 	return !memcmp(message + FLOWSIG_MAGIC_LEN, lead, sizeof(lead));
 }
 

@@ -9,7 +9,7 @@
 #define FLOWSIG_MAX_VALIDITY	(7 * 86400 * NSEC_PER_SEC)
 
 /* What the announcement and the kernel both know of a session, apart from its key. */
-struct flowsig_terms {
+struct flowsig_charter {
 	u8 hash[FLOWSIG_HASH_LEN];	/* starts with the session id */
 	u8 identity[FLOWSIG_HASH_LEN];	/* the fingerprint */
 	u64 not_before;
@@ -24,7 +24,7 @@ struct flowsig_terms {
 
 /* Its pointers lead into the message that it was parsed from. */
 struct flowsig_announcement {
-	struct flowsig_terms terms;
+	struct flowsig_charter charter;
 	struct flowsig_pubkey identity;
 	u32 period;
 	u64 horizon;		/* what a trust entry's "until" is compared with */
@@ -37,11 +37,11 @@ struct flowsig_announcement {
 };
 
 /* Sets the destinations to @groups or, if those are too many, to wider ones. */
-void flowsig_terms_cover(struct flowsig_terms *terms, const struct flowsig_range *groups,
+void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
 			 size_t count);
 
-/* Fills in the hash and identity of @terms. Returns the message's length, or -EMSGSIZE. */
-int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_terms *terms,
+/* Fills in the hash and identity of @charter. Returns the message's length, or -EMSGSIZE. */
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
 			       const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity);
 

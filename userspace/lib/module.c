@@ -250,23 +250,23 @@ int flowsig_module_get_flows(struct flowsig_module *module, struct flowsig_flows
 
 static struct nlmsghdr *begin_session(struct flowsig_module *module,
 				      enum flowsig_direction direction,
-				      const struct flowsig_terms *terms, const u8 *key,
+				      const struct flowsig_charter *charter, const u8 *key,
 				      size_t key_len)
 {
 	struct nlmsghdr *request = begin(module, FLOWSIG_CMD_SESSION_ADD, 0);
 
 	mnl_attr_put_u8(request, FLOWSIG_A_DIRECTION, direction);
-	mnl_attr_put(request, FLOWSIG_A_HASH, sizeof(terms->hash), terms->hash);
-	mnl_attr_put(request, FLOWSIG_A_IDENTITY, sizeof(terms->identity), terms->identity);
-	mnl_attr_put_u8(request, FLOWSIG_A_SCHEME, terms->scheme);
-	mnl_attr_put_u16(request, FLOWSIG_A_DEGREE, terms->degree);
-	mnl_attr_put_u8(request, FLOWSIG_A_SIGNATURE, terms->signature);
+	mnl_attr_put(request, FLOWSIG_A_HASH, sizeof(charter->hash), charter->hash);
+	mnl_attr_put(request, FLOWSIG_A_IDENTITY, sizeof(charter->identity), charter->identity);
+	mnl_attr_put_u8(request, FLOWSIG_A_SCHEME, charter->scheme);
+	mnl_attr_put_u16(request, FLOWSIG_A_DEGREE, charter->degree);
+	mnl_attr_put_u8(request, FLOWSIG_A_SIGNATURE, charter->signature);
 	mnl_attr_put(request, FLOWSIG_A_PUBLIC_KEY, key_len, key);
-	mnl_attr_put_u64(request, FLOWSIG_A_NOT_BEFORE, terms->not_before);
-	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, terms->not_after);
-	put_flag(request, FLOWSIG_A_UNBOUND, terms->unbound);
-	put_array(request, FLOWSIG_A_GROUPS, terms->groups, terms->group_count,
-		  sizeof(*terms->groups));
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_BEFORE, charter->not_before);
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, charter->not_after);
+	put_flag(request, FLOWSIG_A_UNBOUND, charter->unbound);
+	put_array(request, FLOWSIG_A_GROUPS, charter->groups, charter->group_count,
+		  sizeof(*charter->groups));
 	return request;
 }
 
@@ -278,7 +278,7 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 
 	if (key->public_len > FLOWSIG_MAX_KEY || key->secret_len > FLOWSIG_MAX_KEY)
 		return flowsig_why_set(&module->netlink.why, -EMSGSIZE, "the key is too large");
-	request = begin_session(module, FLOWSIG_SIGN, &session->terms, key->public_key,
+	request = begin_session(module, FLOWSIG_SIGN, &session->charter, key->public_key,
 				key->public_len);
 	mnl_attr_put_strz(request, FLOWSIG_A_NAME, session->name);
 	mnl_attr_put(request, FLOWSIG_A_SECRET_KEY, key->secret_len, key->secret_key);
@@ -290,7 +290,7 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement)
 {
-	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->terms,
+	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->charter,
 						 announcement->key, announcement->key_len);
 
 	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->horizon);
@@ -309,7 +309,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
 	struct flowsig_sessions *sessions = context;
 	struct flowsig_loaded *session;
-	struct flowsig_terms *terms;
+	struct flowsig_charter *charter;
 
 	session = reallocarray(sessions->at, sessions->count + 1, sizeof(*session));
 	if (!session)
@@ -317,7 +317,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	sessions->at = session;
 	session += sessions->count++;
 	*session = (struct flowsig_loaded){};
-	terms = &session->terms;
+	charter = &session->charter;
 
 	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
 	session->direction = flowsig_attr_number(attrs[FLOWSIG_A_DIRECTION]);
@@ -325,16 +325,16 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->waiting = attrs[FLOWSIG_A_LEAD_US];
 	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
 	session->horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
-	flowsig_attr_copy(terms->hash, sizeof(terms->hash), attrs[FLOWSIG_A_HASH]);
-	flowsig_attr_copy(terms->identity, sizeof(terms->identity), attrs[FLOWSIG_A_IDENTITY]);
-	terms->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);
-	terms->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
-	terms->unbound = attrs[FLOWSIG_A_UNBOUND];
-	terms->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
-	terms->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
-	terms->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
-	terms->group_count = flowsig_attr_copy(terms->groups, sizeof(terms->groups),
-					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*terms->groups);
+	flowsig_attr_copy(charter->hash, sizeof(charter->hash), attrs[FLOWSIG_A_HASH]);
+	flowsig_attr_copy(charter->identity, sizeof(charter->identity), attrs[FLOWSIG_A_IDENTITY]);
+	charter->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);
+	charter->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
+	charter->unbound = attrs[FLOWSIG_A_UNBOUND];
+	charter->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
+	charter->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
+	charter->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
+	charter->group_count = flowsig_attr_copy(charter->groups, sizeof(charter->groups),
+					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*charter->groups);
 	return 0;
 }
 

@@ -29,7 +29,7 @@ struct flowsig_info {
 
 /* A session as the kernel holds it. */
 struct flowsig_loaded {
-	struct flowsig_terms terms;
+	struct flowsig_charter charter;
 	enum flowsig_direction direction;
 	char name[FLOWSIG_MAX_NAME + 1];	/* sign */
 	bool waiting;				/* sign: has not yet taken over */
