@@ -137,6 +137,7 @@ static bool close_if_before(struct flowsig_net *fn, struct flowsig_receive_strea
 {
 	struct flowsig_loaded *session;
 
+	/* It only rises, and is read again under the lock. */
 	if (data_race(stream->receiver.newest) >= time)
 		return false;
 	spin_lock(&stream->lock);
