@@ -6,7 +6,17 @@ import time
 
 from . import signer
 from .packet import Packet, option
-from .signer import EACH, HOUR, STAR, Session, control_message, destination, encode_key, sized
+from .signer import (
+    EACH,
+    HOUR,
+    MANIFEST,
+    STAR,
+    Session,
+    control_message,
+    destination,
+    encode_key,
+    sized,
+)
 
 
 def flip(data, at):
@@ -196,6 +206,60 @@ TREE_ATTACKS = {
 }
 
 
+def bad_manifests(session, twin, packets, stream):
+    """Manifests with one fault each, by name. Those that are signed again have a valid signature.
+
+    `twin` is loaded too, with the same key. All claim block 0 of the stream, or a later one.
+    """
+    good = session.manifest(packets, stream)
+    head, carrier, seal = good.head, good.carrier, session.seal
+    stranger = signer.key(p=signer.TEST_PRIMES[1])
+    return {
+        "first-entry": good.replace(entries=flip(good.entries, 0)),
+        "last-entry": good.replace(entries=flip(good.entries, -1)),
+        "entries-rotated": good.replace(entries=good.entries[16:] + good.entries[:16]),
+        "entry-dropped": good.replace(entries=good.entries[:-16]).with_head(count=head.count - 1),
+        "port": good.replace(port=good.port + 1),
+        "salt": good.with_head(salt=flip(head.salt, 15)),
+        "time": good.with_head(time=head.time + 1),
+        "stream": good.with_head(stream=stream ^ 1 << 31),
+        "block-far-ahead": good.with_head(block=10**6),
+        "other-session": good.with_head(session=twin.id),
+        "challenge": good.with_head(signature=flip(head.signature, 0)),
+        "y": good.with_head(signature=flip(head.signature, -1)),
+        "signature-by-other-key": seal(good, stranger.sign),
+        "other-source": good.moved(src=sibling(carrier.src)),
+        "other-group": good.moved(dst=sibling(carrier.dst)),
+        "version": seal(good.with_head(version=2)),
+        "kind": seal(good.with_head(kind=STAR)),
+        "count-zero": seal(good.replace(entries=b"").with_head(count=0)),
+        "count-over-entries": seal(good.with_head(count=head.count + 1)),
+        "count-under-entries": seal(good.with_head(count=head.count - 1)),
+        "byte-after-entries": seal(good.replace(entries=good.entries + b"\x00")),
+        "sequence-overflows": seal(good.with_head(block=2**64 - head.count)),
+        "cut-in-signature": good.replace(entries=b"").with_head(signature=head.signature[:-1]),
+    }
+
+
+def bad_footers(packet):
+    """{name: (counter, packet)}, for a packet that has a proof."""
+    proof, altered = bytes(packet.proof), packet.replace(payload=flip(packet.payload, 0))
+    return {
+        "magic": ("unsigned", packet.in_payload(magic=b"FSIH")),
+        "byte-after-magic": ("unsigned", packet.in_payload(magic=b"FSIG\x00")),
+        "magic-alone": ("unsigned", packet.replace(payload=b"FSIG", proof=None)),
+        "size-past-payload": ("malformed", packet.in_payload(size_error=len(packet.payload) + 1)),
+        "size-short": ("malformed", packet.in_payload(size_error=-2 - 8 - 4)),
+        "empty-proof": ("malformed", packet.in_payload(b"")),
+        "proof-cut": ("malformed", packet.in_payload(proof[:-1])),
+        "proof-extended": ("malformed", packet.in_payload(proof + b"\x00")),
+        "payload": ("forged", altered.in_payload()),
+        "source-port": ("forged", packet.replace(sport=packet.sport + 1).in_payload()),
+        # The option is looked for first, and then the footer is part of the payload.
+        "both-forms": ("forged", packet.in_payload().replace(proof=packet.proof)),
+    }
+
+
 def bad_keys():
     good = signer.key()
     n, v = good.n, good.v
@@ -233,6 +297,7 @@ def bad_announcements(identity):
         "degree-1025": {"degree": 1025},
         "star-degree": {"scheme": STAR, "degree": 2},
         "each-degree": {"scheme": EACH, "degree": 2},
+        "manifest-degree": {"scheme": MANIFEST, "degree": 2},
         "unknown-algorithm": {"algorithm": 99},
         "identity-version": {"identity_key": b"\x02" + identity.public[1:]},
         "nine-destinations": {"destinations": [group] * 9},

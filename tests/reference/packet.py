@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Proofs, trailers and IP packets as values, so that a test can change any one field."""
+"""Proofs, trailers, manifests and IP packets as values, so that a test can change any one field."""
 
 import dataclasses
 import functools
@@ -7,6 +7,7 @@ import socket
 import struct
 
 UDP = socket.IPPROTO_UDP
+CONTROL_PORT = 4780
 
 
 def checksum(data):
@@ -93,6 +94,12 @@ class Packet:
         pad = bytes(len(self.payload) % 2) if pad is None else pad
         return self.replace(surplus=surplus(options, pad))
 
+    def in_payload(self, proof=None, size_error=0, magic=b"FSIG"):
+        """The same packet as `trailer = payload` sends it."""
+        proof = bytes(self.proof) if proof is None else proof
+        footer = struct.pack("!H", len(proof) + size_error) + magic
+        return self.replace(payload=self.payload + proof + footer, proof=None)
+
     def trailer(self):
         if self.surplus is not None:
             return self.surplus
@@ -112,3 +119,31 @@ class Packet:
 
     def ip(self):
         return ip_packet(self.src, self.dst, self.udp())
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """`head` has the header, count, salt and signature. `carrier` has the endpoints."""
+
+    carrier: Packet
+    head: Proof
+    port: int
+    entries: bytes
+
+    def replace(self, **fields):
+        return dataclasses.replace(self, **fields)
+
+    def with_head(self, **fields):
+        return self.replace(head=dataclasses.replace(self.head, **fields))
+
+    def moved(self, **fields):
+        return self.replace(carrier=self.carrier.replace(**fields))
+
+    def signed_part(self):
+        return self.head.signed_part() + struct.pack("!H", self.port)
+
+    def __bytes__(self):
+        return b"FSIG" + self.signed_part() + self.head.signature + self.entries
+
+    def ip(self):
+        return self.carrier.replace(payload=bytes(self)).ip()

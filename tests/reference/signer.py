@@ -18,11 +18,11 @@ import time
 
 import nacl.signing
 
-from .packet import Proof, mapped
+from .packet import CONTROL_PORT, Manifest, Packet, Proof, mapped
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
-TREE, STAR, EACH = 1, 2, 3
+TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
 UNBOUND = 1
 # Primes that are 3 modulo 4, and so near 2^64 that their powers fill whole words.
 TEST_PRIMES = (2**64 - 189, 2**64 - 257)
@@ -202,3 +202,19 @@ class Session:
         datagram = sha(b"\x03", self.bound(packet))
         digest = sha(b"\x02", self.hash, packet.proof.signed_part(), datagram)
         return packet.with_proof(signature=sign(digest))
+
+    def manifest(self, packets, stream=1, block=0, when=None, sign=None, count=None):
+        """Lists the packets, which stay as they are. `count` stands in for their number."""
+        first, salt = packets[0], os.urandom(16)
+        context = struct.pack("!B8sIQ16s27x", MANIFEST, self.id, stream, block, salt)
+        entries = b"".join(sha(context, sha(b"\x03", self.bound(p)))[:16] for p in packets)
+        count = len(packets) if count is None else count
+        head = Proof(MANIFEST, self.id, stream, block, when or time.time_ns(), 1, count, salt)
+        carrier = Packet(first.src, first.dst, first.sport, CONTROL_PORT)
+        return self.seal(Manifest(carrier, head, first.dport, entries), sign)
+
+    def seal(self, manifest, sign=None):
+        """Signs a manifest as it stands."""
+        addresses = self.bound(manifest.carrier)[:32]
+        digest = sha(b"\x02", self.hash, manifest.signed_part(), addresses, manifest.entries)
+        return manifest.with_head(signature=(sign or self.key.sign)(digest))

@@ -8,7 +8,7 @@ import pytest
 from . import forgeries, signer
 from .forgeries import ANY_SCHEME, TREE_ATTACKS, TREES, Victim, flatten, flip
 from .packet import Packet
-from .signer import EACH, HOUR, SECOND, STAR, TREE, UNBOUND, Session, destination
+from .signer import EACH, HOUR, MANIFEST, SECOND, STAR, TREE, UNBOUND, Session, destination
 from .verifier import Receiver, Refused
 
 STUDIO = signer.Identity("studio")
@@ -132,3 +132,77 @@ def test_second_level_is_the_receivers_choice(template):
     x2, y2 = (packet.with_proof(signature=flip(packet.proof.signature, at)) for at in (-257, -1))
     assert judge(receiver_of(session), [x2, y2]) == ["forged", "forged"]
     assert judge(receiver_of(session, levels=1), [x2, y2]) == ["forged", "verified"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 64, 1024])
+@pytest.mark.parametrize("scheme", [TREE, EACH, MANIFEST])
+def test_manifest_admits_each_packet_once(template, scheme, count):
+    session, block = Session(STUDIO, scheme), packets(template, count)
+    receiver, manifest = receiver_of(session), session.manifest(block, block=7)
+    assert judge(receiver, block[:1]) == ["unsigned"]
+    receiver.manifest(manifest.ip())
+    for sequence, packet in reversed(list(enumerate(block, 7))):
+        payload, entry = receiver.accept(packet.ip(), time.time_ns())
+        assert (payload, entry.sequence) == (packet.payload, sequence)
+    receiver.manifest(manifest.ip())
+    assert judge(receiver, block) == ["replayed"] * count
+
+
+def test_identical_payloads_each_need_an_entry(template):
+    session = Session(STUDIO)
+    receiver = receiver_of(session)
+    receiver.manifest(session.manifest([template] * 2).ip())
+    receiver.manifest(session.manifest([template], block=2).ip())
+    assert judge(receiver, [template] * 4) == ["verified"] * 3 + ["replayed"]
+
+
+def test_manifests_and_trailers_share_a_window(template):
+    session = Session(STUDIO)
+    receiver = receiver_of(session)
+    receiver.manifest(session.manifest([template]).ip())
+    assert judge(receiver, [template, *session.sign([template])]) == ["verified", "replayed"]
+
+
+def test_bad_manifests(template):
+    session, twin, block = Session(STUDIO), Session(STUDIO), packets(template, 3)
+    receiver = receiver_of(session, twin)
+    for manifest in forgeries.bad_manifests(session, twin, block, 1).values():
+        with pytest.raises(Refused):
+            receiver.manifest(manifest.ip())
+    assert judge(receiver, block) == ["unsigned"] * 3
+
+
+@pytest.mark.parametrize("flags, verdict", [(0, "unsigned"), (UNBOUND, "verified")])
+def test_manifest_binds_endpoints_if_its_session_does(template, flags, verdict):
+    session = Session(STUDIO, flags=flags)
+    receiver = receiver_of(session, unbound=True)
+    receiver.manifest(session.manifest([template] * 3).ip())
+    changes = {"src": forgeries.sibling(template.src)}, {"sport": 1}, {"dport": 1}
+    assert judge(receiver, [template.replace(**change) for change in changes]) == [verdict] * 3
+
+
+def test_stale_manifest(template):
+    session = Session(STUDIO)
+    receiver = receiver_of(session)
+    receiver.manifest(session.manifest([template], when=time.time_ns() - HOUR // 2).ip())
+    assert judge(receiver, [template]) == ["stale"]
+
+
+@pytest.mark.parametrize("scheme", [TREE, EACH])
+def test_payload_trailer(template, scheme):
+    session = Session(STUDIO, scheme)
+    receiver, (packet, _) = receiver_of(session), session.sign(packets(template, 2))
+    for name, (counter, altered) in forgeries.bad_footers(packet).items():
+        assert judge(receiver, [altered]) == [counter], name
+    assert receiver.accept(packet.in_payload().ip(), time.time_ns())[0] == packet.payload
+    assert judge(receiver, [packet, packet.in_payload()]) == ["replayed"] * 2
+
+
+def test_untouched_payload_may_end_like_a_footer(template):
+    session = Session(STUDIO)
+    (signed,) = session.sign(packets(template, 1), stream=2)
+    block = [packet for _, packet in forgeries.bad_footers(signed).values() if not packet.proof]
+    receiver = receiver_of(session)
+    receiver.manifest(session.manifest(block).ip())
+    for packet in block:
+        assert receiver.accept(packet.ip(), time.time_ns())[0] == packet.payload

@@ -2,6 +2,7 @@
 """A receiver, written from docs/protocol.md. It shares no code with the C or with signer.py."""
 
 import base64
+import collections
 import functools
 import hashlib
 import math
@@ -10,7 +11,8 @@ import nacl.exceptions
 import nacl.signing
 
 SECOND = 10**9
-TREE, STAR, EACH = 1, 2, 3
+TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
+RECENT_BLOCKS = 64
 WINDOW = 4096
 MAPPED = bytes(10) + b"\xff\xff"
 
@@ -150,7 +152,7 @@ class Session:
         flags, self.scheme, self.degree = fields.number(1), fields.number(1), fields.number(2)
         require(flags in (0, 1), "flags")
         self.binds = not flags
-        degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0]}
+        degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0], MANIFEST: [0]}
         require(self.degree in degrees.get(self.scheme, ()), "scheme")
         require(fields.number(1) == 1, "algorithm")
         self.key = parse_key(fields.sized())
@@ -182,15 +184,27 @@ class Datagram:
         require(8 <= length <= len(udp), "malformed")
         self.payload, self.surplus = udp[8:length], udp[length:]
 
+    def has_option(self):
+        option = self.surplus[len(self.payload) % 2 + 2 :]
+        exid = option[4:6] if option[1:2] == b"\xff" else option[2:4]
+        return option[:1] == b"\x7f" and exid == b"\xf5\x16"
+
+    def pull_footer(self):
+        """Returns the proof at the end of the payload, and leaves the payload alone."""
+        require(len(self.payload) >= 6 and self.payload.endswith(b"FSIG"), "unsigned")
+        start = len(self.payload) - 6 - int.from_bytes(self.payload[-6:-4], "big")
+        require(start >= 0, "malformed")
+        self.payload, proof = self.payload[:start], self.payload[start:-6]
+        return proof
+
     def proof(self):
+        if not self.has_option():
+            return self.pull_footer()
         pad = len(self.payload) % 2
         area = self.surplus[pad:]
         option = area[2:]
         long = option[1:2] == b"\xff"
-        start = 6 if long else 4
-        require(option[:1] == b"\x7f" and option[start - 2 : start] == b"\xf5\x16", "unsigned")
-
-        proof = option[start:]
+        proof = option[6 if long else 4 :]
         length = int.from_bytes(option[2:4] if long else option[1:2], "big")
         require(length == len(option) and long == (4 + len(proof) > 254), "malformed")
         require(not any(self.surplus[:pad]), "malformed")
@@ -217,7 +231,7 @@ class Proof:
     def read_body(self, session, bound):
         """Sets the sequence number, the signature and the digest that it must sign."""
         fields = self.fields
-        require(self.kind == session.scheme, "malformed")
+        require(self.kind == session.scheme != MANIFEST, "malformed")
         if self.kind == EACH:
             self.count, self.index = 1, 0
             self.signature = fields.take(session.key.signature_size)
@@ -244,6 +258,38 @@ class Proof:
         return node
 
 
+class Manifest(Proof):
+    """A control packet that holds a manifest."""
+
+    def __init__(self, packet):
+        require(packet.payload.startswith(b"FSIG"), "malformed")
+        super().__init__(packet.payload[4:])
+        require(self.kind == MANIFEST, "malformed")
+        self.src, self.dst = packet.src, packet.dst
+
+    def check(self, session):
+        fields = self.fields
+        self.count, self.salt, self.port = fields.number(2), fields.take(16), fields.number(2)
+        require(1 <= self.count <= 1024 and self.block + self.count < 1 << 64, "malformed")
+        signature = fields.take(session.key.signature_size)
+        self.entries = [fields.take(16) for _ in range(self.count)]
+        fields.finish()
+        addresses = self.src + self.dst if session.binds else bytes(32)
+        digest = sha(2, session.hash, self.data[:50], addresses, *self.entries)
+        session.key.check(signature, digest, levels=2)
+
+    def matches(self, session, packet):
+        """The sequence numbers that the packet could have."""
+        if session.binds and (packet.src, packet.dport) != (self.src, self.port):
+            return []
+        context = self.session + be(self.stream, 4) + be(self.block, 8) + self.salt + bytes(27)
+        wanted = sha(4, context, sha(3, packet.bound(session)))[:16]
+        return [n for n, entry in enumerate(self.entries, self.block) if entry == wanted]
+
+
+Entry = collections.namedtuple("Entry", "manifest sequence")
+
+
 class Receiver:
     """One flow on one interface. It trusts its identities for every source and for ever."""
 
@@ -252,7 +298,7 @@ class Receiver:
         self.tolerance, self.installed = tolerance, installed
         self.unbound, self.levels = unbound, levels
         self.sessions, self.windows = {}, {}
-        self.checked = {}
+        self.checked, self.manifests = {}, collections.defaultdict(dict)
 
     def announce(self, message, now):
         """Loads the session and returns it, or raises Refused."""
@@ -261,29 +307,74 @@ class Receiver:
         require(session.not_before - self.tolerance <= now <= session.not_after, "validity")
         return self.sessions.setdefault(session.hash[:8], session)
 
-    def accept(self, ip, now):
-        """Returns the payload and its proof, or raises Refused."""
-        packet = Datagram(ip)
-        proof = Proof(packet.proof())
-        session = self.sessions.get(proof.session)
+    def session_of(self, header):
+        session = self.sessions.get(header.session)
         require(session and (session.binds or self.unbound), "unknown_session")
-        if session.binds and session.destinations:
-            require(any(d.covers(packet.dst, packet.dport) for d in session.destinations), "forged")
-        proof.read_body(session, packet.bound(session))
+        return session
 
-        require(session.not_before <= proof.time <= session.not_after, "stale")
-        require(abs(proof.time - now) <= self.tolerance and proof.time >= self.installed, "stale")
+    def check_destination(self, session, address, port):
+        if session.binds and session.destinations:
+            require(any(d.covers(address, port) for d in session.destinations), "forged")
+
+    def check_time(self, session, time, now):
+        require(session.not_before <= time <= session.not_after, "stale")
+        require(abs(time - now) <= self.tolerance and time >= self.installed, "stale")
+
+    def use(self, header, address, sequence):
+        seen = self.windows.setdefault((header.session, header.stream, address), set())
+        require(sequence not in seen, "replayed")
+        require(max(seen, default=0) - sequence < WINDOW, "replayed")
+        seen.add(sequence)
+
+    def manifest(self, ip):
+        """Keeps the manifest in a control packet and returns it, or raises Refused."""
+        manifest = Manifest(Datagram(ip))
+        session = self.session_of(manifest)
+        manifest.check(session)
+        self.check_destination(session, manifest.dst, manifest.port)
+        recent = self.manifests[manifest.dst]
+        recent.setdefault((manifest.session, manifest.stream, manifest.block), manifest)
+        if len(recent) > RECENT_BLOCKS:
+            del recent[next(iter(recent))]
+        return manifest
+
+    def accept(self, ip, now):
+        """Returns the payload and its Proof or Entry, or raises Refused. Nothing waits."""
+        packet = Datagram(ip)
+        try:
+            return self.accept_proof(packet, now)
+        except Refused as refusal:
+            if packet.has_option():
+                raise
+            return self.accept_untouched(Datagram(ip), now, refusal)
+
+    def accept_proof(self, packet, now):
+        proof = Proof(packet.proof())
+        session = self.session_of(proof)
+        self.check_destination(session, packet.dst, packet.dport)
+        proof.read_body(session, packet.bound(session))
+        self.check_time(session, proof.time, now)
 
         signed = proof.signature, proof.digest
         if signed not in self.checked:
             self.checked[signed] = session.key.check(*signed, self.levels)
         proof.commitments = self.checked[signed]
 
-        seen = self.windows.setdefault((proof.session, proof.stream, packet.dst), set())
-        require(proof.sequence not in seen, "replayed")
-        require(max(seen, default=0) - proof.sequence < WINDOW, "replayed")
-        seen.add(proof.sequence)
+        self.use(proof, packet.dst, proof.sequence)
         return packet.payload, proof
+
+    def accept_untouched(self, packet, now, refusal):
+        for manifest in self.manifests[packet.dst].values():
+            session = self.sessions[manifest.session]
+            for sequence in manifest.matches(session, packet):
+                try:
+                    self.check_time(session, manifest.time, now)
+                    self.use(manifest, packet.dst, sequence)
+                except Refused as reason:
+                    refusal = reason
+                else:
+                    return packet.payload, Entry(manifest, sequence)
+        raise refusal
 
     def judge(self, ip, now):
         """The counter that the packet ends in."""
