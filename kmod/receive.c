@@ -119,7 +119,7 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 				     flowsig_claim_accept(claim, &stream->receiver);
 	}
 	if (stream)
-		spin_unlock(&stream->lock);
+		flowsig_receive_stream_unlock(stream);
 
 	if (manifest && verdict == FLOWSIG_VERIFIED) {
 		struct flowsig_path path = manifest_path(hearing, claim);
@@ -183,6 +183,12 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	return verdict;
 }
 
+/* A flow takes sessions that bind addresses, and perhaps also those that do not. */
+static int bindings(const struct flowsig_policy *policy)
+{
+	return policy->unbound ? 2 : 1;
+}
+
 static const u8 *digest_of(struct flowsig_hearing *hearing, bool unbound)
 {
 	struct flowsig_wait *wait = &hearing->wait;
@@ -208,7 +214,7 @@ static enum flowsig_counter search_stream(struct flowsig_hearing *hearing,
 	if (!flowsig_receive_stream_enter(stream, session))
 		return FLOWSIG_UNSIGNED;
 	verdict = flowsig_manifest_search(search, &stream->receiver);
-	spin_unlock(&stream->lock);
+	flowsig_receive_stream_unlock(stream);
 	return verdict;
 }
 
@@ -236,7 +242,7 @@ static enum flowsig_counter search_manifests(struct flowsig_hearing *hearing)
 	};
 	enum flowsig_counter result = FLOWSIG_PENDING;
 
-	for (int unbound = 0; unbound <= hearing->policy->unbound; unbound++) {
+	for (int unbound = 0; unbound < bindings(hearing->policy); unbound++) {
 		struct flowsig_path path = path_of(&packet->datagram.ends,
 						   flowsig_packet_port(packet), hearing->ifindex,
 						   unbound);
@@ -287,7 +293,7 @@ static enum flowsig_counter judge_payload(struct flowsig_hearing *hearing)
 	if (verdict != FLOWSIG_PENDING)
 		hearing->otherwise = len || listed == FLOWSIG_PENDING ? verdict : listed;
 	hearing->wait.for_manifest = true;
-	for (int unbound = 0; unbound <= hearing->policy->unbound; unbound++)
+	for (int unbound = 0; unbound < bindings(hearing->policy); unbound++)
 		digest_of(hearing, unbound);
 	return FLOWSIG_PENDING;
 }

@@ -68,6 +68,7 @@ bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
 		flowsig_cache_clear(&stream->receiver.cache);
 		stream->session_serial = session->serial;
 	}
+	__release(&stream->lock);	/* see flowsig_receive_stream_unlock() */
 	return true;
 }
 
@@ -81,16 +82,16 @@ struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *f
 	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
 	struct flowsig_receive_stream *stream;
 
-	/* Streams are closed and unlinked in one step under the table's lock. */
-	if (create)
-		spin_lock(&table->lock);
-	stream = find(bucket, key);
-	if (!stream && create)
-		stream = add(fn, bucket, key);
+	if (!create) {
+		stream = find(bucket, key);
+		return stream && flowsig_receive_stream_enter(stream, session) ? stream : NULL;
+	}
+	/* Streams are closed and unlinked in one step under this lock. */
+	spin_lock(&table->lock);
+	stream = find(bucket, key) ?: add(fn, bucket, key);
 	if (stream && !flowsig_receive_stream_enter(stream, session))
 		stream = NULL;
-	if (create)
-		spin_unlock(&table->lock);
+	spin_unlock(&table->lock);
 	return stream;
 }
 

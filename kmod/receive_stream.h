@@ -53,6 +53,13 @@ struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *f
 bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
 				  const struct flowsig_loaded *session);
 
+static inline void flowsig_receive_stream_unlock(struct flowsig_receive_stream *stream)
+{
+	/* Sparse cannot follow a lock that a return value reports. */
+	__acquire(&stream->lock);
+	spin_unlock(&stream->lock);
+}
+
 /* Call it under RCU, without the stream's lock. A stream keeps its first path. */
 void flowsig_receive_stream_set_path(struct flowsig_net *fn, struct flowsig_receive_stream *stream,
 				     const struct flowsig_path *path);

@@ -412,6 +412,7 @@ unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *p
 		flowsig_flow_count(policy->flow, FLOWSIG_UNSIGNED);
 		return NF_ACCEPT;
 	}
+	__acquire(&v.stream->lock);
 	visit_init(&v, policy->flow);
 
 	if (is_over(&v, STREAM_MAX_BYTES, NET_MAX_BYTES)) {

@@ -48,6 +48,18 @@ static struct flowsig_send_stream *create(struct flowsig_net *fn, struct hlist_h
 	return stream;
 }
 
+static bool enter(struct flowsig_send_stream *stream)
+{
+	spin_lock(&stream->lock);
+	if (stream->closed) {
+		spin_unlock(&stream->lock);
+		return false;
+	}
+	/* Sparse cannot follow a lock that a return value reports. */
+	__release(&stream->lock);
+	return true;
+}
+
 struct flowsig_send_stream *flowsig_send_stream_lock(struct flowsig_net *fn,
 						     const struct flowsig_send_key *key)
 {
@@ -56,17 +68,13 @@ struct flowsig_send_stream *flowsig_send_stream_lock(struct flowsig_net *fn,
 	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
 	struct flowsig_send_stream *stream = find(bucket, key);
 
-	if (stream) {
-		spin_lock(&stream->lock);
-		if (!stream->closed)
-			return stream;
-		spin_unlock(&stream->lock);
-	}
+	if (stream && enter(stream))
+		return stream;
 	/* Streams are closed and unlinked in one step under this lock. */
 	spin_lock(&table->lock);
 	stream = find(bucket, key) ?: create(fn, bucket, key);
-	if (stream)
-		spin_lock(&stream->lock);
+	if (stream && !enter(stream))
+		stream = NULL;
 	spin_unlock(&table->lock);
 	return stream;
 }

@@ -60,15 +60,16 @@ static void link_in_order(struct flowsig_cache *cache, struct flowsig_block *blo
 	cache->count++;
 }
 
-/* Evicts the oldest block, and keeps its memory as @spare if that is wanted and will do. */
-static void evict(struct flowsig_cache *cache, struct flowsig_block **spare, size_t size)
+/* Evicts the oldest block. Returns @spare, or that block's memory if it is wanted and will do. */
+static struct flowsig_block *evict(struct flowsig_cache *cache, struct flowsig_block *spare,
+				   size_t size)
 {
 	struct flowsig_block *block = unlink_oldest(cache);
 
-	if (!*spare && block->size == size)
-		*spare = block;
-	else
-		block_free(cache, block);
+	if (!spare && block->size == size)
+		return block;
+	block_free(cache, block);
+	return spare;
 }
 
 static bool oldest_is_spent(const struct flowsig_cache *cache, const struct flowsig_replay *window,
@@ -95,15 +96,13 @@ struct flowsig_block *flowsig_cache_add(struct flowsig_cache *cache,
 
 	while (cache->oldest && (cache->bytes + size > FLOWSIG_CACHE_MAX_BYTES ||
 				 oldest_is_spent(cache, window, earliest)))
-		evict(cache, &block, size);
-	while (!block) {
+		block = evict(cache, block, size);
+	if (!block)
 		block = block_alloc(cache, size);
-		if (block)
-			break;
-		if (!cache->oldest)
-			return NULL;
-		evict(cache, &block, size);
-	}
+	while (!block && cache->oldest)
+		block = evict(cache, NULL, size) ?: block_alloc(cache, size);
+	if (!block)
+		return NULL;
 
 	block->number = header->block;
 	block->time = header->time;

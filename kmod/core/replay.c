@@ -25,8 +25,9 @@ static void skip(struct flowsig_replay *window, u64 from, u64 count)
 	count = min_t(u64, count, FLOWSIG_REPLAY_WINDOW);
 	while (count) {
 		unsigned int run = min_t(u64, count, 64 - from % 64);
+		u64 bits = run < 64 ? (1ULL << run) - 1 : U64_MAX;
 
-		window->seen[word_of(from)] &= ~(U64_MAX >> (64 - run) << (from % 64));
+		window->seen[word_of(from)] &= ~(bits << (from % 64));
 		from += run;
 		count -= run;
 	}
