@@ -124,6 +124,14 @@ void flowsig_held_charge(struct flowsig_held *held)
 	sock_put(owner);
 }
 
+bool flowsig_held_has_route(const struct flowsig_net *fn, const struct flowsig_held *held)
+{
+	const struct net_device *dev = READ_ONCE(skb_dst(held->packet.skb)->dev);
+
+	/* A deleted route points at the black hole, which is up and in the first namespace. */
+	return dev != blackhole_netdev && (dev->flags & IFF_UP) && net_eq(dev_net(dev), fn->net);
+}
+
 static bool restore_interfaces(struct flowsig_held *held, struct nf_hook_state *state)
 {
 	struct sk_buff *skb = held->packet.skb;
@@ -132,8 +140,7 @@ static bool restore_interfaces(struct flowsig_held *held, struct nf_hook_state *
 		state->hook = NF_INET_LOCAL_OUT;
 		state->sk = held->sk;
 		state->out = READ_ONCE(skb_dst(skb)->dev);
-		/* A route that has lost its interface points at one in another namespace. */
-		return (state->out->flags & IFF_UP) && net_eq(dev_net(state->out), state->net);
+		return flowsig_held_has_route(flowsig_net(state->net), held);
 	}
 	state->hook = NF_INET_LOCAL_IN;
 	state->in = dev_get_by_index_rcu(state->net, held->in_ifindex);

@@ -52,6 +52,8 @@ struct flowsig_held *flowsig_held_control(struct flowsig_net *fn, const struct f
 					  u16 port, const u8 *message, size_t len, bool alongside);
 /* Counts an outbound packet against its socket's send buffer again. */
 void flowsig_held_charge(struct flowsig_held *held);
+/* Whether an outbound packet can still leave. The caller holds the RCU read lock. */
+bool flowsig_held_has_route(const struct flowsig_net *fn, const struct flowsig_held *held);
 
 /*
  * Sends the packet on to the hooks that follow ours, and frees @held. Returns

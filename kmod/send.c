@@ -259,6 +259,22 @@ static void wait_for_key(struct visit *v)
 	}
 }
 
+/*
+ * A manifest takes the route of its first packet. If that is gone, and the link
+ * has come back since, the later packets would leave with nothing to prove them.
+ */
+static void discard_unroutable(struct visit *v)
+{
+	struct flowsig_held *held, *next;
+
+	list_for_each_entry_safe(held, next, &v->stream->open, link) {
+		if (flowsig_held_has_route(v->fn, held))
+			continue;
+		v->stream->open_count--;
+		discard(v, held);
+	}
+}
+
 /* What cannot be signed leaves unsigned, in its turn, so that plain receivers stay on air. */
 static void seal(struct visit *v)
 {
@@ -266,6 +282,7 @@ static void seal(struct visit *v)
 	u64 blocks = stream->sender.blocks;
 
 	stream->rationed = false;
+	discard_unroutable(v);
 	if (!v->session)
 		release_unsigned(v, stream->open_count);
 	while (stream->open_count) {
