@@ -29,19 +29,20 @@ static struct netlink_range_validation error_range = { 0, FLOWSIG_MAX_AGE_US };
 static struct netlink_range_validation lead_range = { 0, FLOWSIG_MAX_LEAD_US };
 static struct netlink_range_validation time_range = { 0, S64_MAX };
 
+/* The length of a name or array is checked by check_lengths(), which can say the limit. */
 static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
-	[FLOWSIG_A_NAME] = { .type = NLA_NUL_STRING, .len = FLOWSIG_MAX_NAME },
+	[FLOWSIG_A_NAME] = { .type = NLA_NUL_STRING },
 	[FLOWSIG_A_DIRECTION] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_VERIFY),
-	[FLOWSIG_A_GROUPS] = BYTES_UP_TO(FLOWSIG_MAX_GROUPS * sizeof(struct flowsig_range)),
+	[FLOWSIG_A_GROUPS] = { .type = NLA_BINARY },
 	[FLOWSIG_A_MARK] = NLA_POLICY_MIN(NLA_U32, 1),
 	[FLOWSIG_A_CONTROL_PORT] = NLA_POLICY_MIN(NLA_U16, 1),
 	[FLOWSIG_A_BLOCK_PERIOD_US] = U32_BETWEEN(period),
 	[FLOWSIG_A_BLOCK_SIZE] = NLA_POLICY_RANGE(NLA_U32, 1, FLOWSIG_MAX_BLOCK_SIZE),
 	[FLOWSIG_A_ANNOUNCE_INTERVAL_US] = U32_BETWEEN(announce),
 	[FLOWSIG_A_MODE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_MONITOR),
-	[FLOWSIG_A_TRUST] = BYTES_UP_TO(FLOWSIG_MAX_TRUST * sizeof(struct flowsig_trust)),
+	[FLOWSIG_A_TRUST] = { .type = NLA_BINARY },
 	[FLOWSIG_A_PORT_GUARD] = { .type = NLA_FLAG },
-	[FLOWSIG_A_ALLOW_UNSIGNED] = BYTES_UP_TO(FLOWSIG_MAX_ALLOW * sizeof(struct flowsig_range)),
+	[FLOWSIG_A_ALLOW_UNSIGNED] = { .type = NLA_BINARY },
 	[FLOWSIG_A_UNBOUND] = { .type = NLA_FLAG },
 	[FLOWSIG_A_MAX_AGE_US] = U32_BETWEEN(age),
 	[FLOWSIG_A_CLOCK_ERROR_US] = U32_BETWEEN(error),
@@ -62,6 +63,36 @@ static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
 	[FLOWSIG_A_OVERSIZE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_OVERSIZE_FRAGMENT),
 	[FLOWSIG_A_COPIES] = NLA_POLICY_RANGE(NLA_U8, 1, FLOWSIG_MAX_COPIES),
 };
+
+static int check_lengths(struct flowsig_request *request)
+{
+	static const struct {
+		enum flowsig_attr type;
+		int len;
+		const char *text;
+	} limits[] = {
+		{ FLOWSIG_A_NAME, FLOWSIG_MAX_NAME + 1,
+		  "a name has at most " __stringify(FLOWSIG_MAX_NAME) " bytes" },
+		{ FLOWSIG_A_GROUPS, FLOWSIG_MAX_GROUPS * sizeof(struct flowsig_range),
+		  "a flow has at most " __stringify(FLOWSIG_MAX_GROUPS) " groups" },
+		{ FLOWSIG_A_TRUST, FLOWSIG_MAX_TRUST * sizeof(struct flowsig_trust),
+		  "a flow trusts at most " __stringify(FLOWSIG_MAX_TRUST) " identities" },
+		{ FLOWSIG_A_ALLOW_UNSIGNED, FLOWSIG_MAX_ALLOW * sizeof(struct flowsig_range),
+		  "a flow exempts at most " __stringify(FLOWSIG_MAX_ALLOW) " destinations" },
+	};
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(limits); i++) {
+		const struct nlattr *attr = request->attrs[limits[i].type];
+
+		if (attr && nla_len(attr) > limits[i].len) {
+			NL_SET_BAD_ATTR(request->extack, attr);
+			if (request->extack)
+				request->extack->_msg = limits[i].text;
+			return -ERANGE;
+		}
+	}
+	return 0;
+}
 
 int flowsig_request_expect(struct flowsig_request *request, u64 required, u64 optional)
 {
@@ -184,7 +215,7 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 	int err;
 
 	err = nlmsg_parse(info->nlhdr, GENL_HDRLEN, request.attrs, FLOWSIG_A_MAX, policy,
-			  info->extack);
+			  info->extack) ?: check_lengths(&request);
 	if (!err) {
 		mutex_lock(&request.fn->lock);
 		err = commands[info->genlhdr->cmd](&request);
