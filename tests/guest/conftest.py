@@ -11,6 +11,8 @@ from harness import kernel  # noqa: E402
 from harness.lab import Lab  # noqa: E402
 from harness.network import Network  # noqa: E402
 
+CORE = ("applications", "delivery", "forgery", "protocol", "sessions")
+
 
 @pytest.fixture(scope="session")
 def kernel_log():
@@ -53,6 +55,10 @@ def version(request):
     return request.param
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Unloading the module costs the shared sender its key, so those tests go last."""
+    for item in items:
+        if item.path.stem.removeprefix("test_") in CORE:
+            item.add_marker("core")
     items.sort(key=lambda item: bool(item.get_closest_marker("unloads")))
