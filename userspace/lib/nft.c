@@ -9,6 +9,8 @@
  * "select" marks what needs the module's verdict, the module clears the mark
  * of what it passes, and "guard" drops the rest. The guard sorts again, instead
  * of trusting the mark, because other software sets the same bits.
+ *
+ * A third chain, "fragments", sees to it that they read the bytes that UDP will.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +21,7 @@
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/rtnetlink.h>
 
 #include "nft.h"
 #include "nft_batch.h"
@@ -28,6 +31,7 @@
 #define SET_NAME_SIZE	32
 #define KEY_SIZE	20	/* an IPv6 address and a padded port */
 #define GUARDED_PORTS	"guarded_ports"
+#define DEFRAG_PRIORITY	(-400)	/* NF_IP6_PRI_CONNTRACK_DEFRAG */
 
 struct family {
 	u8 nfproto;
@@ -59,11 +63,15 @@ static const char * const mark_sets[] = {
 
 enum action { LEAVE, MARK, DROP };
 
+/* The optional nft expressions that a kernel has. Each step down touches more traffic. */
+enum support { NEITHER, NOTRACK, NOTRACK_AND_FIB };
+
 struct table {
 	struct flowsig_batch batch;
 	const struct flowsig_flow *flows;
 	size_t count;
 	u32 mask;
+	enum support support;
 	const char *chain;	/* the one being written */
 
 	/* Which sets exist. An empty one is left out, and so are its rules. */
@@ -254,7 +262,8 @@ static void match_fragment(struct flowsig_batch *batch, u32 op)
 	u16 mask = IP6F_OFF_MASK, zero = 0;
 
 	match_family(batch, IPV6);
-	flowsig_rule_fragment_field(batch, offsetof(struct ip6_frag, ip6f_offlg), sizeof(mask));
+	flowsig_rule_extension(batch, IPPROTO_FRAGMENT, offsetof(struct ip6_frag, ip6f_offlg),
+			       sizeof(mask), 0);
 	flowsig_rule_bitwise(batch, &mask, &zero, sizeof(mask));
 	flowsig_rule_compare(batch, op, &zero, sizeof(zero));
 }
@@ -348,6 +357,13 @@ static void add_port_rules(struct table *table, enum action action)
 	end_port_rule(table, action);
 }
 
+static bool guards_ipv6(const struct table *table)
+{
+	const bool *groups = table->has_cover[FLOWSIG_COVER_ENFORCED][IPV6];
+
+	return table->has_ports || table->has_marks[FLOWSIG_ENFORCE] || groups[0] || groups[1];
+}
+
 /*
  * A first fragment can end inside its extension headers, and so hide its
  * protocol and port from every rule. RFC 8200 forbids that, but the kernel
@@ -355,11 +371,14 @@ static void add_port_rules(struct table *table, enum action action)
  */
 static void add_hidden_port_rules(struct table *table, enum action action)
 {
-	const bool *groups = table->has_cover[FLOWSIG_COVER_ENFORCED][IPV6];
+	u16 zero = 0;
 
-	if (!table->has_ports && !table->has_marks[FLOWSIG_ENFORCE] && !groups[0] && !groups[1])
+	if (!guards_ipv6(table))
 		return;
+	/* Knowing that it is UDP is not enough: the fragment may end just there. */
 	match_udp(rule_begin(table));
+	load_port(&table->batch, 0);
+	flowsig_rule_compare(&table->batch, NFT_CMP_NEQ, &zero, sizeof(zero));
 	rule_end(table, LEAVE);
 
 	match_fragment(rule_begin(table), NFT_CMP_EQ);
@@ -371,7 +390,7 @@ static void add_hidden_port_rules(struct table *table, enum action action)
 static void add_chain(struct table *table, const char *name, int priority, enum action action)
 {
 	table->chain = name;
-	flowsig_batch_input_chain(&table->batch, name, priority);
+	flowsig_batch_chain(&table->batch, name, NF_INET_LOCAL_IN, priority);
 
 	if (action == DROP) {
 		u32 zero = 0;
@@ -402,6 +421,80 @@ static void add_chain(struct table *table, const char *name, int priority, enum 
 	add_hidden_port_rules(table, action);
 }
 
+static void match_first_header(struct flowsig_batch *batch, u32 op, u8 type)
+{
+	flowsig_rule_payload(batch, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct ip6_hdr, ip6_nxt),
+			     sizeof(type), 0);
+	flowsig_rule_compare(batch, op, &type, sizeof(type));
+}
+
+static void match_after_hop_by_hop(struct flowsig_batch *batch, u32 op, u8 type)
+{
+	flowsig_rule_extension(batch, IPPROTO_HOPOPTS, offsetof(struct ip6_hbh, ip6h_nxt),
+			       sizeof(type), 0);
+	flowsig_rule_compare(batch, op, &type, sizeof(type));
+}
+
+static void match_routed_onward(struct flowsig_batch *batch, u32 flags)
+{
+	u32 type = RTN_UNICAST;
+
+	flowsig_rule_route_type(batch, flags);
+	flowsig_rule_compare(batch, NFT_CMP_EQ, &type, sizeof(type));
+}
+
+/*
+ * If a destination or routing header precedes the fragment header, conntrack's
+ * reassembly makes the stack read the fragments' body as that header. A rule can
+ * then see TCP where a socket gets UDP. Untracked fragments skip that reassembly,
+ * and reach the other two chains as they would on a host without conntrack.
+ */
+static void add_fragment_chain(struct table *table)
+{
+	struct flowsig_batch *batch = &table->batch;
+	u8 missing = 0;
+
+	table->chain = "fragments";
+	flowsig_batch_chain(batch, table->chain, NF_INET_PRE_ROUTING, DEFRAG_PRIORITY - 1);
+	match_family(rule_begin(table), IPV4);
+	rule_end(table, LEAVE);
+
+	match_family(rule_begin(table), IPV6);
+	match_first_header(batch, NFT_CMP_NEQ, IPPROTO_HOPOPTS);
+	match_first_header(batch, NFT_CMP_NEQ, IPPROTO_DSTOPTS);
+	match_first_header(batch, NFT_CMP_NEQ, IPPROTO_ROUTING);
+	rule_end(table, LEAVE);
+
+	match_family(rule_begin(table), IPV6);
+	match_first_header(batch, NFT_CMP_EQ, IPPROTO_HOPOPTS);
+	match_after_hop_by_hop(batch, NFT_CMP_NEQ, IPPROTO_DSTOPTS);
+	match_after_hop_by_hop(batch, NFT_CMP_NEQ, IPPROTO_ROUTING);
+	rule_end(table, LEAVE);
+
+	/*
+	 * nft may give up on a long run of headers that conntrack follows. So "no
+	 * fragment header" counts only if the search for the protocol got to the
+	 * end, which it does not try past AH.
+	 */
+	match_family(rule_begin(table), IPV6);
+	match_meta(batch, NFT_META_L4PROTO, NFT_CMP_NEQ, IPPROTO_AH);
+	flowsig_rule_extension(batch, IPPROTO_FRAGMENT, 0, sizeof(missing), NFT_EXTHDR_F_PRESENT);
+	flowsig_rule_compare(batch, NFT_CMP_EQ, &missing, sizeof(missing));
+	rule_end(table, LEAVE);
+
+	/* The second lookup knows the addresses of an interface that is in a VRF. */
+	if (table->support == NOTRACK_AND_FIB) {
+		match_routed_onward(rule_begin(table), 0);
+		match_routed_onward(batch, NFTA_FIB_F_IIF);
+		rule_end(table, LEAVE);
+	}
+
+	rule_begin(table);
+	if (table->support != NEITHER)
+		flowsig_rule_notrack(batch);
+	rule_end(table, table->support == NEITHER ? DROP : LEAVE);
+}
+
 static void add_table(struct table *table)
 {
 	flowsig_batch_table(&table->batch);
@@ -413,11 +506,14 @@ static void add_table(struct table *table)
 	add_port_set(table);
 	add_chain(table, "select", FLOWSIG_HOOK_PRIORITY - 1, MARK);
 	add_chain(table, "guard", FLOWSIG_HOOK_PRIORITY + 1, DROP);
+	if (guards_ipv6(table))
+		add_fragment_chain(table);
 }
 
 int flowsig_nft_apply(const struct flowsig_flow *flows, size_t count, u32 mark_mask)
 {
-	struct table table = { .flows = flows, .count = count, .mask = mark_mask };
+	/* Remembered, since asking for a missing expression runs modprobe each time. */
+	static enum support known = NOTRACK_AND_FIB;
 	bool needed = false;
 
 	for (size_t i = 0; i < count; i++)
@@ -427,10 +523,21 @@ int flowsig_nft_apply(const struct flowsig_flow *flows, size_t count, u32 mark_m
 	if (needed && !mark_mask)
 		return -EINVAL;
 
-	flowsig_batch_init(&table.batch);
-	if (needed)
-		add_table(&table);
-	return flowsig_batch_commit(&table.batch);
+	for (enum support support = known;; support--) {
+		struct table table = {
+			.flows = flows, .count = count, .mask = mark_mask, .support = support,
+		};
+		int err;
+
+		flowsig_batch_init(&table.batch);
+		if (needed)
+			add_table(&table);
+		err = flowsig_batch_commit(&table.batch);
+		if (!err)
+			known = support;
+		if (err != -ENOENT || support == NEITHER)
+			return err;
+	}
 }
 
 int flowsig_nft_remove(void)

@@ -128,7 +128,7 @@ int flowsig_batch_commit(struct flowsig_batch *batch)
 	return batch->err;
 }
 
-void flowsig_batch_input_chain(struct flowsig_batch *batch, const char *name, int priority)
+void flowsig_batch_chain(struct flowsig_batch *batch, const char *name, u32 hook, int priority)
 {
 	struct nftnl_chain *chain = nftnl_chain_alloc();
 
@@ -139,7 +139,7 @@ void flowsig_batch_input_chain(struct flowsig_batch *batch, const char *name, in
 	if (usable(batch, chain)) {
 		struct nlmsghdr *header = message_begin(batch, NFT_MSG_NEWCHAIN, NLM_F_CREATE);
 
-		nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, NF_INET_LOCAL_IN);
+		nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
 		nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
 		nftnl_chain_nlmsg_build_payload(header, chain);
 		message_end(batch);
@@ -307,16 +307,29 @@ void flowsig_rule_payload(struct flowsig_batch *batch, u32 base, u32 offset, u32
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG32_00 + word);
 }
 
-void flowsig_rule_fragment_field(struct flowsig_batch *batch, u32 offset, u32 len)
+void flowsig_rule_extension(struct flowsig_batch *batch, u8 type, u32 offset, u32 len, u32 flags)
 {
 	struct nftnl_expr *expr = rule_append(batch, "exthdr");
 
 	if (!expr)
 		return;
-	nftnl_expr_set_u8(expr, NFTNL_EXPR_EXTHDR_TYPE, IPPROTO_FRAGMENT);
+	nftnl_expr_set_u8(expr, NFTNL_EXPR_EXTHDR_TYPE, type);
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_EXTHDR_OFFSET, offset);
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_EXTHDR_LEN, len);
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_EXTHDR_DREG, NFT_REG_1);
+	if (flags)
+		nftnl_expr_set_u32(expr, NFTNL_EXPR_EXTHDR_FLAGS, flags);
+}
+
+void flowsig_rule_route_type(struct flowsig_batch *batch, u32 flags)
+{
+	struct nftnl_expr *expr = rule_append(batch, "fib");
+
+	if (!expr)
+		return;
+	nftnl_expr_set_u32(expr, NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE);
+	nftnl_expr_set_u32(expr, NFTNL_EXPR_FIB_FLAGS, NFTA_FIB_F_DADDR | flags);
+	nftnl_expr_set_u32(expr, NFTNL_EXPR_FIB_DREG, NFT_REG_1);
 }
 
 void flowsig_rule_bitwise(struct flowsig_batch *batch, const void *mask, const void *xor, u32 len)
@@ -357,6 +370,11 @@ void flowsig_rule_lookup(struct flowsig_batch *batch, const char *set)
 void flowsig_rule_counter(struct flowsig_batch *batch)
 {
 	rule_append(batch, "counter");
+}
+
+void flowsig_rule_notrack(struct flowsig_batch *batch)
+{
+	rule_append(batch, "notrack");
 }
 
 void flowsig_rule_end(struct flowsig_batch *batch, int verdict)

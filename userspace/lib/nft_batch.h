@@ -48,7 +48,7 @@ void flowsig_batch_init(struct flowsig_batch *batch);
 int flowsig_batch_commit(struct flowsig_batch *batch);
 
 void flowsig_batch_table(struct flowsig_batch *batch);
-void flowsig_batch_input_chain(struct flowsig_batch *batch, const char *name, int priority);
+void flowsig_batch_chain(struct flowsig_batch *batch, const char *name, u32 hook, int priority);
 
 void flowsig_set_begin(struct flowsig_batch *batch, const struct flowsig_nft_set *set);
 /* @last is NULL except in ranges of address and port. @flags are NFT_SET_ELEM_*. */
@@ -59,12 +59,16 @@ void flowsig_set_end(struct flowsig_batch *batch);
 void flowsig_rule_begin(struct flowsig_batch *batch, const char *chain);
 void flowsig_rule_meta(struct flowsig_batch *batch, u32 key);
 void flowsig_rule_payload(struct flowsig_batch *batch, u32 base, u32 offset, u32 len, u32 word);
-void flowsig_rule_fragment_field(struct flowsig_batch *batch, u32 offset, u32 len);
+/* Reads an IPv6 extension header. @flags are NFT_EXTHDR_F_*. */
+void flowsig_rule_extension(struct flowsig_batch *batch, u8 type, u32 offset, u32 len, u32 flags);
+/* Loads the RTN_* type of the destination. @flags are further NFTA_FIB_F_*. */
+void flowsig_rule_route_type(struct flowsig_batch *batch, u32 flags);
 void flowsig_rule_bitwise(struct flowsig_batch *batch, const void *mask, const void *xor, u32 len);
 void flowsig_rule_compare(struct flowsig_batch *batch, u32 op, const void *value, u32 len);
 void flowsig_rule_lookup(struct flowsig_batch *batch, const char *set);
 void flowsig_rule_store_mark(struct flowsig_batch *batch);
 void flowsig_rule_counter(struct flowsig_batch *batch);
+void flowsig_rule_notrack(struct flowsig_batch *batch);
 void flowsig_rule_end(struct flowsig_batch *batch, int verdict);
 
 #endif
