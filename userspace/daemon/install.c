@@ -212,6 +212,11 @@ static int read_family_event(const struct nlmsghdr *message, void *context)
 	return 0;
 }
 
+static int skip_event(const struct nlmsghdr *message, void *context)
+{
+	return 0;
+}
+
 static int on_families(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
@@ -219,6 +224,9 @@ static int on_families(sd_event_source *source, int fd, u32 events, void *contex
 
 	if (flowsig_netlink_read_event(&daemon->families, read_family_event, daemon) != -ENOBUFS)
 		return 0;
+	/* Until its queue is empty, the socket loses further events without saying so. */
+	while (!flowsig_netlink_read_event(&daemon->families, skip_event, NULL))
+		continue;
 	/* Events were lost, so ask. A module that is loaded again gets a new family number. */
 	if (daemon->installed && flowsig_module_get_info(&daemon->module, &info) == -ENOPKG)
 		module_left(daemon);

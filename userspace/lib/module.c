@@ -18,8 +18,33 @@ void flowsig_module_uninit(struct flowsig_module *module)
 	flowsig_netlink_uninit(&module->netlink);
 }
 
+static bool file_says(const char *path, const char *word)
+{
+	FILE *file = fopen(path, "re");
+	char line[64];
+	bool found;
+
+	if (!file)
+		return false;
+	found = fgets(line, sizeof(line), file) && strstr(line, word);
+	fclose(file);
+	return found;
+}
+
+static bool kernel_wants_signatures(void)
+{
+	return file_says("/sys/module/module/parameters/sig_enforce", "Y") ||
+	       file_says("/sys/kernel/security/lockdown", "[integrity]") ||
+	       file_says("/sys/kernel/security/lockdown", "[confidentiality]");
+}
+
 static int absent(struct flowsig_module *module)
 {
+	if (kernel_wants_signatures())
+		return flowsig_why_set(&module->netlink.why, -ENOPKG, "%s; %s, then run: %s",
+				       "the flowsig module is not loaded, and unsigned ones are refused",
+				       "sign it for Secure Boot with a key that mokutil has enrolled",
+				       "modprobe flowsig");
 	return flowsig_why_set(&module->netlink.why, -ENOPKG,
 			       "the flowsig module is not loaded; run: %s",
 			       "modprobe flowsig (or insmod build/flowsig.ko)");
