@@ -2,6 +2,7 @@
 """Fixtures of the guest tests. scripts/guest-test runs them; docs/testing.md shows how."""
 
 import gc
+from pathlib import Path
 
 import pytest
 
@@ -37,7 +38,8 @@ def shared_lab(kernel_log):
     yield lab
     lab.stop()
     # With flows still installed, so that every run also tests tearing them down.
-    kernel.unload_module()
+    if Path("/sys/module/flowsig").exists():
+        kernel.unload_module()
     assert not kernel_log.warnings()
 
 
@@ -62,3 +64,4 @@ def pytest_collection_modifyitems(items):
         if item.path.stem.removeprefix("test_") in CORE:
             item.add_marker("core")
     items.sort(key=lambda item: bool(item.get_closest_marker("unloads")))
+    items.sort(key=lambda item: bool(item.get_closest_marker("final")))

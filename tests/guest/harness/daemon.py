@@ -50,10 +50,10 @@ class Daemon:
     def wait_ready(self):
         self.wait_for("ready\n")
 
-    def start(self, wait=True):
+    def start(self, wait=True, program=BUILD / "flowsigd"):
         with self.log_path.open("ab") as log:
             self.log_start = log.tell()
-            self.process = self.host.spawn(BUILD / "flowsigd", "-c", self.config, stderr=log)
+            self.process = self.host.spawn(program, "-c", self.config, stderr=log)
         if wait:
             self.wait_ready()
 
