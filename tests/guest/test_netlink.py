@@ -8,10 +8,11 @@ import struct
 import time
 
 import pytest
+from harness import direct
+from harness.direct import u8, u16, u32, u64
 from harness.frames import packed
 from harness.netlink import Attr, Cmd, Refused, pack
 
-u8, u16, u32, u64 = (struct.Struct(code).pack for code in "BHIQ")
 SECOND = 10**9
 # The kernel's attribute parser logs these two, at a limited rate, for any netlink family.
 PARSER_NOTICE = re.compile(r"netlink: .*(has an invalid length|bytes leftover after parsing)")
@@ -50,6 +51,7 @@ def requests():
     return {
         "sign": (Cmd.FLOW_SET, flow | port | sign),
         "verify": (Cmd.FLOW_SET, flow | port | {Attr.MAX_AGE_US: u32(5_000_000)}),
+        "signing": (Cmd.SESSION_ADD, direct.signing(direct.new_session(), "tv")),
         "mode": (Cmd.FLOW_MODE, {Attr.NAME: b"tv\0", Attr.MODE: u8(1)}),
         "session": (Cmd.SESSION_ADD, session),
         "session_del": (Cmd.SESSION_DEL, {Attr.HASH: b"h" * 32}),
@@ -58,6 +60,28 @@ def requests():
 
 
 KEY = effs_key()
+OPTIONAL = {
+    "sign": {
+        Attr.MARK: u32(0x100000),
+        Attr.BLOCK_PERIOD_US: u32(1000),
+        Attr.BLOCK_SIZE: u32(8),
+        Attr.TRAILER: u8(1),
+        Attr.OVERSIZE: u8(1),
+        Attr.COPIES: u8(6),
+    },
+    "verify": {
+        Attr.GROUPS: group(),
+        Attr.CLOCK_ERROR_US: u32(1000),
+        Attr.MODE: u8(1),
+        Attr.TRUST: direct.trust(b"i" * 32),
+        Attr.PORT_GUARD: b"",
+        Attr.ALLOW_UNSIGNED: group("fd00::1"),
+        Attr.UNBOUND: b"",
+        Attr.VERIFY_LEVEL: u8(1),
+    },
+    "signing": {Attr.LEAD_US: u32(1000)},
+    "session": {Attr.UNBOUND: b"", Attr.GROUPS: group()},
+}
 
 
 @pytest.fixture
@@ -91,8 +115,28 @@ FAULTS = {
 def test_each_required_attribute(netlink, fault):
     for cmd, attrs in requests().values():
         for kind in attrs:
-            expect_refusal(netlink, cmd, FAULTS[fault](attrs, kind))
+            # The module sends an announcement on as it is, so any length in range will do.
+            if kind != Attr.ANNOUNCEMENT or fault in ("missing", "empty"):
+                expect_refusal(netlink, cmd, FAULTS[fault](attrs, kind))
         netlink.request(cmd, attrs)
+
+
+def test_each_optional_attribute(netlink):
+    for name, optional in OPTIONAL.items():
+        cmd, attrs = requests()[name]
+        attrs |= optional
+        for kind, value in optional.items():
+            for fault in ("short", "long") if value else ("long",):
+                expect_refusal(netlink, cmd, FAULTS[fault](attrs, kind))
+        netlink.request(cmd, attrs)
+        if cmd == Cmd.FLOW_SET:
+            assert attrs.items() <= netlink.flows()["tv", name].items()
+
+
+def test_every_attribute_is_tried():
+    tried = [attrs for _, attrs in requests().values()] + list(OPTIONAL.values())
+    replies = {Attr.UNSPEC, Attr.PAD, Attr.API_VERSION, Attr.MARK_MASK, Attr.COUNTERS}
+    assert set().union(*tried) == set(Attr) - replies
 
 
 def test_attributes_that_do_not_belong(netlink):
@@ -115,6 +159,11 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.BLOCK_PERIOD_US, u32(9)),
             (Attr.BLOCK_PERIOD_US, u32(1_000_001)),
             (Attr.ANNOUNCE_INTERVAL_US, u32(9_999)),
+            (Attr.ANNOUNCE_INTERVAL_US, u32(60_000_001)),
+            (Attr.TRAILER, u8(2)),
+            (Attr.OVERSIZE, u8(2)),
+            (Attr.COPIES, u8(0)),
+            (Attr.COPIES, u8(7)),
             (Attr.MARK, u32(0)),
             (Attr.MARK, u32(1)),
             (Attr.MAX_AGE_US, u32(5_000_000)),
@@ -130,6 +179,8 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.GROUPS, group(length=64)),
             (Attr.GROUPS, group(first=9, last=8)),
             (Attr.GROUPS, b"".join(group(first=p, last=p) for p in range(1, 1026))),
+            (Attr.ALLOW_UNSIGNED, group(length=129)),
+            (Attr.COPIES, u8(3)),
             (Attr.TRUST, bytes(63)),
             (Attr.TRUST, bytes(52) + u32(0x80) + u64(1)),
             (Attr.BLOCK_SIZE, u32(8)),
@@ -144,11 +195,22 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.PUBLIC_KEY, b"\x04\x00" + KEY[2:]),
             (Attr.PUBLIC_KEY, KEY[:259] + b"\0" + KEY[260:]),
             (Attr.SECRET_KEY, bytes(64)),
+            (Attr.NOT_BEFORE, u64(2**63)),
+            (Attr.NOT_AFTER, u64(2**63)),
+            (Attr.PUBLIC_KEY, bytes(60 * 1024 + 1)),
+        ],
+        "signing": [
+            (Attr.NAME, b"radio\0"),
+            (Attr.LEAD_US, u32(60_000_001)),
+            (Attr.ANNOUNCEMENT, bytes(1233)),
+            (Attr.SECRET_KEY, b"\x01" + bytes(33184)),
+            (Attr.HORIZON, u64(1)),
         ],
     }.items(),
-    ids=["sign", "verify", "session"],
+    ids=["sign", "verify", "session", "signing"],
 )
 def test_values_out_of_range(netlink, name, changes):
+    netlink.request(*requests()["sign"])
     netlink.request(*requests()["verify"])
     cmd, attrs = requests()[name]
     for kind, value in changes:
@@ -168,10 +230,14 @@ def test_unknown_flow_and_shared_destination(netlink):
 def test_random_damage(netlink):
     rng, refusals = random.Random(1), 0
     before = netlink.net_counters()["netlink_refused"]
-    for cmd, attrs in list(requests().values()) * 60:
+    whole = [(cmd, attrs | OPTIONAL.get(name, {})) for name, (cmd, attrs) in requests().items()]
+    for cmd, attrs in whole * 60:
         damaged = bytearray(pack(attrs))
         for _ in range(rng.randint(1, 3)):
-            damaged[rng.randrange(len(damaged))] ^= 1 << rng.randrange(8)
+            # Mostly at the front, or a secret key would take it all.
+            damaged[rng.randrange(min(len(damaged), rng.choice([100, 1000, 65536])))] ^= (
+                1 << rng.randrange(8)
+            )
         try:
             netlink.request(cmd, bytes(damaged))
         except Refused as refusal:
