@@ -28,7 +28,11 @@ test:
 	scripts/setup
 	scripts/test
 
+test-all:
+	scripts/setup
+	scripts/test 6.1 6.12 latest debug
+
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all module demo test clean
+.PHONY: all module demo test test-all clean
