@@ -70,6 +70,8 @@ FLOWS = {
         whole_blocks("degree3", 16, degree=3),
         whole_blocks("degree8", 64, degree=8),
         whole_blocks("star", 8, scheme="star"),
+        whole_blocks("manifest", 8, scheme="manifest"),
+        whole_blocks("fragment", 8, oversize="fragment"),
         Flow("each", {"max_age": "120s"}, scheme="each"),
     )
 }
