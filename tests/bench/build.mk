@@ -8,4 +8,8 @@ bench:
 	$(MAKE) $(BUILD)/bench
 	$(BUILD)/bench $(BUILD)/bench.json
 
-.PHONY: bench
+bench-guest:
+	scripts/setup
+	FLOWSIG_BUILD=$(BUILD) scripts/bench-guest
+
+.PHONY: bench bench-guest
