@@ -27,6 +27,9 @@ modulus = 3072
 levels = 2
 block_period = 1500us
 block_size = 16
+trailer = payload
+oversize = fragment
+copies = 6
 session_lifetime = 7d
 announce_interval = 1s
 [verify tv]
@@ -70,6 +73,9 @@ def test_defaults(check):
         "signature = effs",
         "modulus = 2048",
         "levels = 1",
+        "trailer = option",
+        "oversize = manifest",
+        "copies = 3",
         "session_lifetime = 1h",
         "announce_interval = 250ms",
         "mode = enforce",
@@ -80,7 +86,9 @@ def test_defaults(check):
     } < set(settings(check(SIGN + VERIFY)))
 
 
-@pytest.mark.parametrize("text", [SIGN + "scheme = star", SIGN + "scheme = each", MARKED, ""])
+@pytest.mark.parametrize(
+    "text", [*(f"{SIGN}scheme = {name}" for name in ("star", "each", "manifest")), MARKED, ""]
+)
 def test_output_reads_back_the_same(check, text):
     first = check(text)
     assert first.returncode == 0
@@ -149,6 +157,15 @@ def test_other_spellings(check, written, understood):
         (SIGN, "levels = 3", "1 to 2"),
         (SIGN, "degree = 1", "2 to 1024"),
         (SIGN, "degree = 4\nscheme = star", "'degree'"),
+        (SIGN, "degree = 4\nscheme = manifest", "'degree'"),
+        (SIGN, "trailer = header", "not one of: option, payload"),
+        (SIGN, "oversize = drop", "not one of: manifest, fragment"),
+        (SIGN, "copies = 0", "1 to 6"),
+        (SIGN, "copies = 7", "1 to 6"),
+        (SIGN, "copies = 257", "1 to 6"),
+        (VERIFY, "trailer = payload", "does not belong in a verify section"),
+        (VERIFY, "oversize = fragment", "does not belong in a verify section"),
+        (VERIFY, "copies = 1", "does not belong in a verify section"),
         (SIGN, "block_size = 1025", "1 to 1024"),
         (SIGN, "block_size = -1", "1 to 1024"),
         (SIGN, "block_size = 18446744073709551617", "1 to 1024"),
@@ -174,6 +191,8 @@ def test_other_spellings(check, written, understood):
         (SIGN, "group = 239.1.1.2:4000-5000", "control_port"),
         (MARKED + "control_port = 9\n" + SIGN, "group = 239.1.1.2:9", "[verify m]"),
         ("[sign a]\nmark = 1\n", "identity = absent.key", "flowsig keygen absent.key"),
+        ("[sign a]\nmark = 1\n", "identity =#id.key", "put ./ before it"),
+        ("[sign a]\nmark = 1\n", "identity=" + "x" * 186, "at most 185"),
         ("[verify a]\n", "mark = 0", "1 to 4294967295"),
         (MARKED + "[verify n]\ntrust = KEY\n", "mark = 1048576", "already used on line 2"),
         (MARKED, "port_guard = on", "no 'port_guard'"),

@@ -7,7 +7,6 @@
 #include "lib/config_keys.h"
 
 #define MAX_FILE	(128 << 20)
-#define MAX_LINE	196	/* without comment and indent; inih's buffer has 200 bytes */
 #define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 /* During a roll-over the kernel holds two keys where it otherwise holds one. */
 #define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
@@ -180,7 +179,7 @@ static int section_begin(struct reader *reader, char *header)
 }
 
 /* Reads a line without its comment and outer spaces. Returns 1, or 0 at the end. */
-static int line_read(struct reader *reader, char line[MAX_LINE + 1])
+static int line_read(struct reader *reader, char line[FLOWSIG_MAX_LINE + 1])
 {
 	size_t start = reader->bytes, len = 0;
 	bool comment = false, after_space = true;
@@ -197,11 +196,11 @@ static int line_read(struct reader *reader, char line[MAX_LINE + 1])
 			return flowsig_why_set(reader->why, -EINVAL, "byte 0x%02x is not text", c);
 		comment |= after_space && (c == '#' || c == ';');
 		after_space = isspace(c);
-		if (comment || (after_space && (!len || len == MAX_LINE)))
+		if (comment || (after_space && (!len || len == FLOWSIG_MAX_LINE)))
 			continue;
-		if (len == MAX_LINE)
+		if (len == FLOWSIG_MAX_LINE)
 			return flowsig_why_set(reader->why, -EINVAL,
-					       "the line is longer than %d bytes", MAX_LINE);
+					       "the line is longer than %d bytes", FLOWSIG_MAX_LINE);
 		line[len++] = c;
 		if (reader->bytes == 3 && len == 3 && !memcmp(line, "\xef\xbb\xbf", 3)) {
 			len = 0;	/* a byte order mark */
@@ -224,7 +223,7 @@ static int line_read(struct reader *reader, char line[MAX_LINE + 1])
 static char *next_setting(char *buffer, int size, void *context)
 {
 	struct reader *reader = context;
-	char line[MAX_LINE + 1];
+	char line[FLOWSIG_MAX_LINE + 1];
 
 	if (reader->awaits_setting)
 		reader->err = flowsig_why_set(reader->why, -EINVAL,

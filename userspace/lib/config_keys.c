@@ -186,10 +186,17 @@ static void signature_print(const struct flowsig_draft *draft, const struct key 
 static int identity_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
 			  struct flowsig_why *why)
 {
+	const size_t longest = FLOWSIG_MAX_LINE - strlen("identity = ");
 	const char *slash = strrchr(draft->path, '/');
 	int directory = *value != '/' && slash ? slash + 1 - draft->path : 0;
 	char *path;
 
+	/* Neither would read back once it is printed with spaces around the '='. */
+	if (strlen(value) > longest)
+		return flowsig_why_set(why, -EINVAL, "a path takes at most %zu bytes", longest);
+	if (*value == '#' || *value == ';')
+		return flowsig_why_set(why, -EINVAL, "a path cannot start with '%c'; put ./ before it",
+				       *value);
 	if (asprintf(&path, "%.*s%s", directory, draft->path, value) < 0)
 		return flowsig_why_set(why, -ENOMEM, "out of memory");
 	draft->section.identity_path = path;

@@ -6,6 +6,8 @@
 #include "lib/config.h"
 
 #define FLOWSIG_MAX_CONFIG_KEYS	64
+/* Without comment and indent; inih's buffer has 200 bytes. */
+#define FLOWSIG_MAX_LINE	196
 
 /* A section being read. */
 struct flowsig_draft {
