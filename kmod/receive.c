@@ -287,7 +287,8 @@ static enum flowsig_counter judge_payload(struct flowsig_hearing *hearing)
 		hearing->packet->footer_len = 0;
 		return listed;
 	}
-	if (len && listed == FLOWSIG_PENDING && verdict != FLOWSIG_PENDING)
+	/* Any other failure may be an untouched packet that overtook its path's first manifest. */
+	if (verdict == FLOWSIG_REPLAYED && listed == FLOWSIG_PENDING)
 		return verdict;
 
 	if (verdict != FLOWSIG_PENDING)
