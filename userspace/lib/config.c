@@ -200,7 +200,8 @@ static int line_read(struct reader *reader, char line[FLOWSIG_MAX_LINE + 1])
 			continue;
 		if (len == FLOWSIG_MAX_LINE)
 			return flowsig_why_set(reader->why, -EINVAL,
-					       "the line is longer than %d bytes", FLOWSIG_MAX_LINE);
+					       "the line is longer than %d bytes",
+					       FLOWSIG_MAX_LINE);
 		line[len++] = c;
 		if (reader->bytes == 3 && len == 3 && !memcmp(line, "\xef\xbb\xbf", 3)) {
 			len = 0;	/* a byte order mark */

@@ -195,8 +195,8 @@ static int identity_parse(struct flowsig_draft *draft, const struct key *key, co
 	if (strlen(value) > longest)
 		return flowsig_why_set(why, -EINVAL, "a path takes at most %zu bytes", longest);
 	if (*value == '#' || *value == ';')
-		return flowsig_why_set(why, -EINVAL, "a path cannot start with '%c'; put ./ before it",
-				       *value);
+		return flowsig_why_set(why, -EINVAL,
+				       "a path cannot start with '%c'; put ./ before it", *value);
 	if (asprintf(&path, "%.*s%s", directory, draft->path, value) < 0)
 		return flowsig_why_set(why, -ENOMEM, "out of memory");
 	draft->section.identity_path = path;

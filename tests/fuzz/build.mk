@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+# `make fuzz` gives each target a short run from a fixed seed; `make fuzz-config` runs one.
+# With FUZZ_SECONDS, each runs for that long from a random seed, and keeps its corpus.
+FUZZ = $(BUILD)/fuzz
+FUZZ_CC ?= clang
+FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) tests/unit/support.c \
+	$(patsubst %,userspace/lib/%.c,announcement config config_keys effs_keygen flow identity \
+		log platform text) \
+	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
+
+# Tracing big-number arithmetic would take most of the time, and guide nothing.
+FUZZ_COVERAGE = -fsanitize=fuzzer-no-link
+$(FUZZ)/obj/kmod/core/mont.o $(FUZZ)/obj/userspace/lib/effs_keygen.o: FUZZ_COVERAGE =
+
+FUZZ_RUNS_trailer = 50000
+FUZZ_RUNS_manifest = 50000
+FUZZ_RUNS_announcement = 50000
+FUZZ_RUNS_config = 50000
+FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ)/%
+	$(if $(FUZZ_SECONDS),,rm -rf $<.corpus)
+	mkdir -p $<.corpus
+	FLOWSIG_FUZZ_SEEDS=$<.corpus $< $(FUZZ_LIMIT) -max_len=20000 -timeout=60 \
+		-artifact_prefix=$<- $<.corpus 2>$<.log || { tail -n 60 $<.log; exit 1; }
+	@echo "fuzz-$*: $$(tail -n 1 $<.log)"
+
+$(FUZZ)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
+
+$(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
+		$(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(UNIT_LIBS)
+
+-include $(shell find $(FUZZ) -name '*.d' 2>/dev/null)
+
+.PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A config. It is refused with a line and a cause, or it prints and reads back the same. */
+#include <ctype.h>
+
+#include "lib/config.h"
+#include "target.h"
+
+#define PATH "fuzz.conf"
+
+/* KEY stands for a public key. */
+static const char *const samples[] = {
+	"[sign tv]\ngroup = 239.1.1.1:5004\nidentity = id.key\n",
+	"[verify tv]\ngroup = [ff3e::8000:1]:5004\ntrust = KEY\n",
+	"\xef\xbb\xbf# a\r\n [ sign m ] ; b\r\n\tmark=0x100000\nidentity = /a b\nscheme = star",
+	"[verify m]\nmark = 2097152\nmode = monitor\nverify_level = all\n",
+	("[sign a]\ngroup = 239.1.0.0/16:5004-5010\ngroup = [ff3e::/96]:1\ncontrol_port = 4781\n"
+	 "bind_addresses = off\nidentity = a\nscheme = tree\ndegree = 4\nsignature = effs\n"
+	 "modulus = 3072\nlevels = 2\nblock_period = 1.5ms\nblock_size = 16\ntrailer = payload\n"
+	 "oversize = fragment\ncopies = 6\nsession_lifetime = 7d\nannounce_interval = 1s\n"
+	 "[sign b]\ngroup = 239.2.0.1:5004\nidentity = b\nscheme = manifest\n"),
+	("[verify a]\ngroup = 224.0.0.0/4:65535\nport_guard = on\nallow_unsigned = 10.1.2.3\n"
+	 "allow_unsigned = [ff02::/16]:5004-5005\nmax_age = 10m\nclock_error = 20ms\n"
+	 "verify_level = 1\ntrust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z\n"),
+	"[verify a]\nmark = 1\ntrust = KEY until 2030-01-31T13:00:00+01:00 from fd00::/64\n",
+	"[verify a]\nmark = 1\ntrust = KEY until @86400\ntrust = KEY from ::1 until 2030-01-31\n",
+};
+
+static int read_text(struct flowsig_config *config, const void *text, size_t len,
+		     struct flowsig_why *why)
+{
+	FILE *file = fmemopen((void *)text, len, "r");
+	int err;
+
+	require(file);
+	err = flowsig_config_read(config, file, PATH, why);
+	fclose(file);
+	return err;
+}
+
+static char *print(const struct flowsig_config *config)
+{
+	char *text;
+	size_t len;
+	FILE *out = open_memstream(&text, &len);
+
+	require(out);
+	for (size_t i = 0; i < config->flows.count; i++)
+		flowsig_config_print(config, i, out);
+	require(!fclose(out));
+	return text;
+}
+
+static bool sections_equal(const struct flowsig_section *a, const struct flowsig_section *b)
+{
+	const struct flowsig_recipe *x = &a->recipe, *y = &b->recipe;
+
+	return x->scheme == y->scheme && x->signature == y->signature &&
+	       x->lifetime_us == y->lifetime_us && x->degree == y->degree &&
+	       x->modulus == y->modulus && x->levels == y->levels && a->unbound == b->unbound &&
+	       !strcmp(a->identity_path ?: "", b->identity_path ?: "");
+}
+
+void target_run(const u8 *input, size_t len)
+{
+	struct flowsig_config config, again;
+	struct flowsig_why why;
+	char *text;
+
+	if (read_text(&config, input, len, &why)) {
+		require(!config.flows.count && !config.flows.at && !config.sections);
+		require(!strncmp(why.text, PATH ":", sizeof(PATH)));
+		require(isdigit(why.text[sizeof(PATH)]));
+		require(!strchr(why.text, '\n'));
+		return;
+	}
+	text = print(&config);
+	if (read_text(&again, text, strlen(text), &why)) {
+		fprintf(stderr, "%s%s\n", text, why.text);
+		abort();
+	}
+	require(again.flows.count == config.flows.count);
+	for (size_t i = 0; i < config.flows.count; i++) {
+		require(flowsig_flow_equal(&config.flows.at[i], &again.flows.at[i]));
+		require(sections_equal(&config.sections[i], &again.sections[i]));
+	}
+	flowsig_config_uninit(&again);
+	flowsig_config_uninit(&config);
+	free(text);
+}
+
+void target_init(void)
+{
+	struct flowsig_text key = flowsig_pubkey_text(flowsig_identity_pubkey(target_identity()));
+
+	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
+		const char *rest = samples[i], *at;
+		struct flowsig_config config;
+		struct flowsig_why why;
+		char text[1024], *end = text;
+
+		for (; (at = strstr(rest, "KEY")); rest = at + strlen("KEY"))
+			end = stpcpy(mempcpy(end, rest, at - rest), key.s);
+		end = stpcpy(end, rest);
+		require(!read_text(&config, text, end - text, &why));
+		flowsig_config_uninit(&config);
+		target_seed(text, end - text);
+	}
+}
