@@ -193,7 +193,7 @@ class Datagram:
         """Returns the proof at the end of the payload, and leaves the payload alone."""
         require(len(self.payload) >= 6 and self.payload.endswith(b"FSIG"), "unsigned")
         start = len(self.payload) - 6 - int.from_bytes(self.payload[-6:-4], "big")
-        require(start >= 0, "malformed")
+        require(0 <= start < len(self.payload) - 6, "unsigned")
         self.payload, proof = self.payload[:start], self.payload[start:-6]
         return proof
 

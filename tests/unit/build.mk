@@ -8,6 +8,8 @@ UNIT_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) userspace/lib/platform.
 	userspace/lib/effs_keygen.c $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 UNIT_OBJECTS = $(UNIT_SOURCES:%.c=$(UNIT)/obj/%.o)
 
+$(UNIT)/announcement: $(patsubst %,$(UNIT)/obj/userspace/lib/%.o,announcement identity log text)
+
 # These run a second time with the 32-bit limbs of a compiler that has no __int128.
 UNIT_NARROW = mont effs
 UNIT_NARROW_SOURCES = $(wildcard kmod/core/mont*.c kmod/core/effs*.c)

@@ -52,7 +52,7 @@ static void take_packet(struct flowsig_sink *sink, struct flowsig_outgoing *out,
 	struct packet *packet = &link->packets[link->sent++];
 
 	assert_ptr_equal(out, &packet->out);
-	packet->proof = exact_copy(proof, len);
+	packet->proof = len ? exact_copy(proof, len) : NULL;
 	packet->proof_len = len;
 	/* A host may free the packet here, so the scheme must not follow this again. */
 	out->next = NULL;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The trailer in the UDP surplus area, and the header of a proof. */
+/* The trailer in the UDP surplus area or the payload, and the header of a proof. */
 #include "core/scheme.h"
 #include "support.h"
 
@@ -148,6 +148,42 @@ static void a_header_needs_its_version_and_all_its_bytes(void **state)
 	assert_memory_equal(again, bytes, sizeof(bytes));
 }
 
+static size_t read_footer(size_t from, size_t to)
+{
+	u8 *copy = exact_copy(area + from, to - from);
+	const u8 *found = NULL;
+	size_t len = flowsig_footer_read(&found, copy, to - from);
+
+	if (len)
+		assert_ptr_equal(found + len + 6, copy + to - from);
+	free(copy);
+	return len;
+}
+
+static void a_footer_needs_its_magic_and_all_its_proof(void **state)
+{
+	for (size_t len = 1; len <= sizeof(proof); len += 1 + random_below(len)) {
+		const u8 end[] = { len >> 8, len, 'F', 'S', 'I', 'G' };
+		size_t total = 3 + len + sizeof(end);
+
+		flowsig_random(proof, len);
+		flowsig_footer_write(area + 3, proof, len);
+		assert_memory_equal(area + 3, proof, len);
+		assert_memory_equal(area + 3 + len, end, sizeof(end));
+		assert_int_equal(read_footer(0, total), len);
+		assert_int_equal(read_footer(3, total), len);
+		assert_int_equal(read_footer(4, total), 0);
+		assert_int_equal(read_footer(0, total - 1), 0);
+		for (size_t kept = 0; kept <= sizeof(end); kept++)
+			assert_int_equal(read_footer(total - kept, total), 0);
+		for (size_t at = total - 4; at < total; at++) {
+			area[at] ^= 0x20;
+			assert_int_equal(read_footer(0, total), 0);
+			area[at] ^= 0x20;
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +191,7 @@ int main(void)
 		unit_test_case(a_checksum_of_zero_is_sent_as_ffff),
 		unit_test_case(no_flipped_bit_or_other_size_yields_a_proof),
 		unit_test_case(foreign_options_hold_no_proof_and_odd_forms_are_malformed),
+		unit_test_case(a_footer_needs_its_magic_and_all_its_proof),
 		unit_test_case(a_header_needs_its_version_and_all_its_bytes),
 	};
 
