@@ -90,7 +90,7 @@ static void try_proof(const struct input *input, const struct flowsig_datagram *
 static void try_surplus(const struct input *input, struct flowsig_datagram datagram,
 			const u8 *surplus, size_t surplus_len)
 {
-	u8 *again = malloc(surplus_len + datagram.len + 1);
+	u8 *again = calloc(1, surplus_len + datagram.len + 1);
 	const u8 *proof;
 	int len = flowsig_surplus_read(&proof, surplus, surplus_len, datagram.len);
 
@@ -132,7 +132,7 @@ void target_run(const u8 *bytes, size_t len)
 	len -= datagram.len;
 
 	if (input->framed & 1) {
-		surplus = malloc(flowsig_surplus_len(datagram.len, len));
+		surplus = calloc(1, flowsig_surplus_len(datagram.len, len));
 		require(surplus);
 		flowsig_surplus_write(surplus, datagram.len, rest, len);
 		len = flowsig_surplus_len(datagram.len, len);

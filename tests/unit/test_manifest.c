@@ -371,7 +371,7 @@ static void a_search_is_bounded_and_starts_where_it_is_told(void **state)
 	assert_packet(link, link->packets + 2, VERIFIED);
 	assert_int_equal(look_for(link, link->packets, &first, 0), FLOWSIG_UNSIGNED);
 	assert_int_equal(look_for(link, link->packets, &first, 1), FLOWSIG_VERIFIED);
-	assert_packet(link, manifest.packets, VERIFIED);
+	assert_packet(link, link->packets + link->sent - 1, VERIFIED);
 	assert_int_equal(search.tries, FLOWSIG_MANIFEST_TRIES - 1);
 	link_free(link);
 }
