@@ -55,7 +55,7 @@ def test_1024_bytes_fit_with_the_largest_default_proof(lab, version):
 
 @pytest.mark.parametrize("size", [1316, 1452, 9001, 60000])
 def test_larger_packets_fragment(lab, version, size):
-    channel = lab.channel(version, "tree")
+    channel = lab.channel(version, "fragment")
     verified, plain = channel.listen(), channel.listen(lab.plain)
     sent, received, wire = channel.sender_tally(), channel.tally(), lab.wire()
     data = payloads(8, size)
@@ -65,6 +65,19 @@ def test_larger_packets_fragment(lab, version, size):
     assert sum(map(is_fragment, wire.frames())) >= 16
     sent.expect(signed=8, fragmented=8)
     received.expect(verified=8, fragmented=8)
+
+
+def test_a_datagram_too_large_for_a_trailer_leaves_unsigned(lab, version):
+    channel = lab.channel(version, "fragment")
+    verified, plain = channel.listen(), channel.listen(lab.plain)
+    sent, received = channel.sender_tally(), channel.tally()
+    before, after = payloads(3), payloads(4, seed=1)
+    data = before + payloads(1, 65507) + after
+    channel.send(data)
+    assert plain.take(8) == data
+    assert verified.take(7) == before + after
+    sent.expect(signed=7, unsigned=1)
+    received.expect(verified=7, unsigned=1)
 
 
 def test_show_agrees_with_the_traffic(lab):

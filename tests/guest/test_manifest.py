@@ -1,0 +1,329 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Packets that travel untouched, under a signed list that goes ahead of them."""
+
+import collections
+import contextlib
+import itertools
+import random
+import socket
+import struct
+import time
+
+import pytest
+from harness.frames import CONTROL_PORT, Datagram, is_fragment
+from harness.lab import Flow
+from harness.sockets import payloads, sending_socket
+from harness.target import STUDIO, Target
+from harness.traffic import SO_TIMESTAMPNS
+from harness.wait import settle
+from reference import forgeries, verifier
+from reference.signer import EACH, HOUR, MANIFEST, SECOND, Session
+
+MS = 1_000_000
+HEADERS = {4: 28, 6: 48}
+MANIFEST_START = b"FSIG\x01\x04"
+
+
+def is_manifest(packet):
+    return packet.dport == CONTROL_PORT and packet.payload.startswith(MANIFEST_START)
+
+
+def record(lab, channel, data, manifests):
+    """Sends. Returns (time, frame, Datagram) for the group, once all copies have passed."""
+    seen, missing = [], len(data) + 3 * manifests
+    wire = lab.wire()
+    wire.sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+    channel.send(data)
+    while missing:
+        frame, ((_, _, stamp),), _, _ = wire.sock.recvmsg(2048, 64)
+        packet = Datagram.parse(frame)
+        assert not is_fragment(frame)
+        if packet and packet.dst == channel.group:
+            seconds, nanoseconds = struct.unpack("qq", stamp)
+            seen.append((seconds * SECOND + nanoseconds, frame, packet))
+            missing -= packet.dport == channel.port or is_manifest(packet)
+    return seen
+
+
+@pytest.mark.parametrize("flow", ["manifest", "tree"])
+def test_python_verifies_untouched_packets_in_wire_order(lab, version, flow):
+    channel = lab.channel(version, flow)
+    listener, sent, received = channel.listen(), channel.sender_tally(), channel.tally()
+    data = [b"", b"1", b"twice", b"twice", *payloads(4, 1500 - HEADERS[version])] * 2
+    python, accepted = verifier.Receiver(lab.identity.public, tolerance=HOUR), []
+    for now, frame, packet in record(lab, channel, data, manifests=2):
+        assert (packet.sport, packet.surplus) == (channel.sock.getsockname()[1], b"")
+        if is_manifest(packet):
+            python.manifest(frame[14:])
+        elif packet.dport == CONTROL_PORT:
+            python.announce(packet.payload, now)
+        else:
+            assert frame[14 + HEADERS[version] :] == data[len(accepted)]
+            accepted.append(python.accept(frame[14:], now)[1].sequence)
+    assert sorted(accepted) == list(range(accepted[0], accepted[0] + 16))
+    assert listener.take(16) == data
+    sent.expect(signed=16, blocks=2, manifests=2, fragmented=0)
+    received.expect(verified=16, blocks=2, manifests=2, signature_checks=2, lost=0)
+
+
+@pytest.mark.parametrize("flow", ["tree", "star", "each"])
+def test_default_never_fragments_a_packet_that_fitted(lab, version, flow):
+    channel = lab.channel(version, flow)
+    verified, plain = channel.listen(), channel.listen(lab.plain)
+    largest, count = 1500 - HEADERS[version], channel.flow.sign.get("block_size", 1)
+    growth = len(channel.intercept(payloads(count))[0].surplus)
+    assert len(plain.take(count)) == count
+    wire, sent = lab.wire(), channel.sender_tally()
+    # One packet of each block decides for all of it.
+    sizes = [largest - growth + excess for excess in (-1, 0, 1, 2, growth)]
+    data = [payload for size in sizes for payload in payloads(count - 1) + payloads(1, size)]
+    channel.send(data)
+    assert verified.take(len(data)) == data
+    assert plain.take(len(data)) == data
+    sent.expect(signed=len(data), manifests=3, fragmented=0)
+    assert not any(map(is_fragment, wire.frames()))
+
+
+def test_a_small_mtu_splits_a_block_over_manifests(lab, version):
+    channel = lab.channel(version, "tree64")
+    mtu, counts = {4: (576, [13, 13, 13, 13, 12]), 6: (1280, [56, 8])}[version]
+    route = f"multicast {channel.group} dev eth0 table local mtu {mtu}"
+    lab.sender.ip(f"route add {route}")
+    lab.cleanup.callback(lab.sender.ip, f"route del {route}")
+    listener, data = channel.listen(), payloads(64, mtu - HEADERS[version])
+    seen = record(lab, channel, data, len(counts))
+    assert max(len(frame) - 14 for _, frame, p in seen if is_manifest(p)) <= mtu
+    manifests = dict.fromkeys(packet.payload for _, _, packet in seen if is_manifest(packet))
+    assert [int.from_bytes(manifest[34:36]) for manifest in manifests] == counts
+    assert listener.take(64) == data
+
+
+def test_a_datagram_over_the_mtu_is_listed_whole(lab, version):
+    channel = lab.channel(version, "tree")
+    listener, sent = channel.listen(), channel.sender_tally()
+    data = payloads(7, 2000) + payloads(1, 65507)
+    channel.send(data)
+    assert listener.take(8) == data
+    sent.expect(signed=8, manifests=1, fragmented=8)
+
+
+def test_mark_flow_with_one_copy(lab):
+    flow = Flow("marked", {"max_age": "120s"}, 0x00100000, scheme="manifest", copies=1)
+    sender, receiver = lab.add_hosts("sender", "receiver")
+    lab.protect([flow], sender, receiver)
+    for host, hook in ((sender, "output"), (receiver, "input")):
+        host.nft(f"""table inet user {{ chain choose {{
+            type filter hook {hook} priority 0
+            udp dport {flow.ports[0]}-{flow.ports[-1]} meta mark set {flow.mark}
+        }}; }}""")
+    lab.prime(lab.channel(4, flow, sender), receiver)
+    for version in (4, 6):
+        channel, wire = lab.channel(version, flow, sender), lab.wire()
+        listener, tally = channel.listen(receiver), channel.tally(receiver)
+        sent = channel.sender_tally()
+        lab.closing(sending_socket(lab.forger, channel.group, channel.port)).send(b"unsigned")
+        channel.send(payloads(20))
+        assert listener.take(20) == payloads(20)
+        tally.expect(verified=20, unsigned=1)
+        seen = [p for p in map(Datagram.parse, wire.frames()) if p and p.dst == channel.group]
+        sent.expect(signed=20, manifests=sum(map(is_manifest, seen)))
+
+
+@pytest.mark.icount
+def test_copies_are_4_ms_apart(lab, version):
+    seen = record(lab, lab.channel(version, "manifest"), payloads(8), manifests=1)
+    times, copies = zip(*((now, p) for now, _, p in seen if is_manifest(p)), strict=True)
+    assert len(set(copies)) == 1
+    # The first leaves only after the signing, from whose start the others are timed.
+    assert 2 * MS < times[1] - times[0] < 5 * MS
+    assert 3 * MS < times[2] - times[1] < 5 * MS
+
+
+@pytest.mark.icount
+def test_cost_and_yield_at_10_percent_loss(lab, version):
+    channel, blocks = lab.channel(version, "tree64"), 16
+    listener, data = channel.listen(), payloads(64 * blocks, 1500 - HEADERS[version])
+    with lab.receiver.deafened():
+        seen = record(lab, channel, data, blocks)
+    added = sum(len(frame) - 14 for _, frame, _ in seen) / (1500 * len(data)) - 1
+
+    # Each kind has its own generator, so how they interleave does not change what is lost.
+    losses = collections.defaultdict(lambda: random.Random(100 * version + len(losses)))
+    kept = [
+        (frame, packet)
+        for _, frame, packet in seen
+        if (packet.dport == channel.port or is_manifest(packet))
+        and losses[packet.payload if is_manifest(packet) else "data"].random() >= 0.1
+    ]
+    arrived = [packet.payload for _, packet in kept if packet.dport == channel.port]
+    assert 0.87 < len(arrived) / len(data) < 0.93
+    assert len(kept) - len(arrived) < 3 * blocks
+    lab.inject([frame for frame, _ in kept])
+    delivered = listener.take(len(arrived))
+    print(
+        f"IPv{version}: {added:.2%} added; {len(delivered)} of {len(arrived)} verified; "
+        f"{len(kept) - len(arrived)} of {3 * blocks} copies arrived"
+    )
+    assert added < 0.06
+    assert set(delivered) <= set(arrived)
+    assert len(set(delivered)) == len(delivered) >= 0.995 * len(arrived)
+
+
+@pytest.mark.icount
+def test_late_joiner(lab, version):
+    channel = lab.channel(version)
+    (late,) = lab.add_hosts("late")
+    lab.protect([channel.flow], receiver=late)
+    early = channel.sink()
+    channel.source(200, 1448)
+    early.wait_more(50)
+
+    joined, tally = time.monotonic(), channel.tally(late)
+    numbers = [struct.unpack_from("Q", got)[0] for got in channel.listen(late).take(70)]
+    assert time.monotonic() - joined < 1
+    assert numbers == list(range(numbers[0], numbers[0] + max(len(numbers), 70)))
+    assert tally.read()["manifests"] > 0
+
+
+@pytest.fixture(scope="module")
+def target(shared_lab):
+    flows = {"main": {}, "brief": {"max_age": "1ms"}, "watch": {"mode": "monitor"}}
+    with contextlib.closing(Target(shared_lab, **flows)) as target:
+        yield target
+
+
+class Stream:
+    """The Python signer's, from a source address that no manifest has come from before."""
+
+    sources = itertools.count(1)
+
+    def __init__(self, target, version, flow="main", scheme=1):
+        source = {4: "10.0.{}.1", 6: "fd00::{}:1"}[version].format(next(self.sources))
+        self.template = target.template(version, flow).replace(src=source)
+        self.session = target.load(Session(STUDIO, scheme), version)
+        self.number, self.sequence = next(target.streams), 0
+
+    def packets(self, count):
+        first, self.sequence = self.sequence, self.sequence + count
+        return [
+            self.template.replace(payload=b"packet %d" % i) for i in range(first, first + count)
+        ]
+
+    def listed(self, count, packets=None, **fields):
+        """The next block's manifest, and its packets."""
+        block, fresh = self.sequence, self.packets(count)
+        packets = packets or fresh
+        return self.session.manifest(packets, self.number, block, **fields), packets
+
+    def signed(self, count):
+        block = self.sequence
+        return self.session.sign(self.packets(count), self.number, block)
+
+
+def expect_in_order(target, packets, delivered):
+    tally = target.tally()
+    target.send(packets)
+    assert target.take(len(delivered)) == [packet.payload for packet in delivered]
+    tally.expect(verified=len(delivered), lost=0)
+
+
+@pytest.mark.parametrize("scheme", [EACH, MANIFEST])
+def test_each_entry_admits_one_packet_and_copies_refill_none(target, version, scheme):
+    stream = Stream(target, version, scheme=scheme)
+    same = stream.template.replace(payload=b"the same")
+    first, second = stream.listed(2, [same] * 2)[0], stream.listed(1, [same])[0]
+    target.expect([first, same, first, same, second, same], [same] * 3)
+    target.expect([first, same, second, same], replayed=2)
+
+
+def test_bad_manifests_spoil_nothing(target, version):
+    stream, twin = Stream(target, version), target.load(Session(STUDIO), version)
+    genuine, packets = stream.listed(3)
+    bad = list(forgeries.bad_manifests(stream.session, twin, packets, stream.number).values())
+    bad.append(stream.session.manifest(packets, stream.number, when=time.time_ns() - HOUR // 2))
+
+    def refused():
+        return target.host.netlink.net_counters()["control_refused"]
+
+    goal = refused() + len(bad)
+    target.expect(bad + packets, unsigned=3)
+    assert settle(refused, lambda now: now >= goal) == goal
+    target.expect([*bad, genuine, *bad, *packets], packets)
+
+
+def test_moved_manifests_and_packets_spoil_nothing(target, version):
+    stream = Stream(target, version)
+    manifest, (packet,) = stream.listed(1)
+    source, group = {"src": forgeries.sibling(packet.src)}, {"dst": forgeries.sibling(packet.dst)}
+    ports = {"sport": packet.sport + 1}, {"dport": packet.dport + 1}
+    changes = source, group, *ports, {"payload": packet.payload + b"\x00"}
+    replays = [manifest.moved(**source), manifest.moved(**group)]
+    moved = [packet.replace(**change) for change in changes]
+    target.expect([*replays, manifest, *replays, *moved, packet], [packet], unsigned=5)
+
+
+def test_a_flow_applies_its_own_times_to_a_manifest(target, version):
+    manifest, packets = Stream(target, version, "brief").listed(
+        2, when=time.time_ns() + 60 * SECOND
+    )
+    target.expect([manifest, *packets], flow="brief", stale=2)
+
+
+def test_monitor_mode_counts_and_holds_nothing(target, version):
+    manifest, packets = Stream(target, version, "watch").listed(3)
+    tally = target.tally("watch")
+    target.send([packets[0], manifest, packets[1], packets[2], packets[1]])
+    assert target.take(4) == [packets[i].payload for i in (0, 1, 2, 1)]
+    tally.expect(verified=2, unsigned=1, replayed=1)
+
+
+def footer_lookalikes(stream):
+    (signed,) = stream.session.sign([stream.template.replace(payload=b"inner")], 2**32 - 1)
+    found = [packet for _, packet in forgeries.bad_footers(signed).values() if not packet.proof]
+    found.append(signed.with_proof(session=bytes(8)).in_payload())
+    return [stream.template.replace(payload=p.payload) for p in found if p.sport == signed.sport]
+
+
+@pytest.mark.icount
+@pytest.mark.parametrize("overtakes", [False, True], ids=["behind", "ahead"])
+def test_untouched_payloads_may_end_like_a_footer(target, version, overtakes):
+    stream = Stream(target, version)
+    packets = footer_lookalikes(stream)
+    manifest, _ = stream.listed(len(packets), packets)
+    expect_in_order(target, [*packets, manifest] if overtakes else [manifest, *packets], packets)
+
+
+@pytest.mark.icount
+def test_data_waits_a_bounded_time_for_its_manifest(target, version):
+    stream = Stream(target, version)
+    (first, early), (second, orphans) = stream.listed(4), stream.listed(4)
+    expect_in_order(target, [*early, first], early)
+
+    tally, start = target.tally(), time.monotonic()
+    target.send(orphans)
+    time.sleep(0.15)
+    assert tally.read()["unsigned"] == 0
+    time.sleep(start + 0.3 - time.monotonic())
+    assert tally.read()["unsigned"] == 4
+    target.expect([second, orphans[0]], orphans[:1])
+
+
+@pytest.mark.icount
+@pytest.mark.parametrize("following", ["manifest", "tree"])
+def test_order_is_kept_when_a_first_copy_is_lost(target, version, following):
+    stream = Stream(target, version)
+    (first, a), (repeated, b) = stream.listed(3), stream.listed(3)
+    if following == "tree":
+        ahead, c = [], stream.signed(3)
+    else:
+        *ahead, c = stream.listed(3)
+    last, d = stream.listed(3)
+    wire = [first, *a, *b, *ahead, *c, first, last, *d[:1], repeated, *d[1:]]
+    expect_in_order(target, wire, a + b + c + d)
+
+
+@pytest.mark.icount
+def test_a_manifest_lost_for_good_costs_only_its_block(target, version):
+    stream = Stream(target, version)
+    (first, a), (_, b), (third, c) = (stream.listed(3) for _ in range(3))
+    target.expect([first, *a, *b, third, *c], a + c, unsigned=3, lost=3)
