@@ -5,3 +5,25 @@ $(BUILD)/traffic: $(call objects,tests/guest/traffic.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
 .PHONY: guest-tools
+
+# Programs of another release: one source file sees a header with one line changed.
+# Arguments: the folder, that file, and the change.
+define other_release
+$(BUILD)/$(1)/changed.o: $(2) kmod/uapi/flowsig.h $(BUILD)/libflowsig.a
+	@mkdir -p $$(@D)
+	sed -E '$(3)' kmod/uapi/flowsig.h >$$(@D)/flowsig.h
+	$$(CC) $$(FLOWSIG_CFLAGS) $$(CFLAGS) -include $$(@D)/flowsig.h -c -o $$@ $$<
+
+$(BUILD)/$(1)/flowsigd: $(BUILD)/$(1)/changed.o \
+		$(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/libflowsig.a
+	$$(LINK)
+
+$(BUILD)/$(1)/flowsig: $(BUILD)/$(1)/changed.o \
+		$(call objects,$(wildcard userspace/cli/*.c)) $(BUILD)/libflowsig.a
+	$$(LINK)
+endef
+
+$(eval $(call other_release,newer,userspace/lib/module.c,s/(GENL_VERSION\s+)[0-9]+/\199/))
+$(eval $(call other_release,lenient,userspace/lib/config_keys.c,s/(MAX_AGE_US\s+)6/\19/))
+
+guest-tools: $(BUILD)/newer/flowsigd $(BUILD)/newer/flowsig $(BUILD)/lenient/flowsigd
