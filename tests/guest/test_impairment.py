@@ -14,7 +14,7 @@ COUNT = 256
     [
         ("tree64", 200, "loss 10%"),
         ("tree64", 200, "loss 50%"),
-        ("tree64", 1316, "loss 30%"),
+        ("fragment", 1316, "loss 30%"),
         ("tree64", 200, "delay 20ms 20ms reorder 25%"),
         ("tree64", 200, "duplicate 30%"),
         ("degree3", 200, "loss 50% duplicate 40% delay 20ms 20ms reorder 25%"),
