@@ -86,11 +86,6 @@ bool flowsig_backlog_is_idle(const struct flowsig_hearing *hearing)
 	return !smp_load_acquire(&lane_of(hearing)->busy);
 }
 
-static struct flowsig_held *first_held(struct list_head *list)
-{
-	return list_first_entry_or_null(list, struct flowsig_held, link);
-}
-
 static void account(struct lane *lane, long bytes)
 {
 	lane->bytes += bytes;
@@ -116,6 +111,7 @@ static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
 	flowsig_hearing_init(hearing, lane->fn, policy, &held->packet);
 	hearing->epoch = lane->epoch;
 	hearing->wait = held->wait;
+	hearing->arrival = &held->arrival;
 	return policy || held->control;
 }
 
@@ -231,7 +227,7 @@ static void notice_sessions(struct lane *lane)
 
 		if (held->wait.for_session)
 			session = flowsig_session_find(lane->fn, held->wait.session);
-		if (session && session->serial > lane->epoch) {
+		if (session && READ_ONCE(session->news) > lane->epoch) {
 			retry_waiting(lane);
 			break;
 		}
@@ -350,6 +346,7 @@ static struct flowsig_held *hold(struct lane *lane, struct flowsig_hearing *hear
 		return NULL;
 	held->control = !hearing->policy;
 	held->arrived = ktime_get_ns();
+	held->arrival = flowsig_moment_now();
 	held->verdict = FLOWSIG_UNVERIFIABLE;
 	list_add_tail(&held->link, &lane->queue);
 	account(lane, held->size);

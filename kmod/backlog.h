@@ -11,7 +11,7 @@ int flowsig_backlog_init(struct flowsig_net *fn);
 void flowsig_backlog_uninit(struct flowsig_net *fn);
 /* Drops everything, once no hook can add more. */
 void flowsig_backlog_purge(struct flowsig_net *fn);
-/* A session has been loaded. */
+/* A session has been loaded, or has got what its packets wait for. */
 void flowsig_backlog_wake(struct flowsig_net *fn);
 
 /* Whether the packet has nothing ahead of it, and may be judged at once. */

@@ -4,9 +4,12 @@
 #include "netlink.h"
 #include "session.h"
 
-/* Each costs the daemon up to one signature check. The burst lets every flow start at once. */
-#define ANNOUNCEMENTS_PER_SECOND	2000
-#define ANNOUNCEMENT_BURST		FLOWSIG_MAX_FLOWS
+/*
+ * For announcements and for pieces, each of which costs the daemon up to one
+ * signature check. The burst lets every flow start at once.
+ */
+#define EVENTS_PER_SECOND	2000
+#define EVENT_BURST		FLOWSIG_MAX_FLOWS
 
 bool flowsig_control_is_ours(const struct flowsig_packet *packet)
 {
@@ -18,38 +21,80 @@ bool flowsig_control_is_ours(const struct flowsig_packet *packet)
 	       !memcmp(magic, FLOWSIG_MAGIC, sizeof(magic));
 }
 
-static bool announcement_is_within_rate(struct flowsig_net *fn)
+static bool is_within_rate(struct flowsig_net *fn, u64 *clock)
 {
-	const s64 cost = NSEC_PER_SEC / ANNOUNCEMENTS_PER_SECOND;
+	const s64 cost = NSEC_PER_SEC / EVENTS_PER_SECOND;
 	s64 now = ktime_get_ns();
 	bool within;
 
-	spin_lock(&fn->announce_lock);
-	fn->announce_clock = max_t(s64, fn->announce_clock, now);
-	within = fn->announce_clock - now < cost * ANNOUNCEMENT_BURST;
+	spin_lock(&fn->event_lock);
+	*clock = max_t(s64, *clock, now);
+	within = *clock - now < cost * EVENT_BURST;
 	if (within)
-		fn->announce_clock += cost;
-	spin_unlock(&fn->announce_lock);
+		*clock += cost;
+	spin_unlock(&fn->event_lock);
 	return within;
 }
 
-static void take_announcement(struct flowsig_net *fn, const u8 *message, size_t len)
+static void count_event(struct flowsig_net *fn, bool passed)
 {
-	if (flowsig_session_find(fn, message + FLOWSIG_MAGIC_LEN + 2))
-		return;
-	if (announcement_is_within_rate(fn) && flowsig_netlink_announce(fn, message, len))
-		flowsig_net_count(fn, FLOWSIG_NET_ANNOUNCEMENTS);
-	else
-		flowsig_net_count(fn, FLOWSIG_NET_ANNOUNCEMENTS_MISSED);
+	flowsig_net_count(fn, passed ? FLOWSIG_NET_ANNOUNCEMENTS : FLOWSIG_NET_ANNOUNCEMENTS_MISSED);
 }
 
-/* Returns 0 for a message that is too short or of another version. */
-static u8 kind_of(const struct flowsig_datagram *message)
+/* A daemon that has been restarted must learn again which sessions it has to tend. */
+static bool is_due_again(struct flowsig_loaded *session, const struct flowsig_datagram *message)
 {
-	if (!message->payload || message->len < FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN ||
-	    message->payload[FLOWSIG_MAGIC_LEN] != FLOWSIG_WIRE_VERSION)
-		return 0;
-	return message->payload[FLOWSIG_MAGIC_LEN + 1];
+	const u8 domain = FLOWSIG_DOMAIN_ANNOUNCEMENT;
+	u8 hash[FLOWSIG_HASH_LEN];
+
+	if (!(session->synced || flowsig_session_timed(session)) ||
+	    time_is_after_jiffies(READ_ONCE(session->reported) + HZ))
+		return false;
+	flowsig_hash(hash, NULL, &domain, 1, message->payload + FLOWSIG_BODY_AT,
+		     message->len - FLOWSIG_BODY_AT);
+	if (memcmp(hash, session->core.hash, sizeof(hash)))
+		return false;
+	WRITE_ONCE(session->reported, jiffies);
+	return true;
+}
+
+static struct flowsig_loaded *session_named(struct flowsig_net *fn,
+					    const struct flowsig_datagram *message)
+{
+	struct flowsig_loaded *session;
+
+	session = flowsig_session_find(fn, flowsig_control_session(message->payload));
+	return session && !flowsig_clock_is_void(session) ? session : NULL;
+}
+
+static void take_announcement(struct flowsig_net *fn, const struct flowsig_packet *packet)
+{
+	struct flowsig_loaded *session = session_named(fn, &packet->datagram);
+
+	if (!session)
+		count_event(fn, is_within_rate(fn, &fn->announcement_clock) &&
+			    flowsig_netlink_announce(fn, packet, false));
+	else if (is_due_again(session, &packet->datagram))
+		count_event(fn, flowsig_netlink_announce(fn, packet, true));
+}
+
+static bool take_beacon(struct flowsig_net *fn, const struct flowsig_datagram *message)
+{
+	struct flowsig_loaded *session = session_named(fn, message);
+	struct flowsig_moment moment = flowsig_moment_now();
+	bool genuine;
+	u64 now;
+
+	if (!session || !flowsig_session_timed(session) ||
+	    !flowsig_clock_bound(session, &moment, &now))
+		return false;
+	flowsig_session_lock(session);
+	genuine = flowsig_session_timed(session)->hear(session->core.key,
+						       message->payload + FLOWSIG_BODY_AT,
+						       message->len - FLOWSIG_BODY_AT, now,
+						       &flowsig_workspace()->scratch.signature);
+	flowsig_session_unlock(session);
+	return genuine;
 }
 
 /* Returns whether the packet is being held. */
@@ -61,7 +106,7 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 
 	flowsig_net_count(fn, FLOWSIG_NET_CONTROL_RECEIVED);
 	flowsig_packet_map(packet, flowsig_workspace()->packet);
-	kind = kind_of(message);
+	kind = message->payload ? flowsig_control_kind(message->payload, message->len) : 0;
 
 	if (kind == FLOWSIG_KIND_MANIFEST) {
 		struct flowsig_hearing hearing;
@@ -69,9 +114,14 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 		flowsig_hearing_init(&hearing, fn, NULL, packet);
 		return flowsig_backlog_receive(&hearing, state) == NF_STOLEN;
 	}
-	if (kind == FLOWSIG_KIND_ANNOUNCEMENT && message->len <= FLOWSIG_MAX_ANNOUNCEMENT)
-		take_announcement(fn, message->payload, message->len);
-	else
+	if (message->len > FLOWSIG_MAX_ANNOUNCEMENT)
+		kind = 0;
+	if (kind == FLOWSIG_KIND_ANNOUNCEMENT)
+		take_announcement(fn, packet);
+	else if (kind == FLOWSIG_KIND_PIECE)
+		count_event(fn, is_within_rate(fn, &fn->piece_clock) &&
+			    flowsig_netlink_piece(fn, packet));
+	else if (kind != FLOWSIG_KIND_BEACON || !take_beacon(fn, message))
 		flowsig_net_count(fn, FLOWSIG_NET_CONTROL_REFUSED);
 	return false;
 }

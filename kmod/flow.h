@@ -28,6 +28,7 @@ struct flowsig_policy {
 	bool port_guard;
 	bool unbound;
 	u8 level;
+	enum flowsig_clock clock;
 	u32 max_age_us;
 	u32 clock_error_us;
 	ktime_t since;		/* monotonic; replay windows know nothing earlier */

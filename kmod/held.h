@@ -33,10 +33,16 @@ struct flowsig_held {
 			int ifindex;
 			int in_ifindex;
 			u64 arrived;
+			struct flowsig_moment arrival;
 			struct flowsig_wait wait;
 		};
 	};
 };
+
+static inline struct flowsig_held *first_held(struct list_head *list)
+{
+	return list_first_entry_or_null(list, struct flowsig_held, link);
+}
 
 int flowsig_held_init(void);
 void flowsig_held_uninit(void);

@@ -6,6 +6,7 @@
 #include <net/genetlink.h>
 
 #include "backlog.h"
+#include "clock.h"
 #include "flow.h"
 #include "held.h"
 #include "hooks.h"
@@ -29,6 +30,7 @@ static void sweep(struct work_struct *work)
 	busy |= flowsig_send_table_sweep(fn);
 	busy |= flowsig_receive_table_sweep(fn);
 	busy |= flowsig_sessions_sweep(fn);
+	busy |= flowsig_stage_sweep(&fn->stage);
 	mutex_unlock(&fn->lock);
 	if (busy)
 		queue_delayed_work(system_power_efficient_wq, &fn->sweep, SWEEP_INTERVAL);
@@ -72,6 +74,7 @@ void flowsig_net_flush(struct flowsig_net *fn)
 		return;
 	flowsig_flows_flush(fn);
 	flowsig_sessions_flush(fn);
+	flowsig_stage_clear(&fn->stage);
 }
 
 static int __net_init net_init(struct net *net)
@@ -81,7 +84,7 @@ static int __net_init net_init(struct net *net)
 
 	fn->net = net;
 	mutex_init(&fn->lock);
-	spin_lock_init(&fn->announce_lock);
+	spin_lock_init(&fn->event_lock);
 	INIT_LIST_HEAD(&fn->flows);
 	INIT_DELAYED_WORK(&fn->sweep, sweep);
 	fn->stats = alloc_percpu(struct flowsig_net_stats);
@@ -150,9 +153,12 @@ static int __init flowsig_init(void)
 	err = flowsig_hooks_init();
 	if (err)
 		goto err_held;
-	err = register_pernet_subsys(&net_ops);
+	err = flowsig_clock_init();
 	if (err)
 		goto err_hooks;
+	err = register_pernet_subsys(&net_ops);
+	if (err)
+		goto err_clock;
 	err = flowsig_netlink_init();
 	if (err)
 		goto err_pernet;
@@ -160,6 +166,8 @@ static int __init flowsig_init(void)
 
 err_pernet:
 	unregister_pernet_subsys(&net_ops);
+err_clock:
+	flowsig_clock_uninit();
 err_hooks:
 	flowsig_hooks_uninit();
 err_held:
@@ -173,6 +181,7 @@ static void __exit flowsig_exit(void)
 {
 	flowsig_netlink_uninit();
 	unregister_pernet_subsys(&net_ops);
+	flowsig_clock_uninit();
 	flowsig_hooks_uninit();
 	flowsig_held_uninit();
 	flowsig_platform_uninit();

@@ -17,6 +17,15 @@ struct flowsig_net_stats {
 	u64 count[FLOWSIG_NET_COUNTER_COUNT];
 };
 
+/* An upload in progress; see FLOWSIG_CMD_STAGE. */
+struct flowsig_stage {
+	u8 *data;
+	size_t size;
+	size_t filled;
+	u32 owner;
+	unsigned long touched;
+};
+
 struct flowsig_net {
 	struct net *net;
 
@@ -27,6 +36,7 @@ struct flowsig_net {
 	u64 flow_serial;
 	struct flowsig_selector __rcu *selector[FLOWSIG_DIRECTIONS];
 	struct delayed_work sweep;
+	struct flowsig_stage stage;
 
 	/* Made by flowsig_net_prepare(), and kept until the namespace goes. */
 	bool prepared;
@@ -37,8 +47,9 @@ struct flowsig_net {
 
 	struct flowsig_net_stats __percpu *stats;
 
-	spinlock_t announce_lock;	/* covers announce_clock */
-	u64 announce_clock;
+	spinlock_t event_lock;	/* covers the two rate limits */
+	u64 announcement_clock;
+	u64 piece_clock;
 
 	struct ctl_table_header *sysctl;
 	unsigned int block_period_us;

@@ -11,6 +11,9 @@
 #include "netlink.h"
 #include "receive_stream.h"
 
+/* For the attributes of an event beside its message. */
+#define EVENT_ROOM 64
+
 static struct genl_family family;
 
 #define BYTES_UP_TO(most) { .type = NLA_BINARY, .len = (most) }
@@ -27,6 +30,7 @@ static struct netlink_range_validation announce_range = {
 static struct netlink_range_validation age_range = { FLOWSIG_MIN_AGE_US, FLOWSIG_MAX_AGE_US };
 static struct netlink_range_validation error_range = { 0, FLOWSIG_MAX_AGE_US };
 static struct netlink_range_validation lead_range = { 0, FLOWSIG_MAX_LEAD_US };
+static struct netlink_range_validation staged_range = { 1, FLOWSIG_MAX_STAGED };
 static struct netlink_range_validation time_range = { 0, S64_MAX };
 
 /* The length of a name or array is checked by check_lengths(), which can say the limit. */
@@ -62,6 +66,17 @@ static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
 	[FLOWSIG_A_TRAILER] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_TRAILER_PAYLOAD),
 	[FLOWSIG_A_OVERSIZE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_OVERSIZE_FRAGMENT),
 	[FLOWSIG_A_COPIES] = NLA_POLICY_RANGE(NLA_U8, 1, FLOWSIG_MAX_COPIES),
+	[FLOWSIG_A_CLOCK] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_CLOCK_SYNC),
+	[FLOWSIG_A_RAW_TIME] = NLA_POLICY_FULL_RANGE(NLA_U64, &time_range),
+	[FLOWSIG_A_GENERATION] = { .type = NLA_U32 },
+	[FLOWSIG_A_SIZE] = U32_BETWEEN(staged),
+	[FLOWSIG_A_OFFSET] = { .type = NLA_U32 },
+	[FLOWSIG_A_DATA] = NLA_POLICY_MIN_LEN(1),
+	[FLOWSIG_A_STAGED] = { .type = NLA_FLAG },
+	[FLOWSIG_A_PIECE_LEN] = NLA_POLICY_RANGE(NLA_U16, 1, FLOWSIG_MAX_ANNOUNCEMENT),
+	[FLOWSIG_A_PIECE_GAP_US] = U32_BETWEEN(period),
+	[FLOWSIG_A_SYNC] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_SYNC_BAD_REPLY),
+	[FLOWSIG_A_BOUND] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_bound)),
 };
 
 static int check_lengths(struct flowsig_request *request)
@@ -179,6 +194,8 @@ static int cmd_info_get(struct flowsig_request *request)
 	    nla_put_u32(skb, FLOWSIG_A_MARK_MASK, fn->mark_mask) ||
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_PERIOD_US, READ_ONCE(fn->block_period_us)) ||
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_SIZE, READ_ONCE(fn->block_size)) ||
+	    nla_put_u32(skb, FLOWSIG_A_GENERATION, flowsig_clock_generation()) ||
+	    nla_put_u64_64bit(skb, FLOWSIG_A_RAW_TIME, ktime_get_raw_ns(), FLOWSIG_A_PAD) ||
 	    nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters)) {
 		nlmsg_free(skb);
 		return -EMSGSIZE;
@@ -203,6 +220,10 @@ static int (*const commands[])(struct flowsig_request *request) = {
 	[FLOWSIG_CMD_FLUSH] = cmd_flush,
 	[FLOWSIG_CMD_SESSION_ADD] = flowsig_cmd_session_add,
 	[FLOWSIG_CMD_SESSION_DEL] = flowsig_cmd_session_del,
+	[FLOWSIG_CMD_STAGE] = flowsig_cmd_stage,
+	[FLOWSIG_CMD_SESSION_PUBLISH] = flowsig_cmd_session_publish,
+	[FLOWSIG_CMD_SESSION_CHECKPOINT] = flowsig_cmd_session_checkpoint,
+	[FLOWSIG_CMD_SESSION_BOUND] = flowsig_cmd_session_bound,
 };
 
 static int doit(struct sk_buff *skb, struct genl_info *info)
@@ -219,10 +240,11 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 	if (!err) {
 		mutex_lock(&request.fn->lock);
 		err = commands[info->genlhdr->cmd](&request);
+		flowsig_request_unstage(&request);
 		mutex_unlock(&request.fn->lock);
 	}
 	/* An error reply would otherwise carry the secret back. */
-	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD)
+	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD || info->genlhdr->cmd == FLOWSIG_CMD_STAGE)
 		memzero_explicit(genlmsg_data(info->genlhdr), genlmsg_len(info->genlhdr));
 
 	if (err == -ENOMEM)
@@ -274,23 +296,39 @@ void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum fl
 			   NLM_F_MULTI, cmd);
 }
 
-bool flowsig_netlink_announce(struct flowsig_net *fn, const u8 *message, size_t len)
+static bool send_event(struct flowsig_net *fn, enum flowsig_cmd cmd, enum flowsig_attr type,
+		       const struct flowsig_packet *packet, bool loaded)
 {
+	const struct flowsig_datagram *message = &packet->datagram;
 	struct sk_buff *skb;
 	void *header;
 
 	if (!genl_has_listeners(&family, fn->net, 0))
 		return false;
-	skb = genlmsg_new(nla_total_size(len), GFP_ATOMIC | __GFP_NOWARN);
+	skb = genlmsg_new(nla_total_size(message->len) + EVENT_ROOM, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return false;
-	header = genlmsg_put(skb, 0, 0, &family, 0, FLOWSIG_CMD_ANNOUNCEMENT);
-	if (!header || nla_put(skb, FLOWSIG_A_ANNOUNCEMENT, len, message)) {
+	header = genlmsg_put(skb, 0, 0, &family, 0, cmd);
+	if (!header || nla_put(skb, type, message->len, message->payload) ||
+	    nla_put(skb, FLOWSIG_A_SOURCE, sizeof(message->ends.source), message->ends.source) ||
+	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, flowsig_packet_interface(packet)) ||
+	    (loaded && nla_put_flag(skb, FLOWSIG_A_LOADED))) {
 		nlmsg_free(skb);
 		return false;
 	}
 	genlmsg_end(skb, header);
 	return !genlmsg_multicast_netns(&family, fn->net, skb, 0, 0, GFP_ATOMIC);
+}
+
+bool flowsig_netlink_announce(struct flowsig_net *fn, const struct flowsig_packet *packet,
+			      bool loaded)
+{
+	return send_event(fn, FLOWSIG_CMD_ANNOUNCEMENT, FLOWSIG_A_ANNOUNCEMENT, packet, loaded);
+}
+
+bool flowsig_netlink_piece(struct flowsig_net *fn, const struct flowsig_packet *packet)
+{
+	return send_event(fn, FLOWSIG_CMD_PIECE, FLOWSIG_A_DATA, packet, false);
 }
 
 #define DO(name) { .cmd = FLOWSIG_CMD_##name, .doit = doit, .flags = GENL_ADMIN_PERM }
@@ -299,7 +337,8 @@ bool flowsig_netlink_announce(struct flowsig_net *fn, const u8 *message, size_t 
 
 static const struct genl_ops ops[] = {
 	DO(INFO_GET), DO(FLOW_SET), DO(FLOW_DEL), DO(FLOW_MODE), DUMP(FLOW_GET), DO(FLUSH),
-	DO(SESSION_ADD), DO(SESSION_DEL), DUMP(SESSION_GET),
+	DO(SESSION_ADD), DO(SESSION_DEL), DUMP(SESSION_GET), DO(STAGE), DO(SESSION_PUBLISH),
+	DO(SESSION_CHECKPOINT), DO(SESSION_BOUND),
 };
 
 static const struct genl_multicast_group groups[] = {

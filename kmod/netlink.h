@@ -6,11 +6,18 @@
 #include <net/genetlink.h>
 
 #include "net.h"
+#include "packet.h"
 
 int flowsig_netlink_init(void);
 void flowsig_netlink_uninit(void);
-/* Returns whether a daemon got it. */
-bool flowsig_netlink_announce(struct flowsig_net *fn, const u8 *message, size_t len);
+/* Each returns whether a daemon got the packet's message. */
+bool flowsig_netlink_announce(struct flowsig_net *fn, const struct flowsig_packet *packet,
+			      bool loaded);
+bool flowsig_netlink_piece(struct flowsig_net *fn, const struct flowsig_packet *packet);
+
+void flowsig_stage_clear(struct flowsig_stage *stage);
+/* Wipes an abandoned upload. Returns whether one is still going on. */
+bool flowsig_stage_sweep(struct flowsig_stage *stage);
 
 /* For the commands, which run under fn->lock. */
 
@@ -56,6 +63,15 @@ struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
 
 int flowsig_cmd_session_add(struct flowsig_request *request);
 int flowsig_cmd_session_del(struct flowsig_request *request);
+int flowsig_cmd_session_publish(struct flowsig_request *request);
+int flowsig_cmd_session_checkpoint(struct flowsig_request *request);
+int flowsig_cmd_session_bound(struct flowsig_request *request);
 int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
+
+int flowsig_cmd_stage(struct flowsig_request *request);
+/* What the caller has staged, or NULL with the reason set. */
+const struct flowsig_stage *flowsig_request_staged(struct flowsig_request *request);
+/* Wipes that, if the request asked for it. */
+void flowsig_request_unstage(struct flowsig_request *request);
 
 #endif

@@ -7,20 +7,35 @@
 
 #define ATTR FLOWSIG_ATTR
 
-static int expect_session(struct flowsig_request *request, enum flowsig_direction direction)
+static int expect_session(struct flowsig_request *request, enum flowsig_direction direction,
+			  const struct flowsig_signature *signature)
 {
 	u64 required = ATTR(DIRECTION) | ATTR(HASH) | ATTR(IDENTITY) | ATTR(SCHEME) | ATTR(DEGREE) |
 		       ATTR(SIGNATURE) | ATTR(PUBLIC_KEY) | ATTR(NOT_BEFORE) | ATTR(NOT_AFTER);
 	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS);
 
 	if (direction == FLOWSIG_VERIFY)
-		return flowsig_request_expect(request, required | ATTR(HORIZON), optional);
-	return flowsig_request_expect(request,
-				      required | ATTR(NAME) | ATTR(SECRET_KEY) | ATTR(ANNOUNCEMENT),
-				      optional | ATTR(LEAD_US));
+		return flowsig_request_expect(request, required | ATTR(HORIZON),
+					      optional | ATTR(CLOCK) | ATTR(CLOCK_ERROR_US));
+	required |= ATTR(NAME) | ATTR(ANNOUNCEMENT);
+	required |= request->attrs[FLOWSIG_A_STAGED] ? ATTR(STAGED) : ATTR(SECRET_KEY);
+	if (signature && signature->timed)
+		required |= ATTR(RAW_TIME) | ATTR(GENERATION);
+	return flowsig_request_expect(request, required, optional | ATTR(LEAD_US));
 }
 
-static int read_parameters(struct flowsig_request *request, struct flowsig_loaded *session)
+/* What was measured or made before a suspend or a fork must not be used after it. */
+static int check_generation(struct flowsig_request *request, u32 generation)
+{
+	if (flowsig_request_u32(request, FLOWSIG_A_GENERATION) == generation &&
+	    flowsig_clock_generation_is_current(generation))
+		return 0;
+	NL_SET_ERR_MSG(request->extack, "the machine has been suspended or cloned since");
+	return -ESTALE;
+}
+
+static int read_parameters(struct flowsig_request *request, struct flowsig_loaded *session,
+			   const struct flowsig_signature *signature)
 {
 	struct flowsig_session *core = &session->core;
 	struct nlattr **attrs = request->attrs;
@@ -40,6 +55,10 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_loade
 	}
 	if (!flowsig_scheme_takes_degree(core->scheme, core->degree)) {
 		NL_SET_ERR_MSG(request->extack, "the degree does not suit the scheme");
+		return -EINVAL;
+	}
+	if (!flowsig_scheme_takes_signature(core->scheme, signature)) {
+		NL_SET_ERR_MSG(request->extack, "the signature does not suit the scheme");
 		return -EINVAL;
 	}
 	if (core->not_after <= core->not_before) {
@@ -68,9 +87,31 @@ static int read_signing(struct flowsig_request *request, struct flowsig_loaded *
 			  (u64)flowsig_request_u32(request, FLOWSIG_A_LEAD_US) * NSEC_PER_USEC;
 	session->announcement_len = nla_len(attrs[FLOWSIG_A_ANNOUNCEMENT]);
 	nla_memcpy(session->announcement, attrs[FLOWSIG_A_ANNOUNCEMENT], session->announcement_len);
-	source->secret_key = nla_data(attrs[FLOWSIG_A_SECRET_KEY]);
-	source->secret_len = nla_len(attrs[FLOWSIG_A_SECRET_KEY]);
-	return session->flow ? 0 : -ENOENT;
+	if (!session->flow)
+		return -ENOENT;
+
+	if (attrs[FLOWSIG_A_STAGED]) {
+		const struct flowsig_stage *stage = flowsig_request_staged(request);
+
+		if (!stage)
+			return -EINVAL;
+		source->secret_key = stage->data;
+		source->secret_len = stage->size;
+	} else {
+		source->secret_key = nla_data(attrs[FLOWSIG_A_SECRET_KEY]);
+		source->secret_len = nla_len(attrs[FLOWSIG_A_SECRET_KEY]);
+	}
+	if (!attrs[FLOWSIG_A_RAW_TIME])
+		return 0;
+	session->raw_origin = nla_get_u64(attrs[FLOWSIG_A_RAW_TIME]);
+	return check_generation(request, session->generation);
+}
+
+static void read_verifying(struct flowsig_request *request, struct flowsig_loaded *session)
+{
+	session->horizon = nla_get_u64(request->attrs[FLOWSIG_A_HORIZON]);
+	session->synced = flowsig_request_u8(request, FLOWSIG_A_CLOCK) == FLOWSIG_CLOCK_SYNC;
+	session->clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
 }
 
 int flowsig_cmd_session_add(struct flowsig_request *request)
@@ -83,9 +124,9 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	size_t announcement_len;
 	int err;
 
-	if (expect_session(request, direction))
+	signature = flowsig_signature_by_id(flowsig_request_u8(request, FLOWSIG_A_SIGNATURE));
+	if (expect_session(request, direction, signature))
 		return -EINVAL;
-	signature = flowsig_signature_by_id(nla_get_u8(attrs[FLOWSIG_A_SIGNATURE]));
 	if (!signature) {
 		NL_SET_ERR_MSG(request->extack, "this module does not know the signature");
 		return -EOPNOTSUPP;
@@ -97,9 +138,10 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	session = kzalloc(struct_size(session, announcement, announcement_len), GFP_KERNEL);
 	if (!session)
 		return -ENOMEM;
-	err = read_parameters(request, session);
+	session->generation = flowsig_clock_generation();
+	err = read_parameters(request, session, signature);
 	if (direction == FLOWSIG_VERIFY)
-		session->horizon = nla_get_u64(attrs[FLOWSIG_A_HORIZON]);
+		read_verifying(request, session);
 	else if (!err)
 		err = read_signing(request, session, &source);
 	if (err) {
@@ -109,20 +151,110 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	return flowsig_session_add(request->fn, session, signature, &source, request->extack);
 }
 
-int flowsig_cmd_session_del(struct flowsig_request *request)
+static struct flowsig_loaded *session_named(struct flowsig_request *request,
+					    enum flowsig_direction direction)
 {
 	const struct nlattr *hash = request->attrs[FLOWSIG_A_HASH];
-	struct flowsig_loaded *session = NULL;
+	struct flowsig_loaded *session;
+
+	session = flowsig_session_by_hash(request->fn, nla_data(hash), direction);
+	if (!session)
+		NL_SET_ERR_MSG_ATTR(request->extack, hash, "there is no such session");
+	return session;
+}
+
+int flowsig_cmd_session_del(struct flowsig_request *request)
+{
+	struct flowsig_loaded *session;
 
 	if (flowsig_request_expect(request, ATTR(HASH), 0))
 		return -EINVAL;
-	if (request->fn->prepared)
-		session = flowsig_session_find(request->fn, nla_data(hash));
-	if (!session || nla_memcmp(hash, session->core.hash, FLOWSIG_HASH_LEN)) {
-		NL_SET_ERR_MSG_ATTR(request->extack, hash, "there is no such session");
+	session = session_named(request, FLOWSIG_VERIFY);
+	if (!session)
 		return -ENOENT;
-	}
 	flowsig_session_delete(request->fn, session);
+	return 0;
+}
+
+int flowsig_cmd_session_publish(struct flowsig_request *request)
+{
+	u64 gap = (u64)flowsig_request_u32(request, FLOWSIG_A_PIECE_GAP_US) * NSEC_PER_USEC;
+	const struct flowsig_stage *stage;
+	struct flowsig_loaded *session;
+	size_t len;
+
+	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED) | ATTR(PIECE_LEN) |
+				   ATTR(PIECE_GAP_US), 0))
+		return -EINVAL;
+	session = session_named(request, FLOWSIG_SIGN);
+	if (!session)
+		return -ENOENT;
+	stage = flowsig_request_staged(request);
+	if (!stage)
+		return -EINVAL;
+	len = nla_get_u16(request->attrs[FLOWSIG_A_PIECE_LEN]);
+	if (stage->size % len || stage->size / len > FLOWSIG_MAX_PIECES) {
+		NL_SET_ERR_MSG(request->extack, "what is staged is not up to "
+			       __stringify(FLOWSIG_MAX_PIECES) " whole pieces");
+		return -EINVAL;
+	}
+	return flowsig_session_publish(request->fn, session, stage->data, stage->size / len, len,
+				       gap);
+}
+
+int flowsig_cmd_session_checkpoint(struct flowsig_request *request)
+{
+	const struct flowsig_stage *stage;
+	struct flowsig_loaded *session;
+
+	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED), 0))
+		return -EINVAL;
+	session = session_named(request, FLOWSIG_VERIFY);
+	if (!session)
+		return -ENOENT;
+	stage = flowsig_request_staged(request);
+	if (!stage)
+		return -EINVAL;
+	if (!flowsig_session_timed(session) ||
+	    flowsig_session_checkpoint(request->fn, session, stage->data, stage->size)) {
+		NL_SET_ERR_MSG(request->extack, "the checkpoint does not suit the session");
+		return -EINVAL;
+	}
+	return 0;
+}
+
+int flowsig_cmd_session_bound(struct flowsig_request *request)
+{
+	const struct nlattr *attr = request->attrs[FLOWSIG_A_BOUND];
+	struct flowsig_loaded *session;
+	struct flowsig_bound bound;
+
+	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(SYNC) |
+				   (attr ? ATTR(BOUND) | ATTR(GENERATION) : 0), 0))
+		return -EINVAL;
+	session = session_named(request, FLOWSIG_VERIFY);
+	if (!session)
+		return -ENOENT;
+	if (!session->synced) {
+		NL_SET_ERR_MSG(request->extack, "the session follows the system clock");
+		return -EINVAL;
+	}
+	if (attr) {
+		int err = check_generation(request, session->generation);
+
+		if (err)
+			return err;
+		nla_memcpy(&bound, attr, sizeof(bound));
+		if (bound.sender_time > S64_MAX / 2 || bound.sent > ktime_get_raw_ns() ||
+		    bound.round_trip > S64_MAX) {
+			NL_SET_ERR_MSG_ATTR(request->extack, attr, "the bound's times are not valid");
+			return -EINVAL;
+		}
+		err = flowsig_session_set_bound(request->fn, session, &bound);
+		if (err)
+			return err;
+	}
+	session->sync = flowsig_request_u8(request, FLOWSIG_A_SYNC);
 	return 0;
 }
 
@@ -134,15 +266,43 @@ static int put_u64(struct sk_buff *skb, enum flowsig_attr type, u64 value)
 static bool put_signing(struct sk_buff *skb, const struct flowsig_loaded *session)
 {
 	u64 now = ktime_get_ns();
-	bool waits = now < session->starts &&
+	u64 lead = now < session->starts ? session->starts - now : 1;
+	bool waits = session == rcu_access_pointer(session->flow->successor) &&
 		     session != flowsig_session_pick(session->flow, now, ktime_get_real_ns());
 
 	return !nla_put_string(skb, FLOWSIG_A_NAME, session->flow->name) &&
-	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US,
-				      DIV_ROUND_UP_ULL(session->starts - now, NSEC_PER_USEC)));
+	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
 }
 
-static bool put_session(struct sk_buff *skb, const struct flowsig_loaded *session)
+static bool put_verifying(struct flowsig_net *fn, struct sk_buff *skb,
+			  const struct flowsig_loaded *session)
+{
+	const struct flowsig_held_bound *held =
+		rcu_dereference_protected(session->bound, lockdep_is_held(&fn->lock));
+
+	return !put_u64(skb, FLOWSIG_A_HORIZON, session->horizon) &&
+	       !nla_put_u8(skb, FLOWSIG_A_CLOCK,
+			   session->synced ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM) &&
+	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, session->clock_error_us) &&
+	       !(session->synced && nla_put_u8(skb, FLOWSIG_A_SYNC, session->sync)) &&
+	       !(held && nla_put(skb, FLOWSIG_A_BOUND, sizeof(held->bound), &held->bound));
+}
+
+static bool put_timed(struct sk_buff *skb, struct flowsig_loaded *session)
+{
+	bool ready = READ_ONCE(session->prepared);
+
+	if (!session->flow) {
+		spin_lock_bh(&session->key_lock);
+		ready = flowsig_session_timed(session)->is_ready(session->core.key, 0);
+		spin_unlock_bh(&session->key_lock);
+	}
+	return !nla_put(skb, FLOWSIG_A_PUBLIC_KEY, session->public_len, session->public_key) &&
+	       !nla_put_u32(skb, FLOWSIG_A_SIZE, session->core.key->size) &&
+	       !(ready && nla_put_flag(skb, FLOWSIG_A_READY));
+}
+
+static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flowsig_loaded *session)
 {
 	const struct flowsig_session *core = &session->core;
 
@@ -160,14 +320,14 @@ static bool put_session(struct sk_buff *skb, const struct flowsig_loaded *sessio
 	    nla_put(skb, FLOWSIG_A_GROUPS, session->group_count * sizeof(*session->groups),
 		    session->groups))
 		return false;
-	if (session->flow)
-		return put_signing(skb, session);
-	return !put_u64(skb, FLOWSIG_A_HORIZON, session->horizon);
+	if (flowsig_session_timed(session) && !put_timed(skb, session))
+		return false;
+	return session->flow ? put_signing(skb, session) : put_verifying(fn, skb, session);
 }
 
 int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
 {
-	const struct flowsig_loaded *session;
+	struct flowsig_loaded *session;
 
 	list_for_each_entry(session, flowsig_sessions_list(fn), link) {
 		void *header;
@@ -175,7 +335,7 @@ int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct ne
 		if (session->serial <= get_unaligned((u64 *)cb->ctx))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_SESSION_GET);
-		if (!header || !put_session(skb, session)) {
+		if (!header || !put_session(fn, skb, session)) {
 			genlmsg_cancel(skb, header);
 			return -EMSGSIZE;
 		}

@@ -42,6 +42,12 @@ void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *pr
 		get_random_bytes(out, FLOWSIG_HASH_LEN);
 }
 
+void flowsig_hash_short(u8 block[FLOWSIG_HASH_BLOCK], size_t len)
+{
+	if (WARN_ON_ONCE(crypto_shash_tfm_digest(sha256_tfm, block, len, block)))
+		get_random_bytes(block, FLOWSIG_HASH_LEN);
+}
+
 void flowsig_random(void *out, size_t len)
 {
 	get_random_bytes(out, len);

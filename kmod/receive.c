@@ -25,33 +25,52 @@ void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *f
 	};
 }
 
-/* A manifest belongs to no flow and gets the widest terms. Its packets meet their flow's. */
-static struct flowsig_terms terms_now(const struct flowsig_hearing *hearing,
-				      const struct flowsig_loaded *session)
+/*
+ * A manifest belongs to no flow and gets the widest terms; its packets meet their
+ * flow's. Returns false if nothing is known of the sender's clock.
+ */
+static bool terms_now(struct flowsig_terms *terms, const struct flowsig_hearing *hearing,
+		      const struct flowsig_loaded *session)
 {
 	const struct flowsig_policy *policy = hearing->policy;
-	struct flowsig_terms terms = { .now = ktime_get_real_ns() };
+	struct flowsig_moment moment = flowsig_moment_for(session);
 	s64 tolerance, since = 0;
+	u64 now;
 
+	if (!flowsig_clock_sender(session, &moment, &now))
+		return false;
+	terms->now = now;
+	/* A timed signature had to be in time when it came, not when its wait is over. */
+	if (flowsig_session_timed(session) &&
+	    !flowsig_clock_bound(session, hearing->arrival ?: &moment, &terms->now))
+		return false;
+
+	terms->level = policy ? policy->level : FLOWSIG_ALL_LEVELS;
 	if (policy) {
 		tolerance = flowsig_policy_tolerance(policy);
 		/* Converted afresh, so that correcting a wrong clock does not strand it. */
-		since = ktime_to_ns(ktime_mono_to_real(policy->since));
-		terms.level = policy->level;
+		since = ktime_to_ns(ktime_mono_to_real(policy->since)) + (now - moment.wall);
 	} else {
 		tolerance = flowsig_selector_tolerance(hearing->fn);
 	}
-	terms.earliest = max3((s64)terms.now - tolerance, since,
-			      (s64)READ_ONCE(session->forgotten) + 1);
-	terms.latest = terms.now + tolerance;
-	return terms;
+	terms->earliest = max3((s64)now - tolerance, since, (s64)READ_ONCE(session->forgotten) + 1);
+	terms->latest = now + tolerance;
+	return true;
 }
 
 static struct flowsig_loaded *visible_session(const struct flowsig_hearing *hearing, const u8 *id)
 {
 	struct flowsig_loaded *session = flowsig_session_find(hearing->fn, id);
 
-	return session && session->serial <= hearing->epoch ? session : NULL;
+	if (!session || READ_ONCE(session->news) > hearing->epoch || flowsig_clock_is_void(session))
+		return NULL;
+	return session;
+}
+
+static bool wants_sync(const struct flowsig_policy *policy, const struct flowsig_loaded *session)
+{
+	return policy->clock == FLOWSIG_CLOCK_SYNC ||
+	       (policy->clock == FLOWSIG_CLOCK_AUTO && flowsig_session_timed(session));
 }
 
 /* Whether the flow takes this packet from this session, should its proof hold. */
@@ -63,12 +82,14 @@ static enum flowsig_counter admit(const struct flowsig_hearing *hearing,
 	if (!flowsig_policy_trusts(hearing->policy, session->identity, session->horizon,
 				   ends->source))
 		return FLOWSIG_UNKNOWN_SESSION;
-	if (session->core.unbound)
-		return hearing->policy->unbound ? FLOWSIG_VERIFIED : FLOWSIG_UNKNOWN_SESSION;
-	if (session->group_count &&
+	if (session->core.unbound && !hearing->policy->unbound)
+		return FLOWSIG_UNKNOWN_SESSION;
+	if (!session->core.unbound && session->group_count &&
 	    !flowsig_ranges_cover(session->groups, session->group_count, ends->group,
 				  flowsig_packet_port(hearing->packet)))
 		return FLOWSIG_FORGED;
+	if (wants_sync(hearing->policy, session) && !session->synced)
+		return FLOWSIG_UNVERIFIABLE;
 	return FLOWSIG_VERIFIED;
 }
 
@@ -109,14 +130,20 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 
 	stream = flowsig_receive_stream_lock(hearing->fn, &key, session, false);
 	receiver = stream ? &stream->receiver : NULL;
+	flowsig_session_lock(session);
 	verdict = manifest ? flowsig_manifest_check(claim, receiver) :
 			     flowsig_claim_check(claim, receiver);
+	if (verdict == FLOWSIG_PENDING && flowsig_session_timed(session))
+		session->wanted = true;
+	flowsig_session_unlock(session);
 	if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_receive_stream_lock(hearing->fn, &key, session, true);
 		if (!stream)
 			return FLOWSIG_UNVERIFIABLE;
 		verdict = manifest ? flowsig_manifest_accept(claim, &stream->receiver) :
 				     flowsig_claim_accept(claim, &stream->receiver);
+		if (verdict == FLOWSIG_VERIFIED)
+			WRITE_ONCE(stream->used, jiffies);
 	}
 	if (stream)
 		flowsig_receive_stream_unlock(stream);
@@ -142,6 +169,15 @@ static void count_claim(struct flowsig_flow *flow, const struct flowsig_claim *c
 		flowsig_flow_add(flow, FLOWSIG_LOST, claim->lost);
 }
 
+static enum flowsig_counter wait_for_session(struct flowsig_hearing *hearing, const u8 *id,
+					     enum flowsig_counter otherwise)
+{
+	memcpy(hearing->wait.session, id, FLOWSIG_SESSION_ID_LEN);
+	hearing->wait.for_session = true;
+	hearing->otherwise = otherwise;
+	return FLOWSIG_PENDING;
+}
+
 /* Judges a proof of @datagram, or the manifest that @datagram holds. */
 static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 					const struct flowsig_datagram *datagram, const u8 *proof,
@@ -155,25 +191,23 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	if (!flowsig_header_read(&claim->header, proof, len))
 		return FLOWSIG_MALFORMED;
 	session = visible_session(hearing, claim->header.session);
-	if (!session) {
-		memcpy(hearing->wait.session, claim->header.session, FLOWSIG_SESSION_ID_LEN);
-		hearing->wait.for_session = true;
-		hearing->otherwise = FLOWSIG_UNKNOWN_SESSION;
-		return FLOWSIG_PENDING;
-	}
+	if (!session)
+		return wait_for_session(hearing, claim->header.session, FLOWSIG_UNKNOWN_SESSION);
 	verdict = hearing->policy ? admit(hearing, session) : FLOWSIG_VERIFIED;
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
+	if (!terms_now(&claim->terms, hearing, session))
+		return wait_for_session(hearing, session->core.hash, FLOWSIG_UNVERIFIABLE);
 
 	claim->session = &session->core;
 	claim->datagram = datagram;
 	claim->proof = proof;
 	claim->proof_len = len;
-	claim->terms = terms_now(hearing, session);
 	claim->scratch = &workspace->scratch;
 	verdict = check_claim(hearing, session, claim);
+	if (verdict == FLOWSIG_PENDING)
+		return wait_for_session(hearing, session->core.hash, FLOWSIG_UNVERIFIABLE);
 
-	hearing->otherwise = FLOWSIG_UNVERIFIABLE;
 	hearing->unblocks = claim->unblocks;
 	hearing->overtakes = claim->overtakes;
 	if (claim->signature_checked && verdict == FLOWSIG_VERIFIED)
@@ -209,7 +243,8 @@ static enum flowsig_counter search_stream(struct flowsig_hearing *hearing,
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 	search->session = &session->core;
-	search->terms = terms_now(hearing, session);
+	if (!terms_now(&search->terms, hearing, session))
+		return FLOWSIG_UNVERIFIABLE;
 	search->digest = digest_of(hearing, session->core.unbound);
 	if (!flowsig_receive_stream_enter(stream, session))
 		return FLOWSIG_UNSIGNED;

@@ -3,6 +3,7 @@
 #ifndef FLOWSIG_RECEIVE_H
 #define FLOWSIG_RECEIVE_H
 
+#include "clock.h"
 #include "core/receiver.h"
 #include "flow.h"
 #include "packet.h"
@@ -25,7 +26,8 @@ struct flowsig_hearing {
 	const struct flowsig_policy *policy;	/* NULL if the packet is a manifest */
 	struct flowsig_packet *packet;
 	int ifindex;
-	u64 epoch;		/* sessions loaded after this stay out of sight */
+	u64 epoch;		/* sessions with later news stay out of sight */
+	const struct flowsig_moment *arrival;	/* NULL if that is now */
 
 	/* With FLOWSIG_PENDING: what it waits for, and what it is if that never comes. */
 	struct flowsig_wait wait;

@@ -45,6 +45,7 @@ static struct flowsig_receive_stream *add(struct flowsig_net *fn, struct hlist_h
 	if (!stream)
 		return NULL;
 	stream->key = *key;
+	stream->used = jiffies;
 	spin_lock_init(&stream->lock);
 	flowsig_receiver_init(&stream->receiver, &table->budget);
 
@@ -133,16 +134,21 @@ struct flowsig_receive_stream *flowsig_receive_stream_next(struct flowsig_net *f
 	return stream;
 }
 
+static bool is_idle(const struct flowsig_receive_stream *stream, unsigned long idle_time)
+{
+	return time_is_before_eq_jiffies(READ_ONCE(stream->used) + idle_time);
+}
+
 /* Returns whether the stream is now closed. */
-static bool close_if_before(struct flowsig_net *fn, struct flowsig_receive_stream *stream, u64 time)
+static bool close_if_idle(struct flowsig_net *fn, struct flowsig_receive_stream *stream,
+			  unsigned long idle_time)
 {
 	struct flowsig_loaded *session;
 
-	/* It only rises, and is read again under the lock. */
-	if (data_race(stream->receiver.newest) >= time)
+	if (!is_idle(stream, idle_time))
 		return false;
 	spin_lock(&stream->lock);
-	if (stream->receiver.newest < time) {
+	if (is_idle(stream, idle_time)) {
 		/* Should the clock be set back, the session still refuses what was forgotten. */
 		rcu_read_lock();
 		session = flowsig_session_find(fn, stream->key.session);
@@ -156,14 +162,14 @@ static bool close_if_before(struct flowsig_net *fn, struct flowsig_receive_strea
 	return stream->closed;
 }
 
-static void evict_before(struct flowsig_net *fn, u64 time)
+static void evict_idle(struct flowsig_net *fn, unsigned long idle_time)
 {
 	struct flowsig_receive_table *table = fn->receivers;
 	struct flowsig_receive_stream *stream, *next;
 
 	spin_lock_bh(&table->lock);
 	list_for_each_entry_safe(stream, next, &table->streams, link) {
-		if (!close_if_before(fn, stream, time))
+		if (!close_if_idle(fn, stream, idle_time))
 			continue;
 		hlist_del_rcu(&stream->by_key);
 		hlist_del_init_rcu(&stream->by_path);
@@ -175,13 +181,13 @@ static void evict_before(struct flowsig_net *fn, u64 time)
 	spin_unlock_bh(&table->lock);
 }
 
+/*
+ * The last packet was dated at most one tolerance ahead, so after two it is
+ * stale, whichever clock its session is judged by.
+ */
 bool flowsig_receive_table_sweep(struct flowsig_net *fn)
 {
-	u64 age = flowsig_selector_tolerance(fn) + EVICTION_MARGIN;
-	u64 now = ktime_get_real_ns();
-
-	if (now > age)
-		evict_before(fn, now - age);
+	evict_idle(fn, nsecs_to_jiffies(2 * flowsig_selector_tolerance(fn) + EVICTION_MARGIN));
 	return READ_ONCE(fn->receivers->count);
 }
 
@@ -206,6 +212,6 @@ int flowsig_receive_table_init(struct flowsig_net *fn)
 
 void flowsig_receive_table_uninit(struct flowsig_net *fn)
 {
-	evict_before(fn, U64_MAX);
+	evict_idle(fn, 0);
 	kvfree(fn->receivers);
 }

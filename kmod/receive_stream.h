@@ -34,6 +34,7 @@ struct flowsig_receive_stream {
 
 	spinlock_t lock;	/* covers the rest */
 	bool closed;
+	unsigned long used;	/* jiffies, at the last thing accepted */
 	u64 session_serial;	/* of the session that filled the cache */
 	struct flowsig_receiver receiver;
 };

@@ -9,8 +9,7 @@
 #include "conntrack.h"
 #include "core/manifest.h"
 #include "hooks.h"
-#include "send_stream.h"
-#include "session.h"
+#include "send.h"
 
 /* Past the first limit of each pair a block closes early; past the second packets drop. */
 #define STREAM_SOFT_BYTES	(4 << 20)
@@ -21,24 +20,8 @@
 
 /* The longest that a packet waits for a key that rations its signatures. */
 #define MAX_RATION_WAIT		NSEC_PER_SEC
-/* A new session is announced at gaps that double from this, in case the first is lost. */
-#define FIRST_ANNOUNCE_GAP	(10 * NSEC_PER_MSEC)
-/* Announcements go on for as long as a receiver may be holding the last packet. */
-#define LINGER			NSEC_PER_SEC
 /* After this many refills of the ready list by other CPUs, the timer takes over. */
 #define MAX_TRANSMIT_ROUNDS	8
-
-/* One visit to a locked stream. */
-struct visit {
-	struct flowsig_net *fn;
-	struct flowsig_flow *flow;
-	const struct flowsig_policy *policy;
-	struct flowsig_send_stream *stream;
-	struct flowsig_loaded *session;		/* NULL if there is none to sign with */
-	u64 monotonic;
-	u64 now;
-	struct flowsig_sink sink;
-};
 
 static void account(struct flowsig_net *fn, struct flowsig_send_stream *stream, long bytes)
 {
@@ -46,18 +29,13 @@ static void account(struct flowsig_net *fn, struct flowsig_send_stream *stream, 
 	percpu_counter_add_batch(&fn->senders->bytes, bytes, NET_BYTES_BATCH);
 }
 
-static bool is_over(const struct visit *v, size_t stream_limit, s64 net_limit)
+static bool is_over(const struct flowsig_visit *v, size_t stream_limit, s64 net_limit)
 {
 	return v->stream->bytes > stream_limit ||
 	       percpu_counter_read(&v->fn->senders->bytes) > net_limit;
 }
 
-static struct flowsig_held *first_held(struct list_head *list)
-{
-	return list_first_entry_or_null(list, struct flowsig_held, link);
-}
-
-static void discard(struct visit *v, struct flowsig_held *held)
+static void discard(struct flowsig_visit *v, struct flowsig_held *held)
 {
 	if (!held->control)
 		flowsig_flow_count(v->flow, FLOWSIG_DROPPED);
@@ -68,7 +46,7 @@ static void discard(struct visit *v, struct flowsig_held *held)
 
 static void queue_control(struct flowsig_sink *sink, const u8 *message, size_t len, u64 delay)
 {
-	struct visit *v = container_of(sink, struct visit, sink);
+	struct flowsig_visit *v = container_of(sink, struct flowsig_visit, sink);
 	struct flowsig_send_stream *stream = v->stream;
 	struct flowsig_held *model = first_held(&stream->open) ?: stream->model;
 	struct flowsig_held *held, *before;
@@ -90,7 +68,7 @@ static void queue_control(struct flowsig_sink *sink, const u8 *message, size_t l
 	list_add(&held->link, &before->link);
 }
 
-static void make_ready(struct visit *v, struct flowsig_held *held, enum flowsig_counter verdict)
+static void make_ready(struct flowsig_visit *v, struct flowsig_held *held, enum flowsig_counter verdict)
 {
 	held->verdict = verdict;
 	flowsig_held_charge(held);
@@ -101,7 +79,7 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 			 const u8 *proof, size_t len)
 {
 	struct flowsig_held *held = container_of(outgoing, struct flowsig_held, outgoing);
-	struct visit *v = container_of(sink, struct visit, sink);
+	struct flowsig_visit *v = container_of(sink, struct flowsig_visit, sink);
 
 	v->stream->open_count--;
 	if (len && flowsig_packet_append(&held->packet, v->fn->net, v->policy->trailer, proof, len)) {
@@ -113,7 +91,7 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 	make_ready(v, held, FLOWSIG_SIGNED);
 }
 
-static void visit_init(struct visit *v, struct flowsig_flow *flow)
+static void visit_init(struct flowsig_visit *v, struct flowsig_flow *flow)
 {
 	v->fn = flow->fn;
 	v->flow = flow;
@@ -121,44 +99,13 @@ static void visit_init(struct visit *v, struct flowsig_flow *flow)
 	v->monotonic = ktime_get_ns();
 	v->now = ktime_to_ns(ktime_mono_to_real(ns_to_ktime(v->monotonic)));
 	v->session = flowsig_session_pick(flow, v->monotonic, v->now);
+	if (v->session)
+		v->now = flowsig_clock_signing(v->session, v->now);
 	v->sink.packet = queue_signed;
 	v->sink.control = queue_control;
 }
 
-static void set_model(struct visit *v, const struct flowsig_held *like)
-{
-	if (v->stream->model)
-		flowsig_held_drop(v->fn, v->stream->model);
-	v->stream->model = like ? flowsig_held_control(v->fn, like, 0, "", 0, false) : NULL;
-}
-
-static void announce_if_due(struct visit *v, u64 grace)
-{
-	struct flowsig_loaded *successor = rcu_dereference(v->flow->successor);
-	u64 interval = (u64)v->policy->announce_interval_us * NSEC_PER_USEC;
-	struct flowsig_send_stream *stream = v->stream;
-	struct flowsig_loaded *newest;
-
-	if (!v->session)
-		return;
-	newest = successor && successor->serial > v->session->serial ? successor : v->session;
-	if (newest->serial != stream->announced)
-		stream->announce_gap = FIRST_ANNOUNCE_GAP;
-	else if (v->monotonic < stream->announce_at + grace)
-		return;
-	stream->announced = newest->serial;
-	stream->announce_gap = min(stream->announce_gap, interval);
-	stream->announce_at = v->monotonic + stream->announce_gap;
-	stream->announce_gap *= 2;
-
-	queue_control(&v->sink, v->session->announcement, v->session->announcement_len, 0);
-	if (newest != v->session)
-		queue_control(&v->sink, newest->announcement, newest->announcement_len, 0);
-	if (stream->open_count)
-		set_model(v, first_held(&stream->open));
-}
-
-static struct flowsig_batch batch_init(struct visit *v)
+static struct flowsig_batch batch_init(struct flowsig_visit *v)
 {
 	return (struct flowsig_batch){
 		.session = &v->session->core,
@@ -169,7 +116,7 @@ static struct flowsig_batch batch_init(struct visit *v)
 	};
 }
 
-static bool block_has_room(struct visit *v, unsigned int count, size_t proof_len)
+static bool block_has_room(struct flowsig_visit *v, unsigned int count, size_t proof_len)
 {
 	struct flowsig_held *held;
 
@@ -183,7 +130,7 @@ static bool block_has_room(struct visit *v, unsigned int count, size_t proof_len
 }
 
 /* The scheme for the next @count packets, of which it may take fewer. */
-static const struct flowsig_scheme *choose_scheme(struct visit *v, unsigned int *count)
+static const struct flowsig_scheme *choose_scheme(struct flowsig_visit *v, unsigned int *count)
 {
 	const struct flowsig_packet *first = &first_held(&v->stream->open)->packet;
 	const struct flowsig_session *session = &v->session->core;
@@ -199,15 +146,22 @@ static const struct flowsig_scheme *choose_scheme(struct visit *v, unsigned int 
 	return &flowsig_manifest;
 }
 
-static bool can_carry(const struct visit *v, const struct flowsig_held *held, size_t proof_len)
+static bool can_carry(const struct flowsig_visit *v, const struct flowsig_held *held, size_t proof_len)
 {
 	if (held->verdict == FLOWSIG_UNSIGNED)
 		return false;
 	return !proof_len || flowsig_packet_can_carry(&held->packet, v->policy->trailer, proof_len);
 }
 
+static u64 key_delay(const struct flowsig_visit *v)
+{
+	const struct flowsig_timed *timed = flowsig_session_timed(v->session);
+
+	return timed ? timed->delay(v->session->core.key, v->now) : 0;
+}
+
 /* Signs packets from the front of the open block, as many as one signature can cover. */
-static int batch_seal(struct visit *v, struct flowsig_batch *batch)
+static int batch_seal(struct flowsig_visit *v, struct flowsig_batch *batch)
 {
 	unsigned int limit = min(v->stream->open_count, v->stream->block_size);
 	const struct flowsig_scheme *scheme = choose_scheme(v, &limit);
@@ -231,26 +185,33 @@ static int batch_seal(struct visit *v, struct flowsig_batch *batch)
 	}
 	*tail = NULL;
 
-	err = batch->count ? scheme->seal(&v->stream->sender, batch) : -EMSGSIZE;
+	if (!batch->count)
+		return -EMSGSIZE;
+	flowsig_session_lock(v->session);
+	err = key_delay(v) ? -EAGAIN : scheme->seal(&v->stream->sender, batch);
+	flowsig_session_unlock(v->session);
+	if (!err)
+		v->stream->beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;
 	if (!err && scheme == &flowsig_manifest)
 		flowsig_flow_count(v->flow, FLOWSIG_MANIFESTS);
 	return err;
 }
 
-static void release_unsigned(struct visit *v, unsigned int count)
+static void release_unsigned(struct flowsig_visit *v, unsigned int count)
 {
 	for (v->stream->open_count -= count; count; count--)
 		make_ready(v, first_held(&v->stream->open), FLOWSIG_UNSIGNED);
 }
 
-static void wait_for_key(struct visit *v)
+static void wait_for_key(struct flowsig_visit *v)
 {
-	const struct flowsig_key *key = v->session->core.key;
 	struct flowsig_send_stream *stream = v->stream;
 	struct flowsig_held *held;
 
 	stream->rationed = true;
-	stream->closes_at = v->monotonic + (key->ops->delay ? key->ops->delay(key, v->now) : 0);
+	flowsig_session_lock(v->session);
+	stream->closes_at = v->monotonic + key_delay(v);
+	flowsig_session_unlock(v->session);
 	while ((held = first_held(&stream->open)) &&
 	       (stream->closed || held->due + MAX_RATION_WAIT < stream->closes_at)) {
 		stream->open_count--;
@@ -263,7 +224,7 @@ static void wait_for_key(struct visit *v)
  * A manifest takes the route of its first packet. If that is gone, and the link
  * has come back since, the later packets would leave with nothing to prove them.
  */
-static void discard_unroutable(struct visit *v)
+static void discard_unroutable(struct flowsig_visit *v)
 {
 	struct flowsig_held *held, *next;
 
@@ -276,7 +237,7 @@ static void discard_unroutable(struct visit *v)
 }
 
 /* What cannot be signed leaves unsigned, in its turn, so that plain receivers stay on air. */
-static void seal(struct visit *v)
+static void seal(struct flowsig_visit *v)
 {
 	struct flowsig_send_stream *stream = v->stream;
 	u64 blocks = stream->sender.blocks;
@@ -299,14 +260,8 @@ static void seal(struct visit *v)
 	flowsig_flow_add(v->flow, FLOWSIG_BLOCKS, stream->sender.blocks - blocks);
 }
 
-/* Packets come with their own headers, so the timer announces only if none has come in time. */
-static u64 announce_grace(const struct flowsig_send_stream *stream)
-{
-	return stream->announce_gap / 8;
-}
-
 /* The timer is only ever brought forward, and looks again at what is due when it fires. */
-static void arm(struct visit *v)
+static void arm(struct flowsig_visit *v)
 {
 	struct flowsig_send_stream *stream = v->stream;
 	u64 next = U64_MAX;
@@ -317,11 +272,7 @@ static void arm(struct visit *v)
 		next = stream->closes_at;
 	if (!list_empty(&stream->later))
 		next = min(next, first_held(&stream->later)->due);
-	if (stream->model) {
-		next = min(next, stream->last_packet + LINGER);
-		if (v->session)
-			next = min(next, stream->announce_at + announce_grace(stream));
-	}
+	next = min(next, flowsig_send_control_due(v));
 	if (stream->sender.wake_at)
 		next = min(next, v->monotonic + max_t(s64, stream->sender.wake_at - v->now, 0));
 	if (!list_empty(&stream->ready) && !stream->transmitting)
@@ -333,7 +284,7 @@ static void arm(struct visit *v)
 }
 
 /* Returns the memory that the packets took. */
-static long resume_all(struct visit *v, struct list_head *packets)
+static long resume_all(struct flowsig_visit *v, struct list_head *packets)
 {
 	struct flowsig_conntrack_memo memo = { };
 	struct flowsig_held *held, *next;
@@ -359,7 +310,7 @@ static long resume_all(struct visit *v, struct list_head *packets)
  * The stack is entered without the lock, since a tunnel can lead back here. One
  * CPU at a time empties the ready list, which keeps the packets in order.
  */
-static void transmit_and_unlock(struct visit *v) __releases(&v->stream->lock)
+static void transmit_and_unlock(struct flowsig_visit *v) __releases(&v->stream->lock)
 {
 	struct flowsig_send_stream *stream = v->stream;
 
@@ -381,7 +332,7 @@ static void transmit_and_unlock(struct visit *v) __releases(&v->stream->lock)
 	spin_unlock(&stream->lock);
 }
 
-static void gather(struct visit *v, struct flowsig_held *held)
+static void gather(struct flowsig_visit *v, struct flowsig_held *held)
 {
 	struct flowsig_send_stream *stream = v->stream;
 
@@ -399,7 +350,7 @@ static void gather(struct visit *v, struct flowsig_held *held)
 	account(v->fn, stream, held->size);
 }
 
-static bool block_is_complete(const struct visit *v)
+static bool block_is_complete(const struct flowsig_visit *v)
 {
 	const struct flowsig_send_stream *stream = v->stream;
 
@@ -420,7 +371,7 @@ unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *p
 		.port = flowsig_packet_port(packet),
 	};
 	struct flowsig_held *held;
-	struct visit v;
+	struct flowsig_visit v;
 
 	memcpy(key.source, ends->source, sizeof(key.source));
 	memcpy(key.group, ends->group, sizeof(key.group));
@@ -446,7 +397,7 @@ unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *p
 		held->verdict = FLOWSIG_UNSIGNED;
 
 	gather(&v, held);
-	announce_if_due(&v, 0);
+	flowsig_send_control(&v, true);
 	if (block_is_complete(&v))
 		seal(&v);
 	transmit_and_unlock(&v);
@@ -458,7 +409,7 @@ drop:
 	return NF_DROP;
 }
 
-static void wake_scheme(struct visit *v)
+static void wake_scheme(struct flowsig_visit *v)
 {
 	struct flowsig_sender *sender = &v->stream->sender;
 	struct flowsig_batch batch;
@@ -474,23 +425,23 @@ static void wake_scheme(struct visit *v)
 static void run(struct flowsig_send_stream *stream, bool finishing)
 {
 	struct flowsig_held *held;
-	struct visit v = { .stream = stream };
+	struct flowsig_visit v = { .stream = stream };
 
 	rcu_read_lock();
 	spin_lock(&stream->lock);
 	visit_init(&v, stream->key.flow);
 	stream->armed_for = U64_MAX;
 
-	if (stream->open_count || (stream->model && !finishing))
-		announce_if_due(&v, announce_grace(stream));
+	if (stream->open_count || !finishing)
+		flowsig_send_control(&v, false);
 	if (stream->open_count && (finishing || v.monotonic >= stream->closes_at))
 		seal(&v);
 	if (stream->sender.wake_at && (finishing || v.now >= stream->sender.wake_at))
 		wake_scheme(&v);
 	while ((held = first_held(&stream->later)) && (finishing || held->due <= v.monotonic))
 		list_move_tail(&held->link, &stream->ready);
-	if (finishing || v.monotonic >= stream->last_packet + LINGER)
-		set_model(&v, NULL);
+	if (finishing)
+		flowsig_send_control_stop(&v);
 
 	transmit_and_unlock(&v);
 	rcu_read_unlock();

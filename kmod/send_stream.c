@@ -84,7 +84,7 @@ static bool close_if_idle(struct flowsig_send_stream *stream, u64 now)
 	if ((s64)(now - READ_ONCE(stream->last_packet)) < (s64)IDLE_TIME)
 		return false;
 	spin_lock(&stream->lock);
-	stream->closed = !stream->bytes && !stream->transmitting;
+	stream->closed = !stream->bytes && !stream->transmitting && !stream->model;
 	spin_unlock(&stream->lock);
 	return stream->closed;
 }

@@ -17,6 +17,13 @@ struct flowsig_send_key {
 	u32 port;
 };
 
+/* How far a stream has got with a session's bulletin. */
+struct flowsig_bulletin_place {
+	u64 serial;
+	unsigned int sent;
+	u64 due;
+};
+
 struct flowsig_send_stream {
 	struct hlist_node by_key;
 	struct list_head link;
@@ -44,6 +51,8 @@ struct flowsig_send_stream {
 	u64 announced;			/* serial of the newest session announced */
 	u64 announce_at;
 	u64 announce_gap;
+	u64 beacon_at;
+	struct flowsig_bulletin_place places[2];	/* for the session and its successor */
 };
 
 struct flowsig_send_table {

@@ -5,25 +5,17 @@
 #include "backlog.h"
 #include "selector.h"
 #include "session.h"
+#include "session_key.h"
 
 /* A full table gives up a session that has verified nothing for this long. */
 #define IDLE_TIME (60 * HZ)
-
-struct flowsig_shared_key {
-	struct list_head link;
-	struct flowsig_key *key;
-	unsigned int users;
-	bool secret;
-	u8 name[FLOWSIG_HASH_LEN];
-};
 
 /* fn->lock covers all of it. */
 struct flowsig_sessions {
 	struct list_head live;
 	struct list_head retired;	/* unpublished, but readers may remain */
-	struct list_head keys;
+	struct flowsig_keys keys;
 	unsigned int verifying;
-	unsigned int secret_keys;
 	u64 serial;
 	atomic64_t epoch;
 	/* Only trusted identities choose ids, and those only by trial. */
@@ -31,16 +23,6 @@ struct flowsig_sessions {
 };
 
 #define locked(fn, pointer) rcu_dereference_protected(pointer, lockdep_is_held(&(fn)->lock))
-
-static void shared_key_put(struct flowsig_sessions *sessions, struct flowsig_shared_key *shared)
-{
-	if (--shared->users)
-		return;
-	sessions->secret_keys -= shared->secret;
-	list_del(&shared->link);
-	shared->key->ops->free(shared->key);
-	kfree(shared);
-}
 
 static void free_retired(struct flowsig_sessions *sessions)
 {
@@ -50,54 +32,12 @@ static void free_retired(struct flowsig_sessions *sessions)
 		return;
 	synchronize_rcu_expedited();
 	list_for_each_entry_safe(session, next, &sessions->retired, link) {
-		shared_key_put(sessions, session->shared_key);
+		flowsig_session_key_put(&sessions->keys, session);
+		kvfree(rcu_access_pointer(session->bulletin));
+		kfree(rcu_access_pointer(session->bound));
 		kfree(session);
 	}
 	INIT_LIST_HEAD(&sessions->retired);
-}
-
-static struct flowsig_shared_key *shared_key_get(struct flowsig_sessions *sessions,
-						 const struct flowsig_signature *signature,
-						 const struct flowsig_key_source *source,
-						 struct netlink_ext_ack *extack)
-{
-	const u8 kind[] = { FLOWSIG_DOMAIN_KEY_NAME, signature->id, !!source->secret_key };
-	struct flowsig_shared_key *shared;
-	u8 name[FLOWSIG_HASH_LEN];
-	const char *why = NULL;
-	int err;
-
-	flowsig_hash(name, NULL, kind, sizeof(kind), source->public_key, source->public_len);
-	list_for_each_entry(shared, &sessions->keys, link) {
-		if (!memcmp(shared->name, name, sizeof(name))) {
-			shared->users++;
-			return shared;
-		}
-	}
-
-	if (source->secret_key && sessions->secret_keys >= FLOWSIG_MAX_SECRET_KEYS)
-		free_retired(sessions);
-	if (source->secret_key && sessions->secret_keys >= FLOWSIG_MAX_SECRET_KEYS) {
-		NL_SET_ERR_MSG(extack, "a namespace has at most "
-			       __stringify(FLOWSIG_MAX_SECRET_KEYS) " signing keys");
-		return ERR_PTR(-ENOSPC);
-	}
-	shared = kzalloc(sizeof(*shared), GFP_KERNEL);
-	if (!shared)
-		return ERR_PTR(-ENOMEM);
-	err = signature->import(&shared->key, source, &why);
-	if (err) {
-		if (extack)
-			extack->_msg = why;
-		kfree(shared);
-		return ERR_PTR(err);
-	}
-	shared->users = 1;
-	shared->secret = source->secret_key;
-	memcpy(shared->name, name, sizeof(name));
-	sessions->secret_keys += shared->secret;
-	list_add(&shared->link, &sessions->keys);
-	return shared;
 }
 
 u64 flowsig_sessions_epoch(struct flowsig_net *fn)
@@ -122,9 +62,29 @@ struct flowsig_loaded *flowsig_session_find(struct flowsig_net *fn, const u8 *id
 	return NULL;
 }
 
-static bool session_is_valid(const struct flowsig_loaded *session, u64 now)
+struct flowsig_loaded *flowsig_session_by_hash(struct flowsig_net *fn, const u8 *hash,
+					       enum flowsig_direction direction)
 {
-	return session && now >= session->core.not_before && now <= session->core.not_after;
+	struct flowsig_loaded *session;
+
+	lockdep_assert_held(&fn->lock);
+	if (!fn->prepared)
+		return NULL;
+	list_for_each_entry(session, &fn->sessions->live, link)
+		if (!session->flow == (direction == FLOWSIG_VERIFY) &&
+		    !memcmp(session->core.hash, hash, FLOWSIG_HASH_LEN))
+			return session;
+	return NULL;
+}
+
+static bool session_is_valid(const struct flowsig_loaded *session, u64 wall)
+{
+	u64 now;
+
+	if (!session || flowsig_clock_is_void(session))
+		return false;
+	now = flowsig_clock_signing(session, wall);
+	return now >= session->core.not_before && now <= session->core.not_after;
 }
 
 struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monotonic, u64 now)
@@ -138,7 +98,8 @@ struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monot
 
 	if (!session_is_valid(session, now))
 		session = NULL;
-	if (session_is_valid(successor, now) && (!session || monotonic >= successor->starts))
+	if (session_is_valid(successor, now) &&
+	    (!session || (monotonic >= successor->starts && READ_ONCE(successor->prepared))))
 		return successor;
 	return session;
 }
@@ -168,7 +129,8 @@ static void promote(struct flowsig_flow *flow)
 		RCU_INIT_POINTER(flow->successor, NULL);
 	}
 	session = locked(fn, flow->session);
-	if (session && now > session->core.not_after)
+	if (session && (flowsig_clock_is_void(session) ||
+			flowsig_clock_signing(session, now) > session->core.not_after))
 		replace(fn, &flow->session, NULL);
 }
 
@@ -187,13 +149,21 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_loaded *sessi
 	flowsig_net_add(fn, FLOWSIG_NET_VERIFY_SESSIONS, -1);
 }
 
+/* Replayed announcements can load sessions that never get a bound. */
+static bool session_is_idle(const struct flowsig_loaded *session)
+{
+	return time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
+	       (session->synced && !rcu_access_pointer(session->bound));
+}
+
 /* Replay windows outlive their session, so loading it again later is safe. */
-static bool evict_idle(struct flowsig_net *fn)
+static bool evict_idle(struct flowsig_net *fn, bool timed)
 {
 	struct flowsig_loaded *session;
 
 	list_for_each_entry(session, &fn->sessions->live, link) {
-		if (!session->flow && time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME)) {
+		if (!session->flow && (!timed || flowsig_session_timed(session)) &&
+		    session_is_idle(session)) {
 			flowsig_session_delete(fn, session);
 			return true;
 		}
@@ -205,19 +175,117 @@ static bool evict_idle(struct flowsig_net *fn)
 static int make_room(struct flowsig_net *fn, const struct flowsig_loaded *session,
 		     struct netlink_ext_ack *extack)
 {
-	const struct flowsig_loaded *twin = flowsig_session_find(fn, session->core.hash);
+	struct flowsig_loaded *twin = flowsig_session_find(fn, session->core.hash);
 
+	if (twin && flowsig_clock_is_void(twin)) {
+		flowsig_session_delete(fn, twin);
+		twin = NULL;
+	}
 	if (twin && !memcmp(twin->core.hash, session->core.hash, FLOWSIG_HASH_LEN))
 		return 1;
 	if (twin) {
 		NL_SET_ERR_MSG(extack, "another session has this id");
 		return -EEXIST;
 	}
-	if (fn->sessions->verifying >= FLOWSIG_MAX_SESSIONS && !evict_idle(fn)) {
+	if (fn->sessions->verifying >= FLOWSIG_MAX_SESSIONS && !evict_idle(fn, false)) {
 		NL_SET_ERR_MSG(extack, "a namespace has at most "
 			       __stringify(FLOWSIG_MAX_SESSIONS) " verifying sessions");
 		return -ENOSPC;
 	}
+	return 0;
+}
+
+static int give_key(struct flowsig_net *fn, struct flowsig_loaded *session,
+		    const struct flowsig_signature *signature,
+		    const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
+{
+	struct flowsig_sessions *sessions = fn->sessions;
+	int err;
+
+	for (;;) {
+		err = flowsig_session_key_get(&sessions->keys, session, signature, source, extack);
+		if (err != -ENOSPC)
+			return err;
+		if (list_empty(&sessions->retired) && !(signature->timed && evict_idle(fn, true)))
+			return err;
+		free_retired(sessions);
+		if (extack)
+			extack->_msg = NULL;
+	}
+}
+
+/*
+ * A session stays out of a lane's sight from here until the epoch has caught up
+ * and the lane has retried its waiting packets, so that none is overtaken.
+ */
+static void news_begin(struct flowsig_net *fn, struct flowsig_loaded *session)
+{
+	WRITE_ONCE(session->news, ++fn->sessions->serial);
+}
+
+static void news_end(struct flowsig_net *fn, struct flowsig_loaded *session)
+{
+	atomic64_set_release(&fn->sessions->epoch, session->news);
+	flowsig_backlog_wake(fn);
+}
+
+int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_loaded *session,
+			    const u8 *messages, unsigned int count, size_t len, u64 gap)
+{
+	struct flowsig_bulletin *bulletin;
+
+	bulletin = kvmalloc(struct_size(bulletin, messages, count * len), GFP_KERNEL);
+	if (!bulletin)
+		return -ENOMEM;
+	bulletin->serial = ++fn->sessions->serial;
+	bulletin->gap = gap;
+	bulletin->count = count;
+	bulletin->len = len;
+	memcpy(bulletin->messages, messages, count * len);
+	bulletin = rcu_replace_pointer(session->bulletin, bulletin, lockdep_is_held(&fn->lock));
+	if (bulletin)
+		kvfree_rcu(bulletin, rcu);
+	return 0;
+}
+
+/* A packet that finds no checkpoint sets @wanted under the key's lock. */
+int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_loaded *session,
+			       const u8 *checkpoint, size_t len)
+{
+	bool wanted;
+	int err;
+
+	spin_lock_bh(&session->key_lock);
+	wanted = session->wanted;
+	session->wanted = false;
+	if (wanted)
+		news_begin(fn, session);
+	err = flowsig_session_timed(session)->checkpoint(session->core.key, checkpoint, len);
+	spin_unlock_bh(&session->key_lock);
+	if (wanted)
+		news_end(fn, session);
+	return err;
+}
+
+int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_loaded *session,
+			      const struct flowsig_bound *bound)
+{
+	struct flowsig_held_bound *old = locked(fn, session->bound), *held;
+	u64 raw = ktime_get_raw_ns();
+
+	if (old && flowsig_bound_width(&old->bound, raw) < flowsig_bound_width(bound, raw))
+		return 0;
+	held = kmalloc(sizeof(*held), GFP_KERNEL);
+	if (!held)
+		return -ENOMEM;
+	held->bound = *bound;
+	if (!old)
+		news_begin(fn, session);
+	rcu_assign_pointer(session->bound, held);
+	if (old)
+		kfree_rcu(old, rcu);
+	else
+		news_end(fn, session);
 	return 0;
 }
 
@@ -231,15 +299,11 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 	err = flowsig_net_prepare(fn);
 	if (!err && !session->flow)
 		err = make_room(fn, session, extack);
+	if (!err)
+		err = give_key(fn, session, signature, source, extack);
 	if (err)
 		goto out_free;
 	sessions = fn->sessions;
-	session->shared_key = shared_key_get(sessions, signature, source, extack);
-	if (IS_ERR(session->shared_key)) {
-		err = PTR_ERR(session->shared_key);
-		goto out_free;
-	}
-	session->core.key = session->shared_key->key;
 	session->serial = ++sessions->serial;
 	list_add_tail(&session->link, &sessions->live);
 
@@ -250,11 +314,12 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 		return 0;
 	}
 	session->used = jiffies;
+	session->reported = jiffies;
+	news_begin(fn, session);
 	hash_add_rcu(sessions->by_id, &session->by_id, get_unaligned_be64(session->core.hash));
 	sessions->verifying++;
 	flowsig_net_count(fn, FLOWSIG_NET_VERIFY_SESSIONS);
-	atomic64_set_release(&sessions->epoch, session->serial);
-	flowsig_backlog_wake(fn);
+	news_end(fn, session);
 	return 0;
 
 out_free:
@@ -262,16 +327,31 @@ out_free:
 	return min(err, 0);
 }
 
+static bool session_is_over(struct flowsig_net *fn, const struct flowsig_loaded *session)
+{
+	struct flowsig_moment moment = flowsig_moment_now();
+	bool known;
+	u64 now;
+
+	if (flowsig_clock_is_void(session))
+		return true;
+	rcu_read_lock();
+	known = flowsig_clock_sender(session, &moment, &now);
+	rcu_read_unlock();
+	if (!known)
+		return time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME);
+	return now > session->core.not_after + flowsig_selector_tolerance(fn);
+}
+
 bool flowsig_sessions_sweep(struct flowsig_net *fn)
 {
-	u64 expired = ktime_get_real_ns() - flowsig_selector_tolerance(fn);
 	struct flowsig_loaded *session, *next;
 	struct flowsig_flow *flow;
 
 	list_for_each_entry(flow, &fn->flows, link)
 		promote(flow);
 	list_for_each_entry_safe(session, next, &fn->sessions->live, link)
-		if (!session->flow && (s64)(expired - session->core.not_after) > 0)
+		if (!session->flow && session_is_over(fn, session))
 			flowsig_session_delete(fn, session);
 	free_retired(fn->sessions);
 	return !list_empty(&fn->sessions->live);
@@ -294,7 +374,7 @@ int flowsig_sessions_init(struct flowsig_net *fn)
 		return -ENOMEM;
 	INIT_LIST_HEAD(&fn->sessions->live);
 	INIT_LIST_HEAD(&fn->sessions->retired);
-	INIT_LIST_HEAD(&fn->sessions->keys);
+	INIT_LIST_HEAD(&fn->sessions->keys.list);
 	return 0;
 }
 

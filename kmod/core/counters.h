@@ -44,9 +44,9 @@
 	X(CONTROL_REFUSED, "control_refused", false,				\
 	  "control packets that were malformed, forged, stale or unknown")	\
 	X(ANNOUNCEMENTS, "announcements", false,				\
-	  "announcements passed to the daemon")					\
+	  "announcements and checkpoint pieces passed on")					\
 	X(ANNOUNCEMENTS_MISSED, "announcements_missed", false,			\
-	  "announcements over the rate limit, or with no daemon to read them")	\
+	  "those over the rate limit, or with no daemon to read them")	\
 	X(FRAGMENTS_REFUSED, "fragments_refused", false,			\
 	  "IPv6 fragments that could not be reassembled for checking")		\
 	X(NETLINK_REFUSED, "netlink_refused", false, "netlink requests refused") \
@@ -64,6 +64,9 @@ enum flowsig_counter {
 	FLOWSIG_COUNTERS(FLOWSIG_COUNTER_ID)
 	FLOWSIG_COUNTER_COUNT
 };
+
+/* Not a verdict: the host holds the packet, and asks again when more is known. */
+#define FLOWSIG_PENDING FLOWSIG_COUNTER_COUNT
 
 #define FLOWSIG_NET_COUNTER_ID(id, ...) FLOWSIG_NET_##id,
 enum flowsig_net_counter {

@@ -36,15 +36,14 @@ static enum flowsig_counter each_check(struct flowsig_claim *claim,
 	u8 digest[FLOWSIG_HASH_LEN];
 
 	flowsig_datagram_digest(digest, claim->datagram, claim->session->unbound);
-	if (!flowsig_claim_verify(claim, claim->proof + FLOWSIG_HEADER_LEN, claim->proof,
-				  FLOWSIG_HEADER_LEN, digest, sizeof(digest)))
-		return FLOWSIG_FORGED;
-	return FLOWSIG_VERIFIED;
+	return flowsig_claim_verify(claim, claim->proof + FLOWSIG_HEADER_LEN, claim->proof,
+				    FLOWSIG_HEADER_LEN, digest, sizeof(digest));
 }
 
 const struct flowsig_scheme flowsig_each = {
 	.kind = FLOWSIG_KIND_EACH,
 	.name = "each",
+	.prompt = true,
 	.max_block = 1,
 	.proof_len = each_proof_len,
 	.seal = each_seal,

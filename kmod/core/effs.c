@@ -150,13 +150,15 @@ static bool check_levels(const struct flowsig_effs_key *key, const u8 digest[FLO
 	return !memcmp(challenge, signature, key->challenge_len);
 }
 
-static bool effs_verify(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN],
-			const u8 *signature, unsigned int level, u64 now,
-			struct flowsig_signature_scratch *scratch)
+static enum flowsig_counter effs_verify(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN],
+					const u8 *signature, unsigned int level, u64 now,
+					struct flowsig_signature_scratch *scratch)
 {
 	const struct flowsig_effs_key *key = flowsig_effs_key_of(base);
 
-	return check_levels(key, digest, signature, levels_to_check(key, level), (void *)scratch);
+	if (!check_levels(key, digest, signature, levels_to_check(key, level), (void *)scratch))
+		return FLOWSIG_FORGED;
+	return FLOWSIG_VERIFIED;
 }
 
 /* The challenge covers every x, so only the y of an unchecked level can be changed. */

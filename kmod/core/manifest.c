@@ -118,6 +118,7 @@ static bool manifest_parse(struct flowsig_claim *claim)
 const struct flowsig_scheme flowsig_manifest = {
 	.kind = FLOWSIG_KIND_MANIFEST,
 	.name = "manifest",
+	.prompt = true,
 	.max_block = FLOWSIG_MAX_BLOCK_SIZE,
 	.proof_len = manifest_proof_len,
 	.seal = manifest_seal,
@@ -164,11 +165,9 @@ enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 	/* One manifest may serve flows that want different levels. */
 	claim->terms.level = FLOWSIG_ALL_LEVELS;
 	signed_fields(fields, manifest, &claim->datagram->ends, session->unbound);
-	if (!flowsig_claim_verify(claim, manifest + SIGNATURE_AT, fields, sizeof(fields),
-				  manifest + start, claim->proof_len - start))
-		return FLOWSIG_FORGED;
 	flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_ENTRY, manifest, manifest + SALT_AT);
-	return FLOWSIG_VERIFIED;
+	return flowsig_claim_verify(claim, manifest + SIGNATURE_AT, fields, sizeof(fields),
+				    manifest + start, claim->proof_len - start);
 }
 
 enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,

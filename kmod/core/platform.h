@@ -26,6 +26,9 @@ void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
 void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
 		  const void *head, size_t head_len, const void *tail, size_t tail_len);
 
+/* SHA-256 of the first @len bytes of @block, at most 55, into its first 32. Spoils the rest. */
+void flowsig_hash_short(u8 block[FLOWSIG_HASH_BLOCK], size_t len);
+
 void flowsig_random(void *out, size_t len);
 
 /* For the packet path: never sleeps, and leaves the memory as it finds it. */

@@ -34,8 +34,9 @@ bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig
 	       time >= terms->earliest && time <= terms->latest;
 }
 
-bool flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature, const u8 *fields,
-			  size_t fields_len, const u8 *root, size_t root_len)
+enum flowsig_counter flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature,
+					  const u8 *fields, size_t fields_len, const u8 *root,
+					  size_t root_len)
 {
 	struct flowsig_key *key = claim->session->key;
 	u8 digest[FLOWSIG_HASH_LEN];

@@ -16,9 +16,6 @@
 #include "cache.h"
 #include "scheme.h"
 
-/* Not a verdict: the host holds the packet, and asks again when more is known. */
-#define FLOWSIG_PENDING FLOWSIG_COUNTER_COUNT
-
 /* A stream at a receiver, within one session. */
 struct flowsig_receiver {
 	struct flowsig_replay window;
@@ -30,7 +27,7 @@ struct flowsig_receiver {
 
 /* What the receiver accepts at this moment. */
 struct flowsig_terms {
-	u64 now;
+	u64 now;	/* for the signature; see struct flowsig_timed */
 	u64 earliest;
 	u64 latest;
 	unsigned int level;
@@ -77,7 +74,8 @@ void flowsig_receiver_note_block(struct flowsig_receiver *receiver, struct flows
 bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig_session *session,
 			 u64 time);
 /* Verifies @signature over @fields and @root, at the claim's level. */
-bool flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature, const u8 *fields,
-			  size_t fields_len, const u8 *root, size_t root_len);
+enum flowsig_counter flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature,
+					  const u8 *fields, size_t fields_len, const u8 *root,
+					  size_t root_len);
 
 #endif

@@ -76,6 +76,7 @@ struct flowsig_receiver;
 struct flowsig_scheme {
 	enum flowsig_kind kind;
 	const char *name;
+	bool prompt;	/* packets are verified as they arrive, which timed signatures need */
 	unsigned int max_block;
 	unsigned int min_degree;
 	unsigned int max_degree;
@@ -108,6 +109,12 @@ static inline bool flowsig_scheme_takes_degree(const struct flowsig_scheme *sche
 					       unsigned int degree)
 {
 	return degree >= scheme->min_degree && degree <= scheme->max_degree;
+}
+
+static inline bool flowsig_scheme_takes_signature(const struct flowsig_scheme *scheme,
+						  const struct flowsig_signature *signature)
+{
+	return scheme->prompt || !signature->timed;
 }
 
 /* For the schemes. */

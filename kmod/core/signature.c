@@ -3,6 +3,7 @@
 
 static const struct flowsig_signature *const signatures[] = {
 	&flowsig_effs,
+	&flowsig_hors,
 };
 
 const struct flowsig_signature *flowsig_signature_by_id(unsigned int id)

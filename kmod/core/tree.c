@@ -289,10 +289,8 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 		/* The block was cached at a lower level than is wanted now. */
 		root = nodes[node_count(at) - 1].value;
 	}
-	if (!flowsig_claim_verify(claim, proof + SIGNATURE_AT, proof, FIELDS_LEN, root,
-				  FLOWSIG_NODE_LEN))
-		return FLOWSIG_FORGED;
-	return FLOWSIG_VERIFIED;
+	return flowsig_claim_verify(claim, proof + SIGNATURE_AT, proof, FIELDS_LEN, root,
+				    FLOWSIG_NODE_LEN);
 }
 
 static void node_trust(struct cached_node *node, const u8 *value)
@@ -352,6 +350,7 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 }
 
 #define TREE_OPERATIONS				\
+	.prompt = true,				\
 	.max_block = FLOWSIG_MAX_BLOCK_SIZE,	\
 	.max_degree = FLOWSIG_MAX_BLOCK_SIZE,	\
 	.proof_len = tree_proof_len,		\

@@ -15,6 +15,21 @@ void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session)
 	memcpy(to + 2, session, FLOWSIG_SESSION_ID_LEN);
 }
 
+u8 *flowsig_control_write(u8 *to, enum flowsig_kind kind, const u8 *session)
+{
+	memcpy(to, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+	flowsig_lead_write(to + FLOWSIG_MAGIC_LEN, kind, session);
+	return to + FLOWSIG_BODY_AT;
+}
+
+u8 flowsig_control_kind(const u8 *message, size_t len)
+{
+	if (len < FLOWSIG_BODY_AT || memcmp(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN) ||
+	    message[FLOWSIG_MAGIC_LEN] != FLOWSIG_WIRE_VERSION)
+		return 0;
+	return message[FLOWSIG_MAGIC_LEN + 1];
+}
+
 void flowsig_header_write(u8 *to, const struct flowsig_header *header)
 {
 	flowsig_lead_write(to, header->kind, header->session);

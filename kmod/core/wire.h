@@ -18,6 +18,10 @@ enum flowsig_kind {
 	FLOWSIG_KIND_EACH = 3,
 	FLOWSIG_KIND_MANIFEST = 4,
 	FLOWSIG_KIND_ANNOUNCEMENT = 128,
+	FLOWSIG_KIND_PIECE = 129,
+	FLOWSIG_KIND_BEACON = 130,
+	FLOWSIG_KIND_TIME_REQUEST = 131,
+	FLOWSIG_KIND_TIME_REPLY = 132,
 };
 
 /* The first byte of every SHA-256 input. */
@@ -31,13 +35,23 @@ enum flowsig_domain {
 	FLOWSIG_DOMAIN_EFFS_CHALLENGE = 17,
 	FLOWSIG_DOMAIN_EFFS_SEED = 18,
 	FLOWSIG_DOMAIN_EFFS_NONCE = 19,
+	FLOWSIG_DOMAIN_HORS_SALT = 24,
+	FLOWSIG_DOMAIN_HORS_VALUE = 25,
+	FLOWSIG_DOMAIN_HORS_PICK = 26,
 	FLOWSIG_DOMAIN_IDENTITY = 32,
 	FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY = 33,
 	FLOWSIG_DOMAIN_ANNOUNCEMENT = 34,
+	FLOWSIG_DOMAIN_PIECE = 35,
+	FLOWSIG_DOMAIN_TIME_LEAF = 36,
+	FLOWSIG_DOMAIN_TIME_NODE = 37,
+	FLOWSIG_DOMAIN_TIME_REPLY = 38,
+	FLOWSIG_DOMAIN_SERVICE_KEY = 39,
 };
 
 /* Version, kind and session id: the start of every proof and control message. */
 #define FLOWSIG_LEAD_LEN	10
+/* Where the rest of a control message starts. */
+#define FLOWSIG_BODY_AT		(FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN)
 /* The lead, then stream, block number and time: the start of every proof. */
 #define FLOWSIG_HEADER_LEN	30
 
@@ -65,6 +79,16 @@ struct flowsig_datagram {
 };
 
 void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session);
+/* Returns where the body goes. */
+u8 *flowsig_control_write(u8 *to, enum flowsig_kind kind, const u8 *session);
+/* Returns the kind of a control message, or 0 if it is none of this version. */
+u8 flowsig_control_kind(const u8 *message, size_t len);
+
+static inline const u8 *flowsig_control_session(const u8 *message)
+{
+	return message + FLOWSIG_BODY_AT - FLOWSIG_SESSION_ID_LEN;
+}
+
 void flowsig_header_write(u8 *to, const struct flowsig_header *header);
 bool flowsig_header_read(struct flowsig_header *header, const u8 *from, size_t len);
 

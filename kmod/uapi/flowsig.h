@@ -9,7 +9,9 @@
  *
  * FLOWSIG_CMD_INFO_GET
  *	Replies with API_VERSION, MARK_MASK, BLOCK_PERIOD_US, BLOCK_SIZE (the
- *	sysctls) and COUNTERS (enum flowsig_net_counter).
+ *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME and GENERATION.
+ *	The generation changes on suspend, resume and a fork of the virtual
+ *	machine, any of which ends the sessions that rest on the raw clock.
  *
  * FLOWSIG_CMD_FLOW_SET
  *	Creates the flow (NAME, DIRECTION) or replaces its settings. Counters,
@@ -18,7 +20,7 @@
  *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE],
  *		  [TRAILER], [OVERSIZE], [COPIES]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
- *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL]
+ *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK]
  *	Flows of one direction may share neither a mark nor a destination
  *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing, which
  *	lets two flows swap destinations.
@@ -34,24 +36,43 @@
  * FLOWSIG_CMD_SESSION_ADD
  *	  both:   DIRECTION, HASH, IDENTITY, SCHEME, DEGREE, SIGNATURE,
  *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]
- *	  sign:   NAME, SECRET_KEY, ANNOUNCEMENT, [LEAD_US]
- *	  verify: HORIZON
+ *	  sign:   NAME, SECRET_KEY or STAGED, ANNOUNCEMENT, [LEAD_US]; for
+ *		  TV-HORS also RAW_TIME, as of NOT_BEFORE, and GENERATION
+ *	  verify: HORIZON, [CLOCK] (sync or system), [CLOCK_ERROR_US]
  *	A signing session belongs to the flow NAME. It is announced at once and
  *	takes over after LEAD_US, or as soon as the flow has no other session
  *	that is valid. It replaces a successor that is still waiting.
  *	A verifying session belongs to the namespace, and each flow's TRUST
  *	decides whether it counts there. Adding it again changes nothing.
- *	Sessions with the same PUBLIC_KEY share one copy of the key.
+ *	Sessions with the same eFFS PUBLIC_KEY share one copy of the key.
+ *
+ * FLOWSIG_CMD_STAGE		SIZE, OFFSET, DATA
+ *	Uploads what is too large for one attribute, in order from OFFSET 0.
+ *	The socket's next command with STAGED takes it. A namespace stages one
+ *	thing at a time, and wipes it after 10 idle seconds.
+ * FLOWSIG_CMD_SESSION_PUBLISH	HASH, STAGED, PIECE_LEN, PIECE_GAP_US
+ *	Has every stream of a signing session send the staged control messages
+ *	once, PIECE_GAP_US apart. Streams that start later send them too.
+ * FLOWSIG_CMD_SESSION_CHECKPOINT	HASH, STAGED
+ *	Gives a verifying session a checkpoint that the caller has checked.
+ * FLOWSIG_CMD_SESSION_BOUND	HASH, SYNC, [BOUND, GENERATION]
+ *	Says how time sync stands for a verifying session whose CLOCK is sync.
+ *	GENERATION is from before the nonce was sent. The tighter bound stays.
  *
  * FLOWSIG_CMD_SESSION_DEL	HASH; verifying sessions only
  * FLOWSIG_CMD_SESSION_GET (dump)
  *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
  *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]; for signing also
- *	NAME and, while it waits to take over, LEAD_US; for verifying HORIZON.
+ *	NAME and, while it waits to take over, LEAD_US; for verifying HORIZON,
+ *	CLOCK and CLOCK_ERROR_US, and under sync SYNC and [BOUND]. For TV-HORS
+ *	also PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
  *	ANNOUNCEMENT: an unchecked control message that names a session which
- *	is not loaded. Senders repeat it, so a lost event needs no recovery.
+ *	is not loaded; SOURCE and IFINDEX: where it came from. Senders repeat
+ *	it, so a lost event needs no recovery. For a loaded session that needs
+ *	checkpoints or time it comes once a second, with LOADED.
+ * FLOWSIG_CMD_PIECE (event)	DATA: an unchecked piece of a checkpoint
  */
 #ifndef _UAPI_FLOWSIG_H
 #define _UAPI_FLOWSIG_H
@@ -77,6 +98,9 @@
 #define FLOWSIG_MAX_STREAMS		16384	/* per namespace and direction */
 #define FLOWSIG_MAX_ANNOUNCEMENT	1232
 #define FLOWSIG_MAX_KEY			(60 * 1024)
+#define FLOWSIG_MAX_STAGED		(64 << 20)
+#define FLOWSIG_MAX_TIMED_MIB		512	/* in TV-HORS keys, per namespace */
+#define FLOWSIG_MAX_PIECES		256
 #define FLOWSIG_MAX_MESSAGE		(128 * 1024)
 
 #define FLOWSIG_MIN_BLOCK_PERIOD_US	10
@@ -104,6 +128,11 @@ enum flowsig_cmd {
 	FLOWSIG_CMD_SESSION_DEL,
 	FLOWSIG_CMD_SESSION_GET,
 	FLOWSIG_CMD_ANNOUNCEMENT,
+	FLOWSIG_CMD_STAGE,
+	FLOWSIG_CMD_SESSION_PUBLISH,
+	FLOWSIG_CMD_SESSION_CHECKPOINT,
+	FLOWSIG_CMD_SESSION_BOUND,
+	FLOWSIG_CMD_PIECE,
 	__FLOWSIG_CMD_COUNT
 };
 
@@ -144,6 +173,21 @@ enum flowsig_attr {
 	FLOWSIG_A_TRAILER,		/* u8: enum flowsig_trailer */
 	FLOWSIG_A_OVERSIZE,		/* u8: enum flowsig_oversize */
 	FLOWSIG_A_COPIES,		/* u8; absent: FLOWSIG_DEFAULT_COPIES */
+	FLOWSIG_A_CLOCK,		/* u8: enum flowsig_clock */
+	FLOWSIG_A_RAW_TIME,		/* u64: CLOCK_MONOTONIC_RAW of the initial namespace */
+	FLOWSIG_A_GENERATION,		/* u32 */
+	FLOWSIG_A_SIZE,			/* u32: bytes */
+	FLOWSIG_A_OFFSET,		/* u32 */
+	FLOWSIG_A_DATA,			/* binary; wiped if it was staged */
+	FLOWSIG_A_STAGED,		/* flag */
+	FLOWSIG_A_PIECE_LEN,		/* u16 */
+	FLOWSIG_A_PIECE_GAP_US,		/* u32 */
+	FLOWSIG_A_SYNC,			/* u8: enum flowsig_sync */
+	FLOWSIG_A_BOUND,		/* u64[3]: sender's time, raw time sent, round trip */
+	FLOWSIG_A_READY,		/* flag: chains prepared, or a checkpoint loaded */
+	FLOWSIG_A_SOURCE,		/* u8[16] */
+	FLOWSIG_A_IFINDEX,		/* u32 */
+	FLOWSIG_A_LOADED,		/* flag */
 	__FLOWSIG_A_COUNT
 };
 
@@ -157,6 +201,21 @@ enum flowsig_direction {
 enum flowsig_mode {
 	FLOWSIG_ENFORCE,
 	FLOWSIG_MONITOR,
+};
+
+enum flowsig_clock {
+	FLOWSIG_CLOCK_AUTO,	/* sync for TV-HORS, otherwise system */
+	FLOWSIG_CLOCK_SYSTEM,
+	FLOWSIG_CLOCK_SYNC,
+};
+
+enum flowsig_sync {
+	FLOWSIG_SYNC_ASKING,
+	FLOWSIG_SYNC_ANSWERED,
+	FLOWSIG_SYNC_NO_SERVICE,
+	FLOWSIG_SYNC_NO_ROUTE,
+	FLOWSIG_SYNC_NO_REPLY,
+	FLOWSIG_SYNC_BAD_REPLY,
 };
 
 enum flowsig_trailer {

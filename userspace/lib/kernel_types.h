@@ -23,6 +23,7 @@ typedef int64_t s64;
 #define NSEC_PER_MSEC	1000000ULL
 #define NSEC_PER_SEC	1000000000ULL
 
+#define BIT(n)			(1UL << (n))
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
 #define DIV_ROUND_UP(n, d)	(((n) + (d) - 1) / (d))
 #define container_of(ptr, type, member) \
@@ -49,6 +50,11 @@ static inline void put_unaligned_be##bits(u##bits value, void *to)		\
 FLOWSIG_UNALIGNED(16)
 FLOWSIG_UNALIGNED(32)
 FLOWSIG_UNALIGNED(64)
+
+static inline u64 div_u64(u64 dividend, u32 divisor)
+{
+	return dividend / divisor;
+}
 
 typedef struct {
 	s64 counter;

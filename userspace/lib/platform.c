@@ -41,6 +41,25 @@ void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *pr
 	explicit_bzero(ctx.h, sizeof(ctx.h));
 }
 
+void flowsig_hash_short(u8 block[FLOWSIG_HASH_BLOCK], size_t len)
+{
+	static const SHA_LONG start[8] = {
+		0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
+		0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
+	};
+	SHA256_CTX ctx;
+
+	/* The compression function reads nothing but the chaining value. */
+	memcpy(ctx.h, start, sizeof(start));
+	block[len] = 0x80;
+	memset(block + len + 1, 0, FLOWSIG_HASH_BLOCK - 3 - len);
+	put_unaligned_be16(8 * len, block + FLOWSIG_HASH_BLOCK - 2);
+	SHA256_Transform(&ctx, block);
+	for (size_t i = 0; i < ARRAY_SIZE(start); i++)
+		put_unaligned_be32(ctx.h[i], block + 4 * i);
+	explicit_bzero(ctx.h, sizeof(ctx.h));
+}
+
 void flowsig_random(void *out, size_t len)
 {
 	randombytes_buf(out, len);

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What a stream sends about its sessions: announcements, the daemon's bulletins,
+ * and a timed key's beacons. They go on for a while after the last packet, with
+ * the headers and route of the stream's model.
+ */
+#include "send.h"
+
+/* A new session is announced at gaps that double from this, in case the first is lost. */
+#define FIRST_ANNOUNCE_GAP	(10 * NSEC_PER_MSEC)
+/* As long as a receiver may be holding the last packet. */
+#define LINGER			NSEC_PER_SEC
+/* A receiver that is kept in step verifies the first packet after a silence at once. */
+#define TIMED_LINGER		(600ULL * NSEC_PER_SEC)
+
+static void send(struct flowsig_visit *v, const u8 *message, size_t len)
+{
+	v->sink.control(&v->sink, message, len, 0);
+}
+
+void flowsig_send_control_stop(struct flowsig_visit *v)
+{
+	if (v->stream->model)
+		flowsig_held_drop(v->fn, v->stream->model);
+	v->stream->model = NULL;
+}
+
+static struct flowsig_loaded *successor_of(const struct flowsig_visit *v)
+{
+	struct flowsig_loaded *successor = rcu_dereference(v->flow->successor);
+
+	return successor && successor->serial > v->session->serial ? successor : NULL;
+}
+
+/* Packets come with their own headers, so the timer announces only if none has come in time. */
+static u64 announce_grace(const struct flowsig_send_stream *stream)
+{
+	return stream->announce_gap / 8;
+}
+
+static void announce(struct flowsig_visit *v, const struct flowsig_loaded *successor, u64 grace)
+{
+	u64 interval = (u64)v->policy->announce_interval_us * NSEC_PER_USEC;
+	struct flowsig_send_stream *stream = v->stream;
+	u64 newest = (successor ?: v->session)->serial;
+
+	if (newest != stream->announced)
+		stream->announce_gap = FIRST_ANNOUNCE_GAP;
+	else if (stream->model && v->monotonic < stream->announce_at + grace)
+		return;
+	stream->announced = newest;
+	stream->announce_gap = min(stream->announce_gap, interval);
+	stream->announce_at = v->monotonic + stream->announce_gap;
+	stream->announce_gap *= 2;
+
+	send(v, v->session->announcement, v->session->announcement_len);
+	if (successor)
+		send(v, successor->announcement, successor->announcement_len);
+	if (stream->open_count) {
+		flowsig_send_control_stop(v);
+		stream->model = flowsig_held_control(v->fn, first_held(&stream->open), 0, "", 0,
+						     false);
+	}
+}
+
+static const struct flowsig_bulletin *bulletin_of(const struct flowsig_loaded *session)
+{
+	return session ? rcu_dereference(session->bulletin) : NULL;
+}
+
+static u64 piece_due(const struct flowsig_bulletin *bulletin,
+		     const struct flowsig_bulletin_place *place)
+{
+	if (!bulletin || (place->serial == bulletin->serial && place->sent == bulletin->count))
+		return U64_MAX;
+	return place->due;
+}
+
+static void send_piece(struct flowsig_visit *v, const struct flowsig_bulletin *bulletin,
+		       struct flowsig_bulletin_place *place)
+{
+	if (v->monotonic < piece_due(bulletin, place))
+		return;
+	if (place->serial != bulletin->serial) {
+		place->serial = bulletin->serial;
+		place->sent = 0;
+	}
+	send(v, bulletin->messages + place->sent++ * bulletin->len, bulletin->len);
+	place->due = v->monotonic + bulletin->gap;
+}
+
+static void send_pieces(struct flowsig_visit *v, const struct flowsig_loaded *successor)
+{
+	const struct flowsig_bulletin *own = bulletin_of(v->session);
+	struct flowsig_bulletin_place *places = v->stream->places;
+
+	/* A successor that has taken over carries on from where it was. */
+	if (own && places[1].serial == own->serial)
+		swap(places[0], places[1]);
+	send_piece(v, own, &places[0]);
+	send_piece(v, bulletin_of(successor), &places[1]);
+}
+
+static void send_beacon(struct flowsig_visit *v)
+{
+	const struct flowsig_timed *timed = flowsig_session_timed(v->session);
+	u8 message[FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON], *body;
+	size_t len;
+
+	if (!timed || v->monotonic < v->stream->beacon_at)
+		return;
+	v->stream->beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;
+	body = flowsig_control_write(message, FLOWSIG_KIND_BEACON, v->session->core.hash);
+	flowsig_session_lock(v->session);
+	len = timed->beacon(v->session->core.key, body, v->now);
+	flowsig_session_unlock(v->session);
+	if (len)
+		send(v, message, FLOWSIG_BODY_AT + len);
+}
+
+static u64 quiet_at(const struct flowsig_visit *v)
+{
+	bool timed = v->session && flowsig_session_timed(v->session);
+
+	return v->stream->last_packet + (timed ? TIMED_LINGER : LINGER);
+}
+
+void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
+{
+	struct flowsig_send_stream *stream = v->stream;
+	const struct flowsig_loaded *successor;
+
+	if (!with_packet && stream->model &&
+	    (v->monotonic >= quiet_at(v) || !flowsig_held_has_route(v->fn, stream->model)))
+		flowsig_send_control_stop(v);
+	if (!v->session || !(stream->model || stream->open_count))
+		return;
+	successor = successor_of(v);
+	announce(v, successor, with_packet ? 0 : announce_grace(stream));
+	send_pieces(v, successor);
+	if (!with_packet)
+		send_beacon(v);
+}
+
+u64 flowsig_send_control_due(const struct flowsig_visit *v)
+{
+	const struct flowsig_send_stream *stream = v->stream;
+	u64 due;
+
+	if (!stream->model)
+		return U64_MAX;
+	if (!v->session)
+		return quiet_at(v);
+	due = min3(quiet_at(v), stream->announce_at + announce_grace(stream),
+		   piece_due(bulletin_of(v->session), &stream->places[0]));
+	due = min(due, piece_due(bulletin_of(successor_of(v)), &stream->places[1]));
+	return flowsig_session_timed(v->session) ? min(due, stream->beacon_at) : due;
+}
