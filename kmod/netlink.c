@@ -177,6 +177,7 @@ static int cmd_info_get(struct flowsig_request *request)
 {
 	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
 	struct flowsig_net *fn = request->fn;
+	struct flowsig_moment moment;
 	struct sk_buff *skb;
 	void *header;
 
@@ -185,6 +186,10 @@ static int cmd_info_get(struct flowsig_request *request)
 	flowsig_counters_sum(counters, fn->stats->count, ARRAY_SIZE(counters));
 	if (fn->prepared)
 		counters[FLOWSIG_NET_CACHE_BYTES] = flowsig_receive_table_cached(fn);
+
+	local_irq_disable();
+	moment = flowsig_moment_now();
+	local_irq_enable();
 
 	skb = genlmsg_new(GENLMSG_DEFAULT_SIZE, GFP_KERNEL);
 	if (!skb)
@@ -195,7 +200,8 @@ static int cmd_info_get(struct flowsig_request *request)
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_PERIOD_US, READ_ONCE(fn->block_period_us)) ||
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_SIZE, READ_ONCE(fn->block_size)) ||
 	    nla_put_u32(skb, FLOWSIG_A_GENERATION, flowsig_clock_generation()) ||
-	    nla_put_u64_64bit(skb, FLOWSIG_A_RAW_TIME, ktime_get_raw_ns(), FLOWSIG_A_PAD) ||
+	    nla_put_u64_64bit(skb, FLOWSIG_A_RAW_TIME, moment.raw, FLOWSIG_A_PAD) ||
+	    nla_put_u64_64bit(skb, FLOWSIG_A_WALL_TIME, moment.wall, FLOWSIG_A_PAD) ||
 	    nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters)) {
 		nlmsg_free(skb);
 		return -EMSGSIZE;

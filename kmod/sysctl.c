@@ -4,9 +4,6 @@
 
 #include "net.h"
 
-#define DEFAULT_BLOCK_PERIOD_US	20000
-#define DEFAULT_BLOCK_SIZE	64
-
 static unsigned int min_period = FLOWSIG_MIN_BLOCK_PERIOD_US;
 static unsigned int max_period = FLOWSIG_MAX_BLOCK_PERIOD_US;
 static unsigned int max_size = FLOWSIG_MAX_BLOCK_SIZE;
@@ -68,8 +65,8 @@ int flowsig_sysctl_init(struct flowsig_net *fn)
 
 	if (!table)
 		return -ENOMEM;
-	fn->block_period_us = DEFAULT_BLOCK_PERIOD_US;
-	fn->block_size = DEFAULT_BLOCK_SIZE;
+	fn->block_period_us = FLOWSIG_DEFAULT_BLOCK_PERIOD_US;
+	fn->block_size = FLOWSIG_DEFAULT_BLOCK_SIZE;
 	fn->mark_mask = FLOWSIG_DEFAULT_MARK_MASK;
 	fn->sysctl = register_net_sysctl_sz(fn->net, "net/flowsig", table, ARRAY_SIZE(entries) - 1);
 	if (!fn->sysctl) {

@@ -9,7 +9,8 @@
  *
  * FLOWSIG_CMD_INFO_GET
  *	Replies with API_VERSION, MARK_MASK, BLOCK_PERIOD_US, BLOCK_SIZE (the
- *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME and GENERATION.
+ *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME, WALL_TIME and
+ *	GENERATION.
  *	The generation changes on suspend, resume and a fork of the virtual
  *	machine, any of which ends the sessions that rest on the raw clock.
  *
@@ -113,6 +114,8 @@
 #define FLOWSIG_MAX_AGE_US		600000000	/* and clock error */
 #define FLOWSIG_MAX_LEAD_US		60000000
 
+#define FLOWSIG_DEFAULT_BLOCK_PERIOD_US	20000
+#define FLOWSIG_DEFAULT_BLOCK_SIZE	64
 #define FLOWSIG_DEFAULT_COPIES		3
 #define FLOWSIG_DEFAULT_MARK_MASK	0x3ff00000
 
@@ -175,6 +178,7 @@ enum flowsig_attr {
 	FLOWSIG_A_COPIES,		/* u8; absent: FLOWSIG_DEFAULT_COPIES */
 	FLOWSIG_A_CLOCK,		/* u8: enum flowsig_clock */
 	FLOWSIG_A_RAW_TIME,		/* u64: CLOCK_MONOTONIC_RAW of the initial namespace */
+	FLOWSIG_A_WALL_TIME,		/* u64: read together with RAW_TIME */
 	FLOWSIG_A_GENERATION,		/* u32 */
 	FLOWSIG_A_SIZE,			/* u32: bytes */
 	FLOWSIG_A_OFFSET,		/* u32 */

@@ -2,6 +2,7 @@
 /* flowsig check. Its output is itself a config, with remarks as comments. */
 #include "cli/commands.h"
 #include "lib/config.h"
+#include "lib/pieces.h"
 
 static int check_identities(const struct flowsig_config *config)
 {
@@ -49,9 +50,42 @@ static void explain_port_guard(const struct flowsig_flow *flow)
 		printf("# It lets through %s.\n", flowsig_range_text(&flow->allow[i]).s);
 }
 
-static void explain(const struct flowsig_flow *flow)
+static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_recipe *recipe)
+{
+	const struct flowsig_hors_params *params = &recipe->hors;
+	struct flowsig_key key = { .signature_len = FLOWSIG_HORS_SIGNATURE_LEN };
+	struct flowsig_session session = { .key = &key, .degree = recipe->degree };
+	unsigned int block = min_t(u32, flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
+				   recipe->scheme->max_block);
+	size_t proof = recipe->scheme->proof_len(&session, block);
+	size_t len = flowsig_hors_checkpoint_len(params);
+	struct flowsig_hors_layout layout = flowsig_hors_layout(params);
+	u64 epoch_us = params->epoch_ns / NSEC_PER_USEC;
+
+	printf("# TV-HORS: epoch %s, %u lanes, bursts of %u, slack %s, %d bits of security.\n",
+	       flowsig_duration_text(epoch_us).s, params->lanes, params->burst + 1,
+	       flowsig_duration_text(flowsig_hors_slack(params) / NSEC_PER_USEC).s,
+	       FLOWSIG_HORS_SECURITY_BITS);
+	if (proof)
+		printf("# A packet grows by at most %zu bytes. ",
+		       flow->trailer == FLOWSIG_TRAILER_OPTION ? flowsig_surplus_len(1, proof) :
+								 proof + FLOWSIG_FOOTER_LEN);
+	else
+		printf("# Packets are untouched. ");
+	printf("A checkpoint of %zu bytes goes out in %u pieces every %s.\n", len,
+	       flowsig_pieces_code(len).total,
+	       flowsig_duration_text(flowsig_hors_checkpoint_interval(params) * epoch_us).s);
+	printf("# A session takes %zu KiB of kernel memory here, and %zu KiB at each receiver.\n",
+	       layout.signer_bytes >> 10, layout.verifier_bytes >> 10);
+	if (recipe->scheme->max_block > 1)
+		puts("# The rate counts blocks: allow for one in each block period, in every stream.");
+}
+
+static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
 	if (flow->direction == FLOWSIG_SIGN) {
+		if (section->recipe.signature == &flowsig_hors)
+			explain_hors(flow, &section->recipe);
 		if (!flow->block_period_us)
 			puts("# block_period follows the sysctl net.flowsig.block_period_us.");
 		if (!flow->block_size)
@@ -60,6 +94,8 @@ static void explain(const struct flowsig_flow *flow)
 			puts("# Your own rules must set this mark: what they miss leaves unsigned.");
 		return;
 	}
+	if (flow->clock == FLOWSIG_CLOCK_SYSTEM && !flow->clock_error_us)
+		puts("# With no clock_error, TV-HORS packets are dropped.");
 	if (flow->mode == FLOWSIG_MONITOR)
 		puts("# Monitor mode counts, but drops nothing.");
 	if (flow->mark)
@@ -90,7 +126,7 @@ int flowsig_cli_check(const struct flowsig_call *call)
 		if (i)
 			putchar('\n');
 		flowsig_config_print(&config, i, stdout);
-		explain(&config.flows.at[i]);
+		explain(&config.flows.at[i], &config.sections[i]);
 	}
 out_config:
 	flowsig_config_uninit(&config);

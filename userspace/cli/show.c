@@ -27,44 +27,67 @@ const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
 	return names[counter];
 }
 
-const char *flowsig_terms_scheme(const struct flowsig_charter *charter)
+const char *flowsig_charter_scheme(const struct flowsig_charter *charter)
 {
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
 
 	return scheme ? scheme->name : "unknown";
 }
 
-const char *flowsig_terms_signature(const struct flowsig_charter *charter)
+const char *flowsig_charter_signature(const struct flowsig_charter *charter)
 {
 	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
 
 	return signature ? signature->name : "unknown";
 }
 
-static bool reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
-{
-	for (size_t i = 0; i < charter->group_count; i++)
-		for (size_t j = 0; j < flow->group_count; j++)
-			if (flowsig_range_overlaps(&charter->groups[i], &flow->groups[j]))
-				return true;
-	return charter->unbound || !charter->group_count || flow->mark;
-}
-
 bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session)
 {
-	const struct flowsig_charter *charter = &session->charter;
-
 	if (flow->direction != session->direction)
 		return false;
 	if (flow->direction == FLOWSIG_SIGN)
 		return !strcmp(flow->name, session->name);
-	if ((charter->unbound && !flow->unbound) || !reaches(charter, flow))
+	return flowsig_charter_suits(&session->charter, session->horizon, flow);
+}
+
+static const char *why_no_bound(const struct flowsig_loaded *session)
+{
+	static const char * const causes[] = {
+		[FLOWSIG_SYNC_NO_SERVICE] = "the sender has 'time_service = off'; use 'clock = system'",
+		[FLOWSIG_SYNC_NO_ROUTE] = "there is no route to the sender's time service",
+		[FLOWSIG_SYNC_NO_REPLY] =
+			"the sender does not answer; it must accept unicast UDP on its control port",
+		[FLOWSIG_SYNC_BAD_REPLY] = "time replies come with a bad signature",
+	};
+
+	if (!session->clock.sync)
+		return "'clock = system' needs a 'clock_error' for TV-HORS";
+	if (session->sync < ARRAY_SIZE(causes) && causes[session->sync])
+		return causes[session->sync];
+	return "no time reply yet; flowsigd must be running";
+}
+
+bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
+			    const struct flowsig_loaded *session)
+{
+	u64 raw = state->info.raw_time;
+
+	*timing = (struct flowsig_timing){};
+	if (session->direction != FLOWSIG_VERIFY || !(session->timed || session->clock.sync))
 		return false;
-	for (size_t i = 0; i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)) &&
-		    session->horizon <= flow->trust[i].until)
-			return true;
-	return false;
+	if (session->clock.sync ? !session->has_bound : !session->clock.error_us) {
+		timing->problem = why_no_bound(session);
+		return true;
+	}
+	timing->bounded = true;
+	timing->width = 2 * NSEC_PER_USEC * session->clock.error_us;
+	if (session->clock.sync) {
+		timing->age = raw > session->bound.sent ? raw - session->bound.sent : 0;
+		timing->width = flowsig_bound_width(&session->bound, raw);
+	}
+	if (session->timed && timing->width >= flowsig_hors_slack(&session->hors))
+		timing->problem = "the sender's 'slack' is too small for a bound this wide";
+	return true;
 }
 
 static int flow_compare(const void *first, const void *second)

@@ -62,21 +62,46 @@ static json_t *trust_json(const struct flowsig_trust *trust)
 	return with(o, "until", number_or_null(trust->until, trust->until != U64_MAX));
 }
 
-static json_t *session_json(const struct flowsig_loaded *session)
+static json_t *chains_json(const struct flowsig_loaded *session)
+{
+	json_t *o = with(json_object(), "epoch_us", number(session->hors.epoch_ns / NSEC_PER_USEC));
+
+	o = with(o, "lanes", number(session->hors.lanes));
+	o = with(o, "slack_us", number(flowsig_hors_slack(&session->hors) / NSEC_PER_USEC));
+	o = with(o, "memory_bytes", number(session->size));
+	return with(o, "ready", json_boolean(session->ready));
+}
+
+static json_t *clock_json(const struct flowsig_loaded *session, const struct flowsig_timing *timing)
+{
+	bool sync = session->clock.sync;
+	json_t *o = with(json_object(), "source", json_string(sync ? "sync" : "system"));
+
+	o = with(o, "age_us", number_or_null(timing->age / NSEC_PER_USEC, timing->bounded && sync));
+	o = with(o, "width_us", number_or_null(timing->width / NSEC_PER_USEC, timing->bounded));
+	return with(o, "problem", timing->problem ? json_string(timing->problem) : json_null());
+}
+
+static json_t *session_json(const struct flowsig_state *state, const struct flowsig_loaded *session)
 {
 	const struct flowsig_charter *charter = &session->charter;
 	json_t *o = with(json_object(), "id", hex(charter->hash, FLOWSIG_SESSION_ID_LEN));
+	struct flowsig_timing timing;
 
 	o = with(o, "identity", hex(charter->identity, FLOWSIG_HASH_LEN));
-	o = with(o, "scheme", json_string(flowsig_terms_scheme(charter)));
+	o = with(o, "scheme", json_string(flowsig_charter_scheme(charter)));
 	o = with(o, "degree", number(charter->degree));
-	o = with(o, "signature", json_string(flowsig_terms_signature(charter)));
+	o = with(o, "signature", json_string(flowsig_charter_signature(charter)));
 	o = with(o, "not_before", number(charter->not_before));
 	o = with(o, "not_after", number(charter->not_after));
 	o = with(o, "bind_addresses", json_boolean(!charter->unbound));
 	o = with(o, "groups", ranges_json(charter->groups, charter->group_count));
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "waiting", json_boolean(session->waiting));
+	if (session->timed)
+		o = with(o, "chains", chains_json(session));
+	if (flowsig_session_timing(&timing, state, session))
+		o = with(o, "clock", clock_json(session, &timing));
 	return o;
 }
 
@@ -104,6 +129,7 @@ static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
 	o = with(o, "allow_unsigned", ranges_json(flow->allow, flow->allow_count));
 	o = with(o, "bind_addresses", json_boolean(!flow->unbound));
 	o = with(o, "max_age_us", number(flow->max_age_us));
+	o = with(o, "clock", json_string(flowsig_clock_name(flow->clock)));
 	o = with(o, "clock_error_us", number(flow->clock_error_us));
 	return with(o, "verify_level", number_or_null(flow->verify_level, flow->verify_level));
 }
@@ -114,7 +140,7 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 
 	for (size_t i = 0; i < state->sessions.count; i++)
 		if (flowsig_flow_uses(flow, &state->sessions.at[i]))
-			sessions = append(sessions, session_json(&state->sessions.at[i]));
+			sessions = append(sessions, session_json(state, &state->sessions.at[i]));
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		if (flowsig_counter_name(flow, i))
 			counters = with(counters, flowsig_counter_name(flow, i),

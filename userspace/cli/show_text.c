@@ -43,10 +43,39 @@ static void print_session(const struct flowsig_loaded *session)
 
 	printf("  session: %s of %s, %s, %s, %s %s%s\n",
 	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
-	       flowsig_hex_text(charter->identity, SHORT_FINGERPRINT).s, flowsig_terms_scheme(charter),
-	       flowsig_terms_signature(charter),
+	       flowsig_hex_text(charter->identity, SHORT_FINGERPRINT).s, flowsig_charter_scheme(charter),
+	       flowsig_charter_signature(charter),
 	       charter->not_after < flowsig_clock_ns(CLOCK_REALTIME) ? "ended" : "until",
 	       flowsig_time_text(charter->not_after).s, session->waiting ? " (next)" : "");
+}
+
+static struct flowsig_text span_text(u64 ns)
+{
+	u64 unit = ns < NSEC_PER_SEC ? 100 : 100000;
+
+	return flowsig_duration_text(DIV_ROUND_UP(ns / NSEC_PER_USEC, unit) * unit);
+}
+
+static void print_timing(const struct flowsig_state *state, const struct flowsig_loaded *session)
+{
+	struct flowsig_timing timing;
+
+	if (session->timed)
+		printf("    chains: epoch %s, slack %s, %u KiB%s\n",
+		       flowsig_duration_text(session->hors.epoch_ns / NSEC_PER_USEC).s,
+		       span_text(flowsig_hors_slack(&session->hors)).s, session->size >> 10,
+		       session->ready ? "" :
+		       session->direction == FLOWSIG_SIGN ? ", being prepared" : ", no checkpoint yet");
+	if (!flowsig_session_timing(&timing, state, session))
+		return;
+	printf("    clock: %s, ", session->clock.sync ? "sync" : "system");
+	if (!timing.bounded)
+		printf("no bound");
+	else if (session->clock.sync)
+		printf("bound %s old and %s wide", span_text(timing.age).s, span_text(timing.width).s);
+	else
+		printf("bound %s wide", span_text(timing.width).s);
+	printf("%s%s\n", timing.problem ? ": " : "", timing.problem ?: "");
 }
 
 /* Leaves out counters that are zero, so that the ones that matter stand out. */
@@ -74,6 +103,7 @@ static void print_flow(const struct flowsig_state *state, const struct flowsig_f
 	for (size_t i = 0; i < state->sessions.count; i++) {
 		if (flowsig_flow_uses(flow, &state->sessions.at[i])) {
 			print_session(&state->sessions.at[i]);
+			print_timing(state, &state->sessions.at[i]);
 			any = true;
 		}
 	}

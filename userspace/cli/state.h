@@ -13,11 +13,22 @@ struct flowsig_state {
 
 /* Whether @flow signs with @session, or would accept packets of it. */
 bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session);
+/* How a verifying session stands with its sender's clock. In nanoseconds. */
+struct flowsig_timing {
+	bool bounded;
+	u64 age;
+	u64 width;
+	const char *problem;	/* NULL if there is none */
+};
+
+/* Returns false for a session that needs no bound. */
+bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
+			    const struct flowsig_loaded *session);
 /* Returns NULL for a counter of the other direction. */
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
 const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
-const char *flowsig_terms_scheme(const struct flowsig_charter *charter);
-const char *flowsig_terms_signature(const struct flowsig_charter *charter);
+const char *flowsig_charter_scheme(const struct flowsig_charter *charter);
+const char *flowsig_charter_signature(const struct flowsig_charter *charter);
 
 void flowsig_state_print(const struct flowsig_state *state);
 /* Returns NULL if memory runs out. */

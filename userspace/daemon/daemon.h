@@ -10,7 +10,9 @@
 
 #include "daemon/keygen.h"
 #include "daemon/notice.h"
+#include "daemon/peer.h"
 #include "daemon/plan.h"
+#include "daemon/service.h"
 #include "lib/module.h"
 #include "lib/nft.h"
 
@@ -38,9 +40,11 @@ struct flowsig_daemon {
 	struct flowsig_keygen keygen;
 	sd_event_source *session_timer;
 	int clock_fd;
+	struct flowsig_services services;
 
 	struct flowsig_netlink announcements;
 	struct flowsig_notices notices;
+	struct flowsig_peers peers;
 };
 
 /* main.c */
@@ -58,11 +62,13 @@ void flowsig_signers_uninit(struct flowsig_daemon *daemon);
 /* Keeps those sessions of @old that still fit. @before is what the kernel held. */
 void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
 			    const struct flowsig_flows *before);
+/* Brings forward the next session of the flow @name, or of all if that is NULL. */
+void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name);
 
 /* receiver.c: verifying sessions. */
 int flowsig_announcements_init(struct flowsig_daemon *daemon);
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon);
-/* Removes the sessions that no flow trusts. */
+/* Removes the sessions that no flow trusts, or that are to follow another clock. */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon);
 
 #endif

@@ -22,18 +22,23 @@ static void *keygen_run(void *context)
 	struct flowsig_keygen *keygen = context;
 	u64 start = flowsig_clock_ns(CLOCK_MONOTONIC);
 
-	keygen->err = flowsig_effs_keygen(&keygen->key, keygen->recipe.modulus,
-					  keygen->recipe.levels);
+	if (keygen->recipe.signature == &flowsig_hors)
+		keygen->err = flowsig_chains_init(&keygen->chains, &keygen->recipe.hors);
+	else
+		keygen->err = flowsig_effs_keygen(&keygen->key, keygen->recipe.modulus,
+						  keygen->recipe.levels);
 	keygen->took = flowsig_clock_ns(CLOCK_MONOTONIC) - start;
 	eventfd_write(keygen->fd, 1);
 	return NULL;
 }
 
-int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe)
+int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
+			 u32 generation)
 {
 	int err;
 
 	keygen->recipe = *recipe;
+	keygen->generation = generation;
 	err = -pthread_create(&keygen->thread, NULL, keygen_run, keygen);
 	keygen->busy = !err;
 	return err;
@@ -47,4 +52,10 @@ int flowsig_keygen_finish(struct flowsig_keygen *keygen)
 	pthread_join(keygen->thread, NULL);
 	keygen->busy = false;
 	return keygen->err;
+}
+
+void flowsig_keygen_discard(struct flowsig_keygen *keygen)
+{
+	flowsig_key_source_free(&keygen->key);
+	flowsig_chains_uninit(&keygen->chains);
 }

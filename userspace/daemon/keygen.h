@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "lib/config.h"
+#include "lib/hors_keygen.h"
 
 /* From start to finish, the fields after @busy belong to the thread. */
 struct flowsig_keygen {
@@ -14,7 +15,9 @@ struct flowsig_keygen {
 	bool busy;
 
 	struct flowsig_recipe recipe;
-	struct flowsig_key_source key;
+	u32 generation;	/* of the kernel's clock, at the start */
+	struct flowsig_key_source key;	/* eFFS */
+	struct flowsig_chains chains;	/* TV-HORS */
 	u64 took;	/* nanoseconds */
 	int err;
 };
@@ -22,8 +25,11 @@ struct flowsig_keygen {
 int flowsig_keygen_init(struct flowsig_keygen *keygen);
 /* A thread that is still busy is left to end with the process. */
 void flowsig_keygen_uninit(struct flowsig_keygen *keygen);
-int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe);
-/* Call when @fd is readable. On success, the caller frees @key. */
+int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
+			 u32 generation);
+/* Call when @fd is readable. */
 int flowsig_keygen_finish(struct flowsig_keygen *keygen);
+/* Wipes what is left of the result. */
+void flowsig_keygen_discard(struct flowsig_keygen *keygen);
 
 #endif

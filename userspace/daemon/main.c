@@ -103,8 +103,10 @@ static int run(struct flowsig_daemon *daemon)
 	lock = lock_namespace();
 	if (lock < 0 || loop_init(daemon))
 		goto out_loop;
-	if (flowsig_announcements_init(daemon))
+	if (flowsig_services_init(daemon))
 		goto out_loop;
+	if (flowsig_announcements_init(daemon))
+		goto out_services;
 	if (flowsig_signers_init(daemon))
 		goto out_announcements;
 	if (flowsig_install_init(daemon))
@@ -123,6 +125,9 @@ out_signers:
 	flowsig_signers_uninit(daemon);
 out_announcements:
 	flowsig_announcements_uninit(daemon);
+	flowsig_peers_uninit(&daemon->peers);
+out_services:
+	flowsig_services_uninit(&daemon->services);
 out_loop:
 	sd_event_unref(daemon->loop);
 	flowsig_unlock(lock);

@@ -34,6 +34,7 @@ static void trusted_add(struct flowsig_plan *plan, const struct flowsig_flow *fl
 		trusted->until = flow->trust[i].until;
 		trusted->tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
 		trusted->unbound = flow->unbound;
+		trusted->sync = flow->clock == FLOWSIG_CLOCK_SYNC;
 	}
 }
 
@@ -53,6 +54,7 @@ static void trusted_merge(struct flowsig_plan *plan)
 		last->until = max_t(u64, last->until, next->until);
 		last->tolerance = max_t(u64, last->tolerance, next->tolerance);
 		last->unbound |= next->unbound;
+		last->sync |= next->sync;
 	}
 	plan->trusted_count = last + 1 - plan->trusted;
 	shrunk = reallocarray(plan->trusted, plan->trusted_count, sizeof(*last));
@@ -113,4 +115,25 @@ const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *pla
 {
 	return bsearch(identity, plan->trusted, plan->trusted_count, sizeof(*plan->trusted),
 		       identity_compare);
+}
+
+struct flowsig_clock_choice flowsig_plan_clock(const struct flowsig_plan *plan,
+					       const struct flowsig_charter *charter, u64 horizon)
+{
+	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
+	bool timed = signature && signature->timed, unstated = false;
+	struct flowsig_clock_choice choice = {};
+
+	for (size_t i = 0; i < plan->config.flows.count; i++) {
+		const struct flowsig_flow *flow = &plan->config.flows.at[i];
+
+		if ((!timed && flow->clock != FLOWSIG_CLOCK_SYNC) ||
+		    !flowsig_charter_suits(charter, horizon, flow))
+			continue;
+		if (flow->clock != FLOWSIG_CLOCK_SYSTEM)
+			return (struct flowsig_clock_choice){ .sync = true };
+		choice.error_us = max_t(u32, choice.error_us, flow->clock_error_us);
+		unstated |= !flow->clock_error_us;
+	}
+	return unstated ? (struct flowsig_clock_choice){} : choice;
 }

@@ -4,6 +4,7 @@
 #define FLOWSIG_DAEMON_PLAN_H
 
 #include "lib/config.h"
+#include "lib/module.h"
 
 #define FLOWSIG_NEVER U64_MAX
 
@@ -29,6 +30,7 @@ struct flowsig_trusted {
 	u64 until;
 	u64 tolerance;	/* nanoseconds */
 	bool unbound;
+	bool sync;
 };
 
 struct flowsig_plan {
@@ -44,5 +46,8 @@ void flowsig_plan_uninit(struct flowsig_plan *plan);
 /* Returns NULL if no flow trusts @identity. */
 const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *plan,
 						  const u8 identity[FLOWSIG_HASH_LEN]);
+/* The safest clock that any flow which takes the session asks for. */
+struct flowsig_clock_choice flowsig_plan_clock(const struct flowsig_plan *plan,
+					       const struct flowsig_charter *charter, u64 horizon);
 
 #endif

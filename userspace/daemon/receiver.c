@@ -9,6 +9,8 @@
 /* Room for every flow of a large sender to be announced at once. */
 #define SOCKET_BUFFER	(4 << 20)
 
+#define UNTIMELY "not valid now; it is a replay, or one of the two clocks is wrong"
+
 static void notice(struct flowsig_daemon *daemon, enum flowsig_notice kind,
 		   const struct flowsig_announcement *announcement, const char *text)
 {
@@ -27,16 +29,27 @@ static bool is_timely(const struct flowsig_charter *charter, u64 tolerance)
 }
 
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
-		 const struct flowsig_trusted *trusted)
+		 const struct flowsig_trusted *trusted, const struct flowsig_sighting *sighting)
 {
-	int err = flowsig_module_add_verifying(&daemon->module, announcement);
+	const struct flowsig_charter *charter = &announcement->charter;
+	struct flowsig_clock_choice clock;
+	int err;
 
+	clock = flowsig_plan_clock(&daemon->plan, charter, announcement->horizon);
+	if (!clock.sync && !is_timely(charter, trusted->tolerance)) {
+		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, announcement, UNTIMELY);
+		return;
+	}
+	err = flowsig_module_add_verifying(&daemon->module, announcement, clock);
 	if (err == -ENOPKG)
 		return;
-	if (err)
+	if (err) {
 		notice(daemon, FLOWSIG_NOTICE_REFUSED, announcement,
 		       flowsig_module_why(&daemon->module));
-	else if (announcement->charter.unbound && !trusted->unbound)
+		return;
+	}
+	flowsig_peer_heard(daemon, announcement, clock.sync, sighting);
+	if (charter->unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
 	else
@@ -44,10 +57,12 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 }
 
 /* Anyone can send these, so the signature is checked last. */
-static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len)
+static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
+		  const struct flowsig_sighting *sighting)
 {
 	static const u8 nobody[FLOWSIG_HASH_LEN];
 	struct flowsig_announcement announcement;
+	const struct flowsig_charter *charter = &announcement.charter;
 	const struct flowsig_trusted *trusted;
 
 	if (!flowsig_announcement_parse(&announcement, message, len)) {
@@ -56,35 +71,44 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len)
 		return;
 	}
 
-	trusted = flowsig_plan_trusts(&daemon->plan, announcement.charter.identity);
+	trusted = flowsig_plan_trusts(&daemon->plan, charter->identity);
 	if (!trusted)
 		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
 		       "untrusted identity (anyone can claim one; check with the sender)");
 	else if (announcement.horizon > trusted->until)
 		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
 		       "its session ends after the key's 'until'");
-	else if (!is_timely(&announcement.charter, trusted->tolerance))
-		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
-		       "not valid now; it is a replay, or one of the two clocks is wrong");
+	else if (!trusted->sync && !flowsig_signature_by_id(charter->signature)->timed &&
+		 !is_timely(charter, trusted->tolerance))
+		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
 	else if (!flowsig_announcement_verify(&announcement))
 		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");
 	else
-		load(daemon, &announcement, trusted);
+		load(daemon, &announcement, trusted, sighting);
 }
 
-static int read_announcement(const struct nlmsghdr *message, void *context)
+static int read_event(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attrs[FLOWSIG_A_MAX + 1], *bytes;
 	struct flowsig_daemon *daemon = context;
+	struct flowsig_sighting sighting = {};
 
 	/* A group's number may pass to another family once the module is gone. */
-	if (message->nlmsg_type != daemon->module.family ||
-	    flowsig_netlink_command(message) != FLOWSIG_CMD_ANNOUNCEMENT)
+	if (message->nlmsg_type != daemon->module.family)
 		return 0;
 	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	flowsig_attr_copy(sighting.source, sizeof(sighting.source), attrs[FLOWSIG_A_SOURCE]);
+	sighting.ifindex = flowsig_attr_number(attrs[FLOWSIG_A_IFINDEX]);
+	sighting.loaded = attrs[FLOWSIG_A_LOADED];
+
 	bytes = attrs[FLOWSIG_A_ANNOUNCEMENT];
-	if (bytes)
-		judge(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes));
+	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_ANNOUNCEMENT)
+		judge(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
+		      &sighting);
+	bytes = attrs[FLOWSIG_A_DATA];
+	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_PIECE)
+		flowsig_peer_piece(daemon, mnl_attr_get_payload(bytes),
+				   mnl_attr_get_payload_len(bytes));
 	return 0;
 }
 
@@ -95,7 +119,7 @@ static int on_announcements(sd_event_source *source, int fd, u32 events, void *c
 
 	/* Senders repeat themselves, so lost events need no recovery. */
 	for (int i = 0; i < BATCH && (!err || err == -ENOBUFS); i++)
-		err = flowsig_netlink_read_event(&daemon->announcements, read_announcement, daemon);
+		err = flowsig_netlink_read_event(&daemon->announcements, read_event, daemon);
 	return 0;
 }
 
@@ -120,7 +144,21 @@ void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
 	flowsig_netlink_uninit(&daemon->announcements);
 }
 
-/* This only frees memory: the flows' own trust has already shut these sessions out. */
+static bool session_stands(const struct flowsig_plan *plan, const struct flowsig_loaded *session)
+{
+	const struct flowsig_trusted *trusted = flowsig_plan_trusts(plan, session->charter.identity);
+	struct flowsig_clock_choice clock;
+
+	if (!trusted || session->horizon > trusted->until)
+		return false;
+	clock = flowsig_plan_clock(plan, &session->charter, session->horizon);
+	return clock.sync == session->clock.sync && clock.error_us == session->clock.error_us;
+}
+
+/*
+ * The flows' own trust has already shut out the untrusted ones. The others come
+ * back with their next announcement.
+ */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 {
 	struct flowsig_sessions sessions;
@@ -128,11 +166,8 @@ void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 
 	for (size_t i = 0; !err && i < sessions.count; i++) {
 		const struct flowsig_loaded *session = &sessions.at[i];
-		const struct flowsig_trusted *trusted;
 
-		trusted = flowsig_plan_trusts(&daemon->plan, session->charter.identity);
-		if (session->direction != FLOWSIG_VERIFY ||
-		    (trusted && session->horizon <= trusted->until))
+		if (session->direction != FLOWSIG_VERIFY || session_stands(&daemon->plan, session))
 			continue;
 		err = flowsig_module_del_session(&daemon->module, session->charter.hash);
 		if (err == -ENOENT)

@@ -8,9 +8,10 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "lib/effs_keygen.h"
 
 #define START_LEAD_US	USEC_PER_SEC
+/* Receivers of a timed key need a checkpoint and the time as well. */
+#define TIMED_LEAD_US	(3 * USEC_PER_SEC)
 #define MAX_LEAD_US	(10 * USEC_PER_SEC)
 #define RETRY		NSEC_PER_SEC
 #define ACCURACY_US	1000
@@ -28,9 +29,16 @@ static u32 lead_us(const struct flowsig_signer *signer, u64 most)
 	return min_t(u64, signer->section->recipe.lifetime_us / 6, most);
 }
 
+static u32 start_lead_us(const struct flowsig_signer *signer)
+{
+	return lead_us(signer, signer->section->recipe.signature->timed ? TIMED_LEAD_US :
+									  START_LEAD_US);
+}
+
 static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_recipe *b)
 {
-	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels;
+	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels &&
+	       a->rate == b->rate && a->slack_us == b->slack_us && a->hors.epochs == b->hors.epochs;
 }
 
 static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
@@ -45,7 +53,11 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
 	       x->degree == y->degree && x->lifetime_us == y->lifetime_us &&
-	       a->section->unbound == b->section->unbound;
+	       a->section->unbound == b->section->unbound &&
+	       a->flow->control_port == b->flow->control_port &&
+	       a->section->no_time_service == b->section->no_time_service &&
+	       !memcmp(&a->section->time_address, &b->section->time_address,
+		       sizeof(a->section->time_address));
 }
 
 /* The signer that is due first, among those that take keys like @kind if that is given. */
@@ -72,35 +84,71 @@ static void signer_fail(struct flowsig_daemon *daemon, struct flowsig_signer *si
 		sd_event_exit(daemon->loop, FLOWSIG_EXIT_USAGE);
 }
 
-static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now)
+/* Announces the key that has just been made, and gives it to the kernel. */
+static int session_load(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			struct flowsig_service *service, const struct flowsig_contact *contact)
 {
 	const struct flowsig_recipe *recipe = &signer->section->recipe;
-	const struct flowsig_key_source *key = &daemon->keygen.key;
+	struct flowsig_key_source key = daemon->keygen.key;
 	struct flowsig_loaded session = {
 		.charter = {
-			.not_before = now,
-			.not_after = now + lifetime(signer),
+			.not_before = service->not_before,
+			.not_after = service->not_after,
 			.unbound = signer->section->unbound,
 			.scheme = recipe->scheme->kind,
 			.degree = recipe->degree,
 			.signature = recipe->signature->id,
 		},
 		.lead_us = signer->schedule.lead_us,
+		.timed = service->timed,
+		.raw_origin = service->raw_origin,
+		.generation = service->generation,
 	};
-	u8 message[FLOWSIG_MAX_ANNOUNCEMENT];
-	u64 allowance;
-	int len, err;
+	u8 message[FLOWSIG_MAX_ANNOUNCEMENT], params[FLOWSIG_HORS_PUBLIC_LEN];
+	int len;
 
+	if (service->timed) {
+		flowsig_hors_params_write(params, &service->chains.params);
+		key = (struct flowsig_key_source){
+			params, sizeof(params), service->chains.anchors,
+			flowsig_hors_layout(&service->chains.params).secret_len,
+		};
+	}
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
 	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
-	len = flowsig_announcement_build(message, &session.charter, key->public_key, key->public_len,
-					 signer->identity);
-	if (len < 0) {
-		signer_fail(daemon, signer, "its announcement is too large");
-		return;
-	}
+	len = flowsig_announcement_build(message, &session.charter, contact, key.public_key,
+					 key.public_len, signer->identity);
+	if (len < 0)
+		return flowsig_why_set(&daemon->module.netlink.why, len,
+				       "its announcement is too large");
+	memcpy(service->voucher.hash, session.charter.hash, FLOWSIG_HASH_LEN);
+	return flowsig_module_add_signing(&daemon->module, &session, &key, message, len);
+}
 
-	err = flowsig_module_add_signing(&daemon->module, &session, key, message, len);
+static int session_open(struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
+{
+	struct flowsig_service *service;
+	struct flowsig_contact contact;
+	int err = flowsig_service_new(&service, &contact, daemon, signer);
+
+	if (err)
+		return err;
+	err = session_load(daemon, signer, service, &contact);
+	if (err)
+		flowsig_service_free(service);
+	else
+		flowsig_service_start(daemon, service);
+	return err;
+}
+
+static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now)
+{
+	int err = session_open(daemon, signer);
+	u64 allowance;
+
+	/* A clone of this machine may have the same chains. It is still due, so gets new ones. */
+	if (err == -ESTALE)
+		return;
 	if (err == -ENOENT || err == -ENOPKG) {
 		/* Flushed or unloaded. A reload, or the module's return, starts it again. */
 		signer->schedule = (struct flowsig_schedule){ .due = FLOWSIG_NEVER };
@@ -128,6 +176,7 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 static void signers_run(struct flowsig_daemon *daemon)
 {
 	struct flowsig_signer *signer;
+	struct flowsig_info info;
 	bool awaited = false;
 
 	sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_OFF);
@@ -140,7 +189,10 @@ static void signers_run(struct flowsig_daemon *daemon)
 			sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_ONESHOT);
 			break;
 		}
-		err = flowsig_keygen_start(&daemon->keygen, &signer->section->recipe);
+		/* Without the module this fails, and so will loading the key. */
+		flowsig_module_get_info(&daemon->module, &info);
+		err = flowsig_keygen_start(&daemon->keygen, &signer->section->recipe,
+					   info.generation);
 		if (err)
 			signer_fail(daemon, signer, strerror(-err));
 	}
@@ -171,13 +223,15 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 		if (!first || !same_identity(signer, first) || !is_nearly_due(signer, now) ||
 		    !same_key_kind(kind, &signer->section->recipe))
 			continue;
+		/* Hash chains serve one session only. */
+		if (kind->signature->timed && signer != first)
+			continue;
 		if (err)
 			signer_fail(daemon, signer, strerror(-err));
 		else
 			signer_open(daemon, signer, now);
 	}
-	if (!err)
-		flowsig_key_source_free(&daemon->keygen.key);
+	flowsig_keygen_discard(&daemon->keygen);
 	signers_run(daemon);
 	return 0;
 }
@@ -201,28 +255,32 @@ static int clock_watch(int fd)
 	return 0;
 }
 
+void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name)
+{
+	struct flowsig_signer *signer;
+
+	for_each_signer(signer, &daemon->plan) {
+		struct flowsig_schedule *schedule = &signer->schedule;
+
+		if (schedule->due == FLOWSIG_NEVER || (name && strcmp(name, signer->flow->name)))
+			continue;
+		schedule->due = 0;
+		schedule->lead_us = min_t(u32, schedule->lead_us, start_lead_us(signer));
+	}
+	signers_run(daemon);
+}
+
 static int on_clock_step(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
-	struct flowsig_signer *signer;
-	bool renewed = false;
 	u64 expirations;
 
 	if (read(fd, &expirations, sizeof(expirations)) >= 0 || errno != ECANCELED)
 		return 0;
 	clock_watch(fd);
-	for_each_signer(signer, &daemon->plan) {
-		struct flowsig_schedule *schedule = &signer->schedule;
-
-		if (schedule->due == FLOWSIG_NEVER)
-			continue;
-		schedule->due = 0;
-		schedule->lead_us = min_t(u32, schedule->lead_us, START_LEAD_US);
-		renewed = true;
-	}
-	if (renewed)
+	if (first_due(&daemon->plan, NULL))
 		flowsig_info("the clock was set; opening new sessions");
-	signers_run(daemon);
+	flowsig_signers_renew(daemon, NULL);
 	return 0;
 }
 
@@ -253,7 +311,7 @@ void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_
 			signer->schedule = past->schedule;
 		else
 			signer->schedule = (struct flowsig_schedule){
-				.lead_us = serves ? lead_us(signer, START_LEAD_US) : 0,
+				.lead_us = serves ? start_lead_us(signer) : 0,
 				.awaited = true,
 			};
 	}

@@ -4,7 +4,6 @@
 
 #include "lib/announcement.h"
 
-#define BODY_OFFSET	(FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN)
 #define NONCE_LEN	16
 #define FLAG_UNBOUND	0x01
 
@@ -75,7 +74,7 @@ static unsigned int shared_bits(const struct flowsig_prefix *a, const struct flo
 }
 
 void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
-			 size_t count)
+			   size_t count)
 {
 	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
 
@@ -112,12 +111,33 @@ void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig
 	charter->group_count = count;
 }
 
+static bool reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
+{
+	for (size_t i = 0; i < charter->group_count; i++)
+		for (size_t j = 0; j < flow->group_count; j++)
+			if (flowsig_range_overlaps(&charter->groups[i], &flow->groups[j]))
+				return true;
+	return charter->unbound || !charter->group_count || flow->mark;
+}
+
+bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
+			   const struct flowsig_flow *flow)
+{
+	if ((charter->unbound && !flow->unbound) || !reaches(charter, flow))
+		return false;
+	for (size_t i = 0; i < flow->trust_count; i++)
+		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)) &&
+		    horizon <= flow->trust[i].until)
+			return true;
+	return false;
+}
+
 int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
-			       const u8 *key, size_t key_len,
+			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity)
 {
 	const struct flowsig_pubkey *pubkey = flowsig_identity_pubkey(identity);
-	struct cursor c = { .at = BODY_OFFSET, .len = FLOWSIG_MAX_ANNOUNCEMENT };
+	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = FLOWSIG_MAX_ANNOUNCEMENT };
 	u8 nonce[NONCE_LEN], digest[FLOWSIG_HASH_LEN];
 	int len;
 
@@ -134,6 +154,9 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_number(message, &c, charter->signature, 1);
 	put_number(message, &c, key_len, 2);
 	put_bytes(message, &c, key, key_len);
+	put_bytes(message, &c, contact->key, sizeof(contact->key));
+	put_bytes(message, &c, contact->address, sizeof(contact->address));
+	put_number(message, &c, contact->port, 2);
 	put_number(message, &c, charter->group_count, 1);
 	for (size_t i = 0; i < charter->group_count; i++) {
 		const struct flowsig_range *group = &charter->groups[i];
@@ -143,8 +166,8 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 		put_number(message, &c, group->port_min, 2);
 		put_number(message, &c, group->port_max, 2);
 	}
-	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, message + BODY_OFFSET,
-		    c.at - BODY_OFFSET);
+	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, message + FLOWSIG_BODY_AT,
+		    c.at - FLOWSIG_BODY_AT);
 
 	if (!cursor_advance(&c, 2))
 		return -EMSGSIZE;
@@ -154,12 +177,24 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_unaligned_be16(len, message + c.at - 2);
 	len += c.at;
 
-	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + BODY_OFFSET,
-		    len - BODY_OFFSET);
+	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + FLOWSIG_BODY_AT,
+		    len - FLOWSIG_BODY_AT);
 	memcpy(charter->identity, pubkey->fingerprint, sizeof(charter->identity));
-	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
-	flowsig_lead_write(message + FLOWSIG_MAGIC_LEN, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
+	flowsig_control_write(message, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
 	return len;
+}
+
+static bool contact_parse(struct flowsig_contact *contact, const u8 *message, struct cursor *c)
+{
+	const u8 *key = get_bytes(message, c, sizeof(contact->key));
+	const u8 *address = get_bytes(message, c, sizeof(contact->address));
+
+	contact->port = get_number(message, c, 2);
+	if (c->failed)
+		return false;
+	memcpy(contact->key, key, sizeof(contact->key));
+	memcpy(contact->address, address, sizeof(contact->address));
+	return !flowsig_addr_is_multicast(contact->address);
 }
 
 static bool groups_parse(struct flowsig_charter *charter, const u8 *message, struct cursor *c)
@@ -183,12 +218,14 @@ static bool groups_parse(struct flowsig_charter *charter, const u8 *message, str
 	return true;
 }
 
-static bool terms_are_valid(const struct flowsig_charter *charter)
+static bool charter_is_valid(const struct flowsig_charter *charter)
 {
+	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
 
-	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) &&
-	       flowsig_signature_by_id(charter->signature) && charter->not_before < charter->not_after &&
+	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) && signature &&
+	       flowsig_scheme_takes_signature(scheme, signature) &&
+	       charter->not_before < charter->not_after &&
 	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
 }
 
@@ -196,13 +233,13 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 				size_t len)
 {
 	struct flowsig_charter *charter = &announcement->charter;
-	struct cursor c = { .at = BODY_OFFSET, .len = len };
+	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = len };
 	u8 lead[FLOWSIG_LEAD_LEN], flags;
 	size_t identity_len;
 	const u8 *identity;
 
 	memset(announcement, 0, sizeof(*announcement));
-	if (len < BODY_OFFSET || len > FLOWSIG_MAX_ANNOUNCEMENT ||
+	if (len < FLOWSIG_BODY_AT || len > FLOWSIG_MAX_ANNOUNCEMENT ||
 	    memcmp(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN))
 		return false;
 
@@ -219,22 +256,23 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	charter->signature = get_number(message, &c, 1);
 	announcement->key_len = get_number(message, &c, 2);
 	announcement->key = get_bytes(message, &c, announcement->key_len);
-	if (!groups_parse(charter, message, &c))
+	if (!contact_parse(&announcement->contact, message, &c) ||
+	    !groups_parse(charter, message, &c))
 		return false;
-	announcement->body = message + BODY_OFFSET;
-	announcement->body_len = c.at - BODY_OFFSET;
+	announcement->body = message + FLOWSIG_BODY_AT;
+	announcement->body_len = c.at - FLOWSIG_BODY_AT;
 	announcement->signature_len = get_number(message, &c, 2);
 	announcement->signature = get_bytes(message, &c, announcement->signature_len);
 
 	if (c.failed || c.at != len || flags & ~FLAG_UNBOUND || !announcement->key_len ||
-	    !terms_are_valid(charter) ||
+	    !charter_is_valid(charter) ||
 	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len))
 		return false;
 	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
 	announcement->horizon = charter->not_after;
 
 	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
-		    len - BODY_OFFSET);
+		    len - FLOWSIG_BODY_AT);
 	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
 	return !memcmp(message + FLOWSIG_MAGIC_LEN, lead, sizeof(lead));
 }

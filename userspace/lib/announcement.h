@@ -4,7 +4,9 @@
 #define FLOWSIG_LIB_ANNOUNCEMENT_H
 
 #include "core/scheme.h"
+#include "lib/flow.h"
 #include "lib/identity.h"
+#include "lib/voucher.h"
 
 #define FLOWSIG_MAX_VALIDITY	(7 * 86400 * NSEC_PER_SEC)
 
@@ -22,9 +24,17 @@ struct flowsig_charter {
 	size_t group_count;
 };
 
+/* What only the daemons need: who signs checkpoints and time replies, and where to ask. */
+struct flowsig_contact {
+	u8 key[FLOWSIG_SERVICE_KEY_LEN];
+	u8 address[16];		/* zero: wherever the announcement comes from */
+	u16 port;		/* 0: no time service */
+};
+
 /* Its pointers lead into the message that it was parsed from. */
 struct flowsig_announcement {
 	struct flowsig_charter charter;
+	struct flowsig_contact contact;
 	struct flowsig_pubkey identity;
 	u32 period;
 	u64 horizon;		/* what a trust entry's "until" is compared with */
@@ -38,11 +48,14 @@ struct flowsig_announcement {
 
 /* Sets the destinations to @groups or, if those are too many, to wider ones. */
 void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
-			 size_t count);
+			   size_t count);
+/* Whether the verify flow @flow would take packets of this session. */
+bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
+			   const struct flowsig_flow *flow);
 
 /* Fills in the hash and identity of @charter. Returns the message's length, or -EMSGSIZE. */
 int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
-			       const u8 *key, size_t key_len,
+			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity);
 
 /*

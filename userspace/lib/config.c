@@ -72,6 +72,8 @@ static int check_group(struct reader *reader, size_t at)
 
 static bool share_a_key(const struct flowsig_section *a, const struct flowsig_section *b)
 {
+	if (a->recipe.signature->timed)
+		return false;
 	return b->identity_path && !strcmp(a->identity_path, b->identity_path) &&
 	       a->recipe.modulus == b->recipe.modulus && a->recipe.levels == b->recipe.levels &&
 	       a->recipe.lifetime_us == b->recipe.lifetime_us;
@@ -107,7 +109,7 @@ static int check_newest_flow(struct reader *reader)
 		return 0;
 	reader->line = section->line;
 	return flowsig_why_set(reader->why, -E2BIG,
-			       "at most %d sign flows may differ in identity, key size or lifetime",
+			       "at most %d sign flows may differ in identity, key size or lifetime, or use hors",
 			       MAX_KEYS);
 }
 

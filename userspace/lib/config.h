@@ -7,6 +7,7 @@
 
 #include "core/scheme.h"
 #include "lib/flow.h"
+#include "lib/hors_plan.h"
 #include "lib/identity.h"
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
@@ -19,6 +20,9 @@ struct flowsig_recipe {
 	u32 degree;
 	u32 modulus;
 	u32 levels;
+	u32 rate;
+	u64 slack_us;
+	struct flowsig_hors_params hors;	/* follows from those two */
 };
 
 /* What a section holds that the kernel is not told. */
@@ -27,6 +31,8 @@ struct flowsig_section {
 	char *identity_path;
 	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
 	bool unbound;
+	bool no_time_service;
+	struct flowsig_prefix time_address;	/* of length 0 if not given */
 
 	unsigned int line;
 	unsigned int identity_line;

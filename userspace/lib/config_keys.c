@@ -7,6 +7,8 @@
 #include "lib/announcement.h"
 #include "lib/config_keys.h"
 
+#define HORS_LIFETIME_US (600 * USEC_PER_SEC)
+
 struct key;
 
 struct key_type {
@@ -24,6 +26,7 @@ struct key {
 	size_t offset, size;		/* of a scalar, in the draft */
 	u64 min, max;
 	const struct word *words;
+	const struct flowsig_signature *only_with;
 };
 
 struct word {
@@ -209,6 +212,31 @@ static void identity_print(const struct flowsig_draft *draft, const struct key *
 	print_setting(out, key, draft->section.identity_path);
 }
 
+static int service_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
+			 struct flowsig_why *why)
+{
+	struct flowsig_prefix *address = &draft->section.time_address;
+
+	draft->section.no_time_service = !strcmp(value, "off");
+	if (draft->section.no_time_service || !strcmp(value, "auto"))
+		return 0;
+	if (flowsig_prefix_parse(address, value, why) || address->len != 128 ||
+	    flowsig_addr_is_multicast(address->addr))
+		return flowsig_why_set(why, -EINVAL, "'%s' is not auto, off or a unicast address",
+				       value);
+	return 0;
+}
+
+static void service_print(const struct flowsig_draft *draft, const struct key *key, FILE *out)
+{
+	const struct flowsig_section *section = &draft->section;
+
+	if (section->time_address.len)
+		print_setting(out, key, flowsig_prefix_text(&section->time_address).s);
+	else
+		print_setting(out, key, section->no_time_service ? "off" : "auto");
+}
+
 /* Stores @item after the @count in the array that @array points to. */
 static int array_put(void *array, size_t count, const void *item, size_t size,
 		     const struct key *key, struct flowsig_why *why)
@@ -347,6 +375,7 @@ static const struct key_type a_word = { word_parse, word_print, false };
 static const struct key_type a_scheme = { scheme_parse, scheme_print, false };
 static const struct key_type a_signature = { signature_parse, signature_print, false };
 static const struct key_type an_identity = { identity_parse, identity_print, false };
+static const struct key_type a_service = { service_parse, service_print, false };
 static const struct key_type a_group = { group_parse, group_print, true };
 static const struct key_type an_exemption = { allow_parse, allow_print, true };
 static const struct key_type a_trust = { trust_parse, trust_print, true };
@@ -363,6 +392,10 @@ static const struct word trailers[] = {
 };
 static const struct word oversizes[] = {
 	{ "manifest", FLOWSIG_OVERSIZE_MANIFEST }, { "fragment", FLOWSIG_OVERSIZE_FRAGMENT }, {}
+};
+static const struct word clocks[] = {
+	{ "auto", FLOWSIG_CLOCK_AUTO }, { "system", FLOWSIG_CLOCK_SYSTEM },
+	{ "sync", FLOWSIG_CLOCK_SYNC }, {}
 };
 
 #define FIELD(member)	.offset = offsetof(struct flowsig_draft, member), \
@@ -382,9 +415,14 @@ static const struct key keys[] = {
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
 	{ "signature", FLOWSIG_ON_SIGN, &a_signature, .fallback = "effs" },
 	{ "modulus", FLOWSIG_ON_SIGN, &a_word, "2048", FIELD(section.recipe.modulus),
-	  .words = moduli },
+	  .words = moduli, .only_with = &flowsig_effs },
 	{ "levels", FLOWSIG_ON_SIGN, &a_number, "1", FIELD(section.recipe.levels),
-	  .min = 1, .max = 2 },
+	  .min = 1, .max = 2, .only_with = &flowsig_effs },
+	{ "rate", FLOWSIG_ON_SIGN, &a_number, FIELD(section.recipe.rate),
+	  .min = 1, .max = U32_MAX, .only_with = &flowsig_hors },
+	{ "slack", FLOWSIG_ON_SIGN, &a_duration, "100ms", FIELD(section.recipe.slack_us),
+	  .min = 1000, .max = 30 * USEC_PER_SEC, .only_with = &flowsig_hors },
+	{ "time_service", FLOWSIG_ON_SIGN, &a_service, .fallback = "auto" },
 	{ "block_period", FLOWSIG_ON_SIGN, &a_duration, FIELD(flow.block_period_us),
 	  .min = FLOWSIG_MIN_BLOCK_PERIOD_US, .max = FLOWSIG_MAX_BLOCK_PERIOD_US },
 	{ "block_size", FLOWSIG_ON_SIGN, &a_number, FIELD(flow.block_size),
@@ -406,6 +444,7 @@ static const struct key keys[] = {
 	{ "allow_unsigned", FLOWSIG_ON_VERIFY, &an_exemption, .max = FLOWSIG_MAX_ALLOW },
 	{ "max_age", FLOWSIG_ON_VERIFY, &a_duration, "5s", FIELD(flow.max_age_us),
 	  .min = FLOWSIG_MIN_AGE_US, .max = FLOWSIG_MAX_AGE_US },
+	{ "clock", FLOWSIG_ON_VERIFY, &a_word, "auto", FIELD(flow.clock), .words = clocks },
 	{ "clock_error", FLOWSIG_ON_VERIFY, &a_duration, "0", FIELD(flow.clock_error_us),
 	  .max = FLOWSIG_MAX_AGE_US },
 	{ "verify_level", FLOWSIG_ON_VERIFY, &a_word, "all", FIELD(flow.verify_level),
@@ -475,6 +514,27 @@ static int refuse(struct flowsig_draft *draft, const char *name, const char *cau
 			       cause);
 }
 
+static bool key_suits(const struct key *key, const struct flowsig_draft *draft)
+{
+	return !key->only_with || key->only_with == draft->section.recipe.signature;
+}
+
+static int end_hors(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_why cause;
+
+	if (!recipe->rate)
+		return refuse(draft, "signature", "needs 'rate': the signatures it makes a second",
+			      why);
+	if (!line_of(draft, "session_lifetime"))
+		recipe->lifetime_us = HORS_LIFETIME_US;
+	if (flowsig_hors_derive(&recipe->hors, recipe->rate, recipe->slack_us, recipe->lifetime_us,
+				&cause))
+		return refuse(draft, "rate", cause.text, why);
+	return 0;
+}
+
 static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
 {
 	struct flowsig_recipe *recipe = &draft->section.recipe;
@@ -486,7 +546,19 @@ static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
 	if (!flowsig_scheme_takes_degree(recipe->scheme, recipe->degree))
 		return refuse(draft, "degree", "has a scheme that does not take this 'degree'",
 			      why);
-	return 0;
+	if (!flowsig_scheme_takes_signature(recipe->scheme, recipe->signature))
+		return refuse(draft, "scheme",
+			      "has a scheme that verifies too late for this 'signature'", why);
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
+		struct flowsig_why cause;
+
+		if (key_suits(key, draft) || !line_of(draft, key->name))
+			continue;
+		flowsig_why_set(&cause, 0, "takes '%s' only with 'signature = %s'", key->name,
+				key->only_with->name);
+		return refuse(draft, key->name, cause.text, why);
+	}
+	return recipe->signature == &flowsig_hors ? end_hors(draft, why) : 0;
 }
 
 static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
@@ -533,6 +605,6 @@ void flowsig_config_print(const struct flowsig_config *config, size_t index, FIL
 
 	fprintf(out, "[%s %s]\n", flowsig_direction_name(draft.flow.direction), draft.flow.name);
 	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++)
-		if (key_applies(key, &draft.flow))
+		if (key_applies(key, &draft.flow) && key_suits(key, &draft))
 			key->type->print(&draft, key, out);
 }

@@ -13,6 +13,13 @@ const char *flowsig_mode_name(enum flowsig_mode mode)
 	return mode == FLOWSIG_ENFORCE ? "enforce" : "monitor";
 }
 
+const char *flowsig_clock_name(enum flowsig_clock clock)
+{
+	if (clock == FLOWSIG_CLOCK_AUTO)
+		return "auto";
+	return clock == FLOWSIG_CLOCK_SYNC ? "sync" : "system";
+}
+
 void flowsig_flow_uninit(struct flowsig_flow *flow)
 {
 	free(flow->groups);
@@ -42,7 +49,7 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 	       a->trailer == b->trailer && a->oversize == b->oversize && a->copies == b->copies &&
 	       a->mode == b->mode && a->port_guard == b->port_guard && a->unbound == b->unbound &&
 	       a->verify_level == b->verify_level && a->max_age_us == b->max_age_us &&
-	       a->clock_error_us == b->clock_error_us &&
+	       a->clock == b->clock && a->clock_error_us == b->clock_error_us &&
 	       same_array(a->trust, a->trust_count, b->trust, b->trust_count, sizeof(*a->trust)) &&
 	       same_array(a->allow, a->allow_count, b->allow, b->allow_count, sizeof(*a->allow));
 }

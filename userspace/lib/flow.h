@@ -26,6 +26,7 @@ struct flowsig_flow {
 	bool port_guard;
 	bool unbound;
 	u8 verify_level;
+	enum flowsig_clock clock;
 	u32 max_age_us;
 	u32 clock_error_us;
 	struct flowsig_trust *trust;
@@ -44,6 +45,7 @@ struct flowsig_flows {
 
 const char *flowsig_direction_name(enum flowsig_direction direction);
 const char *flowsig_mode_name(enum flowsig_mode mode);
+const char *flowsig_clock_name(enum flowsig_clock clock);
 
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */

@@ -126,6 +126,9 @@ static int read_info(const struct nlmsghdr *message, void *context)
 	info->mark_mask = flowsig_attr_number(attrs[FLOWSIG_A_MARK_MASK]);
 	info->block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);
 	info->block_size = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_SIZE]);
+	info->raw_time = flowsig_attr_number(attrs[FLOWSIG_A_RAW_TIME]);
+	info->wall_time = flowsig_attr_number(attrs[FLOWSIG_A_WALL_TIME]);
+	info->generation = flowsig_attr_number(attrs[FLOWSIG_A_GENERATION]);
 	flowsig_attr_copy(info->counters, sizeof(info->counters), attrs[FLOWSIG_A_COUNTERS]);
 	return 0;
 }
@@ -195,6 +198,7 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 		put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, flow->clock_error_us);
 		mnl_attr_put_u8(request, FLOWSIG_A_MODE, flow->mode);
 		mnl_attr_put_u8(request, FLOWSIG_A_VERIFY_LEVEL, flow->verify_level);
+		mnl_attr_put_u8(request, FLOWSIG_A_CLOCK, flow->clock);
 		put_flag(request, FLOWSIG_A_PORT_GUARD, flow->port_guard);
 		put_flag(request, FLOWSIG_A_UNBOUND, flow->unbound);
 		put_array(request, FLOWSIG_A_TRUST, flow->trust, flow->trust_count,
@@ -250,6 +254,7 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.port_guard = attrs[FLOWSIG_A_PORT_GUARD];
 	flow.unbound = attrs[FLOWSIG_A_UNBOUND];
 	flow.verify_level = flowsig_attr_number(attrs[FLOWSIG_A_VERIFY_LEVEL]);
+	flow.clock = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK]);
 	flow.max_age_us = flowsig_attr_number(attrs[FLOWSIG_A_MAX_AGE_US]);
 	flow.clock_error_us = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK_ERROR_US]);
 	flow.trust = borrow_array(attrs[FLOWSIG_A_TRUST], &flow.trust_count, sizeof(*flow.trust));
@@ -269,6 +274,22 @@ int flowsig_module_get_flows(struct flowsig_module *module, struct flowsig_flows
 		err = transact(module, read_flow, flows);
 		if (err)
 			flowsig_flows_uninit(flows);
+	}
+	return err;
+}
+
+static int stage(struct flowsig_module *module, const u8 *data, size_t size)
+{
+	int err = 0;
+
+	for (size_t offset = 0; !err && offset < size; offset += FLOWSIG_MAX_KEY) {
+		struct nlmsghdr *request = begin(module, FLOWSIG_CMD_STAGE, 0);
+
+		mnl_attr_put_u32(request, FLOWSIG_A_SIZE, size);
+		mnl_attr_put_u32(request, FLOWSIG_A_OFFSET, offset);
+		mnl_attr_put(request, FLOWSIG_A_DATA, min_t(size_t, size - offset, FLOWSIG_MAX_KEY),
+			     data + offset);
+		err = transact(module, NULL, NULL);
 	}
 	return err;
 }
@@ -299,34 +320,109 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 			       const struct flowsig_key_source *key, const u8 *announcement,
 			       size_t announcement_len)
 {
+	bool staged = key->secret_len > FLOWSIG_MAX_KEY;
+	int err = staged ? stage(module, key->secret_key, key->secret_len) : 0;
 	struct nlmsghdr *request;
 
-	if (key->public_len > FLOWSIG_MAX_KEY || key->secret_len > FLOWSIG_MAX_KEY)
-		return flowsig_why_set(&module->netlink.why, -EMSGSIZE, "the key is too large");
+	if (err)
+		return err;
 	request = begin_session(module, FLOWSIG_SIGN, &session->charter, key->public_key,
 				key->public_len);
 	mnl_attr_put_strz(request, FLOWSIG_A_NAME, session->name);
-	mnl_attr_put(request, FLOWSIG_A_SECRET_KEY, key->secret_len, key->secret_key);
+	put_flag(request, FLOWSIG_A_STAGED, staged);
+	if (!staged)
+		mnl_attr_put(request, FLOWSIG_A_SECRET_KEY, key->secret_len, key->secret_key);
+	if (session->timed) {
+		mnl_attr_put_u64(request, FLOWSIG_A_RAW_TIME, session->raw_origin);
+		mnl_attr_put_u32(request, FLOWSIG_A_GENERATION, session->generation);
+	}
 	mnl_attr_put(request, FLOWSIG_A_ANNOUNCEMENT, announcement_len, announcement);
 	put_nonzero(request, FLOWSIG_A_LEAD_US, session->lead_us);
 	return transact(module, NULL, NULL);
 }
 
 int flowsig_module_add_verifying(struct flowsig_module *module,
-				 const struct flowsig_announcement *announcement)
+				 const struct flowsig_announcement *announcement,
+				 struct flowsig_clock_choice clock)
 {
 	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->charter,
 						 announcement->key, announcement->key_len);
 
 	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->horizon);
+	mnl_attr_put_u8(request, FLOWSIG_A_CLOCK,
+			clock.sync ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM);
+	put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, clock.error_us);
+	return transact(module, NULL, NULL);
+}
+
+static struct nlmsghdr *begin_named(struct flowsig_module *module, enum flowsig_cmd command,
+				    const u8 hash[FLOWSIG_HASH_LEN])
+{
+	struct nlmsghdr *request = begin(module, command, 0);
+
+	mnl_attr_put(request, FLOWSIG_A_HASH, FLOWSIG_HASH_LEN, hash);
+	return request;
+}
+
+int flowsig_module_publish(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			   const u8 *messages, size_t count, size_t len, u32 gap_us)
+{
+	int err = stage(module, messages, count * len);
+	struct nlmsghdr *request;
+
+	if (err)
+		return err;
+	request = begin_named(module, FLOWSIG_CMD_SESSION_PUBLISH, hash);
+	put_flag(request, FLOWSIG_A_STAGED, true);
+	mnl_attr_put_u16(request, FLOWSIG_A_PIECE_LEN, len);
+	mnl_attr_put_u32(request, FLOWSIG_A_PIECE_GAP_US, gap_us);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_checkpoint(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			      const u8 *checkpoint, size_t len)
+{
+	int err = stage(module, checkpoint, len);
+
+	if (err)
+		return err;
+	put_flag(begin_named(module, FLOWSIG_CMD_SESSION_CHECKPOINT, hash), FLOWSIG_A_STAGED, true);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_set_bound(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			     enum flowsig_sync sync, const struct flowsig_bound *bound,
+			     u32 generation)
+{
+	struct nlmsghdr *request = begin_named(module, FLOWSIG_CMD_SESSION_BOUND, hash);
+
+	mnl_attr_put_u8(request, FLOWSIG_A_SYNC, sync);
+	if (bound) {
+		mnl_attr_put(request, FLOWSIG_A_BOUND, sizeof(*bound), bound);
+		mnl_attr_put_u32(request, FLOWSIG_A_GENERATION, generation);
+	}
 	return transact(module, NULL, NULL);
 }
 
 int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN])
 {
-	mnl_attr_put(begin(module, FLOWSIG_CMD_SESSION_DEL, 0), FLOWSIG_A_HASH, FLOWSIG_HASH_LEN,
-		     hash);
+	begin_named(module, FLOWSIG_CMD_SESSION_DEL, hash);
 	return transact(module, NULL, NULL);
+}
+
+static void read_timing(struct flowsig_loaded *session, const struct nlattr **attrs)
+{
+	u8 key[FLOWSIG_HORS_PUBLIC_LEN];
+	size_t len = flowsig_attr_copy(key, sizeof(key), attrs[FLOWSIG_A_PUBLIC_KEY]);
+
+	session->clock.sync = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK]) == FLOWSIG_CLOCK_SYNC;
+	session->clock.error_us = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK_ERROR_US]);
+	session->sync = flowsig_attr_number(attrs[FLOWSIG_A_SYNC]);
+	session->has_bound = flowsig_attr_copy(&session->bound, sizeof(session->bound),
+					       attrs[FLOWSIG_A_BOUND]);
+	session->timed = flowsig_hors_params_read(&session->hors, key, len);
+	session->ready = attrs[FLOWSIG_A_READY];
+	session->size = flowsig_attr_number(attrs[FLOWSIG_A_SIZE]);
 }
 
 static int read_session(const struct nlmsghdr *message, void *context)
@@ -350,6 +446,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->waiting = attrs[FLOWSIG_A_LEAD_US];
 	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
 	session->horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
+	read_timing(session, attrs);
 	flowsig_attr_copy(charter->hash, sizeof(charter->hash), attrs[FLOWSIG_A_HASH]);
 	flowsig_attr_copy(charter->identity, sizeof(charter->identity), attrs[FLOWSIG_A_IDENTITY]);
 	charter->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);

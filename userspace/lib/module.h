@@ -6,6 +6,8 @@
 #ifndef FLOWSIG_LIB_MODULE_H
 #define FLOWSIG_LIB_MODULE_H
 
+#include "core/bound.h"
+#include "core/hors.h"
 #include "lib/announcement.h"
 #include "lib/flow.h"
 #include "lib/netlink.h"
@@ -24,7 +26,16 @@ struct flowsig_info {
 	u32 mark_mask;
 	u32 block_period_us;
 	u32 block_size;
+	u64 raw_time;	/* unlike our own raw clock, no time namespace shifts this */
+	u64 wall_time;
+	u32 generation;
 	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
+};
+
+/* What a verifying session's times are judged by. */
+struct flowsig_clock_choice {
+	bool sync;
+	u32 error_us;
 };
 
 /* A session as the kernel holds it. */
@@ -34,7 +45,18 @@ struct flowsig_loaded {
 	char name[FLOWSIG_MAX_NAME + 1];	/* sign */
 	bool waiting;				/* sign: has not yet taken over */
 	u32 lead_us;				/* sign */
+	u64 raw_origin;				/* sign, timed */
+	u32 generation;				/* sign, timed */
 	u64 horizon;				/* verify */
+	struct flowsig_clock_choice clock;	/* verify */
+	enum flowsig_sync sync;			/* verify */
+	bool has_bound;
+	struct flowsig_bound bound;
+
+	bool timed;
+	bool ready;
+	u32 size;
+	struct flowsig_hors_params hors;
 };
 
 /* The caller frees @at. */
@@ -67,7 +89,16 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 			       const struct flowsig_key_source *key, const u8 *announcement,
 			       size_t announcement_len);
 int flowsig_module_add_verifying(struct flowsig_module *module,
-				 const struct flowsig_announcement *announcement);
+				 const struct flowsig_announcement *announcement,
+				 struct flowsig_clock_choice clock);
+int flowsig_module_publish(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			   const u8 *messages, size_t count, size_t len, u32 gap_us);
+int flowsig_module_checkpoint(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			      const u8 *checkpoint, size_t len);
+/* @bound may be NULL. */
+int flowsig_module_set_bound(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			     enum flowsig_sync sync, const struct flowsig_bound *bound,
+			     u32 generation);
 int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN]);
 /* Leaves @sessions empty on failure. */
 int flowsig_module_get_sessions(struct flowsig_module *module, struct flowsig_sessions *sessions);

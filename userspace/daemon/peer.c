@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+
+#define MAX_PEERS	FLOWSIG_MAX_FLOWS
+/* Longer than two of the longest announcement intervals. */
+#define SILENCE		(150 * NSEC_PER_SEC)
+/* A bound may take this part of a timed key's slack. For others it only blurs max_age. */
+#define SLACK_SHARE	16
+#define PLAIN_ALLOWANCE	(25 * NSEC_PER_MSEC)
+
+struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len)
+{
+	struct flowsig_peer *peer;
+
+	if (!flowsig_control_kind(message, len))
+		return NULL;
+	TAILQ_FOREACH(peer, &peers->list, link)
+		if (!memcmp(peer->voucher.hash, flowsig_control_session(message),
+			    FLOWSIG_SESSION_ID_LEN))
+			return peer;
+	return NULL;
+}
+
+void flowsig_peer_free(struct flowsig_peer *peer)
+{
+	struct flowsig_peers *peers = &peer->daemon->peers;
+
+	TAILQ_REMOVE(&peers->list, peer, link);
+	peers->count--;
+	sd_event_source_disable_unref(peer->timer);
+	flowsig_collector_uninit(&peer->collector);
+	free(peer);
+}
+
+static void peers_make_room(struct flowsig_peers *peers, u64 now)
+{
+	while (peers->count && (peers->count >= MAX_PEERS ||
+				TAILQ_FIRST(&peers->list)->heard_at + SILENCE < now))
+		flowsig_peer_free(TAILQ_FIRST(&peers->list));
+	if (!peers->count)
+		TAILQ_INIT(&peers->list);
+}
+
+/* Returns the peer, taken off the list, or NULL. */
+static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
+				      const struct flowsig_announcement *announcement, u64 now)
+{
+	struct flowsig_peers *peers = &daemon->peers;
+	struct flowsig_peer *peer;
+
+	TAILQ_FOREACH(peer, &peers->list, link) {
+		if (!memcmp(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN)) {
+			TAILQ_REMOVE(&peers->list, peer, link);
+			return peer;
+		}
+	}
+	peers_make_room(peers, now);
+	peer = calloc(1, sizeof(*peer));
+	if (!peer)
+		return NULL;
+	peer->daemon = daemon;
+	memcpy(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN);
+	memcpy(peer->voucher.key, announcement->contact.key, sizeof(peer->voucher.key));
+	peers->count++;
+	return peer;
+}
+
+void flowsig_peer_heard(struct flowsig_daemon *daemon,
+			const struct flowsig_announcement *announcement, bool sync,
+			const struct flowsig_sighting *sighting)
+{
+	u64 now = flowsig_clock_ns(CLOCK_MONOTONIC);
+	struct flowsig_hors_params params;
+	struct flowsig_peer *peer;
+	bool timed = announcement->charter.signature == FLOWSIG_SIGNATURE_HORS &&
+		     flowsig_hors_params_read(&params, announcement->key, announcement->key_len);
+
+	peer = timed || sync ? peer_take(daemon, announcement, now) : NULL;
+	if (!peer)
+		return;
+	TAILQ_INSERT_TAIL(&daemon->peers.list, peer, link);
+	peer->heard_at = now;
+	peer->allowance = timed ? flowsig_hors_slack(&params) / SLACK_SHARE : PLAIN_ALLOWANCE;
+	peer->collector.len = timed ? flowsig_hors_checkpoint_len(&params) : 0;
+	/* A session that has been loaded afresh has lost the checkpoint that it had. */
+	if (!sighting->loaded)
+		peer->collector.finished = false;
+
+	if (sync)
+		flowsig_time_client_heard(peer, &announcement->contact, sighting);
+	else
+		peer->timer = sd_event_source_disable_unref(peer->timer);
+}
+
+void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len)
+{
+	struct flowsig_peer *peer = flowsig_peer_find(&daemon->peers, message, len);
+	struct flowsig_collector *collector;
+
+	if (!peer || !peer->collector.len)
+		return;
+	collector = &peer->collector;
+	if (flowsig_collector_add(collector, &peer->voucher, message, len) != 1)
+		return;
+	if (flowsig_module_checkpoint(&daemon->module, peer->voucher.hash, collector->shares,
+				      collector->len))
+		collector->finished = false;
+	flowsig_collector_uninit(collector);
+}
+
+void flowsig_peers_uninit(struct flowsig_peers *peers)
+{
+	peers_make_room(peers, U64_MAX);
+	sd_event_source_unref(peers->replies);
+}

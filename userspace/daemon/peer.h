@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a verifying session needs of the daemon once it is loaded: checkpoints and a bound. */
+#ifndef FLOWSIG_DAEMON_PEER_H
+#define FLOWSIG_DAEMON_PEER_H
+
+#include <netinet/in.h>
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "lib/announcement.h"
+#include "lib/pieces.h"
+#include "lib/timesync.h"
+
+struct flowsig_daemon;
+
+/* Where an announcement came from, which anyone can fake. */
+struct flowsig_sighting {
+	u8 source[16];
+	u32 ifindex;
+	bool loaded;	/* the kernel had its session already */
+};
+
+struct flowsig_peer {
+	TAILQ_ENTRY(flowsig_peer) link;
+	struct flowsig_daemon *daemon;
+	struct flowsig_voucher voucher;
+	u64 heard_at;				/* monotonic */
+	struct flowsig_collector collector;	/* of length 0 if there are no checkpoints */
+
+	/* time_client.c; used only under clock = sync. */
+	sd_event_source *timer;
+	u64 allowance;				/* how wide the bound may grow */
+	struct flowsig_asker asker;
+	u32 generation;				/* in which its nonces were sent */
+	/* The one that answered last, the signed one, and where announcements come from. */
+	struct sockaddr_in6 addresses[3];
+	unsigned int unanswered;
+	enum flowsig_sync sync;
+};
+
+/* All zero is an empty table. */
+struct flowsig_peers {
+	TAILQ_HEAD(, flowsig_peer) list;	/* least recently heard first */
+	size_t count;
+	sd_event_source *replies;
+};
+
+void flowsig_peers_uninit(struct flowsig_peers *peers);
+/* The announcement is verified, and its session loaded. */
+void flowsig_peer_heard(struct flowsig_daemon *daemon,
+			const struct flowsig_announcement *announcement, bool sync,
+			const struct flowsig_sighting *sighting);
+void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len);
+/* The peer that a control message names, or NULL. */
+struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len);
+void flowsig_peer_free(struct flowsig_peer *peer);
+
+/* time_client.c. Starts asking, or asks again if the peer had fallen silent. */
+void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
+			       const struct flowsig_sighting *sighting);
+
+#endif

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+#include "lib/pieces.h"
+
+#define MAX_SERVICES		(4 * FLOWSIG_MAX_FLOWS)
+#define TICK_US			100000
+#define IDLE_TICK_US		(10 * USEC_PER_SEC)
+/* Until a session has taken over, its first checkpoint is repeated this often. */
+#define FIRST_REPEAT		(1500 * NSEC_PER_MSEC)
+#define MIN_PIECE_GAP_US	2000
+#define MAX_PIECES_SPAN_US	800000
+/* The wall and raw clocks may drift apart by this part of the slack. */
+#define DRIFT_SHARE		4
+
+/* In locked memory. Service keys are derived as needed, so thousands take no more of it. */
+struct flowsig_service_secrets {
+	u8 domain;
+	u8 seed[32];
+	u8 derived[FLOWSIG_HASH_LEN];
+	u8 key[FLOWSIG_SERVICE_SECRET_LEN];
+};
+
+const u8 *flowsig_service_secret(struct flowsig_services *services,
+				 const struct flowsig_service *service, u8 *public_key)
+{
+	struct flowsig_service_secrets *secrets = services->secrets;
+	u8 unused[FLOWSIG_SERVICE_KEY_LEN];
+
+	flowsig_hash(secrets->derived, NULL, secrets,
+		     offsetof(struct flowsig_service_secrets, derived), service->label,
+		     sizeof(service->label));
+	crypto_sign_seed_keypair(public_key ?: unused, secrets->key, secrets->derived);
+	return secrets->key;
+}
+
+int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *contact,
+			struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
+{
+	const struct flowsig_recipe *recipe = &signer->section->recipe;
+	struct flowsig_service *service;
+	struct flowsig_info info;
+	int err = flowsig_module_get_info(&daemon->module, &info);
+
+	if (err)
+		return err;
+	service = calloc(1, sizeof(*service));
+	if (!service)
+		return flowsig_why_set(&daemon->module.netlink.why, -ENOMEM, "out of memory");
+	service->not_before = info.wall_time;
+	service->not_after = service->not_before + recipe->lifetime_us * NSEC_PER_USEC;
+	memcpy(service->name, signer->flow->name, sizeof(service->name));
+	flowsig_random(service->label, sizeof(service->label));
+	flowsig_service_secret(&daemon->services, service, service->voucher.key);
+
+	if (recipe->signature->timed) {
+		service->timed = true;
+		service->raw_origin = info.raw_time;
+		service->generation = daemon->keygen.generation;
+		service->lead = signer->schedule.lead_us * NSEC_PER_USEC;
+		service->chains = daemon->keygen.chains;
+		service->chains.params.origin = service->not_before;
+		daemon->keygen.chains = (struct flowsig_chains){};
+	}
+
+	*contact = (struct flowsig_contact){};
+	memcpy(contact->key, service->voucher.key, sizeof(contact->key));
+	flowsig_time_server_offer(daemon, signer, contact);
+	service->tells_time = contact->port;
+	*out = service;
+	return 0;
+}
+
+void flowsig_service_free(struct flowsig_service *service)
+{
+	flowsig_chains_uninit(&service->chains);
+	free(service);
+}
+
+static void service_end(struct flowsig_services *services, struct flowsig_service *service)
+{
+	TAILQ_REMOVE(&services->list, service, link);
+	services->count--;
+	flowsig_service_free(service);
+}
+
+const struct flowsig_service *flowsig_service_find(const struct flowsig_services *services,
+						   const u8 id[FLOWSIG_SESSION_ID_LEN])
+{
+	const struct flowsig_service *service;
+
+	TAILQ_FOREACH(service, &services->list, link)
+		if (!memcmp(service->voucher.hash, id, FLOWSIG_SESSION_ID_LEN))
+			return service;
+	return NULL;
+}
+
+/* The kernel signs by the earlier of this clock and the wall clock, so either bounds it. */
+bool flowsig_service_time(const struct flowsig_service *service, const struct flowsig_info *info,
+			  u64 *time)
+{
+	if (!service->timed) {
+		*time = info->wall_time;
+		return *time >= service->not_before && *time <= service->not_after;
+	}
+	*time = service->not_before + (info->raw_time - service->raw_origin);
+	return info->generation == service->generation && *time <= service->not_after;
+}
+
+static int publish(struct flowsig_daemon *daemon, struct flowsig_service *service, u32 index)
+{
+	const struct flowsig_hors_params *params = &service->chains.params;
+	size_t len = flowsig_hors_checkpoint_len(params);
+	struct flowsig_erasure code = flowsig_pieces_code(len);
+	u32 gap_us = max_t(u32, params->epoch_ns / NSEC_PER_USEC, MIN_PIECE_GAP_US);
+	u8 *messages;
+	int err;
+
+	messages = flowsig_pieces_make(&service->voucher,
+				       flowsig_service_secret(&daemon->services, service, NULL),
+				       flowsig_chains_checkpoint(&service->chains, index), len);
+	if (!messages)
+		return -ENOMEM;
+	err = flowsig_module_publish(&daemon->module, service->voucher.hash, messages, code.total,
+				     flowsig_piece_len(&code),
+				     min_t(u32, gap_us, MAX_PIECES_SPAN_US / code.total));
+	free(messages);
+	return err;
+}
+
+/* Publishes the newest checkpoint that both clocks allow, if it is new or due again. */
+static int publish_if_due(struct flowsig_daemon *daemon, struct flowsig_service *service, u64 now)
+{
+	const struct flowsig_hors_params *params = &service->chains.params;
+	u64 repeat = (u64)flowsig_hors_checkpoint_interval(params) * params->epoch_ns;
+	u32 next = service->next_checkpoint;
+	int err;
+
+	while (next < flowsig_hors_checkpoint_count(params) &&
+	       flowsig_hors_checkpoint_time(params, next) <= now)
+		next++;
+	if (service->published_at <= service->not_before + service->lead + FIRST_REPEAT)
+		repeat = FIRST_REPEAT;
+	/* The tick's own lateness must not make a repeat come just ahead of the next one. */
+	if (next == service->next_checkpoint &&
+	    now < service->published_at + repeat + 2 * TICK_US * NSEC_PER_USEC)
+		return 0;
+	err = publish(daemon, service, next - 1);
+	if (!err) {
+		service->next_checkpoint = next;
+		service->published_at = now;
+	}
+	return err;
+}
+
+static void renew(struct flowsig_daemon *daemon, struct flowsig_service *service, const char *cause)
+{
+	if (service->superseded)
+		return;
+	service->superseded = true;
+	flowsig_info("[sign %s] %s; opening a new session", service->name, cause);
+	flowsig_signers_renew(daemon, service->name);
+}
+
+/* Returns whether the session goes on. */
+static bool tend(struct flowsig_daemon *daemon, struct flowsig_service *service,
+		 const struct flowsig_info *info)
+{
+	u64 wall = info->wall_time, raw, drift;
+	int err;
+
+	if (service->timed && info->generation != service->generation)
+		renew(daemon, service, "the machine was suspended or cloned");
+	if (!flowsig_service_time(service, info, &raw))
+		return false;
+	if (!service->timed)
+		return true;
+
+	drift = wall < raw ? raw - wall : wall - raw;
+	if (drift > flowsig_hors_slack(&service->chains.params) / DRIFT_SHARE &&
+	    raw > service->not_before + service->lead)
+		renew(daemon, service, "the wall clock has drifted from the raw one");
+	err = publish_if_due(daemon, service, min_t(u64, wall, raw));
+	return err != -ENOENT && err != -ENOPKG;
+}
+
+static int on_tick(sd_event_source *source, u64 time, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	struct flowsig_service *service, *next;
+	struct flowsig_info info;
+	int err = flowsig_module_get_info(&daemon->module, &info);
+	bool timed = false;
+
+	for (service = TAILQ_FIRST(&daemon->services.list); service; service = next) {
+		next = TAILQ_NEXT(service, link);
+		if (err == -ENOPKG || (!err && !tend(daemon, service, &info)))
+			service_end(&daemon->services, service);
+		else
+			timed |= service->timed;
+	}
+	if (daemon->services.count) {
+		sd_event_source_set_time_relative(source, timed ? TICK_US : IDLE_TICK_US);
+		sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	}
+	return 0;
+}
+
+void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service *service)
+{
+	struct flowsig_services *services = &daemon->services;
+	struct flowsig_service *other;
+
+	TAILQ_FOREACH(other, &services->list, link)
+		other->superseded |= other->timed && !strcmp(other->name, service->name);
+	if (services->count == MAX_SERVICES)
+		service_end(services, TAILQ_FIRST(&services->list));
+	TAILQ_INSERT_TAIL(&services->list, service, link);
+	services->count++;
+
+	if (service->timed) {
+		flowsig_chains_drop_anchors(&service->chains);
+		publish_if_due(daemon, service, service->not_before);
+	}
+	sd_event_source_set_time_relative(services->timer, TICK_US);
+	sd_event_source_set_enabled(services->timer, SD_EVENT_ONESHOT);
+}
+
+int flowsig_services_init(struct flowsig_daemon *daemon)
+{
+	struct flowsig_services *services = &daemon->services;
+	int err;
+
+	TAILQ_INIT(&services->list);
+	services->secrets = flowsig_key_alloc(sizeof(*services->secrets));
+	if (!services->secrets)
+		return flowsig_fail(-ENOMEM, "out of memory");
+	services->secrets->domain = FLOWSIG_DOMAIN_SERVICE_KEY;
+	flowsig_random(services->secrets->seed, sizeof(services->secrets->seed));
+
+	err = sd_event_add_time(daemon->loop, &services->timer, CLOCK_MONOTONIC, U64_MAX, 1000,
+				on_tick, daemon);
+	if (err >= 0)
+		return 0;
+	flowsig_services_uninit(services);
+	return flowsig_fail(err, "cannot set up a timer: %s", strerror(-err));
+}
+
+void flowsig_services_uninit(struct flowsig_services *services)
+{
+	while (services->count)
+		service_end(services, TAILQ_FIRST(&services->list));
+	while (services->port_count)
+		sd_event_source_unref(services->ports[--services->port_count].source);
+	sd_event_source_unref(services->timer);
+	flowsig_key_free(services->secrets, sizeof(*services->secrets));
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a signing session needs of the daemon while it lasts: checkpoints and time replies. */
+#ifndef FLOWSIG_DAEMON_SERVICE_H
+#define FLOWSIG_DAEMON_SERVICE_H
+
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "daemon/plan.h"
+#include "lib/hors_keygen.h"
+
+#define FLOWSIG_MAX_TIME_PORTS 16
+
+struct flowsig_daemon;
+
+struct flowsig_service {
+	TAILQ_ENTRY(flowsig_service) link;
+	struct flowsig_voucher voucher;
+	u8 label[16];		/* with the daemon's seed, makes the service key */
+	char name[FLOWSIG_MAX_NAME + 1];
+	bool tells_time;
+	bool superseded;	/* its flow has a newer session, or is making one */
+	u64 not_before;
+	u64 not_after;
+
+	bool timed;
+	u64 raw_origin;
+	u32 generation;
+	struct flowsig_chains chains;
+	u64 lead;
+	u32 next_checkpoint;
+	u64 published_at;
+};
+
+struct flowsig_services {
+	TAILQ_HEAD(, flowsig_service) list;	/* oldest first */
+	size_t count;
+	struct flowsig_service_secrets *secrets;
+	sd_event_source *timer;
+
+	/* time_server.c */
+	struct flowsig_time_port {
+		u16 wanted;
+		u16 bound;
+		sd_event_source *source;
+	} ports[FLOWSIG_MAX_TIME_PORTS];
+	size_t port_count;
+	u64 reply_clock;
+};
+
+int flowsig_services_init(struct flowsig_daemon *daemon);
+void flowsig_services_uninit(struct flowsig_services *services);
+
+/*
+ * Dates a session from now, and takes over the chains of the daemon's key
+ * generator if it has any. On failure the cause is the module's.
+ */
+int flowsig_service_new(struct flowsig_service **service, struct flowsig_contact *contact,
+			struct flowsig_daemon *daemon, const struct flowsig_signer *signer);
+/* Once the kernel has the session, and the voucher its hash. */
+void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service *service);
+void flowsig_service_free(struct flowsig_service *service);
+
+const struct flowsig_service *flowsig_service_find(const struct flowsig_services *services,
+						   const u8 id[FLOWSIG_SESSION_ID_LEN]);
+/* The result lasts until the next call. */
+const u8 *flowsig_service_secret(struct flowsig_services *services,
+				 const struct flowsig_service *service, u8 *public_key);
+/* The clock that time replies give. Returns false if the session is over. */
+bool flowsig_service_time(const struct flowsig_service *service, const struct flowsig_info *info,
+			  u64 *time);
+
+/* time_server.c. Fills in where the flow's receivers are to ask, if anywhere. */
+void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			       struct flowsig_contact *contact);
+
+#endif

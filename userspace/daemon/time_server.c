@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Answers receivers' nonces, on each sign flow's control port. */
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+#include "lib/timesync.h"
+
+/* Room for some thousands of receivers to start together. */
+#define SOCKET_BUFFER		(4 << 20)
+/* A reply counts as one, and so does a signature. */
+#define WORK_PER_SECOND		5000
+#define WORK_BURST		4096
+
+struct request {
+	u8 bytes[FLOWSIG_TIME_REQUEST_LEN + 1];
+	struct sockaddr_in6 from;
+	union {
+		struct cmsghdr aligned;
+		u8 bytes[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+	} control;
+	struct iovec vector;
+	bool open;
+};
+
+struct batch {
+	struct request requests[FLOWSIG_TIME_BATCH];
+	struct mmsghdr headers[FLOWSIG_TIME_BATCH];
+	struct flowsig_answer answer;
+	int count;
+};
+
+static bool is_within_rate(struct flowsig_services *services, u64 now)
+{
+	const u64 cost = NSEC_PER_SEC / WORK_PER_SECOND;
+
+	services->reply_clock = max_t(u64, services->reply_clock, now);
+	if (services->reply_clock - now >= cost * WORK_BURST)
+		return false;
+	services->reply_clock += cost;
+	return true;
+}
+
+static void batch_read(struct batch *batch, int fd)
+{
+	for (int i = 0; i < FLOWSIG_TIME_BATCH; i++) {
+		struct request *request = &batch->requests[i];
+
+		request->vector = (struct iovec){ request->bytes, sizeof(request->bytes) };
+		batch->headers[i].msg_hdr = (struct msghdr){
+			.msg_name = &request->from,
+			.msg_namelen = sizeof(request->from),
+			.msg_iov = &request->vector,
+			.msg_iovlen = 1,
+			.msg_control = &request->control,
+			.msg_controllen = sizeof(request->control),
+		};
+	}
+	batch->count = recvmmsg(fd, batch->headers, FLOWSIG_TIME_BATCH, MSG_DONTWAIT, NULL);
+	for (int i = 0; i < batch->count; i++)
+		batch->requests[i].open = flowsig_time_request_is_valid(batch->requests[i].bytes,
+									batch->headers[i].msg_len);
+}
+
+/* From the address that was asked, so that the receiver's firewall knows it for a reply. */
+static void reply_send(int fd, struct msghdr *header, size_t len)
+{
+	struct cmsghdr *control = CMSG_FIRSTHDR(header);
+
+	if (control)
+		((struct in6_pktinfo *)CMSG_DATA(control))->ipi6_ifindex = 0;
+	header->msg_iov->iov_len = len;
+	sendmsg(fd, header, MSG_DONTWAIT);
+}
+
+/* Answers request @first, and the later ones for the same session. */
+static void answer_session(struct flowsig_services *services, struct batch *batch, int first,
+			   const struct flowsig_info *info, int fd)
+{
+	const u8 *id = flowsig_control_session(batch->requests[first].bytes);
+	const struct flowsig_service *service = flowsig_service_find(services, id);
+	int members[FLOWSIG_TIME_BATCH];
+	u64 time;
+
+	if (!service || !service->tells_time || !flowsig_service_time(service, info, &time) ||
+	    !is_within_rate(services, info->raw_time))
+		return;
+	batch->answer.count = 0;
+	for (int i = first; i < batch->count; i++) {
+		struct request *request = &batch->requests[i];
+
+		if (!request->open ||
+		    memcmp(flowsig_control_session(request->bytes), id, FLOWSIG_SESSION_ID_LEN))
+			continue;
+		request->open = false;
+		if (is_within_rate(services, info->raw_time)) {
+			members[batch->answer.count] = i;
+			flowsig_answer_add(&batch->answer, request->bytes);
+		}
+	}
+	if (!batch->answer.count)
+		return;
+
+	flowsig_answer_sign(&batch->answer, &service->voucher,
+			    flowsig_service_secret(services, service, NULL), time);
+	for (unsigned int i = 0; i < batch->answer.count; i++)
+		reply_send(fd, &batch->headers[members[i]].msg_hdr,
+			   flowsig_answer_write(batch->requests[members[i]].bytes, &batch->answer,
+						&service->voucher, i));
+}
+
+static int on_requests(sd_event_source *source, int fd, u32 events, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	static struct batch batch;
+	struct flowsig_info info;
+
+	batch_read(&batch, fd);
+	/* The clock is read only now. An earlier reading could give a receiver too low a bound. */
+	if (batch.count <= 0 || flowsig_module_get_info(&daemon->module, &info))
+		return 0;
+	for (int i = 0; i < batch.count; i++)
+		if (batch.requests[i].open)
+			answer_session(&daemon->services, &batch, i, &info, fd);
+	return 0;
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int port_open(struct flowsig_daemon *daemon, struct flowsig_time_port *port)
+{
+	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(port->wanted) };
+	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), err;
+	socklen_t len = sizeof(address);
+
+	if (fd < 0)
+		return -errno;
+	set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+	/* Multicast on this port is the module's, or other software's. */
+	if (set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
+	    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) ||
+	    set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0) ||
+	    set_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0))
+		goto err_errno;
+	/* The port is announced, so any will do if this one is taken. */
+	if (bind(fd, (struct sockaddr *)&address, len)) {
+		address.sin6_port = 0;
+		if (bind(fd, (struct sockaddr *)&address, len) ||
+		    getsockname(fd, (struct sockaddr *)&address, &len))
+			goto err_errno;
+		flowsig_warn("UDP port %u is not free; the time service is on port %u", port->wanted,
+			     ntohs(address.sin6_port));
+	}
+	err = sd_event_add_io(daemon->loop, &port->source, fd, EPOLLIN, on_requests, daemon);
+	if (err < 0)
+		goto err_close;
+	sd_event_source_set_io_fd_own(port->source, true);
+	port->bound = ntohs(address.sin6_port);
+	return 0;
+
+err_errno:
+	err = -errno;
+err_close:
+	close(fd);
+	return err;
+}
+
+/* Returns 0 if there is none. */
+static u16 port_for(struct flowsig_daemon *daemon, u16 wanted)
+{
+	struct flowsig_services *services = &daemon->services;
+	struct flowsig_time_port *port = services->ports;
+	int err;
+
+	for (; port < services->ports + services->port_count; port++)
+		if (port->wanted == wanted)
+			return port->bound;
+	if (services->port_count == FLOWSIG_MAX_TIME_PORTS)
+		return services->ports[0].bound;
+	services->port_count++;
+	port->wanted = wanted;
+	err = port_open(daemon, port);
+	if (err)
+		flowsig_warn("cannot offer the time on UDP port %u: %s", wanted, strerror(-err));
+	return port->bound;
+}
+
+/* The address that this host would send to @group from. Nothing is sent. */
+static void source_for(u8 source[16], const struct flowsig_range *group)
+{
+	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(group->port_min) };
+	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	socklen_t len = sizeof(address);
+
+	if (fd < 0)
+		return;
+	memcpy(&address.sin6_addr, group->prefix.addr, 16);
+	if (!set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
+	    !connect(fd, (struct sockaddr *)&address, len) &&
+	    !getsockname(fd, (struct sockaddr *)&address, &len))
+		memcpy(source, &address.sin6_addr, 16);
+	close(fd);
+}
+
+void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			       struct flowsig_contact *contact)
+{
+	const struct flowsig_section *section = signer->section;
+
+	if (section->no_time_service)
+		return;
+	contact->port = port_for(daemon, signer->flow->control_port);
+	if (section->time_address.len)
+		memcpy(contact->address, section->time_address.addr, sizeof(contact->address));
+	else if (signer->flow->group_count)
+		source_for(contact->address, &signer->flow->groups[0]);
+}
