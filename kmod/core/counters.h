@@ -24,7 +24,7 @@
 	X(UNKNOWN_SESSION, "unknown_session", FLOWSIG_ON_VERIFY,		\
 	  "named no session that this flow trusts")				\
 	X(UNVERIFIABLE, "unverifiable", FLOWSIG_ON_VERIFY,			\
-	  "given up: a table was full, memory short or the interface gone")	\
+	  "given up: no bound or checkpoint, no room, or no interface")	\
 	X(PORT_GUARD, "port_guard", FLOWSIG_ON_VERIFY,				\
 	  "came to the flow's port at an address that no flow covers")		\
 	X(BLOCKS, "blocks", FLOWSIG_ON_BOTH, "blocks signed or verified")	\
