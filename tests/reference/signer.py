@@ -128,16 +128,21 @@ class Session:
     algorithm: int = 1
     public_key: bytes | None = None
     identity_key: bytes | None = None
+    time_address: str = "::"
+    time_port: int = 0
 
     def __post_init__(self):
         if self.degree is None:
             self.degree = {TREE: 2, STAR: 1024}.get(self.scheme, 0)
+        self.service = nacl.signing.SigningKey.generate()
         self.body = b"".join(
             [
                 sized(self.identity_key or self.identity.public),
                 struct.pack("!I16sQQ", self.period, os.urandom(16), *self.validity),
                 struct.pack("!BBHB", self.flags, self.scheme, self.degree, self.algorithm),
                 sized(self.public_key or self.key.public),
+                bytes(self.service.verify_key),
+                mapped(self.time_address) + struct.pack("!H", self.time_port),
                 bytes([len(self.destinations)]),
                 *self.destinations,
             ]

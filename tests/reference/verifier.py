@@ -4,53 +4,17 @@
 import base64
 import collections
 import functools
-import hashlib
 import math
 
-import nacl.exceptions
-import nacl.signing
+from . import hors_verifier
+from .fields import Reader, Refused, be, check_ed25519, require, sha
 
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
+EFFS, HORS = 1, 2
 RECENT_BLOCKS = 64
 WINDOW = 4096
 MAPPED = bytes(10) + b"\xff\xff"
-
-
-class Refused(Exception):
-    """Its argument names the counter, or for an announcement the fault."""
-
-
-def require(condition, otherwise):
-    if not condition:
-        raise Refused(otherwise)
-
-
-def sha(tag, *parts):
-    return hashlib.sha256(bytes([tag]) + b"".join(parts)).digest()
-
-
-def be(value, size):
-    return value.to_bytes(size, "big")
-
-
-class Reader:
-    def __init__(self, data):
-        self.data, self.at = data, 0
-
-    def take(self, size):
-        self.at += size
-        require(self.at <= len(self.data), "malformed")
-        return self.data[self.at - size : self.at]
-
-    def number(self, size):
-        return int.from_bytes(self.take(size), "big")
-
-    def sized(self):
-        return self.take(self.number(2))
-
-    def finish(self):
-        require(self.at == len(self.data), "malformed")
 
 
 def jacobi(a, n):
@@ -154,19 +118,27 @@ class Session:
         self.binds = not flags
         degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0], MANIFEST: [0]}
         require(self.degree in degrees.get(self.scheme, ()), "scheme")
-        require(fields.number(1) == 1, "algorithm")
-        self.key = parse_key(fields.sized())
+        self.algorithm = fields.number(1)
+        require(self.algorithm in (EFFS, HORS), "algorithm")
+        self.key = (parse_key if self.algorithm == EFFS else hors_verifier.Key)(fields.sized())
+        self.service_key, self.time_address = fields.take(32), fields.take(16)
+        require(not is_multicast(self.time_address), "time service")
+        self.time_port = fields.number(2)
+        self.clock = hors_verifier.Clock(self)
         self.destinations = [Destination(fields) for _ in range(fields.number(1))]
         require(len(self.destinations) <= 8, "destination")
         body, signature = fields.data[: fields.at], fields.sized()
         fields.finish()
-        try:
-            nacl.signing.VerifyKey(self.identity[2:]).verify(sha(0x21, body), signature)
-        except (nacl.exceptions.BadSignatureError, ValueError):
-            raise Refused("signature") from None
+        check_ed25519(self.identity[2:], sha(0x21, body), signature)
+
+    def check(self, signature, digest, levels, now):
+        if self.algorithm == HORS:
+            return self.key.check(signature, digest, now)
+        return check_effs(self.key, signature, digest, levels)
 
 
 parse_key = functools.cache(Key)
+check_effs = functools.cache(Key.check)
 
 
 class Datagram:
@@ -267,7 +239,7 @@ class Manifest(Proof):
         require(self.kind == MANIFEST, "malformed")
         self.src, self.dst = packet.src, packet.dst
 
-    def check(self, session):
+    def check(self, session, now):
         fields = self.fields
         self.count, self.salt, self.port = fields.number(2), fields.take(16), fields.number(2)
         require(1 <= self.count <= 1024 and self.block + self.count < 1 << 64, "malformed")
@@ -276,7 +248,7 @@ class Manifest(Proof):
         fields.finish()
         addresses = self.src + self.dst if session.binds else bytes(32)
         digest = sha(2, session.hash, self.data[:50], addresses, *self.entries)
-        session.key.check(signature, digest, levels=2)
+        session.check(signature, digest, 2, now)
 
     def matches(self, session, packet):
         """The sequence numbers that the packet could have."""
@@ -291,14 +263,17 @@ Entry = collections.namedtuple("Entry", "manifest sequence")
 
 
 class Receiver:
-    """One flow on one interface. It trusts its identities for every source and for ever."""
+    """One flow on one interface. It trusts its identities for every source and for ever.
+
+    For TV-HORS, `now` is U: the upper bound on the sender's clock.
+    """
 
     def __init__(self, *trusted, tolerance=5 * SECOND, installed=0, unbound=False, levels=2):
         self.trusted = [parse_identity(text) for text in trusted]
         self.tolerance, self.installed = tolerance, installed
         self.unbound, self.levels = unbound, levels
         self.sessions, self.windows = {}, {}
-        self.checked, self.manifests = {}, collections.defaultdict(dict)
+        self.manifests = collections.defaultdict(dict)
 
     def announce(self, message, now):
         """Loads the session and returns it, or raises Refused."""
@@ -326,17 +301,35 @@ class Receiver:
         require(max(seen, default=0) - sequence < WINDOW, "replayed")
         seen.add(sequence)
 
-    def manifest(self, ip):
+    def manifest(self, ip, now=None):
         """Keeps the manifest in a control packet and returns it, or raises Refused."""
         manifest = Manifest(Datagram(ip))
         session = self.session_of(manifest)
-        manifest.check(session)
+        manifest.check(session, now)
         self.check_destination(session, manifest.dst, manifest.port)
         recent = self.manifests[manifest.dst]
         recent.setdefault((manifest.session, manifest.stream, manifest.block), manifest)
         if len(recent) > RECENT_BLOCKS:
             del recent[next(iter(recent))]
         return manifest
+
+    def control(self, ip, now):
+        """Takes any control packet and returns its kind, or raises Refused."""
+        message = Datagram(ip).payload
+        require(len(message) >= 14 and message.startswith(b"FSIG\x01"), "malformed")
+        kind, session = message[5], self.sessions.get(message[6:14])
+        if kind == 128:
+            self.announce(message, now)
+        elif kind == MANIFEST:
+            self.manifest(ip, now)
+        else:
+            require(kind in (129, 130), "malformed")
+            require(session and session.algorithm == HORS, "unknown_session")
+            if kind == 129:
+                session.key.piece(session, message[14:])
+            else:
+                session.key.beacon(message[14:], now)
+        return kind
 
     def accept(self, ip, now):
         """Returns the payload and its Proof or Entry, or raises Refused. Nothing waits."""
@@ -355,11 +348,7 @@ class Receiver:
         proof.read_body(session, packet.bound(session))
         self.check_time(session, proof.time, now)
 
-        signed = proof.signature, proof.digest
-        if signed not in self.checked:
-            self.checked[signed] = session.key.check(*signed, self.levels)
-        proof.commitments = self.checked[signed]
-
+        proof.commitments = session.check(proof.signature, proof.digest, self.levels, now)
         self.use(proof, packet.dst, proof.sequence)
         return packet.payload, proof
 
