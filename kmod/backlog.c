@@ -4,7 +4,7 @@
  * creates no state. A lane has two lists:
  *
  * waiting	Packets that were judged and are pending. They block nothing, and
- *		when the lane is full the oldest gives way.
+ *		when the lane is full they give way.
  * queue	Packets to be judged in turn. Waiting packets move to the front of it
  *		when what they lacked arrives, and new arrivals join the back
  *		until it is empty.
@@ -34,6 +34,7 @@
 #define LANE_OWN_BYTES		(256 << 10)
 #define LANE_MAX_BYTES		(8 << 20)
 #define NET_SHARED_BYTES	(64 << 20)
+#define VICTIM_SEARCH		256
 
 /*
  * A socket with the default buffer keeps about 90 full-size packets. Beside one
@@ -131,11 +132,28 @@ static void give_up(struct lane *lane, struct flowsig_held *held, enum flowsig_c
 	flowsig_held_drop(lane->fn, held);
 }
 
+/* The oldest, unless that may be of a known session and a recent one is not. */
+static struct flowsig_held *choose_victim(struct lane *lane)
+{
+	struct flowsig_held *oldest = first_held(&lane->waiting), *held;
+	unsigned int left = VICTIM_SEARCH;
+
+	if (oldest->wait.for_session)
+		return oldest;
+	list_for_each_entry_reverse(held, &lane->waiting, link) {
+		if (held->wait.for_session)
+			return held;
+		if (!--left)
+			break;
+	}
+	return oldest;
+}
+
 static void make_room(struct lane *lane)
 {
-	struct flowsig_held *held;
+	while (lane_is_over(lane, 1) && !list_empty(&lane->waiting)) {
+		struct flowsig_held *held = choose_victim(lane);
 
-	while (lane_is_over(lane, 1) && (held = first_held(&lane->waiting))) {
 		flowsig_net_count(lane->fn, FLOWSIG_NET_QUEUE_LIMIT);
 		give_up(lane, held, held->verdict);
 	}

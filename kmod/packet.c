@@ -159,6 +159,28 @@ static void waive_checksum(struct sk_buff *skb)
 	skb->csum_level = 0;
 }
 
+static __sum16 udp_checksum(const struct flowsig_packet *packet, unsigned int len)
+{
+	const struct sk_buff *skb = packet->skb;
+	__wsum sum = skb_checksum(skb, packet->udp_offset, len, 0);
+
+	if (packet->ipv6)
+		return csum_ipv6_magic(&ipv6_hdr(skb)->saddr, &ipv6_hdr(skb)->daddr, len,
+				       IPPROTO_UDP, sum);
+	return csum_tcpudp_magic(ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, len, IPPROTO_UDP, sum);
+}
+
+bool flowsig_packet_checksum_holds(const struct flowsig_packet *packet)
+{
+	struct udphdr udp;
+
+	if (skb_copy_bits(packet->skb, packet->udp_offset, &udp, sizeof(udp)))
+		return false;
+	if (!udp.check)
+		return !packet->ipv6;
+	return skb_csum_unnecessary(packet->skb) || !udp_checksum(packet, ntohs(udp.len));
+}
+
 int flowsig_packet_strip_footer(struct flowsig_packet *packet)
 {
 	unsigned int offset = flowsig_packet_payload_offset(packet);
@@ -268,18 +290,10 @@ static void finish_udp_header(struct flowsig_packet *packet)
 	struct sk_buff *skb = packet->skb;
 	unsigned int len = skb->len - packet->udp_offset;
 	struct udphdr *udp = udp_header(packet);
-	__wsum sum;
 
 	udp->len = htons(len);
 	udp->check = 0;
-	sum = csum_partial(udp, len, 0);
-	if (packet->ipv6)
-		udp->check = csum_ipv6_magic(&ipv6_hdr(skb)->saddr, &ipv6_hdr(skb)->daddr, len,
-					     IPPROTO_UDP, sum);
-	else
-		udp->check = csum_tcpudp_magic(ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, len,
-					       IPPROTO_UDP, sum);
-	udp->check = udp->check ?: CSUM_MANGLED_0;
+	udp->check = udp_checksum(packet, len) ?: CSUM_MANGLED_0;
 	skb->ip_summed = CHECKSUM_NONE;
 }
 

@@ -68,6 +68,7 @@ int flowsig_packet_interface(const struct flowsig_packet *packet);
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet);
 /* Makes sure that UDP delivers a verified packet, whatever is in its unsigned fields. */
 int flowsig_packet_vouch(struct flowsig_packet *packet);
+bool flowsig_packet_checksum_holds(const struct flowsig_packet *packet);
 int flowsig_packet_strip_footer(struct flowsig_packet *packet);
 
 /* Outbound. */

@@ -13,6 +13,9 @@
 #include "receive_stream.h"
 #include "selector.h"
 
+/* That an untouched packet is tried against. Only unbound ones share a path for long. */
+#define MAX_STREAMS_ON_PATH 128
+
 void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *fn,
 			  const struct flowsig_policy *policy, struct flowsig_packet *packet)
 {
@@ -73,24 +76,45 @@ static bool wants_sync(const struct flowsig_policy *policy, const struct flowsig
 	       (policy->clock == FLOWSIG_CLOCK_AUTO && flowsig_session_timed(session));
 }
 
-/* Whether the flow takes this packet from this session, should its proof hold. */
-static enum flowsig_counter admit(const struct flowsig_hearing *hearing,
+/* Whether the flow takes a packet with these @ends from this session, should its proof hold. */
+static enum flowsig_counter admit(const struct flowsig_policy *policy,
+				  const struct flowsig_endpoints *ends,
 				  const struct flowsig_loaded *session)
 {
-	const struct flowsig_endpoints *ends = &hearing->packet->datagram.ends;
-
-	if (!flowsig_policy_trusts(hearing->policy, session->identity, session->horizon,
-				   ends->source))
+	if (!flowsig_policy_trusts(policy, session->identity, session->horizon, ends->source))
 		return FLOWSIG_UNKNOWN_SESSION;
-	if (session->core.unbound && !hearing->policy->unbound)
+	if (session->core.unbound && !policy->unbound)
 		return FLOWSIG_UNKNOWN_SESSION;
 	if (!session->core.unbound && session->group_count &&
 	    !flowsig_ranges_cover(session->groups, session->group_count, ends->group,
-				  flowsig_packet_port(hearing->packet)))
+				  get_unaligned_be16(ends->port)))
 		return FLOWSIG_FORGED;
-	if (wants_sync(hearing->policy, session) && !session->synced)
+	if (wants_sync(policy, session) && !session->synced)
 		return FLOWSIG_UNVERIFIABLE;
 	return FLOWSIG_VERIFIED;
+}
+
+/*
+ * Whether some flow could take the packets that a manifest lists. Their mark, or
+ * their port behind a relay, is not known yet, and then they alone can tell.
+ */
+static enum flowsig_counter admit_manifest(const struct flowsig_hearing *hearing,
+					   const struct flowsig_loaded *session,
+					   const struct flowsig_claim *claim)
+{
+	const struct flowsig_selector *selector = flowsig_selector(hearing->fn, FLOWSIG_VERIFY);
+	struct flowsig_endpoints ends = claim->datagram->ends;
+	const struct flowsig_policy *policy;
+
+	if (!selector)
+		return FLOWSIG_UNVERIFIABLE;
+	if (session->core.unbound)
+		return selector->has_unbound ? FLOWSIG_VERIFIED : FLOWSIG_UNKNOWN_SESSION;
+	put_unaligned_be16(flowsig_manifest_port(claim), ends.port);
+	policy = flowsig_selector_cover(selector, ends.group, flowsig_manifest_port(claim));
+	if (policy)
+		return admit(policy, &ends, session);
+	return selector->has_marks ? FLOWSIG_VERIFIED : FLOWSIG_UNKNOWN_SESSION;
 }
 
 static struct flowsig_path path_of(const struct flowsig_endpoints *ends, u16 port, int ifindex,
@@ -136,6 +160,8 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 	if (verdict == FLOWSIG_PENDING && flowsig_session_timed(session))
 		session->wanted = true;
 	flowsig_session_unlock(session);
+	if (manifest && verdict == FLOWSIG_VERIFIED)
+		verdict = admit_manifest(hearing, session, claim);
 	if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_receive_stream_lock(hearing->fn, &key, session, true);
 		if (!stream)
@@ -193,7 +219,8 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	session = visible_session(hearing, claim->header.session);
 	if (!session)
 		return wait_for_session(hearing, claim->header.session, FLOWSIG_UNKNOWN_SESSION);
-	verdict = hearing->policy ? admit(hearing, session) : FLOWSIG_VERIFIED;
+	verdict = hearing->policy ? admit(hearing->policy, &datagram->ends, session) :
+				    FLOWSIG_VERIFIED;
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 	if (!terms_now(&claim->terms, hearing, session))
@@ -233,24 +260,53 @@ static const u8 *digest_of(struct flowsig_hearing *hearing, bool unbound)
 	return wait->digest[unbound];
 }
 
-static enum flowsig_counter search_stream(struct flowsig_hearing *hearing,
-					  struct flowsig_receive_stream *stream,
-					  struct flowsig_search *search)
+/* Readies @search for a stream and locks it, or says why the packet cannot be of that stream. */
+static enum flowsig_counter search_enter(struct flowsig_hearing *hearing,
+					 struct flowsig_receive_stream *stream,
+					 struct flowsig_search *search)
 {
 	const struct flowsig_loaded *session = visible_session(hearing, stream->key.session);
-	enum flowsig_counter verdict = session ? admit(hearing, session) : FLOWSIG_UNKNOWN_SESSION;
+	enum flowsig_counter verdict;
 
+	if (!session)
+		return FLOWSIG_UNKNOWN_SESSION;
+	verdict = admit(hearing->policy, &hearing->packet->datagram.ends, session);
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
-	search->session = &session->core;
 	if (!terms_now(&search->terms, hearing, session))
 		return FLOWSIG_UNVERIFIABLE;
+	search->session = &session->core;
 	search->digest = digest_of(hearing, session->core.unbound);
-	if (!flowsig_receive_stream_enter(stream, session))
-		return FLOWSIG_UNSIGNED;
-	verdict = flowsig_manifest_search(search, &stream->receiver);
-	flowsig_receive_stream_unlock(stream);
-	return verdict;
+	return flowsig_receive_stream_enter(stream, session) ? FLOWSIG_VERIFIED : FLOWSIG_UNSIGNED;
+}
+
+/* One round over the streams on a path. @result is the verdict so far. */
+static enum flowsig_counter search_path(struct flowsig_hearing *hearing,
+					struct flowsig_search *search, bool unbound, bool guess,
+					enum flowsig_counter result)
+{
+	const struct flowsig_packet *packet = hearing->packet;
+	struct flowsig_path path = path_of(&packet->datagram.ends, flowsig_packet_port(packet),
+					   hearing->ifindex, unbound);
+	struct flowsig_receive_stream *stream = NULL;
+	unsigned int left = MAX_STREAMS_ON_PATH;
+
+	while (left && search->tries && result != FLOWSIG_VERIFIED &&
+	       (stream = flowsig_receive_stream_next(hearing->fn, &path, stream))) {
+		enum flowsig_counter verdict = search_enter(hearing, stream, search);
+
+		if (verdict == FLOWSIG_VERIFIED) {
+			left--;
+			if (!guess)
+				verdict = flowsig_manifest_search(search, &stream->receiver);
+			else if (!flowsig_manifest_guess(search, &stream->receiver))
+				verdict = FLOWSIG_UNSIGNED;
+			flowsig_receive_stream_unlock(stream);
+		}
+		if (verdict != FLOWSIG_UNSIGNED || result == FLOWSIG_PENDING)
+			result = verdict;
+	}
+	return result;
 }
 
 static void count_search(struct flowsig_flow *flow, const struct flowsig_search *search)
@@ -270,33 +326,19 @@ static void count_search(struct flowsig_flow *flow, const struct flowsig_search 
  */
 static enum flowsig_counter search_manifests(struct flowsig_hearing *hearing)
 {
-	const struct flowsig_packet *packet = hearing->packet;
 	struct flowsig_search search = {
 		.block = hearing->wait.listed ? &hearing->wait.block : NULL,
 		.tries = FLOWSIG_MANIFEST_TRIES,
 	};
 	enum flowsig_counter result = FLOWSIG_PENDING;
 
-	for (int unbound = 0; unbound < bindings(hearing->policy); unbound++) {
-		struct flowsig_path path = path_of(&packet->datagram.ends,
-						   flowsig_packet_port(packet), hearing->ifindex,
-						   unbound);
-		struct flowsig_receive_stream *stream = NULL;
-
-		while (search.tries &&
-		       (stream = flowsig_receive_stream_next(hearing->fn, &path, stream))) {
-			enum flowsig_counter verdict;
-
-			search.tries--;
-			verdict = search_stream(hearing, stream, &search);
-			if (verdict == FLOWSIG_VERIFIED) {
-				count_search(hearing->policy->flow, &search);
-				return verdict;
-			}
-			if (verdict != FLOWSIG_UNSIGNED || result == FLOWSIG_PENDING)
-				result = verdict;
-		}
-	}
+	for (int unbound = 0; unbound < bindings(hearing->policy); unbound++)
+		result = search_path(hearing, &search, unbound, true, result);
+	for (int unbound = 0; result != FLOWSIG_PENDING && unbound < bindings(hearing->policy);
+	     unbound++)
+		result = search_path(hearing, &search, unbound, false, result);
+	if (result == FLOWSIG_VERIFIED)
+		count_search(hearing->policy->flow, &search);
 	return result;
 }
 
@@ -408,7 +450,9 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
 	if (verdict != FLOWSIG_VERIFIED) {
 		if (!READ_ONCE(policy->monitor))
 			return false;
-		flowsig_packet_strip_footer(packet);
+		/* Stripping waives the checksum, which here no proof stands in for. */
+		if (packet->footer_len && flowsig_packet_checksum_holds(packet))
+			flowsig_packet_strip_footer(packet);
 	}
 	/* The nft guard drops what is still marked. */
 	packet->skb->mark &= ~READ_ONCE(hearing->fn->mark_mask);

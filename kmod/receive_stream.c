@@ -203,6 +203,7 @@ int flowsig_receive_table_init(struct flowsig_net *fn)
 	if (!table)
 		return -ENOMEM;
 	table->budget.limit = CACHE_BYTES;
+	table->budget.reserve = CACHE_BYTES / 2;
 	get_random_bytes(&table->secret, sizeof(table->secret));
 	spin_lock_init(&table->lock);
 	INIT_LIST_HEAD(&table->streams);

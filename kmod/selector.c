@@ -71,6 +71,7 @@ static void add_policy(struct flowsig_selector *selector, const struct flowsig_p
 		selector->guards[selector->guard_count++] = policy;
 	__set_bit(policy->control_port, selector->control_ports);
 	selector->tolerance = max(selector->tolerance, flowsig_policy_tolerance(policy));
+	selector->has_unbound |= policy->unbound;
 	selector->enforcing |= !policy->monitor;
 }
 
@@ -128,17 +129,12 @@ void flowsig_selector_note_modes(struct flowsig_net *fn)
 	WRITE_ONCE(flowsig_selector(fn, FLOWSIG_VERIFY)->enforcing, enforcing);
 }
 
-const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
-						   const struct flowsig_packet *packet)
+const struct flowsig_policy *flowsig_selector_cover(const struct flowsig_selector *selector,
+						    const u8 group[16], u16 port)
 {
-	u32 mark = packet->skb->mark & selector->mark_mask;
 	const struct flowsig_selector_entry *entry;
-	const u8 *group = packet->datagram.ends.group;
-	u16 port = flowsig_packet_port(packet);
 	u8 prefix[16];
 
-	if (!packet->multicast)
-		return NULL;
 	for (unsigned int i = 0; i < selector->class_count; i++) {
 		flowsig_addr_mask(prefix, group, selector->classes[i].prefix_len);
 		entry = *bucket(selector, destination_key(prefix, selector->classes[i], port));
@@ -146,10 +142,25 @@ const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector
 			if (entry->range && flowsig_ranges_cover(entry->range, 1, group, port))
 				return entry->policy;
 	}
-	if (mark && selector->has_marks)
-		for (entry = *bucket(selector, mark); entry; entry = entry->next)
-			if (entry->policy->mark == mark)
-				return entry->policy;
+	return NULL;
+}
+
+const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
+						   const struct flowsig_packet *packet)
+{
+	u32 mark = packet->skb->mark & selector->mark_mask;
+	const struct flowsig_selector_entry *entry;
+	const struct flowsig_policy *policy;
+
+	if (!packet->multicast)
+		return NULL;
+	policy = flowsig_selector_cover(selector, packet->datagram.ends.group,
+					flowsig_packet_port(packet));
+	if (policy || !mark || !selector->has_marks)
+		return policy;
+	for (entry = *bucket(selector, mark); entry; entry = entry->next)
+		if (entry->policy->mark == mark)
+			return entry->policy;
 	return NULL;
 }
 

@@ -19,6 +19,7 @@ struct flowsig_selector {
 	u64 tolerance;		/* the widest of any flow */
 	bool enforcing;		/* some flow is; the one field that changes */
 	bool has_marks;
+	bool has_unbound;
 	u32 mark_mask;
 
 	unsigned int class_count;
@@ -60,6 +61,8 @@ void flowsig_selector_publish(struct flowsig_net *fn, enum flowsig_direction dir
 			      struct flowsig_selector *selector);
 void flowsig_selector_note_modes(struct flowsig_net *fn);
 
+const struct flowsig_policy *flowsig_selector_cover(const struct flowsig_selector *selector,
+						    const u8 group[16], u16 port);
 /* A flow that covers the destination comes before one that the mark names. */
 const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
 						   const struct flowsig_packet *packet);

@@ -14,9 +14,12 @@ struct flowsig_block *flowsig_cache_find(const struct flowsig_cache *cache, u64 
 
 static struct flowsig_block *block_alloc(struct flowsig_cache *cache, size_t size)
 {
+	s64 limit = cache->budget->limit;
 	struct flowsig_block *block = NULL;
 
-	if (atomic64_add_return(size, &cache->budget->used) <= cache->budget->limit)
+	if (cache->count >= FLOWSIG_CACHE_MIN_BLOCKS)
+		limit -= cache->budget->reserve;
+	if (atomic64_add_return(size, &cache->budget->used) <= limit)
 		block = flowsig_alloc(size);
 	if (!block) {
 		atomic64_sub(size, &cache->budget->used);
@@ -36,6 +39,8 @@ static struct flowsig_block *unlink_oldest(struct flowsig_cache *cache)
 {
 	struct flowsig_block *block = cache->oldest;
 
+	if (cache->recent == block)
+		cache->recent = NULL;
 	cache->oldest = block->newer;
 	if (cache->oldest)
 		cache->oldest->older = NULL;

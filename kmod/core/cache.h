@@ -14,6 +14,7 @@
 struct flowsig_budget {
 	atomic64_t used;
 	s64 limit;
+	s64 reserve;	/* of the limit, kept for the first few blocks of each cache */
 };
 
 struct flowsig_block {
@@ -33,6 +34,7 @@ struct flowsig_block {
 struct flowsig_cache {
 	struct flowsig_block *newest;
 	struct flowsig_block *oldest;
+	struct flowsig_block *recent;	/* for the scheme; NULL once it is evicted */
 	struct flowsig_budget *budget;
 	size_t bytes;
 	unsigned int count;
@@ -43,7 +45,7 @@ struct flowsig_block *flowsig_cache_find(const struct flowsig_cache *cache, u64 
  * Adds a block, which the caller has verified and not found, with @data_len
  * bytes to fill in. Makes room at the old end, starting with blocks that are
  * finished, behind @window or dated before @earliest. Returns NULL if there is
- * no memory, which costs further signature checks but no packet.
+ * no memory. That costs a tree only further signature checks.
  */
 struct flowsig_block *flowsig_cache_add(struct flowsig_cache *cache,
 					const struct flowsig_header *header, unsigned int count,

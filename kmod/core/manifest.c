@@ -211,12 +211,12 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 				      struct flowsig_receiver *receiver,
 				      struct flowsig_block *block, enum flowsig_counter verdict)
 {
-	const u8 *entries = block->data + FIELDS_LEN;
 	u8 entry[FLOWSIG_NODE_LEN];
+	const u8 *entries;
 
-	search->tries--;
-	if (block->kind != FLOWSIG_KIND_MANIFEST)
+	if (!block || block->kind != FLOWSIG_KIND_MANIFEST || verdict == FLOWSIG_VERIFIED)
 		return verdict;
+	entries = block->data + FIELDS_LEN;
 	hash_entry(entry, &block->context, search->digest);
 	for (unsigned int i = 0; (i = find_entry(entries, i, block->count, entry)) < block->count;
 	     i++) {
@@ -226,24 +226,53 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 		if (flowsig_replay_is_new(&receiver->window, block->number + i)) {
 			search->lost = flowsig_replay_accept(&receiver->window, block->number + i);
 			search->first_of_block = block->unseen-- == block->count;
+			receiver->cache.recent = block;
 			return FLOWSIG_VERIFIED;
 		}
 	}
 	return verdict;
 }
 
-/* A manifest goes just ahead of its packets, so the newest is nearly always the one. */
+static struct flowsig_block *if_unfinished(struct flowsig_block *block)
+{
+	return block && block->unseen ? block : NULL;
+}
+
+/* Packets come in the order of their manifests, and usually just behind the newest. */
+bool flowsig_manifest_guess(struct flowsig_search *search, struct flowsig_receiver *receiver)
+{
+	struct flowsig_cache *cache = &receiver->cache;
+	struct flowsig_block *recent = cache->recent, *next = recent ? recent->newer : cache->oldest;
+	enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
+
+	if (search->block)
+		verdict = try_block(search, receiver, flowsig_cache_find(cache, *search->block),
+				    verdict);
+	verdict = try_block(search, receiver, if_unfinished(recent), verdict);
+	verdict = try_block(search, receiver, if_unfinished(next), verdict);
+	if (cache->newest != recent && cache->newest != next)
+		verdict = try_block(search, receiver, if_unfinished(cache->newest), verdict);
+	return verdict == FLOWSIG_VERIFIED;
+}
+
+/* Outwards from the block that matched last, to the newer and the older ones in turn. */
 enum flowsig_counter flowsig_manifest_search(struct flowsig_search *search,
 					     struct flowsig_receiver *receiver)
 {
+	struct flowsig_block *older = receiver->cache.recent ?: receiver->cache.newest;
+	struct flowsig_block *newer = older ? older->newer : NULL;
 	enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
-	struct flowsig_block *block;
 
-	block = search->block ? flowsig_cache_find(&receiver->cache, *search->block) : NULL;
-	if (block && search->tries)
+	for (bool up = false; (older || newer) && search->tries && verdict != FLOWSIG_VERIFIED;
+	     up = !up) {
+		struct flowsig_block *block = (up && newer) || !older ? newer : older;
+
+		if (block == newer)
+			newer = newer->newer;
+		else
+			older = older->older;
+		search->tries -= block->kind == FLOWSIG_KIND_MANIFEST;
 		verdict = try_block(search, receiver, block, verdict);
-	for (block = receiver->cache.newest; block && search->tries && verdict != FLOWSIG_VERIFIED;
-	     block = block->older)
-		verdict = try_block(search, receiver, block, verdict);
+	}
 	return verdict;
 }

@@ -10,7 +10,7 @@
 #include "receiver.h"
 
 #define FLOWSIG_MANIFEST_SPACING	(4 * NSEC_PER_MSEC)	/* between copies */
-#define FLOWSIG_MANIFEST_TRIES		64	/* blocks that one packet may be tried against */
+#define FLOWSIG_MANIFEST_TRIES		64	/* blocks that one search may try */
 
 /* How many packets a manifest of at most @room bytes lists. Too little room still gives some. */
 unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, size_t room);
@@ -33,7 +33,7 @@ struct flowsig_search {
 	const struct flowsig_session *session;
 	struct flowsig_terms terms;
 	const u8 *digest;	/* from flowsig_datagram_digest() */
-	const u64 *block;	/* if not NULL, the one to try first */
+	const u64 *block;	/* if not NULL, the first guess */
 	unsigned int tries;	/* left; shared by all the receivers that are asked */
 
 	/* Results, if it is verified. */
@@ -41,6 +41,11 @@ struct flowsig_search {
 	s64 lost;
 };
 
+/*
+ * Uses up the packet's entry if it is in one of the few likely blocks, at no cost
+ * in tries. Ask every receiver this first, so that none can starve another.
+ */
+bool flowsig_manifest_guess(struct flowsig_search *search, struct flowsig_receiver *receiver);
 /*
  * Uses up the packet's entry if there is one. Any other verdict is what the
  * packet is unless a manifest that lists it is still to come.

@@ -129,7 +129,8 @@ static enum flowsig_counter look_for(struct link *link, const struct packet *pac
 		.block = block,
 		.tries = tries,
 	};
-	verdict = flowsig_manifest_search(&search, &link->receiver);
+	verdict = flowsig_manifest_guess(&search, &link->receiver) ?
+		  FLOWSIG_VERIFIED : flowsig_manifest_search(&search, &link->receiver);
 	link->lost += search.lost;
 	return verdict;
 }
@@ -358,21 +359,58 @@ static void time_is_checked_for_the_manifest_and_again_per_packet(void **state)
 
 static void a_search_is_bounded_and_starts_where_it_is_told(void **state)
 {
-	struct link *link = link_new(&flowsig_manifest, 0, 2 * (FLOWSIG_MANIFEST_TRIES + 1));
-	const u64 first = link->sender.sequence;
+	struct link *link = link_new(&flowsig_manifest, 0, 2 * (FLOWSIG_MANIFEST_TRIES + 3));
+	const u64 second = link->sender.sequence + 2;
 	struct manifest manifest;
 
 	while (link->sent < link->room) {
 		send(link, &manifest, 2, 0);
 		assert_manifest(link, &manifest, VERIFIED);
 	}
-	assert_packet(link, link->packets, UNSIGNED);
+	assert_packet(link, link->packets + 4, UNSIGNED);
 	assert_int_equal(search.tries, 0);
-	assert_packet(link, link->packets + 2, VERIFIED);
-	assert_int_equal(look_for(link, link->packets, &first, 0), FLOWSIG_UNSIGNED);
-	assert_int_equal(look_for(link, link->packets, &first, 1), FLOWSIG_VERIFIED);
-	assert_packet(link, link->packets + link->sent - 1, VERIFIED);
-	assert_int_equal(search.tries, FLOWSIG_MANIFEST_TRIES - 1);
+	assert_packet(link, link->packets + 6, VERIFIED);
+	assert_int_equal(look_for(link, link->packets + 2, NULL, 0), FLOWSIG_UNSIGNED);
+	assert_int_equal(look_for(link, link->packets + 2, &second, 0), FLOWSIG_VERIFIED);
+	assert_int_equal(look_for(link, link->packets + link->sent - 1, NULL, 0), FLOWSIG_VERIFIED);
+	link_free(link);
+}
+
+/* As after a pause, or when other streams on the path have used up the tries. */
+static void packets_in_order_need_no_tries_however_far_behind(void **state)
+{
+	struct link *link = link_new(&flowsig_manifest, 0, 2 * 3 * FLOWSIG_MANIFEST_TRIES);
+	struct manifest manifest;
+
+	while (link->sent < link->room) {
+		send(link, &manifest, 2, 0);
+		assert_manifest(link, &manifest, VERIFIED);
+	}
+	for (size_t i = 0; i < link->sent; i++)
+		if (i % 3 != 2)
+			assert_int_equal(look_for(link, link->packets + i, NULL, 0),
+					 FLOWSIG_VERIFIED);
+	link_free(link);
+}
+
+static void a_new_stream_has_memory_when_old_ones_have_grown(void **state)
+{
+	struct link *link = link_new(&flowsig_manifest, 0, 2 * 32);
+	struct flowsig_budget *budget = link->receiver.cache.budget;
+	struct manifest manifest;
+
+	budget->limit = 16 * 1024;
+	budget->reserve = 8 * 1024;
+	while (link->sent < link->room) {
+		send(link, &manifest, 2, 0);
+		assert_manifest(link, &manifest, VERIFIED);
+	}
+	assert_int_equal(atomic64_read(&budget->used), 8 * 1024);
+
+	flowsig_cache_clear(&link->receiver.cache);
+	atomic64_add_return(8 * 1024, &budget->used);
+	assert_manifest(link, &manifest, VERIFIED);
+	atomic64_sub(8 * 1024, &budget->used);
 	link_free(link);
 }
 
@@ -466,6 +504,8 @@ int main(void)
 		unit_test_case(endpoints_are_bound_unless_the_session_says_not),
 		unit_test_case(time_is_checked_for_the_manifest_and_again_per_packet),
 		unit_test_case(a_search_is_bounded_and_starts_where_it_is_told),
+		unit_test_case(packets_in_order_need_no_tries_however_far_behind),
+		unit_test_case(a_new_stream_has_memory_when_old_ones_have_grown),
 		unit_test_case(trees_and_manifests_are_not_interchangeable),
 		unit_test_case(failures_lose_no_number_and_a_later_copy_serves),
 		unit_test_case(each_manifest_has_a_new_salt),
