@@ -90,6 +90,11 @@ def test_a_small_mtu_splits_a_block_over_manifests(lab, version):
     route = f"multicast {channel.group} dev eth0 table local mtu {mtu}"
     lab.sender.ip(f"route add {route}")
     lab.cleanup.callback(lab.sender.ip, f"route del {route}")
+    if version == 4:
+        # Once it has a source address, IPv4 multicast consults routes only if told the interface.
+        interface = struct.pack("8xi", lab.sender.ifindex)
+        channel.sock.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, interface)
+        channel.sock.connect((channel.group, channel.port))
     listener, data = channel.listen(), payloads(64, mtu - HEADERS[version])
     seen = record(lab, channel, data, len(counts))
     assert max(len(frame) - 14 for _, frame, p in seen if is_manifest(p)) <= mtu
@@ -327,3 +332,41 @@ def test_a_manifest_lost_for_good_costs_only_its_block(target, version):
     stream = Stream(target, version)
     (first, a), (_, b), (third, c) = (stream.listed(3) for _ in range(3))
     target.expect([first, *a, *b, third, *c], a + c, unsigned=3, lost=3)
+
+
+def test_unbound_streams_on_one_group_do_not_starve_each_other(lab):
+    target = lab.closing(Target(lab, main={"bind_addresses": "off"}))
+    session = target.load(Session(STUDIO, flags=1), 4)
+
+    def listed(stream, block):
+        packet = target.template(4).replace(payload=b"stream %d block %d" % (stream, block))
+        return session.manifest([packet], stream, block), packet
+
+    first, packet = listed(1, 0)
+    # A newer stream whose packets were all lost, so that its manifests stay.
+    crowd = [listed(2, block)[0] for block in range(70)]
+    target.expect([first, *crowd, packet], [packet])
+
+
+def test_a_manifest_that_no_flow_would_use_takes_no_memory(lab):
+    target = lab.closing(Target(lab, main={"trust": f"{STUDIO.text} from 10.0.200.0/24"}))
+    bound, unbound = (target.load(Session(STUDIO, flags=flags), 4) for flags in (0, 1))
+    packet = target.template(4).replace(payload=b"listed")
+    useless = [
+        bound.manifest([packet.replace(src="10.0.201.1")], 1),
+        bound.manifest([packet.replace(dport=9)], 2),
+        unbound.manifest([packet], 3),
+    ]
+    target.expect([*useless, bound.manifest([packet], 4), packet], [packet])
+    counters = target.host.netlink.net_counters()
+    assert (counters["control_refused"], counters["verify_streams"]) == (3, 1)
+
+
+def test_monitor_mode_leaves_a_damaged_packet_to_its_checksum(target, version):
+    damaged, genuine = (p.in_payload() for p in Stream(target, version, "watch").signed(2))
+    checksum = int.from_bytes(damaged.udp()[6:8])
+    damaged = damaged.replace(payload=b"X" + damaged.payload[1:], udp_checksum=checksum)
+    tally = target.tally("watch")
+    target.send([damaged, genuine])
+    tally.expect(forged=1, verified=1)
+    assert target.take(1) == [b"packet 1"]
