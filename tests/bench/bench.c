@@ -282,8 +282,8 @@ static void time_effs(struct flowsig_key *key, bool tuned, struct series *series
 			errx(2, "signing failed");
 	series->sign[round] = lap(EFFS_CALLS);
 	for (int i = 0; i < EFFS_CALLS; i++)
-		if (!flowsig_effs.verify(key, digest, signatures[i], FLOWSIG_ALL_LEVELS, 0,
-					 &scratch.signature))
+		if (flowsig_effs.verify(key, digest, signatures[i], FLOWSIG_ALL_LEVELS, 0,
+					&scratch.signature) != FLOWSIG_VERIFIED)
 			errx(2, "a genuine signature was refused");
 	series->verify[round] = lap(EFFS_CALLS);
 }

@@ -5,9 +5,9 @@ FUZZ = $(BUILD)/fuzz
 FUZZ_CC ?= clang
 FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) tests/unit/support.c \
-	$(patsubst %,userspace/lib/%.c,announcement config config_keys effs_keygen flow identity \
-		log platform text) \
+FUZZ_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) tests/unit/support.c tests/unit/rig.c \
+	$(patsubst %,userspace/lib/%.c,announcement config config_keys effs_keygen flow hors_keygen \
+		hors_plan identity log pieces platform text timesync voucher) \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
@@ -18,6 +18,9 @@ FUZZ_RUNS_trailer = 50000
 FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_config = 50000
+FUZZ_RUNS_hors = 20000
+FUZZ_RUNS_piece = 10000
+FUZZ_RUNS_time = 20000
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)

@@ -42,8 +42,8 @@ static void write_back(const struct flowsig_announcement *parsed, const u8 *mess
 	struct flowsig_charter charter = parsed->charter;
 	u8 again[FLOWSIG_MAX_ANNOUNCEMENT];
 	size_t end = BODY_AT + parsed->body_len;
-	int len = flowsig_announcement_build(again, &charter, parsed->key, parsed->key_len,
-					     target_identity());
+	int len = flowsig_announcement_build(again, &charter, &parsed->contact, parsed->key,
+					     parsed->key_len, target_identity());
 
 	/* The input's signature may be shorter than a real one, and leave more room for a key. */
 	if (len < 0)
@@ -100,6 +100,7 @@ void target_init(void)
 		{ { { [10] = 0xff, 0xff, 239, 1 }, 112, {} }, 5004, 5010 },
 		{ { { 0xff, 0x3e, [15] = 1 }, 128, {} }, 1, U16_MAX },
 	};
+	static const struct flowsig_contact contact = { { 1 }, { 0xfd, [15] = 1 }, 4780 };
 	const struct flowsig_key_source *pair = target_key_pair();
 	u8 input[1 + FLOWSIG_MAX_ANNOUNCEMENT];
 
@@ -116,7 +117,7 @@ void target_init(void)
 
 		for (size_t j = 0; j < charter.group_count; j++)
 			charter.groups[j] = groups[j % ARRAY_SIZE(groups)];
-		samples[i].len = flowsig_announcement_build(samples[i].message, &charter,
+		samples[i].len = flowsig_announcement_build(samples[i].message, &charter, &contact,
 							    pair->public_key, pair->public_len,
 							    target_identity());
 		require(samples[i].len > 0);

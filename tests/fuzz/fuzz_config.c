@@ -18,6 +18,8 @@ static const char *const samples[] = {
 	 "modulus = 3072\nlevels = 2\nblock_period = 1.5ms\nblock_size = 16\ntrailer = payload\n"
 	 "oversize = fragment\ncopies = 6\nsession_lifetime = 7d\nannounce_interval = 1s\n"
 	 "[sign b]\ngroup = 239.2.0.1:5004\nidentity = b\nscheme = manifest\n"),
+	("[sign h]\ngroup = 239.1.1.1:4712\nidentity = a\nscheme = each\nsignature = hors\n"
+	 "rate = 60\nslack = 100ms\ntime_service = fd00::1\n[verify h]\nmark = 1\nclock = sync\n"),
 	("[verify a]\ngroup = 224.0.0.0/4:65535\nport_guard = on\nallow_unsigned = 10.1.2.3\n"
 	 "allow_unsigned = [ff02::/16]:5004-5005\nmax_age = 10m\nclock_error = 20ms\n"
 	 "verify_level = 1\ntrust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z\n"),
@@ -57,6 +59,9 @@ static bool sections_equal(const struct flowsig_section *a, const struct flowsig
 	return x->scheme == y->scheme && x->signature == y->signature &&
 	       x->lifetime_us == y->lifetime_us && x->degree == y->degree &&
 	       x->modulus == y->modulus && x->levels == y->levels && a->unbound == b->unbound &&
+	       x->rate == y->rate && x->slack_us == y->slack_us &&
+	       a->no_time_service == b->no_time_service &&
+	       !memcmp(&a->time_address, &b->time_address, sizeof(a->time_address)) &&
 	       !strcmp(a->identity_path ?: "", b->identity_path ?: "");
 }
 

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Unchanged applications, and the payloads of real captures."""
 
-import os
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import video
+from harness import samples, video
 from harness.wait import wait_until
 
 
@@ -48,21 +47,9 @@ def test_iperf(lab, version):
     assert verified.take(total)[:total] == plain.take(total)[:total]
 
 
-def udp_payloads(path):
-    import dpkt  # Slow to load under emulation, and needed only when there are samples.
-
-    links = {dpkt.pcap.DLT_EN10MB: dpkt.ethernet.Ethernet, dpkt.pcap.DLT_LINUX_SLL: dpkt.sll.SLL}
-    with path.open("rb") as file:
-        reader = dpkt.pcap.Reader(file)
-        layers = [links[reader.datalink()](frame).data.data for _, frame in reader]
-    return [udp.data[: udp.ulen - 8] for udp in layers if isinstance(udp, dpkt.udp.UDP)]
-
-
 @pytest.mark.parametrize("name", ["rtp-mpegts-vlan", "ptp", "babel-ipv6-sll", "c37118-UNICAST"])
 def test_captured_payloads(lab, version, name):
-    if not os.environ.get("FLOWSIG_SAMPLES"):
-        pytest.skip("FLOWSIG_SAMPLES does not name a folder of sample captures")
-    data = udp_payloads(Path(os.environ["FLOWSIG_SAMPLES"], "captures", f"{name}.pcap"))
+    data = samples.udp_payloads(name)
     assert len(data) >= 5
     channel = lab.channel(version)
     verified, plain, tally = channel.listen(), channel.listen(lab.plain), channel.tally()

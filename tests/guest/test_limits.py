@@ -14,6 +14,8 @@ from harness.frames import CONTROL_PORT
 from harness.netlink import UAPI, Attr, Cmd, Refused
 from harness.target import frame
 from harness.wait import wait_until
+from reference import hors_signer
+from reference.hors_signer import Chains
 from reference.signer import EACH, UNBOUND
 
 MAX = {name: int(value) for name, value in re.findall(r"FLOWSIG_MAX_(\w+)\t+(\d+)", UAPI)}
@@ -170,6 +172,44 @@ def test_replay_windows(lab):
     tally.expect(verified=limit + 1, unverifiable=1, replayed=1)
     counters = netlink.net_counters()
     assert (counters["verify_streams"], counters["stream_limit"]) == (limit, 1)
+
+
+@timed
+def test_idle_replay_window_is_forgotten_safely(lab):
+    pair, session = Pair(lab), new_session(EACH)
+    netlink = pair.receiver.netlink
+    netlink.request(Cmd.FLOW_SET, direct.verify_flow() | {Attr.MAX_AGE_US: direct.u32(500_000)})
+    netlink.request(Cmd.SESSION_ADD, direct.verifying(session))
+    pair.listen(4)
+    # The first signature is slow, and would be stale on arrival.
+    session.sign([pair.template(4)])
+    tally, packets = pair.tally(), session.sign([pair.template(4)])
+    pair.inject(packets * 2)
+    tally.expect(verified=1, replayed=1)
+    wait_until(lambda: not netlink.net_counters()["verify_streams"], "the window to go")
+    pair.inject(packets)
+    tally.expect(verified=1, replayed=1, stale=1)
+
+
+@pytest.mark.exhaustive
+@timed
+def test_memory_in_hors_keys(lab):
+    netlink, chains = Pair(lab).receiver.netlink, Chains(time.time_ns(), epochs=2**19, lanes=53)
+    attrs = direct.verifying(hors_signer.session(direct.STUDIO, chains))
+
+    def add(number, clock):
+        named = {Attr.HASH: number.to_bytes(8) + bytes(24), Attr.CLOCK: direct.u8(clock)}
+        netlink.request(Cmd.SESSION_ADD, attrs | named)
+
+    add(0, clock=2)
+    size = int.from_bytes(netlink.session_attrs(bytes(32))[Attr.SIZE], "little")
+    room = MAX["TIMED_MIB"] * MIB // size
+    for number in range(1, room + 1):
+        add(number, clock=1)
+    assert not netlink.session_attrs(bytes(32)), "the session with no bound gives way"
+    with pytest.raises(Refused, match="512 MiB"):
+        add(room + 1, clock=1)
+    assert len(netlink.sessions()) == room
 
 
 @timed

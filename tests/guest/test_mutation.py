@@ -7,11 +7,16 @@ import random
 import socket
 import struct
 
-from harness.direct import GROUP, Pair, new_session
+import pytest
+from harness.direct import GROUP, Pair, held_bytes, new_session
 from harness.frames import CONTROL_PORT
 from harness.lab import OUTCOMES
+from harness.netlink import Attr
 from harness.network import FAMILIES
-from harness.target import frame
+from harness.target import Target, frame
+from harness.timed import Station
+from harness.wait import wait_until
+from reference import hors_signer
 from reference.packet import UDP, checksum, ip_packet, option
 
 SEED = int(os.environ.get("FLOWSIG_SEED") or 1)
@@ -115,6 +120,26 @@ def test_mutants_coming_in(lab, version):
     assert all(counts[name] for name in ("malformed", "forged", "unsigned", "unknown_session"))
     assert pair.receiver.netlink.net_counters()["control_refused"] > ROUNDS / 50
     pair.expect_delivery(sock, listener)
+
+
+@pytest.mark.timed
+def test_mutants_of_hors(lab):
+    rng, target = random.Random(SEED), lab.closing(Target(lab, main={}))
+    station = Station(lab, target, 4 if SEED % 2 else 6)
+    target.load(station.session, station.version)
+    station.wait_for(Attr.BOUND)
+    pieces = station.control(hors_signer.pieces(station.session))
+    beacons = station.control([hors_signer.beacon(station.session, station.present())])
+    link_header, tally = frame(station.template.ip())[:14], target.tally()
+    target.wire.inject([link_header + mutant(rng, rng.choice(pieces)) for _ in range(100)])
+    station.start(Attr.READY)
+    data = [station.packet() for _ in range(3)]
+    target.wire.inject([link_header + mutant(rng, rng.choice(data + beacons)) for _ in range(300)])
+    wait_until(lambda: not held_bytes(target.host), "the receiver to hold nothing")
+    counts = tally.read()
+    assert counts["forged"] and counts["malformed"] and counts["verified"] <= len(data)
+    assert set(target.take(counts["verified"])) <= {packet.payload for packet in data}
+    station.expect_delivery()
 
 
 def test_mutants_going_out(lab, version):

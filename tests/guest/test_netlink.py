@@ -11,7 +11,8 @@ import pytest
 from harness import direct
 from harness.direct import u8, u16, u32, u64
 from harness.frames import packed
-from harness.netlink import Attr, Cmd, Refused, pack
+from harness.netlink import Attr, Cmd, Netlink, Refused, pack
+from reference import hors_signer
 
 SECOND = 10**9
 # The kernel's attribute parser logs these two, at a limited rate, for any netlink family.
@@ -59,6 +60,31 @@ def requests():
     }
 
 
+def timed_requests(netlink):
+    """As requests(), for TV-HORS and time. Each comes after what it needs to have staged."""
+    (info,) = netlink.request(Cmd.INFO_GET)
+    chains = hors_signer.Chains(time.time_ns() - SECOND, epochs=36)
+    session = hors_signer.session(direct.STUDIO, chains)
+    named, staged = {Attr.HASH: session.hash}, {Attr.STAGED: b""}
+    clock = {kind: info[kind] for kind in (Attr.RAW_TIME, Attr.GENERATION)}
+    signing = direct.session_attrs(session) | direct.flow_name("tv", 0) | staged | clock
+    bound = {
+        Attr.SYNC: u8(1),
+        Attr.BOUND: info[Attr.WALL_TIME] + info[Attr.RAW_TIME] + u64(1000),
+        Attr.GENERATION: info[Attr.GENERATION],
+    }
+    pacing = {Attr.PIECE_LEN: u16(100), Attr.PIECE_GAP_US: u32(2000)}
+    checkpoint = u32(3)[::-1] + bytes(16 + 4 * 2560)
+    return {
+        "stage": (b"", Cmd.STAGE, {Attr.SIZE: u32(1), Attr.OFFSET: u32(0), Attr.DATA: b"x"}),
+        "signing": (bytes(4 * 2576), Cmd.SESSION_ADD, signing | {Attr.ANNOUNCEMENT: b"x"}),
+        "publish": (bytes(25600), Cmd.SESSION_PUBLISH, named | staged | pacing),
+        "session": (b"", Cmd.SESSION_ADD, direct.verifying(session) | {Attr.CLOCK: u8(2)}),
+        "checkpoint": (checkpoint, Cmd.SESSION_CHECKPOINT, named | staged),
+        "bound": (b"", Cmd.SESSION_BOUND, named | bound),
+    }
+
+
 KEY = effs_key()
 OPTIONAL = {
     "sign": {
@@ -78,9 +104,15 @@ OPTIONAL = {
         Attr.ALLOW_UNSIGNED: group("fd00::1"),
         Attr.UNBOUND: b"",
         Attr.VERIFY_LEVEL: u8(1),
+        Attr.CLOCK: u8(2),
     },
     "signing": {Attr.LEAD_US: u32(1000)},
-    "session": {Attr.UNBOUND: b"", Attr.GROUPS: group()},
+    "session": {
+        Attr.UNBOUND: b"",
+        Attr.GROUPS: group(),
+        Attr.CLOCK: u8(1),
+        Attr.CLOCK_ERROR_US: u32(1000),
+    },
 }
 
 
@@ -133,9 +165,11 @@ def test_each_optional_attribute(netlink):
             assert attrs.items() <= netlink.flows()["tv", name].items()
 
 
-def test_every_attribute_is_tried():
+def test_every_attribute_is_tried(netlink):
     tried = [attrs for _, attrs in requests().values()] + list(OPTIONAL.values())
     replies = {Attr.UNSPEC, Attr.PAD, Attr.API_VERSION, Attr.MARK_MASK, Attr.COUNTERS}
+    replies |= {Attr.WALL_TIME, Attr.READY, Attr.SOURCE, Attr.IFINDEX, Attr.LOADED}
+    tried += [attrs for _, _, attrs in timed_requests(netlink).values()]
     assert set().union(*tried) == set(Attr) - replies
 
 
@@ -173,6 +207,7 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.MAX_AGE_US, u32(600_000_001)),
             (Attr.CLOCK_ERROR_US, u32(600_000_001)),
             (Attr.MODE, u8(2)),
+            (Attr.CLOCK, u8(3)),
             (Attr.GROUPS, group()[:-1]),
             (Attr.GROUPS, group("fd00::1")),
             (Attr.GROUPS, group(length=129)),
@@ -186,6 +221,9 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.BLOCK_SIZE, u32(8)),
         ],
         "session": [
+            (Attr.CLOCK, u8(3)),
+            (Attr.CLOCK_ERROR_US, u32(600_000_001)),
+            (Attr.SIGNATURE, u8(2)),
             (Attr.SCHEME, u8(0)),
             (Attr.SCHEME, u8(200)),
             (Attr.DEGREE, u16(1)),
@@ -205,6 +243,8 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.ANNOUNCEMENT, bytes(1233)),
             (Attr.SECRET_KEY, b"\x01" + bytes(33184)),
             (Attr.HORIZON, u64(1)),
+            (Attr.RAW_TIME, u64(1)),
+            (Attr.STAGED, b""),
         ],
     }.items(),
     ids=["sign", "verify", "session", "signing"],
@@ -216,6 +256,93 @@ def test_values_out_of_range(netlink, name, changes):
     for kind, value in changes:
         expect_refusal(netlink, cmd, attrs | {kind: value})
     netlink.request(cmd, attrs)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_attribute_of_timed_requests(netlink, fault):
+    netlink.request(*requests()["sign"])
+    for upload, cmd, attrs in timed_requests(netlink).values():
+        for kind in attrs:
+            faulty = FAULTS[fault](attrs, kind)
+            if faulty != attrs and (kind, fault) not in (
+                (Attr.ANNOUNCEMENT, "long"),
+                (Attr.CLOCK, "missing"),
+            ):
+                netlink.stage(upload)
+                expect_refusal(netlink, cmd, faulty)
+        netlink.stage(upload)
+        netlink.request(cmd, attrs)
+
+
+def test_timed_values_out_of_range(netlink):
+    netlink.request(*requests()["sign"])
+    valid = timed_requests(netlink)
+    key, bound = valid["session"][2][Attr.PUBLIC_KEY], valid["bound"][2][Attr.BOUND]
+    shapes = [(399_999, 36, 4, 1), (SECOND + 1, 36, 4, 1), (SECOND, 4, 4, 1), (SECOND, 36, 4, 3)]
+    shapes += [(SECOND, 2**23 + 1, 4, 1), (SECOND, 99, 54, 1)]
+    keys = [key[:24] + struct.pack("!IIBB", *shape) for shape in shapes]
+    keys = [(Attr.PUBLIC_KEY, bad) for bad in [*keys, key[:16] + b"\x80" + key[17:]]]
+    unknown, generation = (Attr.HASH, bytes(32)), (Attr.GENERATION, u32(2**31))
+    changes = {
+        "stage": [(Attr.SIZE, u32(0)), (Attr.SIZE, u32(2**26 + 1)), (Attr.OFFSET, u32(2**32 - 1))],
+        "signing": [*keys, generation, (Attr.RAW_TIME, u64(2**63)), (Attr.SECRET_KEY, b"x")],
+        "publish": [
+            unknown,
+            *((Attr.PIECE_LEN, u16(size)) for size in (0, 80, 101, 1280)),
+            *((Attr.PIECE_GAP_US, u32(gap)) for gap in (9, 1_000_001)),
+        ],
+        "session": keys,
+        "checkpoint": [unknown],
+        "bound": [
+            unknown,
+            generation,
+            (Attr.SYNC, u8(6)),
+            *((Attr.BOUND, bound[:at] + u64(2**63) + bound[at + 8 :]) for at in (0, 8, 16)),
+        ],
+    }
+    for name, (upload, cmd, attrs) in valid.items():
+        for kind, value in [*changes[name], (Attr.LOADED, b""), (Attr.MODE, u8(0))]:
+            netlink.stage(upload)
+            expect_refusal(netlink, cmd, attrs | {kind: value})
+        uploads = [upload[:-1], upload + b"x"] if upload else []
+        if name == "checkpoint":
+            uploads += [m.to_bytes(4) + upload[4:] for m in (2, 36)]
+        for bad in uploads:
+            netlink.stage(bad)
+            expect_refusal(netlink, cmd, attrs)
+        netlink.stage(upload)
+        netlink.request(cmd, attrs)
+        if upload:
+            expect_refusal(netlink, cmd, attrs)
+
+
+def test_timed_requests_for_a_plain_session(netlink):
+    netlink.request(*requests()["session"])
+    for name in "publish", "checkpoint", "bound":
+        upload, cmd, attrs = timed_requests(netlink)[name]
+        netlink.stage(upload)
+        expect_refusal(netlink, cmd, attrs | {Attr.HASH: b"h" * 32})
+
+
+def test_an_upload_is_whole_in_order_and_one_sockets(lab, netlink):
+    valid = timed_requests(netlink)
+    netlink.request(*valid["session"][1:])
+    upload, *checkpoint = valid["checkpoint"]
+    with lab.plain.entered():
+        other = lab.closing(Netlink())
+
+    def part(start, end, size=None):
+        place = {Attr.SIZE: u32(size or len(upload)), Attr.OFFSET: u32(start)}
+        return Cmd.STAGE, place | {Attr.DATA: upload[start:end]}
+
+    netlink.request(*part(0, 100))
+    for wrong in part(99, 200), part(101, 200), part(100, 200, size=200):
+        expect_refusal(netlink, *wrong)
+    expect_refusal(other, *part(100, 200))
+    expect_refusal(netlink, *checkpoint)
+    netlink.stage(upload, step=1000)
+    expect_refusal(other, *checkpoint)
+    netlink.request(*checkpoint)
 
 
 def test_unknown_flow_and_shared_destination(netlink):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What every part of the verifier reads and refuses with."""
 
+import functools
 import hashlib
 
 import nacl.exceptions
@@ -43,6 +44,7 @@ class Reader:
         require(self.at == len(self.data), "malformed")
 
 
+@functools.lru_cache
 def check_ed25519(key, digest, signature):
     try:
         nacl.signing.VerifyKey(key).verify(digest, signature)

@@ -299,6 +299,8 @@ def bad_announcements(identity):
         "each-degree": {"scheme": EACH, "degree": 2},
         "manifest-degree": {"scheme": MANIFEST, "degree": 2},
         "unknown-algorithm": {"algorithm": 99},
+        "key-of-another-algorithm": {"algorithm": 2},
+        "multicast-time-service": {"time_address": "239.0.0.1", "time_port": 4780},
         "identity-version": {"identity_key": b"\x02" + identity.public[1:]},
         "nine-destinations": {"destinations": [group] * 9},
         "unicast-destination": {"destinations": [destination("10.0.0.0", 8, 1, 1)]},

@@ -59,7 +59,9 @@ class Chains:
 
     @functools.cached_property
     def values(self):
-        values = {c: [os.urandom(10) for _ in range(256)] for c in range(self.epochs)[-self.lanes :]}
+        values = {
+            c: [os.urandom(10) for _ in range(256)] for c in range(self.epochs)[-self.lanes :]
+        }
         for c in range(self.epochs - 1, self.lanes - 1, -1):
             start, salt = b"\x19" + self.id + c.to_bytes(4), self.salts[c]
             values[c - self.lanes] = [

@@ -2,13 +2,14 @@
 # `make unit` runs the core's tests under ASan and UBSan; `make unit-wire` runs test_wire.c.
 UNIT = $(BUILD)/unit
 UNIT_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc
+UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc flowsig_hash_short
 UNIT_LIBS = $(UNIT_WRAPPED:%=-Wl,--wrap=%) $(FLOWSIG_LIBS) $(shell pkg-config --libs cmocka)
 UNIT_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) userspace/lib/platform.c \
-	userspace/lib/effs_keygen.c $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+	$(patsubst %,userspace/lib/%.c,effs_keygen hors_keygen hors_plan log pieces text timesync \
+		voucher) $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 UNIT_OBJECTS = $(UNIT_SOURCES:%.c=$(UNIT)/obj/%.o)
 
-$(UNIT)/announcement: $(patsubst %,$(UNIT)/obj/userspace/lib/%.o,announcement identity log text)
+$(UNIT)/announcement: $(patsubst %,$(UNIT)/obj/userspace/lib/%.o,announcement identity)
 
 # These run a second time with the 32-bit limbs of a compiler that has no __int128.
 UNIT_NARROW = mont effs

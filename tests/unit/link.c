@@ -25,9 +25,9 @@ static size_t mock_checked_len(const struct flowsig_key *key, unsigned int level
 	return level == 1 ? MOCK_LEVEL_LEN : key->signature_len;
 }
 
-static bool mock_verify(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN],
-			const u8 *signature, unsigned int level, u64 now,
-			struct flowsig_signature_scratch *unused)
+static enum flowsig_counter mock_verify(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN],
+					const u8 *signature, unsigned int level, u64 now,
+					struct flowsig_signature_scratch *unused)
 {
 	struct link *link = container_of(key, struct link, mock);
 	u8 genuine[2 * MOCK_LEVEL_LEN];
@@ -35,7 +35,8 @@ static bool mock_verify(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LE
 	assert_int_equal(now, link->terms.now);
 	link->mock_checks++;
 	mock_signature(genuine, digest);
-	return !memcmp(genuine, signature, mock_checked_len(key, level));
+	return memcmp(genuine, signature, mock_checked_len(key, level)) ? FLOWSIG_FORGED :
+									  FLOWSIG_VERIFIED;
 }
 
 static const struct flowsig_signature mock = {
@@ -116,6 +117,7 @@ int link_try_send(struct link *link, unsigned int count)
 		.session = &link->session,
 		.first = &first->out,
 		.count = count,
+		.copies = 3,
 		.now = link->now,
 		.sink = &link->sink,
 		.scratch = &scratch,

@@ -9,6 +9,7 @@ typeof(flowsig_random) __wrap_flowsig_random;
 typeof(flowsig_alloc) __wrap_flowsig_alloc, __real_flowsig_alloc;
 typeof(flowsig_free) __wrap_flowsig_free, __real_flowsig_free;
 typeof(flowsig_key_alloc) __wrap_flowsig_key_alloc, __real_flowsig_key_alloc;
+typeof(flowsig_hash_short) __wrap_flowsig_hash_short, __real_flowsig_hash_short;
 
 int platform_reset(void **state)
 {
@@ -54,6 +55,12 @@ void __wrap_flowsig_free(void *ptr)
 void *__wrap_flowsig_key_alloc(size_t size)
 {
 	return allocation_fails() ? NULL : __real_flowsig_key_alloc(size);
+}
+
+void __wrap_flowsig_hash_short(u8 block[FLOWSIG_HASH_BLOCK], size_t len)
+{
+	platform.short_hashes++;
+	__real_flowsig_hash_short(block, len);
 }
 
 u32 random_below(u32 limit)

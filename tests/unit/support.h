@@ -19,6 +19,7 @@ struct platform_control {
 	unsigned int fail_in;	/* if not 0, which allocation from now fails */
 	size_t allocations;	/* by flowsig_alloc() */
 	size_t frees;
+	size_t short_hashes;	/* steps along TV-HORS chains */
 };
 
 extern struct platform_control platform;

@@ -11,6 +11,7 @@
 enum { ID_AT = 6, BODY_AT = 14, KEY_LEN = 100 };
 
 static struct flowsig_identity *identity;
+static struct flowsig_contact contact;
 static u8 key[FLOWSIG_MAX_ANNOUNCEMENT], message[FLOWSIG_MAX_ANNOUNCEMENT + 1];
 
 static int make_identity(void **state)
@@ -72,7 +73,9 @@ static size_t build(struct flowsig_charter *charter, size_t key_len)
 	int len;
 
 	flowsig_random(key, key_len);
-	len = flowsig_announcement_build(message, charter, key, key_len, identity);
+	flowsig_random(&contact, sizeof(contact));
+	contact.address[0] = 0xfd;
+	len = flowsig_announcement_build(message, charter, &contact, key, key_len, identity);
 	assert_true(len > 0);
 	return len;
 }
@@ -118,10 +121,12 @@ static void what_is_built_reads_back_the_same(void **state)
 		assert_int_equal(got->degree, sent.degree);
 		assert_int_equal(got->group_count, sent.group_count);
 		assert_memory_equal(got->groups, sent.groups, sizeof(sent.groups));
+		assert_memory_equal(&parsed.contact, &contact, sizeof(contact));
 		assert_int_equal(parsed.key_len, key_len);
 		assert_memory_equal(parsed.key, key, key_len);
 
-		assert_true(flowsig_announcement_build(message, &sent, key, key_len, identity) > 0);
+		assert_true(flowsig_announcement_build(message, &sent, &contact, key, key_len,
+						       identity) > 0);
 		assert_memory_not_equal(got->hash, sent.hash, FLOWSIG_SESSION_ID_LEN);
 	}
 }
@@ -177,6 +182,11 @@ static void a_signature_does_not_excuse_bad_terms(void **state)
 		assert_false(is_accepted(build(&bad[i], KEY_LEN)));
 	assert_false(is_accepted(build(&good, 0)));
 	assert_true(is_accepted(build(&good, KEY_LEN)));
+
+	/* A time service at a group would turn each receiver's request into many. */
+	contact.address[0] = 0xff;
+	assert_false(is_accepted(flowsig_announcement_build(message, &good, &contact, key, KEY_LEN,
+							    identity)));
 }
 
 static void a_message_too_long_is_not_built(void **state)
@@ -187,8 +197,8 @@ static void a_message_too_long_is_not_built(void **state)
 
 	assert_true(is_accepted(build(&charter, room)));
 	for (size_t len = room + 1; len <= sizeof(key); len++)
-		assert_int_equal(flowsig_announcement_build(exact, &charter, key, len, identity),
-				 -EMSGSIZE);
+		assert_int_equal(flowsig_announcement_build(exact, &charter, &contact, key, len,
+							    identity), -EMSGSIZE);
 	free(exact);
 }
 

@@ -90,10 +90,11 @@ static void sign(struct flowsig_key *key)
 static bool verifies(const struct pair *pair, unsigned int level)
 {
 	u8 *copy = exact_copy(signature, pair->verifier->signature_len);
-	bool good = flowsig_effs.verify(pair->verifier, digest, copy, level, 0, &scratch);
+	int verdict = flowsig_effs.verify(pair->verifier, digest, copy, level, 0, &scratch);
 
 	free(copy);
-	return good;
+	assert_true(verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_FORGED);
+	return verdict == FLOWSIG_VERIFIED;
 }
 
 static u8 *y_at(const struct pair *pair, unsigned int level)
@@ -505,7 +506,8 @@ static void the_largest_values_and_a_full_challenge_fit(void **state)
 	key = import(&source);
 	sign(one_level->signer);
 	memset(signature, 0xff, 16);
-	assert_false(flowsig_effs.verify(key, digest, signature, 0, 0, &scratch));
+	assert_int_equal(flowsig_effs.verify(key, digest, signature, 0, 0, &scratch),
+			 FLOWSIG_FORGED);
 	flowsig_effs.free(key);
 }
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Identities, config files and flowsigd."""
 
+import contextlib
+import os
 import signal
 import tempfile
 from pathlib import Path
@@ -63,6 +65,15 @@ class Daemon:
         self.log_start = self.log_path.stat().st_size
         self.process.send_signal(signal.SIGHUP)
         self.wait_for(expect)
+
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def stop(self, how=signal.SIGTERM):
         """Flows and rules stay behind, as they do on a real host."""

@@ -105,3 +105,13 @@ class Netlink:
     def sessions(self):
         """The announcement hashes of the loaded sessions."""
         return {attrs[Attr.HASH] for attrs in self.request(Cmd.SESSION_GET, dump=True)}
+
+    def session_attrs(self, announcement_hash):
+        """Empty if it is not loaded."""
+        dump = self.request(Cmd.SESSION_GET, dump=True)
+        return next((attrs for attrs in dump if attrs[Attr.HASH] == announcement_hash), {})
+
+    def stage(self, data, step=60_000):
+        for offset in range(0, len(data), step):
+            place = {Attr.SIZE: struct.pack("I", len(data)), Attr.OFFSET: struct.pack("I", offset)}
+            self.request(Cmd.STAGE, place | {Attr.DATA: data[offset : offset + step]})
