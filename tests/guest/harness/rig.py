@@ -91,7 +91,10 @@ class Rig:
         self.sender.sysctl("net.flowsig.block_period_us", 1_000_000)
         self.sender.sysctl("net.flowsig.block_size", 1)
         for name in names:
-            lab.prime(self.channel(4, name), self.receiver)
+            channel = self.channel(4, name)
+            lab.prime(channel, self.receiver)
+            # Left open, it would keep the sender's namespace alive.
+            channel.sock.close()
         self.sender.sysctl("net.flowsig.block_size", 8)
 
     def close(self):
