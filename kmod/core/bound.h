@@ -5,8 +5,8 @@
 
 #include "platform.h"
 
-/* The two clocks may differ in rate by one part in this many: 200 ppm. */
-#define FLOWSIG_DRIFT_PARTS 5000
+/* A clock that is 100 ppm fast gains one part in 4999.5 on one that is 100 ppm slow. */
+#define FLOWSIG_DRIFT_PARTS 4999
 
 /* The last two are on the receiver's raw clock, which is never stepped or slewed. */
 struct flowsig_bound {

@@ -175,4 +175,4 @@ class Clock:
         return stated
 
     def bound(self, t):
-        return min((s + (t - a) + abs(t - a) // 5000 for s, a in self.samples), default=None)
+        return min((s + (t - a) + abs(t - a) // 4999 for s, a in self.samples), default=None)
