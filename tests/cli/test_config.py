@@ -25,6 +25,7 @@ degree = 4
 signature = effs
 modulus = 3072
 levels = 2
+time_service = 10.0.0.1
 block_period = 1500us
 block_size = 16
 trailer = payload
@@ -43,6 +44,7 @@ port_guard = on
 allow_unsigned = 10.1.2.3
 allow_unsigned = [ff02::/16]:5004-5005
 max_age = 10m
+clock = system
 clock_error = 20ms
 verify_level = 1
 """

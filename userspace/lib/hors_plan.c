@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdio.h>
+
 #include "lib/hors_plan.h"
 #include "lib/text.h"
 
@@ -86,40 +88,66 @@ static bool set_lifetime(struct flowsig_hors_params *params, u64 lifetime_us)
 	       FLOWSIG_MAX_STAGED;
 }
 
-static int refuse_slack(u32 rate, u64 slack_us, struct flowsig_why *why)
-{
-	u32 slower = min_t(u32, rate, MAX_RATE);
-	struct flowsig_text slack = flowsig_duration_text(slack_us);
-
-	while (slower > 1 && most_slack_us(slower) < slack_us)
-		slower--;
-	if (rate > MAX_RATE)
-		return flowsig_why_set(why, -EINVAL,
-				       "rate %u is too high; with slack %s the most is rate = %u. %s",
-				       rate, slack.s, slower,
-				       "With 'scheme = tree', rate counts blocks, not packets");
-	return flowsig_why_set(why, -EINVAL,
-			       "rate %u with slack %s needs too large a key; the nearest are slack = %s, or rate = %u",
-			       rate, slack.s, flowsig_duration_text(most_slack_us(rate)).s, slower);
-}
-
-int flowsig_hors_derive(struct flowsig_hors_params *params, u32 rate, u64 slack_us, u64 lifetime_us,
-			struct flowsig_why *why)
+/* The lifetime asked for if it fits, or else the most whole minutes that do. */
+static u64 fit(struct flowsig_hors_params *params, u32 rate, u64 slack_us, u64 lifetime_us)
 {
 	u64 minutes = lifetime_us / (60 * USEC_PER_SEC);
 
-	if (rate > MAX_RATE || slack_us > most_slack_us(rate))
-		return refuse_slack(rate, slack_us, why);
 	*params = (struct flowsig_hors_params){ .epoch_ns = epoch_for(rate) };
 	params->burst = burst_for(params->epoch_ns);
 	params->lanes = prime_from(1 + params->burst +
 				   DIV_ROUND_UP(slack_us * NSEC_PER_USEC, params->epoch_ns));
 	if (set_lifetime(params, lifetime_us))
-		return 0;
-
+		return lifetime_us;
 	while (minutes > 1 && !set_lifetime(params, minutes * 60 * USEC_PER_SEC))
 		minutes--;
+	return minutes * 60 * USEC_PER_SEC;
+}
+
+/* What else must change for @rate and @slack_us to be accepted. Usually nothing. */
+static struct flowsig_text proviso(u32 rate, u64 slack_us, u64 lifetime_us)
+{
+	struct flowsig_hors_params params;
+	u64 most = fit(&params, rate, slack_us, lifetime_us);
+	struct flowsig_text text = {};
+
+	if (most != lifetime_us)
+		snprintf(text.s, sizeof(text.s), " with session_lifetime = %.20s",
+			 flowsig_duration_text(most).s);
+	return text;
+}
+
+static int refuse_slack(u32 rate, u64 slack_us, u64 lifetime_us, struct flowsig_why *why)
+{
+	struct flowsig_text slack = flowsig_duration_text(slack_us);
+	u32 slower = min_t(u32, rate, MAX_RATE);
+	u64 less = most_slack_us(slower);
+
+	while (slower > 1 && most_slack_us(slower) < slack_us)
+		slower--;
+	if (rate > MAX_RATE)
+		return flowsig_why_set(why, -EINVAL,
+				       "rate %u is too high; with slack %s the most is rate = %u%s. %s",
+				       rate, slack.s, slower, proviso(slower, slack_us, lifetime_us).s,
+				       "With 'scheme = tree', rate counts blocks, not packets");
+	return flowsig_why_set(why, -EINVAL,
+			       "rate %u with slack %s needs too large a key; the nearest are slack = %s%s, or rate = %u%s",
+			       rate, slack.s, flowsig_duration_text(less).s,
+			       proviso(rate, less, lifetime_us).s, slower,
+			       proviso(slower, slack_us, lifetime_us).s);
+}
+
+int flowsig_hors_derive(struct flowsig_hors_params *params, u32 rate, u64 slack_us, u64 lifetime_us,
+			struct flowsig_why *why)
+{
+	u64 most;
+
+	if (rate > MAX_RATE || slack_us > most_slack_us(rate))
+		return refuse_slack(rate, slack_us, lifetime_us, why);
+	most = fit(params, rate, slack_us, lifetime_us);
+	if (most == lifetime_us)
+		return 0;
 	return flowsig_why_set(why, -EINVAL,
 			       "the chains for so long a session need too much memory; the most is session_lifetime = %s",
-			       flowsig_duration_text(minutes * 60 * USEC_PER_SEC).s);
+			       flowsig_duration_text(most).s);
 }
