@@ -19,7 +19,8 @@ static const char *const samples[] = {
 	 "oversize = fragment\ncopies = 6\nsession_lifetime = 7d\nannounce_interval = 1s\n"
 	 "[sign b]\ngroup = 239.2.0.1:5004\nidentity = b\nscheme = manifest\n"),
 	("[sign h]\ngroup = 239.1.1.1:4712\nidentity = a\nscheme = each\nsignature = hors\n"
-	 "rate = 60\nslack = 100ms\ntime_service = fd00::1\n[verify h]\nmark = 1\nclock = sync\n"),
+	 "rate = 60\nslack = 100ms\ntime_service = fd00::1\n"
+	 "[verify h]\nmark = 1\nclock = sync\ntrust = KEY\n"),
 	("[verify a]\ngroup = 224.0.0.0/4:65535\nport_guard = on\nallow_unsigned = 10.1.2.3\n"
 	 "allow_unsigned = [ff02::/16]:5004-5005\nmax_age = 10m\nclock_error = 20ms\n"
 	 "verify_level = 1\ntrust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z\n"),

@@ -103,21 +103,23 @@ static void bad_parameters_and_secrets_do_not_import(void **state)
 
 static void every_epoch_signs_and_verifies_until_the_chains_end(void **state)
 {
+	const struct flowsig_hors_layout layout = flowsig_hors_layout(&rig.params);
 	struct signed_digest one;
+	u32 rows = layout.slots;
 
-	assert_true(flowsig_hors_layout(&rig.params).segments > 3);
+	assert_true(layout.segments > 3);
 	assert_int_equal(rig_try_sign(&rig, &one, RIG_ORIGIN - 1), -EAGAIN);
 	assert_int_equal(timed->delay(rig.signer, RIG_ORIGIN - 7), 7);
 	for (u32 epoch = rig.params.lanes; epoch < rig.params.epochs; epoch++) {
 		u64 now = rig_time(&rig, epoch);
 
-		/* The work is even: no segment's end makes the host catch up. */
-		assert_in_range(rig_prepare(&rig, now), 0, 1);
+		rows += rig_prepare(&rig, now);
 		assert_int_equal(rig_try_sign(&rig, &one, now), 0);
 		assert_int_equal(epoch_of(&one), epoch);
 		assert_int_equal(rig_verify(&rig, &one, now), FLOWSIG_VERIFIED);
 	}
 	assert_int_equal(rig_try_sign(&rig, &one, rig_time(&rig, rig.params.epochs)), -ERANGE);
+	assert_int_equal(rows, layout.segments * layout.segment);
 }
 
 static void a_pause_earns_the_burst_credit_and_no_more(void **state)

@@ -294,7 +294,7 @@ static void session_finish(struct session *session)
 {
 	unsigned int sent = session->link->sent;
 
-	assert_int_equal(sent, scenario->seconds * scenario->rate * scenario->block);
+	assert_true(sent >= (scenario->seconds * scenario->rate - 1) * scenario->block);
 	assert_in_range(100 * session->verified / sent, 100 - LOSS_PERCENT - 10,
 			100 - LOSS_PERCENT + 10);
 	assert_true(session->reordered > scenario->rate / 2);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The erasure code, and checkpoints sent as pieces. */
 #include "rig.h"
+#include "uapi/flowsig.h"
 
 enum { EPOCH_AT = FLOWSIG_BODY_AT, INDEX_AT = EPOCH_AT + 4, SMALL = 5140, USUAL = 28180 };
 
