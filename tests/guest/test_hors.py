@@ -112,8 +112,11 @@ def test_python_verifies_the_module(lab, link, version, scheme):
     recording.until(lambda: len(recording.data()) == len(data))
     for at, packet in recording.control(128):
         receiver.announce(packet.payload, at)
-    named = recording.control(4)[0][1].payload[6:14] if scheme == "manifest" else None
-    session = receiver.sessions[named or recording.data()[0][1].surplus[8:16]]
+    if scheme == "manifest":
+        header = recording.control(4)[0][1].payload[4:]
+    else:
+        header = verifier.Datagram(recording.data()[0][1].frame()[14:]).proof()
+    session = receiver.sessions[verifier.Proof(header).session]
     assert session.scheme == SCHEMES[scheme]
 
     def last_piece():

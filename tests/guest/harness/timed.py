@@ -118,6 +118,9 @@ class Station:
     def serve(self):
         while (got := self.sock.recvfrom(2048))[0]:
             request, address = got
+            # Every Target on the bridge hears the announcement.
+            if address[0].removeprefix("::ffff:") not in self.target.host.address.values():
+                continue
             self.requests.append(request)
             self.answer(hors_signer.replies(self.session, [request], self.now())[0], address)
 
