@@ -52,7 +52,7 @@ static u32 square_root(u32 value)
 struct flowsig_hors_layout flowsig_hors_layout(const struct flowsig_hors_params *params)
 {
 	u32 signing = params->epochs - params->lanes;
-	struct flowsig_hors_layout layout;
+	struct flowsig_hors_layout layout = { 0 };
 
 	layout.segment = max_t(u32, square_root(signing * params->lanes / 5 * 4),
 			       (u32)(2 * NSEC_PER_SEC) / params->epoch_ns);
@@ -154,7 +154,7 @@ void flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS], const struct flowsig_hors_
 {
 	u8 input[1 + FLOWSIG_HORS_ID_LEN + FLOWSIG_HORS_HEAD_LEN + 4], bytes[FLOWSIG_HASH_LEN];
 	u8 *salt = input_start(input, FLOWSIG_DOMAIN_HORS_PICK, params, get_unaligned_be32(head));
-	u64 taken[FLOWSIG_HORS_CHAINS / 64] = { 0 };
+	bool taken[FLOWSIG_HORS_CHAINS] = { false };
 	unsigned int count = 0;
 
 	memcpy(salt, head + 4, FLOWSIG_HORS_SALT_LEN);
@@ -162,11 +162,12 @@ void flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS], const struct flowsig_hors_
 		put_unaligned_be32(round, salt + FLOWSIG_HORS_SALT_LEN);
 		flowsig_hash(bytes, NULL, input, sizeof(input), digest, FLOWSIG_HASH_LEN);
 		for (size_t i = 0; i < sizeof(bytes) && count < FLOWSIG_HORS_PICKS; i++) {
-			u64 bit = 1ULL << (bytes[i] % 64);
+			u8 chain = bytes[i];
 
-			if (!(taken[bytes[i] / 64] & bit))
-				chains[count++] = bytes[i];
-			taken[bytes[i] / 64] |= bit;
+			/* A repeat is written over by the next. */
+			chains[count] = chain;
+			count += !taken[chain];
+			taken[chain] = true;
 		}
 	}
 }

@@ -10,6 +10,7 @@
 
 /* What to wait for a row that the host has not had time to prepare. */
 #define RETRY_DELAY NSEC_PER_MSEC
+#define CACHE_LINE 64
 
 /* Its rows from @low up are in slots, and those from @used up are still wanted. */
 struct segment {
@@ -137,6 +138,9 @@ int flowsig_hors_sign(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN]
 	if (!row)
 		return -EAGAIN;
 
+	/* The row was made seconds ago. Fetch it from memory while the picks are hashed. */
+	for (size_t at = 0; at < sizeof(*row); at += CACHE_LINE)
+		__builtin_prefetch((const u8 *)row + at);
 	spend(signer, signature, epoch, row);
 	flowsig_hors_pick(chains, params, signature, digest);
 	signature += FLOWSIG_HORS_HEAD_LEN;

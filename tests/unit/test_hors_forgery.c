@@ -56,7 +56,9 @@ static void record_value(u32 epoch, unsigned int chain, const u8 *released)
 	u8 value[FLOWSIG_HORS_VALUE_LEN];
 
 	memcpy(value, released, sizeof(value));
-	for (; epoch >= LANES && !forger.known[epoch][chain]; epoch -= LANES) {
+	for (; epoch >= LANES; epoch -= LANES) {
+		if (epoch >= EPOCHS || forger.known[epoch][chain])
+			return;
 		forger.known[epoch][chain] = true;
 		memcpy(forger.rows[epoch].values[chain], value, sizeof(value));
 		flowsig_hors_step_value(value, &rig.params, epoch, chain, forger.rows[epoch].salt);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* TV-HORS: its parameters, and the signer's use of epochs and rows. */
+#include <sodium.h>
+
 #include "lib/text.h"
 #include "rig.h"
 
@@ -72,6 +74,44 @@ static void whatever_is_derived_keeps_the_rate_and_slack_and_imports(void **stat
 	assert_true(derived > 1000);
 }
 
+static void the_short_paths_of_the_hash_are_sha256(void **state)
+{
+	for (size_t len = 0; len < 200; len++) {
+		u8 message[200], expected[FLOWSIG_HASH_LEN], got[FLOWSIG_HASH_LEN];
+		size_t head = random_below(len + 1);
+
+		flowsig_random(message, sizeof(message));
+		crypto_hash_sha256(expected, message, len);
+		flowsig_hash(got, NULL, message, head, message + head, len - head);
+		assert_memory_equal(got, expected, sizeof(got));
+		if (len > 55)
+			continue;
+		flowsig_hash_short(message, len);
+		assert_memory_equal(message, expected, sizeof(expected));
+	}
+}
+
+static void picks_are_the_first_distinct_bytes_of_the_hash(void **state)
+{
+	for (int round = 0; round < 1000; round++) {
+		u8 input[1 + 16 + 20 + 4 + 32], bytes[FLOWSIG_HASH_LEN];
+		u8 chains[FLOWSIG_HORS_PICKS], expected[FLOWSIG_HASH_LEN];
+		struct flowsig_hors_params params = {};
+		size_t count = 0;
+
+		flowsig_random(input, sizeof(input));
+		input[0] = 26;
+		memcpy(params.id, input + 1, sizeof(params.id));
+		put_unaligned_be32(0, input + 37);
+		crypto_hash_sha256(bytes, input, sizeof(input));
+		for (size_t i = 0; i < sizeof(bytes); i++)
+			if (!memchr(bytes, bytes[i], i))
+				expected[count++] = bytes[i];
+		flowsig_hors_pick(chains, &params, input + 17, input + 41);
+		assert_memory_equal(chains, expected, sizeof(chains));
+	}
+}
+
 static void bad_parameters_and_secrets_do_not_import(void **state)
 {
 	u8 public[FLOWSIG_HORS_PUBLIC_LEN];
@@ -124,6 +164,7 @@ static void every_epoch_signs_and_verifies_until_the_chains_end(void **state)
 
 static void a_pause_earns_the_burst_credit_and_no_more(void **state)
 {
+	u64 latest = rig_time(&rig, 101) - 1 + flowsig_hors_slack(&rig.params);
 	u64 now = rig_time(&rig, 100) + 5;
 	struct signed_digest one;
 
@@ -131,9 +172,7 @@ static void a_pause_earns_the_burst_credit_and_no_more(void **state)
 		assert_int_equal(timed->delay(rig.signer, now), 0);
 		assert_int_equal(rig_try_sign(&rig, &one, now), 0);
 		assert_int_equal(epoch_of(&one), epoch);
-		assert_int_equal(rig_verify(&rig, &one,
-					    rig_time(&rig, 101) - 1 + flowsig_hors_slack(&rig.params)),
-				 FLOWSIG_VERIFIED);
+		assert_int_equal(rig_verify(&rig, &one, latest), FLOWSIG_VERIFIED);
 	}
 	assert_int_equal(rig_try_sign(&rig, &one, now), -EAGAIN);
 	assert_int_equal(timed->delay(rig.signer, now), rig.params.epoch_ns - 5);
@@ -251,6 +290,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		unit_test_case(the_usual_settings_derive_as_documented_and_fit_in_memory),
 		unit_test_case(whatever_is_derived_keeps_the_rate_and_slack_and_imports),
+		unit_test_case(the_short_paths_of_the_hash_are_sha256),
+		unit_test_case(picks_are_the_first_distinct_bytes_of_the_hash),
 		rig_case(bad_parameters_and_secrets_do_not_import),
 		rig_case(every_epoch_signs_and_verifies_until_the_chains_end),
 		rig_case(a_pause_earns_the_burst_credit_and_no_more),

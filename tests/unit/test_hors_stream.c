@@ -43,10 +43,13 @@ struct session {
 	const struct packet *newest;
 };
 
+struct flight;
+typedef void land_fn(struct session *session, const struct flight *flight);
+
 struct flight {
 	struct flight *next;
 	u64 arrives;
-	void (*land)(struct session *session, const struct flight *flight);
+	land_fn *land;
 	struct session *session;
 	const struct packet *packet;
 	size_t len;
@@ -89,7 +92,7 @@ static bool is_lost(void)
 	return random_below(100) < LOSS_PERCENT;
 }
 
-static void transmit(struct session *session, typeof(flights->land) land, u64 delay,
+static void transmit(struct session *session, land_fn *land, u64 delay,
 		     const struct packet *packet, const u8 *bytes, size_t len)
 {
 	struct flight *flight, **at = &flights;
@@ -220,13 +223,14 @@ static void send_piece(struct session *session, u64 now)
 	size_t len = flowsig_piece_len(&code);
 
 	if (!session->pieces) {
+		const u8 *checkpoint;
+
 		if (session->checkpoint == flowsig_hors_checkpoint_count(params) ||
 		    now < flowsig_hors_checkpoint_time(params, session->checkpoint))
 			return;
+		checkpoint = flowsig_chains_checkpoint(&session->rig.chains, session->checkpoint++);
 		session->pieces = flowsig_pieces_make(&session->service.voucher,
-						      session->service.secret,
-						      flowsig_chains_checkpoint(&session->rig.chains,
-										session->checkpoint++),
+						      session->service.secret, checkpoint,
 						      session->collector.len);
 		session->piece = 0;
 	}

@@ -62,7 +62,7 @@ static void any_k_shares_of_a_large_code_decode_and_one_fewer_do_not(void **stat
 {
 	for (unsigned int needed = 1; needed <= FLOWSIG_MAX_SHARES; needed += 1 + needed % 2 * 13) {
 		struct flowsig_erasure code = encode(needed, FLOWSIG_MAX_SHARES);
-		unsigned int order[FLOWSIG_MAX_SHARES];
+		unsigned int order[FLOWSIG_MAX_SHARES] = {};
 		bool present[FLOWSIG_MAX_SHARES];
 
 		for (unsigned int i = 0; i < code.total; i++)
@@ -153,6 +153,7 @@ static void a_checkpoint_survives_loss_and_forged_pieces(void **state)
 				continue;
 			assert_int_equal(add_piece(&sent, order[i]), ++arrived == sent.code.needed);
 			assert_int_equal(add_piece(&sent, order[i]), 0);
+			assert_int_equal(collector.count, min_t(u32, arrived, sent.code.needed));
 		}
 		assert_true(collector.finished);
 		assert_memory_equal(collector.shares, sent.checkpoint, USUAL);
@@ -191,6 +192,11 @@ static void no_altered_or_resized_piece_is_taken(void **state)
 			     service.secret, FLOWSIG_DOMAIN_PIECE, first + EPOCH_AT,
 			     sent.piece_len - EPOCH_AT - FLOWSIG_VOUCHER_LEN);
 	assert_int_equal(add_piece(&sent, 0), -EBADMSG);
+	assert_int_equal(add_piece(&sent, 1), 0);
+	assert_int_equal(collector.count, 1);
+
+	/* An unfinished checkpoint whose shares were freed starts again. */
+	flowsig_collector_uninit(&collector);
 	assert_int_equal(add_piece(&sent, 1), 0);
 	assert_int_equal(collector.count, 1);
 	flowsig_collector_uninit(&collector);

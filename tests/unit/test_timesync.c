@@ -52,14 +52,17 @@ static void no_delay_lowers_the_bound_though_it_lowers_a_midpoint(void **state)
 		u64 out = trial % 3 ? random_below(NSEC_PER_SEC) : 0;
 		u64 trip = out + (trial % 5 ? random_below(NSEC_PER_SEC) : 0);
 
-		assert_false(hear(exchange(raw, drifted(sender, out, ppm)), drifted(raw, trip, -ppm)));
-		low_midpoints += bound.sender_time + bound.round_trip / 2 < drifted(sender, trip, ppm);
+		assert_false(hear(exchange(raw, drifted(sender, out, ppm)),
+				  drifted(raw, trip, -ppm)));
+		low_midpoints += bound.sender_time + bound.round_trip / 2 <
+				 drifted(sender, trip, ppm);
 		for (u64 age = 0; age < 86400 * NSEC_PER_SEC; age = 3 * age + 1) {
 			u64 now = drifted(raw, trip + age, -ppm);
 			u64 truth = drifted(sender, trip + age, ppm);
 
 			assert_in_range(flowsig_bound_at(&bound, now), truth,
-					truth + flowsig_bound_width(&bound, now) + (trip + age) / 1000000);
+					truth + flowsig_bound_width(&bound, now) +
+					(trip + age) / 1000000);
 		}
 	}
 	assert_true(low_midpoints > 200);

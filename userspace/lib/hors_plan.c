@@ -44,7 +44,8 @@ static u64 most_slack_us(u32 rate)
 /* A prime count spreads periodic traffic over all the lanes. */
 static u8 prime_from(unsigned int least)
 {
-	while (least % 2 == 0 || (least > 7 && (least % 3 == 0 || least % 5 == 0 || least % 7 == 0)))
+	while (least % 2 == 0 ||
+	       (least > 7 && (least % 3 == 0 || least % 5 == 0 || least % 7 == 0)))
 		least++;
 	return least;
 }
@@ -128,7 +129,8 @@ static int refuse_slack(u32 rate, u64 slack_us, u64 lifetime_us, struct flowsig_
 	if (rate > MAX_RATE)
 		return flowsig_why_set(why, -EINVAL,
 				       "rate %u is too high; with slack %s the most is rate = %u%s. %s",
-				       rate, slack.s, slower, proviso(slower, slack_us, lifetime_us).s,
+				       rate, slack.s, slower,
+				       proviso(slower, slack_us, lifetime_us).s,
 				       "With 'scheme = tree', rate counts blocks, not packets");
 	return flowsig_why_set(why, -EINVAL,
 			       "rate %u with slack %s needs too large a key; the nearest are slack = %s%s, or rate = %u%s",

@@ -26,11 +26,42 @@ void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
 	memcpy(prefix, &ctx, sizeof(ctx));
 }
 
+/* For a message that is a few @blocks long once padded, this saves OpenSSL's own buffering. */
+static inline void hash_in_place(u8 out[FLOWSIG_HASH_LEN], u8 *message, size_t len, size_t blocks)
+{
+	static const SHA_LONG start[8] = {
+		0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
+		0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
+	};
+	size_t end = blocks * FLOWSIG_HASH_BLOCK;
+	SHA256_CTX ctx;
+
+	/* The compression function reads nothing but the chaining value. */
+	memcpy(ctx.h, start, sizeof(start));
+	message[len] = 0x80;
+	memset(message + len + 1, 0, end - 3 - len);
+	put_unaligned_be16(8 * len, message + end - 2);
+	for (size_t at = 0; at < end; at += FLOWSIG_HASH_BLOCK)
+		SHA256_Transform(&ctx, message + at);
+	for (size_t i = 0; i < ARRAY_SIZE(start); i++)
+		put_unaligned_be32(ctx.h[i], out + 4 * i);
+	explicit_bzero(ctx.h, sizeof(ctx.h));
+}
+
 void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
 		  const void *head, size_t head_len, const void *tail, size_t tail_len)
 {
+	size_t blocks = DIV_ROUND_UP(head_len + tail_len + 9, FLOWSIG_HASH_BLOCK);
 	SHA256_CTX ctx;
 
+	if (!prefix && head_len && tail_len && blocks == 2) {
+		u8 message[2 * FLOWSIG_HASH_BLOCK];
+
+		memcpy(mempcpy(message, head, head_len), tail, tail_len);
+		hash_in_place(out, message, head_len + tail_len, blocks);
+		explicit_bzero(message, sizeof(message));
+		return;
+	}
 	if (prefix)
 		memcpy(&ctx, prefix, sizeof(ctx));
 	else
@@ -43,21 +74,7 @@ void flowsig_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *pr
 
 void flowsig_hash_short(u8 block[FLOWSIG_HASH_BLOCK], size_t len)
 {
-	static const SHA_LONG start[8] = {
-		0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
-		0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
-	};
-	SHA256_CTX ctx;
-
-	/* The compression function reads nothing but the chaining value. */
-	memcpy(ctx.h, start, sizeof(start));
-	block[len] = 0x80;
-	memset(block + len + 1, 0, FLOWSIG_HASH_BLOCK - 3 - len);
-	put_unaligned_be16(8 * len, block + FLOWSIG_HASH_BLOCK - 2);
-	SHA256_Transform(&ctx, block);
-	for (size_t i = 0; i < ARRAY_SIZE(start); i++)
-		put_unaligned_be32(ctx.h[i], block + 4 * i);
-	explicit_bzero(ctx.h, sizeof(ctx.h));
+	hash_in_place(block, block, len, 1);
 }
 
 void flowsig_random(void *out, size_t len)
