@@ -9,17 +9,16 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "core/effs_key.h"
 #include "core/receiver.h"
 #include "lib/effs_keygen.h"
+#include "measure.h"
 
 #define PAYLOAD_LEN	1024
 #define BLOCK_SIZE	64
 #define BLOCKS		8	/* per round */
 #define PACKETS		(BLOCKS * BLOCK_SIZE)
-#define ROUNDS		301
 #define WARM_ROUNDS	4
 #define EFFS_CALLS	8	/* per round */
 #define MAX_SURPLUS	1024
@@ -33,12 +32,6 @@ struct packet {
 	size_t surplus_len;
 	u8 bytes[PAYLOAD_LEN + MAX_SURPLUS];
 	u8 ed25519[crypto_sign_BYTES];
-};
-
-/* Nanoseconds per packet or call, in each round. */
-struct series {
-	double sign[ROUNDS];
-	double verify[ROUNDS];
 };
 
 static struct packet packets[PACKETS];
@@ -60,43 +53,6 @@ void *__wrap_flowsig_alloc(size_t size)
 {
 	allocations++;
 	return __real_flowsig_alloc(size);
-}
-
-/* CPU time since the last call, divided by @count. Other processes' turns are left out. */
-static double lap(unsigned int count)
-{
-	static u64 last;
-	struct timespec now;
-	u64 before = last;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	last = now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
-	return (double)(last - before) / count;
-}
-
-static int compare(const void *a, const void *b)
-{
-	const double *x = a, *y = b;
-
-	return (*x > *y) - (*x < *y);
-}
-
-static double median(const double values[ROUNDS])
-{
-	double sorted[ROUNDS];
-
-	memcpy(sorted, values, sizeof(sorted));
-	qsort(sorted, ROUNDS, sizeof(*sorted), compare);
-	return sorted[ROUNDS / 2];
-}
-
-static double median_ratio(const double over[ROUNDS], const double under[ROUNDS])
-{
-	double ratios[ROUNDS];
-
-	for (int round = 0; round < ROUNDS; round++)
-		ratios[round] = over[round] / under[round];
-	return median(ratios);
 }
 
 static struct flowsig_key *make_key(unsigned int bits, unsigned int levels)
@@ -212,12 +168,6 @@ static void time_packets(struct series *tree, struct series *ed25519)
 		time_round(tree, ed25519, round);
 	flowsig_receiver_uninit(&receiver);
 	flowsig_effs.free(session.key);
-}
-
-static bool report_target(const char *name, double value, const char *target, int bound, bool met)
-{
-	printf("%-34s %8.4g   %s %d%s\n", name, value, target, bound, met ? "" : "   MISSED");
-	return met;
 }
 
 static json_t *report_rates(const char *name, const struct series *series)
@@ -336,6 +286,7 @@ int main(int argc, char **argv)
 		for (unsigned int levels = 1; levels <= FLOWSIG_EFFS_MAX_LEVELS; levels++)
 			report_effs(rows, bits, levels);
 	if (json_object_set_new(report, "effs", rows) ||
+	    json_object_set_new(report, "hors", report_hors()) ||
 	    json_dump_file(report, argv[1], JSON_INDENT(2) | JSON_REAL_PRECISION(7)))
 		err(2, "cannot write %s", argv[1]);
 	json_decref(report);
