@@ -351,8 +351,9 @@ def test_late_joiner(lab):
 @exhaustive
 @icount
 @timed
-@pytest.mark.parametrize("rate, version, idle", [(50, 4, 60), (200, 6, 60)])
+@pytest.mark.parametrize("rate, version, idle", [(50, 4, 60), (200, 6, 5)])
 def test_roll_overs_with_loss_reordering_and_silence(lab, rate, version, idle):
+    """Idle epochs cost as many hashes as busy ones, so the faster stream has a short silence."""
     data = samples.udp_payloads("c37118-UNICAST") if rate == 50 else payloads(4000, 48)
     data = itertools.cycle(data)
     flow = hors_flow(rate=rate, slack="100ms", session_lifetime="12s")
