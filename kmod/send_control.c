@@ -101,21 +101,39 @@ static void send_pieces(struct flowsig_visit *v, const struct flowsig_loaded *su
 	send_piece(v, bulletin_of(successor), &places[1]);
 }
 
-static void send_beacon(struct flowsig_visit *v)
+static void send_beacon(struct flowsig_visit *v, struct flowsig_loaded *session)
 {
-	const struct flowsig_timed *timed = flowsig_session_timed(v->session);
 	u8 message[FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON], *body;
+	const struct flowsig_timed *timed = flowsig_session_timed(session);
+	u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
 	size_t len;
 
-	if (!timed || v->monotonic < v->stream->beacon_at)
-		return;
-	v->stream->beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;
-	body = flowsig_control_write(message, FLOWSIG_KIND_BEACON, v->session->core.hash);
-	flowsig_session_lock(v->session);
-	len = timed->beacon(v->session->core.key, body, v->now);
-	flowsig_session_unlock(v->session);
+	body = flowsig_control_write(message, FLOWSIG_KIND_BEACON, session->core.hash);
+	flowsig_session_lock(session);
+	len = timed->beacon(session->core.key, body, now);
+	flowsig_session_unlock(session);
 	if (len)
 		send(v, message, FLOWSIG_BODY_AT + len);
+}
+
+static u64 beacon_due(const struct flowsig_loaded *session, u64 at)
+{
+	return session && flowsig_session_timed(session) ? at : U64_MAX;
+}
+
+/* A successor is idle too, and its first packet should not need a long walk. */
+static void send_beacons(struct flowsig_visit *v, struct flowsig_loaded *successor)
+{
+	struct flowsig_send_stream *stream = v->stream;
+
+	if (v->monotonic >= beacon_due(v->session, stream->beacon_at)) {
+		stream->beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;
+		send_beacon(v, v->session);
+	}
+	if (v->monotonic >= beacon_due(successor, stream->successor_beacon_at)) {
+		stream->successor_beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;
+		send_beacon(v, successor);
+	}
 }
 
 static u64 quiet_at(const struct flowsig_visit *v)
@@ -128,7 +146,7 @@ static u64 quiet_at(const struct flowsig_visit *v)
 void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
 {
 	struct flowsig_send_stream *stream = v->stream;
-	const struct flowsig_loaded *successor;
+	struct flowsig_loaded *successor;
 
 	if (!with_packet && stream->model &&
 	    (v->monotonic >= quiet_at(v) || !flowsig_held_has_route(v->fn, stream->model)))
@@ -139,12 +157,13 @@ void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
 	announce(v, successor, with_packet ? 0 : announce_grace(stream));
 	send_pieces(v, successor);
 	if (!with_packet)
-		send_beacon(v);
+		send_beacons(v, successor);
 }
 
 u64 flowsig_send_control_due(const struct flowsig_visit *v)
 {
 	const struct flowsig_send_stream *stream = v->stream;
+	const struct flowsig_loaded *successor;
 	u64 due;
 
 	if (!stream->model)
@@ -153,6 +172,8 @@ u64 flowsig_send_control_due(const struct flowsig_visit *v)
 		return quiet_at(v);
 	due = min3(quiet_at(v), stream->announce_at + announce_grace(stream),
 		   piece_due(bulletin_of(v->session), &stream->places[0]));
-	due = min(due, piece_due(bulletin_of(successor_of(v)), &stream->places[1]));
-	return flowsig_session_timed(v->session) ? min(due, stream->beacon_at) : due;
+	successor = successor_of(v);
+	due = min(due, piece_due(bulletin_of(successor), &stream->places[1]));
+	return min3(due, beacon_due(v->session, stream->beacon_at),
+		    beacon_due(successor, stream->successor_beacon_at));
 }

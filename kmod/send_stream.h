@@ -52,6 +52,7 @@ struct flowsig_send_stream {
 	u64 announce_at;
 	u64 announce_gap;
 	u64 beacon_at;
+	u64 successor_beacon_at;
 	struct flowsig_bulletin_place places[2];	/* for the session and its successor */
 };
 

@@ -12,3 +12,4 @@
 #define list_for_each_entry_rcu(pos, head, ...)		list_for_each_entry(pos, head, )
 #define hlist_for_each_entry(pos, head, ...)		list_for_each_entry(pos, head, )
 #define hlist_for_each_entry_rcu(pos, head, ...)	list_for_each_entry(pos, head, )
+#define TAILQ_FOREACH(pos, head, member)		list_for_each_entry(pos, head, )

@@ -6,7 +6,6 @@
  */
 #include "hors_key.h"
 
-#define MAX_CHAIN_WALK		1024
 /* Longer walks are for catching up after a gap. A failed one bars others for a while. */
 #define SHORT_SALT_WALK		(sizeof(struct flowsig_signature_scratch) / sizeof(salt_t))
 #define BAR_PER_HASH		(2 * NSEC_PER_USEC)
@@ -124,7 +123,7 @@ static enum flowsig_counter learn_value(struct verifier *verifier, struct lane *
 	if (chain->epoch > epoch)
 		return FLOWSIG_STALE;
 	/* Too far to walk: only a checkpoint can mend that. */
-	if (epoch - chain->epoch > (u32)MAX_CHAIN_WALK * params->lanes ||
+	if (epoch - chain->epoch > (u32)FLOWSIG_HORS_MAX_WALK * params->lanes ||
 	    chain->epoch + params->lanes < verifier->oldest_salt)
 		return FLOWSIG_PENDING;
 

@@ -62,7 +62,7 @@ static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_r
 	struct flowsig_hors_layout layout = flowsig_hors_layout(params);
 	u64 epoch_us = params->epoch_ns / NSEC_PER_USEC;
 
-	printf("# TV-HORS: epoch %s, %u lanes, bursts of %u, slack %s, %d bits of security.\n",
+	printf("# TV-HORS: epoch %s, %d lanes, bursts of %d, slack %s, %d bits of security.\n",
 	       flowsig_duration_text(epoch_us).s, params->lanes, params->burst + 1,
 	       flowsig_duration_text(flowsig_hors_slack(params) / NSEC_PER_USEC).s,
 	       FLOWSIG_HORS_SECURITY_BITS);

@@ -51,6 +51,8 @@ int flowsig_keygen_finish(struct flowsig_keygen *keygen)
 	eventfd_read(keygen->fd, &count);
 	pthread_join(keygen->thread, NULL);
 	keygen->busy = false;
+	if (keygen->recipe.signature->timed)
+		keygen->slowest_chains = max_t(u64, keygen->slowest_chains, keygen->took);
 	return keygen->err;
 }
 

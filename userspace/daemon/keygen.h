@@ -13,6 +13,7 @@ struct flowsig_keygen {
 	int fd;		/* readable when the key is made */
 	pthread_t thread;
 	bool busy;
+	u64 slowest_chains;	/* nanoseconds */
 
 	struct flowsig_recipe recipe;
 	u32 generation;	/* of the kernel's clock, at the start */

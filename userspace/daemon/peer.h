@@ -40,7 +40,7 @@ struct flowsig_peer {
 
 /* All zero is an empty table. */
 struct flowsig_peers {
-	TAILQ_HEAD(, flowsig_peer) list;	/* least recently heard first */
+	TAILQ_HEAD(flowsig_peer_list, flowsig_peer) list;	/* least recently heard first */
 	size_t count;
 	sd_event_source *replies;
 };

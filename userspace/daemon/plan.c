@@ -135,5 +135,7 @@ struct flowsig_clock_choice flowsig_plan_clock(const struct flowsig_plan *plan,
 		choice.error_us = max_t(u32, choice.error_us, flow->clock_error_us);
 		unstated |= !flow->clock_error_us;
 	}
-	return unstated ? (struct flowsig_clock_choice){} : choice;
+	if (unstated)
+		choice.error_us = 0;
+	return choice;
 }

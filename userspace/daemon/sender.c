@@ -141,6 +141,18 @@ static int session_open(struct flowsig_daemon *daemon, const struct flowsig_sign
 	return err;
 }
 
+/* How long the key thread may be busy with other flows' hash chains. */
+static u64 longest_queue(const struct flowsig_daemon *daemon, const struct flowsig_signer *own)
+{
+	const struct flowsig_signer *signer;
+	u64 wait = 0;
+
+	for_each_signer(signer, &daemon->plan)
+		if (signer != own && signer->section->recipe.signature->timed)
+			wait += daemon->keygen.slowest_chains;
+	return wait;
+}
+
 static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now)
 {
 	int err = session_open(daemon, signer);
@@ -165,7 +177,8 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 	 * The search for primes varies severalfold. The cap keeps the successor
 	 * from replacing this session while it still waits out its lead.
 	 */
-	allowance = min_t(u64, 3 * daemon->keygen.took, lifetime(signer) / 3);
+	allowance = min_t(u64, 3 * daemon->keygen.took + longest_queue(daemon, signer),
+			  lifetime(signer) / 3);
 	signer->schedule = (struct flowsig_schedule){
 		.due = now + lifetime(signer) / 3 * 2 - allowance,
 		.lead_us = lead_us(signer, MAX_LEAD_US),

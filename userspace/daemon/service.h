@@ -33,7 +33,7 @@ struct flowsig_service {
 };
 
 struct flowsig_services {
-	TAILQ_HEAD(, flowsig_service) list;	/* oldest first */
+	TAILQ_HEAD(flowsig_service_list, flowsig_service) list;	/* oldest first */
 	size_t count;
 	struct flowsig_service_secrets *secrets;
 	sd_event_source *timer;

@@ -23,7 +23,7 @@ static void ask_after(struct flowsig_peer *peer, u64 delay_us)
 	sd_event_source_set_enabled(peer->timer, SD_EVENT_ONESHOT);
 }
 
-/* Frees the peer if the kernel no longer has its session, and then returns false. */
+/* Returns false if a bound was refused, or if the session is gone and the peer freed. */
 static bool report(struct flowsig_peer *peer, enum flowsig_sync sync,
 		   const struct flowsig_bound *bound)
 {
@@ -34,10 +34,11 @@ static bool report(struct flowsig_peer *peer, enum flowsig_sync sync,
 	peer->sync = sync;
 	err = flowsig_module_set_bound(&peer->daemon->module, peer->voucher.hash, sync, bound,
 				       peer->generation);
-	if (err != -ENOENT && err != -ENOPKG)
-		return true;
-	flowsig_peer_free(peer);
-	return false;
+	if (err == -ENOENT || err == -ENOPKG) {
+		flowsig_peer_free(peer);
+		return false;
+	}
+	return !err || !bound;
 }
 
 static void hear_reply(struct flowsig_daemon *daemon, const u8 *reply, size_t len,

@@ -180,12 +180,13 @@ static u16 port_for(struct flowsig_daemon *daemon, u16 wanted)
 			return port->bound;
 	if (services->port_count == FLOWSIG_MAX_TIME_PORTS)
 		return services->ports[0].bound;
-	services->port_count++;
 	port->wanted = wanted;
 	err = port_open(daemon, port);
 	if (err)
 		flowsig_warn("cannot offer the time on UDP port %u: %s", wanted, strerror(-err));
-	return port->bound;
+	else
+		services->port_count++;
+	return err ? 0 : port->bound;
 }
 
 /* The address that this host would send to @group from. Nothing is sent. */

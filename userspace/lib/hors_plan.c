@@ -52,10 +52,11 @@ static u8 prime_from(unsigned int least)
 
 u32 flowsig_hors_checkpoint_interval(const struct flowsig_hors_params *params)
 {
-	u32 interval = INTERVAL / params->epoch_ns, history = flowsig_hors_history(params);
+	u32 reach = min_t(u32, flowsig_hors_history(params), FLOWSIG_HORS_MAX_WALK * params->lanes);
+	u32 interval = INTERVAL / params->epoch_ns;
 
-	/* A verifier's salts must span a checkpoint that it missed. */
-	return history < params->epochs ? min_t(u32, interval, history * 5 / 12) : interval;
+	/* A verifier's walks must span a checkpoint that it missed. */
+	return reach < params->epochs ? min_t(u32, interval, reach * 5 / 12) : interval;
 }
 
 u32 flowsig_hors_checkpoint_count(const struct flowsig_hors_params *params)
