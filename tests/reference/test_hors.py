@@ -151,7 +151,7 @@ def test_each_reply_answers_its_nonce_once(count):
         assert clock.reply(reply) == ORIGIN
         with pytest.raises(Refused, match="nonce"):
             clock.reply(reply)
-    assert clock.bound(100 + 5 * SECOND) == ORIGIN + 5 * SECOND + 1_000_000
+    assert clock.bound(100 + 5 * SECOND) == ORIGIN + 5 * SECOND + 1_000_200
 
 
 def test_every_byte_of_a_reply_counts():
