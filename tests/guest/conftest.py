@@ -13,6 +13,7 @@ from harness.lab import Lab  # noqa: E402
 from harness.network import Network  # noqa: E402
 
 CORE = ("applications", "delivery", "forgery", "protocol", "sessions")
+EXHAUSTIVE = ("limits", "reload", "topology", "versions")
 
 
 @pytest.fixture(scope="session")
@@ -63,5 +64,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem.removeprefix("test_") in CORE:
             item.add_marker("core")
+        if item.path.stem.removeprefix("test_") in EXHAUSTIVE:
+            item.add_marker("exhaustive")
     items.sort(key=lambda item: bool(item.get_closest_marker("unloads")))
     items.sort(key=lambda item: bool(item.get_closest_marker("final")))

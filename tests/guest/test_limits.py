@@ -85,7 +85,6 @@ def test_groups_of_a_session(netlink):
     netlink.request(Cmd.SESSION_ADD, attrs | {Attr.GROUPS: spans(limit)})
 
 
-@pytest.mark.exhaustive
 def test_flows_of_a_namespace(netlink):
     for index in range(MAX["FLOWS"]):
         netlink.request(Cmd.FLOW_SET, direct.sign_flow(f"f{index}", b""))
@@ -96,7 +95,6 @@ def test_flows_of_a_namespace(netlink):
     assert len(netlink.flows()) == MAX["FLOWS"]
 
 
-@pytest.mark.exhaustive
 def test_groups_of_a_namespace(netlink):
     limit, each = MAX["NET_GROUPS"], MAX["GROUPS"]
     for first in range(1, limit, each):
@@ -106,7 +104,6 @@ def test_groups_of_a_namespace(netlink):
     netlink.request(Cmd.FLOW_SET, direct.sign_flow(groups=one_more))
 
 
-@pytest.mark.exhaustive
 @timed
 def test_verifying_sessions(netlink):
     attrs, limit = direct.verifying(new_session()), MAX["SESSIONS"]
@@ -120,7 +117,6 @@ def test_verifying_sessions(netlink):
     assert len(loaded) == limit and attrs[Attr.HASH] in loaded and bytes(32) not in loaded
 
 
-@pytest.mark.exhaustive
 def test_signing_keys(netlink):
     limit = MAX["SECRET_KEYS"]
     choices = itertools.islice(itertools.combinations(direct.roots(), 80), limit + 1)
@@ -134,7 +130,6 @@ def test_signing_keys(netlink):
     netlink.request(Cmd.SESSION_ADD, direct.signing(extra))
 
 
-@pytest.mark.exhaustive
 @timed
 def test_streams_being_signed(lab):
     """A flow with no session keeps streams all the same, and spares this test the signatures."""
@@ -155,7 +150,6 @@ def test_streams_being_signed(lab):
     tally.expect(unsigned=3, signed=2)
 
 
-@pytest.mark.exhaustive
 @timed
 def test_replay_windows(lab):
     """One packet that is not bound to its addresses opens a window in each group."""
@@ -191,7 +185,6 @@ def test_idle_replay_window_is_forgotten_safely(lab):
     tally.expect(verified=1, replayed=1, stale=1)
 
 
-@pytest.mark.exhaustive
 @timed
 def test_memory_in_hors_keys(lab):
     netlink, chains = Pair(lab).receiver.netlink, Chains(time.time_ns(), epochs=2**19, lanes=53)
