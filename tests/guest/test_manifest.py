@@ -86,7 +86,7 @@ def test_default_never_fragments_a_packet_that_fitted(lab, version, flow):
 
 def test_a_small_mtu_splits_a_block_over_manifests(lab, version):
     channel = lab.channel(version, "tree64")
-    mtu, counts = {4: (576, [13, 13, 13, 13, 12]), 6: (1280, [56, 8])}[version]
+    mtu, counts = {4: (1000, [40, 24]), 6: (1280, [56, 8])}[version]
     route = f"multicast {channel.group} dev eth0 table local mtu {mtu}"
     lab.sender.ip(f"route add {route}")
     lab.cleanup.callback(lab.sender.ip, f"route del {route}")
