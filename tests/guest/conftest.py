@@ -12,8 +12,8 @@ from harness import kernel  # noqa: E402
 from harness.lab import Lab  # noqa: E402
 from harness.network import Network  # noqa: E402
 
-CORE = ("applications", "delivery", "forgery", "protocol", "sessions")
-EXHAUSTIVE = ("limits", "reload", "topology", "versions")
+CORE = ("applications", "delivery", "forgery", "protocol")
+EXHAUSTIVE = ("limits", "parameters", "reload", "topology", "versions")
 
 
 @pytest.fixture(scope="session")

@@ -11,11 +11,7 @@ TREE_OF_8 = 2 + 6 + 30 + 2 + 16 + 2 + 3 * 16
 
 @pytest.mark.parametrize(
     ("modulus", "levels", "signature"),
-    [
-        (3072, 1, 16 + 384),
-        pytest.param(4096, 1, 16 + 512, marks=pytest.mark.exhaustive),
-        (2048, 2, 20 + 3 * 256),
-    ],
+    [(3072, 1, 16 + 384), (4096, 1, 16 + 512), (2048, 2, 20 + 3 * 256)],
 )
 def test_key(lab, modulus, levels, signature):
     flow = whole_blocks("key", 8, modulus=modulus, levels=levels)

@@ -64,7 +64,7 @@ static void on_a_live_stream_a_bad_packet_costs_a_few_hashes(void **state)
 static void a_chain_is_walked_only_so_far_and_a_checkpoint_mends_it(void **state)
 {
 	const struct flowsig_hors_params params = {
-		.epoch_ns = 4 * NSEC_PER_MSEC, .epochs = 2400, .lanes = 2,
+		.epoch_ns = 4 * NSEC_PER_MSEC, .epochs = 2700, .lanes = 2,
 	};
 	struct signed_digest one, forged, next;
 
@@ -84,10 +84,12 @@ static void a_chain_is_walked_only_so_far_and_a_checkpoint_mends_it(void **state
 	one = rig_sign(&rig, 2 * CHAIN_WALK + 3);
 	assert_cost(&one, PENDING, 3);
 	assert_cost(&one, PENDING, 0);
-	one = rig_sign(&rig, flowsig_hors_checkpoint_epoch(&rig.params, 1) + 1);
+	one = rig_sign(&rig, flowsig_hors_checkpoint_epoch(&rig.params, 3) + 1);
 	next = rig_sign(&rig, epoch_of(&one) + 1);
 	assert_int_equal(rig_verify(&rig, &one, rig_time(&rig, epoch_of(&one))), FLOWSIG_PENDING);
-	rig_checkpoint(&rig, 1);
+	/* Missing one checkpoint does not come to this. */
+	assert_true(flowsig_hors_checkpoint_epoch(&rig.params, 2) < 2 * CHAIN_WALK);
+	rig_checkpoint(&rig, 3);
 	assert_cost(&one, VERIFIED, FLOWSIG_HORS_PICKS);
 	assert_cost(&next, VERIFIED, 1 + FLOWSIG_HORS_PICKS);
 	rig_uninit(&rig);
