@@ -351,6 +351,7 @@ def test_late_joiner(lab):
 @exhaustive
 @icount
 @timed
+@pytest.mark.soak
 @pytest.mark.parametrize("rate, version, idle", [(50, 4, 60), (200, 6, 5)])
 def test_roll_overs_with_loss_reordering_and_silence(lab, rate, version, idle):
     """Idle epochs cost as many hashes as busy ones, so the faster stream has a short silence."""

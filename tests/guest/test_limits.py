@@ -105,6 +105,7 @@ def test_groups_of_a_namespace(netlink):
 
 
 @timed
+@pytest.mark.soak
 def test_verifying_sessions(netlink):
     attrs, limit = direct.verifying(new_session()), MAX["SESSIONS"]
     for index in range(limit):
@@ -131,6 +132,7 @@ def test_signing_keys(netlink):
 
 
 @timed
+@pytest.mark.soak
 def test_streams_being_signed(lab):
     """A flow with no session keeps streams all the same, and spares this test the signatures."""
     pair, limit = Pair(lab), MAX["STREAMS"]
@@ -151,6 +153,7 @@ def test_streams_being_signed(lab):
 
 
 @timed
+@pytest.mark.soak
 def test_replay_windows(lab):
     """One packet that is not bound to its addresses opens a window in each group."""
     pair, session, limit = Pair(lab), new_session(EACH, flags=UNBOUND), MAX["STREAMS"]

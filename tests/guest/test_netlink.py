@@ -16,7 +16,10 @@ from reference import hors_signer
 
 SECOND = 10**9
 # The kernel's attribute parser logs these two, at a limited rate, for any netlink family.
-PARSER_NOTICE = re.compile(r"netlink: .*(has an invalid length|bytes leftover after parsing)")
+PARSER_NOTICE = re.compile(
+    r"netlink: .*(has an invalid length|bytes leftover after parsing)"
+    r"|_*(validate_nla|nla_validate_parse): \d+ callbacks suppressed"
+)
 
 
 def group(address="ff3e::1", length=128, first=5004, last=5004):

@@ -222,7 +222,9 @@ def test_small_send_buffer_is_not_throttled(rig, version, form):
     stream.sock.setblocking(False)
     stream.send(data[:3])
     send_segmented(stream.sock, data[3:7])
-    assert unsent(stream.sock) == 0
+    # The announcement is charged until it has crossed the link. The packets held are not.
+    wait_until(lambda: unsent(stream.sock) == 0, "the socket to be free of charge")
+    stream.sent.expect()
     stream.send(data[7:])
     stream.expect(data)
 

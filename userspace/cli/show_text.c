@@ -51,9 +51,13 @@ static void print_session(const struct flowsig_loaded *session)
 
 static struct flowsig_text span_text(u64 ns)
 {
-	u64 unit = ns < NSEC_PER_SEC ? 100 : 100000;
+	struct flowsig_text text;
 
-	return flowsig_duration_text(DIV_ROUND_UP(ns / NSEC_PER_USEC, unit) * unit);
+	if (ns < NSEC_PER_SEC)
+		snprintf(text.s, sizeof(text.s), "%.4gms", (double)(ns / NSEC_PER_USEC) / 1000);
+	else
+		snprintf(text.s, sizeof(text.s), "%.1fs", (double)ns / NSEC_PER_SEC);
+	return text;
 }
 
 static void print_timing(const struct flowsig_state *state, const struct flowsig_loaded *session)
@@ -62,7 +66,7 @@ static void print_timing(const struct flowsig_state *state, const struct flowsig
 
 	if (session->timed)
 		printf("    chains: epoch %s, slack %s, %u KiB%s\n",
-		       flowsig_duration_text(session->hors.epoch_ns / NSEC_PER_USEC).s,
+		       span_text(session->hors.epoch_ns).s,
 		       span_text(flowsig_hors_slack(&session->hors)).s, session->size >> 10,
 		       session->ready ? "" :
 		       session->direction == FLOWSIG_SIGN ? ", being prepared" : ", no checkpoint yet");
