@@ -135,6 +135,7 @@ def test_mark_flow_with_one_copy(lab):
 
 
 @pytest.mark.icount
+@pytest.mark.timed
 def test_copies_are_4_ms_apart(lab, version):
     seen = record(lab, lab.channel(version, "manifest"), payloads(8), manifests=1)
     times, copies = zip(*((now, p) for now, _, p in seen if is_manifest(p)), strict=True)

@@ -191,6 +191,7 @@ def test_full_block_fits_a_default_socket(rig, version, form, size):
 
 @pytest.mark.icount
 @pytest.mark.parametrize("size", [1024, 1320], ids=["trailer", "manifest"])
+@pytest.mark.timed
 def test_backlog_fits_a_default_socket(lab, version, size):
     channel = lab.channel(version)
     (late,) = lab.add_hosts("late")
