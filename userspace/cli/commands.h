@@ -10,6 +10,9 @@
 struct flowsig_call {
 	char **args;	/* as many as the command takes */
 	bool json;
+	/* Instead of @args, for a command with options of its own: ready for getopt_long(). */
+	int argc;
+	char **argv;
 };
 
 int flowsig_cli_keygen(const struct flowsig_call *call);

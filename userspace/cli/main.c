@@ -6,10 +6,12 @@
 #include "cli/commands.h"
 #include "lib/version.h"
 
+#define OWN_OPTIONS (-1)
+
 static const struct command {
 	const char *name;
 	const char *args;
-	int arg_count;
+	int arg_count;	/* or OWN_OPTIONS: the command reads argc and argv itself */
 	bool json;
 	int (*run)(const struct flowsig_call *call);
 	const char *help;
@@ -48,22 +50,36 @@ int flowsig_json_print(json_t *value)
 	return err ? flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot write the output: %m") : 0;
 }
 
-static int dispatch(const char *name, int arg_count, const struct flowsig_call *call)
+static const struct command *find_command(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		const struct command *command = &commands[i];
-
-		if (strcmp(name, command->name))
-			continue;
-		if (arg_count != command->arg_count || (call->json && !command->json))
-			return flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: flowsig %s%s %s",
-					    command->json ? "[-j] " : "", name, command->args);
-		return command->run(call);
-	}
-	return flowsig_fail(FLOWSIG_EXIT_USAGE, "unknown command '%s'; see 'flowsig --help'", name);
+	for (size_t i = 0; name && i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(name, commands[i].name))
+			return &commands[i];
+	return NULL;
 }
 
-static int run(int argc, char **argv)
+/* Gives @call the words from the command's name on, without the -j that any command may have. */
+static void hand_over(struct flowsig_call *call, char **words)
+{
+	static char name[32];
+	bool options = true;
+
+	snprintf(name, sizeof(name), "flowsig %s", words[0]);
+	call->argv = words;
+	call->argv[call->argc++] = name;
+	while (*++words) {
+		options = options && strcmp(*words, "--");
+		if (options && (!strcmp(*words, "-j") || !strcmp(*words, "--json")))
+			call->json = true;
+		else
+			call->argv[call->argc++] = *words;
+	}
+	call->argv[call->argc] = NULL;
+	optind = 0;
+}
+
+/* Returns an exit status, or -1 to go on. */
+static int read_options(int argc, char **argv, const char *letters, struct flowsig_call *call)
 {
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
@@ -71,14 +87,13 @@ static int run(int argc, char **argv)
 		{ "version", no_argument, NULL, 'V' },
 		{}
 	};
-	struct flowsig_call call = {};
-	const char *name;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "jhV", options, NULL)) != -1) {
+	optind = 0;
+	while ((option = getopt_long(argc, argv, letters, options, NULL)) != -1) {
 		switch (option) {
 		case 'j':
-			call.json = true;
+			call->json = true;
 			break;
 		case 'h':
 			return print_usage();
@@ -89,11 +104,41 @@ static int run(int argc, char **argv)
 			return flowsig_fail(FLOWSIG_EXIT_USAGE, "see 'flowsig --help'");
 		}
 	}
+	return -1;
+}
+
+static int run(int argc, char **argv)
+{
+	const struct command *command;
+	struct flowsig_call call = {};
+	int status, arg_count = OWN_OPTIONS;
+	const char *name;
+
+	/* As far as the command's name, since what follows may be its own. */
+	status = read_options(argc, argv, "+jhV", &call);
+	if (status >= 0)
+		return status;
+	name = optind < argc ? argv[optind] : "show";
+	command = find_command(name);
+	if (command && command->arg_count == OWN_OPTIONS) {
+		hand_over(&call, argv + optind);
+	} else {
+		status = read_options(argc, argv, "jhV", &call);
+		if (status >= 0)
+			return status;
+		optind += optind < argc;
+		call.args = argv + optind;
+		arg_count = argc - optind;
+	}
+	if (!command)
+		return flowsig_fail(FLOWSIG_EXIT_USAGE,
+				    "unknown command '%s'; see 'flowsig --help'", name);
+	if (arg_count != command->arg_count || (call.json && !command->json))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: flowsig %s%s %s",
+				    command->json ? "[-j] " : "", name, command->args);
 	if (sodium_init() < 0)
 		return flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot start libsodium");
-	name = optind < argc ? argv[optind++] : "show";
-	call.args = argv + optind;
-	return dispatch(name, argc - optind, &call);
+	return command->run(&call);
 }
 
 int main(int argc, char **argv)
