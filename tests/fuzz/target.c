@@ -54,7 +54,7 @@ struct flowsig_identity *target_identity(void)
 		return identity;
 	require(mkdtemp(folder));
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	require(!flowsig_identity_create(&identity, path, &why));
+	require(!flowsig_identity_create(&identity, path, NULL, &why));
 	require(!unlink(path) && !rmdir(folder));
 	return identity;
 }

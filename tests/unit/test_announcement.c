@@ -22,7 +22,7 @@ static int make_identity(void **state)
 	if (platform_reset(state) || !mkdtemp(folder))
 		return -1;
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	return flowsig_identity_create(&identity, path, &why) || unlink(path) || rmdir(folder);
+	return flowsig_identity_create(&identity, path, NULL, &why) || unlink(path) || rmdir(folder);
 }
 
 static int close_identity(void **state)

@@ -21,7 +21,7 @@ int flowsig_cli_keygen(const struct flowsig_call *call)
 	struct flowsig_identity *identity;
 	struct flowsig_why why;
 
-	if (flowsig_identity_create(&identity, call->args[0], &why))
+	if (flowsig_identity_create(&identity, call->args[0], NULL, &why))
 		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
 	return print_and_close(call, identity);
 }

@@ -43,7 +43,7 @@ bool flowsig_pubkey_import(struct flowsig_pubkey *key, const u8 *bytes, size_t l
 
 	if (len != KEY_LEN || bytes[0] != KEY_VERSION || bytes[1] != KEY_ED25519)
 		return false;
-	*key = (struct flowsig_pubkey){ .len = len };
+	*key = (struct flowsig_pubkey){ .len = len, .periods = 1 };
 	memcpy(key->bytes, bytes, len);
 	flowsig_hash(key->fingerprint, NULL, &domain, 1, bytes, len);
 	return true;
@@ -149,6 +149,7 @@ out_unlink:
 }
 
 int flowsig_identity_create(struct flowsig_identity **identity, const char *path,
+			    const struct flowsig_identity_options *options,
 			    struct flowsig_why *why)
 {
 	struct flowsig_identity *made = flowsig_key_alloc(sizeof(*made));
@@ -251,4 +252,16 @@ int flowsig_identity_sign(const struct flowsig_identity *identity,
 		return -EMSGSIZE;
 	crypto_sign_detached(signature, NULL, digest, FLOWSIG_HASH_LEN, identity->secret);
 	return crypto_sign_BYTES;
+}
+
+bool flowsig_pubkey_period(const struct flowsig_pubkey *key, u32 period, u64 *start, u64 *end)
+{
+	*start = 0;
+	*end = U64_MAX;
+	return !period;
+}
+
+int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why)
+{
+	return 0;
 }

@@ -1,35 +1,35 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * A sender's long-lived key. Each signature belongs to a period of the key; a
- * key that does not evolve has only period 0.
- */
+/* A sender's long-lived key, which evolves with time; see docs/identities.md. */
 #ifndef FLOWSIG_LIB_IDENTITY_H
 #define FLOWSIG_LIB_IDENTITY_H
 
-#include "lib/text.h"
+#include "lib/pubkey.h"
 
-#define FLOWSIG_MAX_PUBLIC_IDENTITY	64
+#define FLOWSIG_DAY_S		86400ULL
+#define FLOWSIG_YEAR_S		(FLOWSIG_DAY_S * 1461 / 4)
+#define FLOWSIG_MAX_PERIOD_S	FLOWSIG_YEAR_S
+#define FLOWSIG_MAX_LIFETIME_S	(100 * FLOWSIG_YEAR_S)
 
-/* The public half. The functions that fill one in have checked its form. */
-struct flowsig_pubkey {
-	u8 bytes[FLOWSIG_MAX_PUBLIC_IDENTITY];
-	size_t len;
-	u8 fingerprint[FLOWSIG_HASH_LEN];
-};
-
-bool flowsig_pubkey_import(struct flowsig_pubkey *key, const u8 *bytes, size_t len);
-int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_why *why);
-struct flowsig_text flowsig_pubkey_text(const struct flowsig_pubkey *key);
-bool flowsig_pubkey_verify(const struct flowsig_pubkey *key, u32 period,
-			   const u8 digest[FLOWSIG_HASH_LEN], const u8 *signature, size_t len);
-
-/* Both halves, in locked memory. */
+/* Both halves, in locked memory. One thread at a time may use it. */
 struct flowsig_identity;
 
-/* Writes a new identity to @path, durably and whole or not at all. Never overwrites. */
+/* A field that is zero takes its default. */
+struct flowsig_identity_options {
+	const char *construction;	/* "plain", or as for flowsig_fss_choose() */
+	const char *base;
+	u32 period_s;
+	u64 lifetime_s;			/* at least this long */
+	u64 now;			/* nanoseconds; the first period holds it */
+};
+
+/*
+ * Writes a new identity to @path, durably and whole or not at all. Never
+ * overwrites. @options may be NULL.
+ */
 int flowsig_identity_create(struct flowsig_identity **identity, const char *path,
+			    const struct flowsig_identity_options *options,
 			    struct flowsig_why *why);
-/* Returns -EACCES only if the caller may not read the file. */
+/* Never writes. Returns -EACCES only if the caller may not read the file. */
 int flowsig_identity_open(struct flowsig_identity **identity, const char *path,
 			  struct flowsig_why *why);
 void flowsig_identity_close(struct flowsig_identity *identity);
@@ -37,7 +37,13 @@ void flowsig_identity_close(struct flowsig_identity *identity);
 const struct flowsig_pubkey *flowsig_identity_pubkey(const struct flowsig_identity *identity);
 /* The period in which flowsig_identity_sign() now signs. */
 u32 flowsig_identity_period(const struct flowsig_identity *identity);
-/* Returns the signature's length, or -EMSGSIZE if that is more than @room. */
+
+/*
+ * Makes the identity's period the one that holds @now, durably, or says why not.
+ * Call it before each signature, since another process may have evolved the file.
+ */
+int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why);
+/* Returns the signature's length or a negative errno: -EMSGSIZE if it needs more than @room. */
 int flowsig_identity_sign(const struct flowsig_identity *identity,
 			  const u8 digest[FLOWSIG_HASH_LEN], u8 *signature, size_t room);
 
