@@ -5,9 +5,7 @@ FUZZ = $(BUILD)/fuzz
 FUZZ_CC ?= clang
 FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) tests/unit/support.c tests/unit/rig.c \
-	$(patsubst %,userspace/lib/%.c,announcement config config_keys effs_keygen flow hors_keygen \
-		hors_plan identity log pieces platform text timesync voucher) \
+FUZZ_SOURCES = tests/unit/support.c tests/unit/rig.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
@@ -19,6 +17,7 @@ FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_config = 50000
 FUZZ_RUNS_hors = 20000
+FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
 FUZZ_RUNS_time = 20000
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
@@ -36,8 +35,12 @@ $(FUZZ)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
+$(FUZZ)/libflowsig.a: $(LIB_SOURCES:%.c=$(FUZZ)/obj/%.o)
+	rm -f $@
+	$(AR) rcs $@ $^
+
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
-		$(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o)
+		$(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o) $(FUZZ)/libflowsig.a
 	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(UNIT_LIBS)
 
 -include $(shell find $(FUZZ) -name '*.d' 2>/dev/null)

@@ -47,6 +47,7 @@ const struct flowsig_key_source *target_key_pair(void)
 struct flowsig_identity *target_identity(void)
 {
 	char folder[] = "/tmp/flowsig-fuzz-XXXXXX", path[PATH_MAX];
+	const struct flowsig_identity_options plain = { .construction = "plain" };
 	static struct flowsig_identity *identity;
 	struct flowsig_why why;
 
@@ -54,7 +55,7 @@ struct flowsig_identity *target_identity(void)
 		return identity;
 	require(mkdtemp(folder));
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	require(!flowsig_identity_create(&identity, path, NULL, &why));
+	require(!flowsig_identity_create(&identity, path, &plain, &why));
 	require(!unlink(path) && !rmdir(folder));
 	return identity;
 }

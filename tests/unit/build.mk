@@ -4,18 +4,13 @@ UNIT = $(BUILD)/unit
 UNIT_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc flowsig_hash_short
 UNIT_LIBS = $(UNIT_WRAPPED:%=-Wl,--wrap=%) $(FLOWSIG_LIBS) $(shell pkg-config --libs cmocka)
-UNIT_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c) userspace/lib/platform.c \
-	$(patsubst %,userspace/lib/%.c,effs_keygen hors_keygen hors_plan log pieces text timesync \
-		voucher) $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
-UNIT_OBJECTS = $(UNIT_SOURCES:%.c=$(UNIT)/obj/%.o)
-
-$(UNIT)/announcement: $(patsubst %,$(UNIT)/obj/userspace/lib/%.o,announcement identity)
+UNIT_SUPPORT = $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+UNIT_OBJECTS = $(UNIT_SUPPORT:%.c=$(UNIT)/obj/%.o) $(UNIT)/libflowsig.a
 
 # These run a second time with the 32-bit limbs of a compiler that has no __int128.
 UNIT_NARROW = mont effs
 UNIT_NARROW_SOURCES = $(wildcard kmod/core/mont*.c kmod/core/effs*.c)
-UNIT_NARROW_OBJECTS = $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/narrow/%.o) \
-	$(filter-out $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/obj/%.o),$(UNIT_OBJECTS))
+UNIT_NARROW_OBJECTS = $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/narrow/%.o) $(UNIT_OBJECTS)
 
 UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_RUNS = $(UNIT_WIDE:%=unit-%) $(UNIT_NARROW:%=unit-%-narrow)
@@ -28,6 +23,10 @@ $(UNIT_RUNS): unit-%: $(UNIT)/%
 $(UNIT)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(UNIT)/libflowsig.a: $(LIB_SOURCES:%.c=$(UNIT)/obj/%.o)
+	rm -f $@
+	$(AR) rcs $@ $^
 
 $(UNIT)/narrow/%.o: %.c
 	@mkdir -p $(@D)
