@@ -42,13 +42,17 @@ static void count_event(struct flowsig_net *fn, bool passed)
 }
 
 /* A daemon that has been restarted must learn again which sessions it has to tend. */
+static bool needs_tending(const struct flowsig_loaded *session)
+{
+	return session->synced || flowsig_session_timed(session);
+}
+
 static bool is_due_again(struct flowsig_loaded *session, const struct flowsig_datagram *message)
 {
 	const u8 domain = FLOWSIG_DOMAIN_ANNOUNCEMENT;
 	u8 hash[FLOWSIG_HASH_LEN];
 
-	if (!(session->synced || flowsig_session_timed(session)) ||
-	    time_is_after_jiffies(READ_ONCE(session->reported) + HZ))
+	if (time_is_after_jiffies(READ_ONCE(session->reported) + HZ))
 		return false;
 	flowsig_hash(hash, NULL, &domain, 1, message->payload + FLOWSIG_BODY_AT,
 		     message->len - FLOWSIG_BODY_AT);
@@ -67,13 +71,17 @@ static struct flowsig_loaded *session_named(struct flowsig_net *fn,
 	return session && !flowsig_clock_is_void(session) ? session : NULL;
 }
 
-static void take_announcement(struct flowsig_net *fn, const struct flowsig_packet *packet)
+/* A part cannot be matched with a loaded session's hash, so it always counts against the rate. */
+static void take_announcement(struct flowsig_net *fn, const struct flowsig_packet *packet,
+			      bool whole)
 {
 	struct flowsig_loaded *session = session_named(fn, &packet->datagram);
 
-	if (!session)
+	if (session && !needs_tending(session))
+		return;
+	if (!session || !whole)
 		count_event(fn, is_within_rate(fn, &fn->announcement_clock) &&
-			    flowsig_netlink_announce(fn, packet, false));
+			    flowsig_netlink_announce(fn, packet, session));
 	else if (is_due_again(session, &packet->datagram))
 		count_event(fn, flowsig_netlink_announce(fn, packet, true));
 }
@@ -114,10 +122,10 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 		flowsig_hearing_init(&hearing, fn, NULL, packet);
 		return flowsig_backlog_receive(&hearing, state) == NF_STOLEN;
 	}
-	if (message->len > FLOWSIG_MAX_ANNOUNCEMENT)
+	if (message->len > FLOWSIG_MAX_CONTROL)
 		kind = 0;
-	if (kind == FLOWSIG_KIND_ANNOUNCEMENT)
-		take_announcement(fn, packet);
+	if (kind == FLOWSIG_KIND_ANNOUNCEMENT || kind == FLOWSIG_KIND_PART)
+		take_announcement(fn, packet, kind == FLOWSIG_KIND_ANNOUNCEMENT);
 	else if (kind == FLOWSIG_KIND_PIECE)
 		count_event(fn, is_within_rate(fn, &fn->piece_clock) &&
 			    flowsig_netlink_piece(fn, packet));

@@ -73,10 +73,11 @@ static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
 	[FLOWSIG_A_OFFSET] = { .type = NLA_U32 },
 	[FLOWSIG_A_DATA] = NLA_POLICY_MIN_LEN(1),
 	[FLOWSIG_A_STAGED] = { .type = NLA_FLAG },
-	[FLOWSIG_A_PIECE_LEN] = NLA_POLICY_RANGE(NLA_U16, 1, FLOWSIG_MAX_ANNOUNCEMENT),
+	[FLOWSIG_A_PIECE_LEN] = NLA_POLICY_RANGE(NLA_U16, 1, FLOWSIG_MAX_PIECE),
 	[FLOWSIG_A_PIECE_GAP_US] = U32_BETWEEN(period),
 	[FLOWSIG_A_SYNC] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_SYNC_BAD_REPLY),
 	[FLOWSIG_A_BOUND] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_bound)),
+	[FLOWSIG_A_WIDE] = { .type = NLA_FLAG },
 };
 
 static int check_lengths(struct flowsig_request *request)

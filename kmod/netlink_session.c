@@ -12,7 +12,7 @@ static int expect_session(struct flowsig_request *request, enum flowsig_directio
 {
 	u64 required = ATTR(DIRECTION) | ATTR(HASH) | ATTR(IDENTITY) | ATTR(SCHEME) | ATTR(DEGREE) |
 		       ATTR(SIGNATURE) | ATTR(PUBLIC_KEY) | ATTR(NOT_BEFORE) | ATTR(NOT_AFTER);
-	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS);
+	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS) | ATTR(WIDE);
 
 	if (direction == FLOWSIG_VERIFY)
 		return flowsig_request_expect(request, required | ATTR(HORIZON),
@@ -48,6 +48,7 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_loade
 	core->not_before = nla_get_u64(attrs[FLOWSIG_A_NOT_BEFORE]);
 	core->not_after = nla_get_u64(attrs[FLOWSIG_A_NOT_AFTER]);
 	core->unbound = attrs[FLOWSIG_A_UNBOUND];
+	core->wide = attrs[FLOWSIG_A_WIDE];
 
 	if (!core->scheme) {
 		NL_SET_ERR_MSG(request->extack, "this module does not know the scheme");
@@ -87,6 +88,7 @@ static int read_signing(struct flowsig_request *request, struct flowsig_loaded *
 			  (u64)flowsig_request_u32(request, FLOWSIG_A_LEAD_US) * NSEC_PER_USEC;
 	session->announcement_len = nla_len(attrs[FLOWSIG_A_ANNOUNCEMENT]);
 	nla_memcpy(session->announcement, attrs[FLOWSIG_A_ANNOUNCEMENT], session->announcement_len);
+	flowsig_parts_init(&session->parts, session->announcement, session->announcement_len);
 	if (!session->flow)
 		return -ENOENT;
 
@@ -314,7 +316,8 @@ static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flow
 	    nla_put_u8(skb, FLOWSIG_A_SIGNATURE, core->key->ops->id) ||
 	    put_u64(skb, FLOWSIG_A_NOT_BEFORE, core->not_before) ||
 	    put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
-	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)))
+	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
+	    (core->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
 		return false;
 	if (session->group_count &&
 	    nla_put(skb, FLOWSIG_A_GROUPS, session->group_count * sizeof(*session->groups),

@@ -75,6 +75,13 @@ int flowsig_packet_strip_footer(struct flowsig_packet *packet);
 
 int flowsig_packet_normalise(struct flowsig_packet *packet);
 unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet);
+
+/* The largest payload that could leave in its place unfragmented. */
+static inline size_t flowsig_packet_payload_room(const struct flowsig_packet *packet)
+{
+	return max_t(int, flowsig_packet_mtu(packet) - flowsig_packet_payload_offset(packet), 0);
+}
+
 /* Whether the packet can take a proof of @len bytes at all, and without fragmenting. */
 bool flowsig_packet_can_carry(const struct flowsig_packet *packet, enum flowsig_trailer place,
 			      size_t len);

@@ -48,7 +48,7 @@ static void queue_control(struct flowsig_sink *sink, const u8 *message, size_t l
 {
 	struct flowsig_visit *v = container_of(sink, struct flowsig_visit, sink);
 	struct flowsig_send_stream *stream = v->stream;
-	struct flowsig_held *model = first_held(&stream->open) ?: stream->model;
+	struct flowsig_held *model = flowsig_send_model(stream);
 	struct flowsig_held *held, *before;
 
 	if (!model || is_over(v, STREAM_MAX_BYTES, NET_MAX_BYTES))
@@ -134,15 +134,13 @@ static const struct flowsig_scheme *choose_scheme(struct flowsig_visit *v, unsig
 {
 	const struct flowsig_packet *first = &first_held(&v->stream->open)->packet;
 	const struct flowsig_session *session = &v->session->core;
-	int room;
 
 	*count = min(*count, session->scheme->max_block);
 	if (session->scheme != &flowsig_manifest &&
 	    (v->policy->oversize == FLOWSIG_OVERSIZE_FRAGMENT ||
 	     block_has_room(v, *count, session->scheme->proof_len(session, *count))))
 		return session->scheme;
-	room = flowsig_packet_mtu(first) - flowsig_packet_payload_offset(first);
-	*count = min(*count, flowsig_manifest_capacity(session, max(room, 0)));
+	*count = min(*count, flowsig_manifest_capacity(session, flowsig_packet_payload_room(first)));
 	return &flowsig_manifest;
 }
 

@@ -21,6 +21,12 @@ struct flowsig_visit {
 	struct flowsig_sink sink;
 };
 
+/* Whose headers and route a control packet takes, if there is anyone's. */
+static inline struct flowsig_held *flowsig_send_model(struct flowsig_send_stream *stream)
+{
+	return first_held(&stream->open) ?: stream->model;
+}
+
 /* Queues the control messages that are due, because a packet has come or from the timer. */
 void flowsig_send_control(struct flowsig_visit *v, bool with_packet);
 /* When the timer should next do that; U64_MAX for never. */

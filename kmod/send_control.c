@@ -38,6 +38,20 @@ static u64 announce_grace(const struct flowsig_send_stream *stream)
 	return stream->announce_gap / 8;
 }
 
+static void send_announcement(struct flowsig_visit *v, const struct flowsig_loaded *session)
+{
+	const struct flowsig_held *model = flowsig_send_model(v->stream);
+	u8 *part = flowsig_workspace()->packet;
+
+	if (flowsig_announcement_goes_whole(session->announcement_len,
+					    flowsig_packet_payload_room(&model->packet))) {
+		send(v, session->announcement, session->announcement_len);
+		return;
+	}
+	for (unsigned int i = 0; i < flowsig_parts_count(&session->parts); i++)
+		send(v, part, flowsig_part_write(part, &session->parts, session->announcement, i));
+}
+
 static void announce(struct flowsig_visit *v, const struct flowsig_loaded *successor, u64 grace)
 {
 	u64 interval = (u64)v->policy->announce_interval_us * NSEC_PER_USEC;
@@ -53,9 +67,9 @@ static void announce(struct flowsig_visit *v, const struct flowsig_loaded *succe
 	stream->announce_at = v->monotonic + stream->announce_gap;
 	stream->announce_gap *= 2;
 
-	send(v, v->session->announcement, v->session->announcement_len);
+	send_announcement(v, v->session);
 	if (successor)
-		send(v, successor->announcement, successor->announcement_len);
+		send_announcement(v, successor);
 	if (stream->open_count) {
 		flowsig_send_control_stop(v);
 		stream->model = flowsig_held_control(v->fn, first_held(&stream->open), 0, "", 0,
@@ -151,7 +165,7 @@ void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
 	if (!with_packet && stream->model &&
 	    (v->monotonic >= quiet_at(v) || !flowsig_held_has_route(v->fn, stream->model)))
 		flowsig_send_control_stop(v);
-	if (!v->session || !(stream->model || stream->open_count))
+	if (!v->session || !flowsig_send_model(stream))
 		return;
 	successor = successor_of(v);
 	announce(v, successor, with_packet ? 0 : announce_grace(stream));

@@ -4,6 +4,7 @@
 #define FLOWSIG_SESSION_H
 
 #include "clock.h"
+#include "core/parts.h"
 #include "flow.h"
 
 /* Control messages, all of one length, for each of a session's streams to send once. */
@@ -57,6 +58,7 @@ struct flowsig_loaded {
 	struct delayed_work prepare;
 	bool prepared;		/* set once, by @prepare */
 	struct flowsig_bulletin __rcu *bulletin;	/* replaced under fn->lock */
+	struct flowsig_parts parts;
 	size_t announcement_len;
 	u8 announcement[];
 };

@@ -129,25 +129,32 @@ static bool recover_x(u8 *x, const struct flowsig_effs_key *key, const u8 *signa
 	return true;
 }
 
+/* The levels from @from up to @to, of those after the first: each must imply the x that was sent. */
+static bool check_further(const struct flowsig_effs_key *key, const u8 *signature,
+			  unsigned int from, unsigned int to, struct verify_work *work)
+{
+	size_t len = key->number_len;
+
+	for (unsigned int level = from; level < to; level++)
+		if (!recover_x(work->input.x, key, signature, level, work) ||
+		    memcmp(work->input.x, signature + y_offset(key, level) - len, len))
+			return false;
+	return true;
+}
+
 static bool check_levels(const struct flowsig_effs_key *key, const u8 digest[FLOWSIG_HASH_LEN],
 			 const u8 *signature, unsigned int levels, struct verify_work *work)
 {
 	size_t len = key->number_len;
 	u8 challenge[FLOWSIG_HASH_LEN];
 
-	/* A checked level hashes the x that its y implies, so it must be the x that was sent. */
-	for (unsigned int level = 0; level < key->levels; level++) {
-		u8 *x = work->input.x + level * len;
-
-		if (level >= levels)
-			memcpy(x, signature + y_offset(key, level) - len, len);
-		else if (!recover_x(x, key, signature, level, work))
-			return false;
-		else if (level && memcmp(x, signature + y_offset(key, level) - len, len))
-			return false;
-	}
+	if (!recover_x(work->input.x, key, signature, 0, work))
+		return false;
+	for (unsigned int level = 1; level < key->levels; level++)
+		memcpy(work->input.x + level * len, signature + y_offset(key, level) - len, len);
 	hash_challenge(challenge, key, &work->input, digest);
-	return !memcmp(challenge, signature, key->challenge_len);
+	return !memcmp(challenge, signature, key->challenge_len) &&
+	       check_further(key, signature, 1, levels, work);
 }
 
 static enum flowsig_counter effs_verify(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN],
@@ -168,6 +175,20 @@ static size_t effs_checked_len(const struct flowsig_key *base, unsigned int leve
 	unsigned int levels = levels_to_check(key, level);
 
 	return levels < key->levels ? y_offset(key, levels) : base->signature_len;
+}
+
+static enum flowsig_counter effs_verify_more(const struct flowsig_key *base, const u8 *signature,
+					     size_t checked_len, unsigned int level,
+					     struct flowsig_signature_scratch *scratch)
+{
+	const struct flowsig_effs_key *key = flowsig_effs_key_of(base);
+	unsigned int from = 1;
+
+	while (y_offset(key, from) < checked_len)
+		from++;
+	if (!check_further(key, signature, from, levels_to_check(key, level), (void *)scratch))
+		return FLOWSIG_FORGED;
+	return FLOWSIG_VERIFIED;
 }
 
 /*
@@ -299,5 +320,6 @@ const struct flowsig_signature flowsig_effs = {
 	.sign		= effs_sign,
 	.checked_len	= effs_checked_len,
 	.verify		= effs_verify,
+	.verify_more	= effs_verify_more,
 	.selftest	= flowsig_mont_selftest,
 };

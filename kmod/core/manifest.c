@@ -25,7 +25,7 @@ static size_t entries_at(const struct flowsig_session *session)
 unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, size_t room)
 {
 	size_t fixed = FLOWSIG_MAGIC_LEN + entries_at(session);
-	size_t count = room > fixed ? (room - fixed) / FLOWSIG_NODE_LEN : 0;
+	size_t count = room > fixed ? (room - fixed) / flowsig_node_len(session) : 0;
 
 	return min_t(size_t, max_t(size_t, count, MIN_CAPACITY), FLOWSIG_MAX_BLOCK_SIZE);
 }
@@ -42,25 +42,19 @@ static void signed_fields(u8 out[SIGNED_LEN], const u8 *manifest,
 	memcpy(out + FIELDS_LEN + sizeof(ends->source), ends->group, sizeof(ends->group));
 }
 
-static void hash_entry(u8 out[FLOWSIG_NODE_LEN], const struct flowsig_hash_prefix *context,
+/* An entry is the start of this. */
+static void hash_entry(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
 		       const u8 digest[FLOWSIG_HASH_LEN])
 {
-	u8 whole[FLOWSIG_HASH_LEN];
-
-	flowsig_hash(whole, context, digest, FLOWSIG_HASH_LEN, digest, 0);
-	memcpy(out, whole, FLOWSIG_NODE_LEN);
+	flowsig_hash(out, context, digest, FLOWSIG_HASH_LEN, digest, 0);
 }
 
 /* The first index from @from on that holds @entry, or @count. */
 static unsigned int find_entry(const u8 *entries, unsigned int from, unsigned int count,
-			       const u8 entry[FLOWSIG_NODE_LEN])
+			       const u8 *entry, size_t len)
 {
-	u64 high = get_unaligned_be64(entry), low = get_unaligned_be64(entry + 8);
-
-	for (entries += (size_t)from * FLOWSIG_NODE_LEN; from < count;
-	     from++, entries += FLOWSIG_NODE_LEN)
-		if (get_unaligned_be64(entries) == high && get_unaligned_be64(entries + 8) == low)
-			break;
+	while (from < count && !flowsig_node_equal(entries + from * len, entry, len))
+		from++;
 	return from;
 }
 
@@ -70,7 +64,7 @@ static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_bat
 	const struct flowsig_session *session = batch->session;
 	u8 *message = batch->scratch->proof, *manifest = message + FLOWSIG_MAGIC_LEN;
 	u8 *entries = manifest + entries_at(session), *end = entries;
-	u8 digest[FLOWSIG_HASH_LEN], fields[SIGNED_LEN];
+	u8 digest[FLOWSIG_HASH_LEN], entry[FLOWSIG_HASH_LEN], fields[SIGNED_LEN];
 	struct flowsig_outgoing *packet, *next;
 	struct flowsig_hash_prefix context;
 	unsigned int i;
@@ -85,8 +79,9 @@ static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_bat
 
 	for (i = 0, packet = batch->first; i < batch->count; i++, packet = packet->next) {
 		flowsig_datagram_digest(digest, &packet->datagram, session->unbound);
-		hash_entry(end, &context, digest);
-		end += FLOWSIG_NODE_LEN;
+		hash_entry(entry, &context, digest);
+		flowsig_node_copy(end, entry, flowsig_node_len(session));
+		end += flowsig_node_len(session);
 	}
 	signed_fields(fields, manifest, ends, session->unbound);
 	err = flowsig_batch_sign(manifest + SIGNATURE_AT, sender, batch, fields, sizeof(fields),
@@ -155,7 +150,7 @@ enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 	claim->count = get_unaligned_be16(manifest + COUNT_AT);
 	if (!claim->count || claim->count > FLOWSIG_MAX_BLOCK_SIZE ||
 	    claim->header.block > U64_MAX - claim->count ||
-	    claim->proof_len != start + (size_t)claim->count * FLOWSIG_NODE_LEN)
+	    claim->proof_len != start + claim->count * flowsig_node_len(session))
 		return FLOWSIG_MALFORMED;
 	if (!flowsig_terms_allow(&claim->terms, session, claim->header.time))
 		return FLOWSIG_STALE;
@@ -173,7 +168,7 @@ enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
 					     struct flowsig_receiver *receiver)
 {
-	size_t len = (size_t)claim->count * FLOWSIG_NODE_LEN;
+	size_t len = claim->count * flowsig_node_len(claim->session);
 	struct flowsig_block *block;
 
 	if (adds_nothing(claim, receiver))
@@ -200,26 +195,27 @@ u16 flowsig_manifest_port(const struct flowsig_claim *claim)
 
 bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN])
 {
-	u8 entry[FLOWSIG_NODE_LEN];
+	u8 entry[FLOWSIG_HASH_LEN];
 
 	hash_entry(entry, &claim->context, digest);
-	return find_entry(claim->proof + entries_at(claim->session), 0, claim->count, entry) <
-	       claim->count;
+	return find_entry(claim->proof + entries_at(claim->session), 0, claim->count, entry,
+			  flowsig_node_len(claim->session)) < claim->count;
 }
 
 static enum flowsig_counter try_block(struct flowsig_search *search,
 				      struct flowsig_receiver *receiver,
 				      struct flowsig_block *block, enum flowsig_counter verdict)
 {
-	u8 entry[FLOWSIG_NODE_LEN];
+	size_t len = flowsig_node_len(search->session);
+	u8 entry[FLOWSIG_HASH_LEN];
 	const u8 *entries;
 
 	if (!block || block->kind != FLOWSIG_KIND_MANIFEST || verdict == FLOWSIG_VERIFIED)
 		return verdict;
 	entries = block->data + FIELDS_LEN;
 	hash_entry(entry, &block->context, search->digest);
-	for (unsigned int i = 0; (i = find_entry(entries, i, block->count, entry)) < block->count;
-	     i++) {
+	for (unsigned int i = 0;
+	     (i = find_entry(entries, i, block->count, entry, len)) < block->count; i++) {
 		if (!flowsig_terms_allow(&search->terms, search->session, block->time))
 			return FLOWSIG_STALE;
 		verdict = FLOWSIG_REPLAYED;

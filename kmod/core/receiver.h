@@ -56,7 +56,7 @@ struct flowsig_claim {
 	unsigned int hashed;	/* levels in @nodes that are not in the cache */
 	struct flowsig_block *block;
 	struct flowsig_hash_prefix context;
-	u8 nodes[FLOWSIG_MAX_LEVELS][FLOWSIG_NODE_LEN];
+	u8 nodes[FLOWSIG_MAX_LEVELS][FLOWSIG_MAX_NODE_LEN];
 };
 
 void flowsig_receiver_init(struct flowsig_receiver *receiver, struct flowsig_budget *budget);

@@ -11,11 +11,12 @@
 #include "wire.h"
 #include "../uapi/flowsig.h"
 
-#define FLOWSIG_NODE_LEN	16
+#define FLOWSIG_NODE_LEN	16	/* unless the session's are wide */
+#define FLOWSIG_MAX_NODE_LEN	FLOWSIG_HASH_LEN
 #define FLOWSIG_SALT_LEN	16
 #define FLOWSIG_MAX_LEVELS	11	/* of a binary tree over the largest block */
 #define FLOWSIG_MAX_PROOF \
-	(64 + FLOWSIG_MAX_SIGNATURE + FLOWSIG_MAX_BLOCK_SIZE * FLOWSIG_NODE_LEN)
+	(64 + FLOWSIG_MAX_SIGNATURE + FLOWSIG_MAX_BLOCK_SIZE * FLOWSIG_MAX_NODE_LEN)
 
 /* What an announcement fixes. Constant once it is filled in. */
 struct flowsig_session {
@@ -26,12 +27,36 @@ struct flowsig_session {
 	u64 not_after;
 	u16 degree;
 	bool unbound;
+	bool wide;	/* no digest is cut short */
 };
+
+static inline size_t flowsig_node_len(const struct flowsig_session *session)
+{
+	return session->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN;
+}
+
+/* Both take either length of node, and leave the compiler only sizes that it knows. */
+static inline void flowsig_node_copy(u8 *to, const u8 *from, size_t len)
+{
+	memcpy(to, from, FLOWSIG_NODE_LEN);
+	if (len > FLOWSIG_NODE_LEN)
+		memcpy(to + FLOWSIG_NODE_LEN, from + FLOWSIG_NODE_LEN, FLOWSIG_NODE_LEN);
+}
+
+/* Every node that is compared is public, or is known to whoever sent it. */
+static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
+{
+	for (size_t i = 0; i < len; i += FLOWSIG_NODE_LEN)
+		if ((get_unaligned_be64(a + i) ^ get_unaligned_be64(b + i)) |
+		    (get_unaligned_be64(a + i + 8) ^ get_unaligned_be64(b + i + 8)))
+			return false;
+	return true;
+}
 
 /* Working memory for one call into the core; nothing in it outlives the call. */
 struct flowsig_scratch {
 	struct flowsig_signature_scratch signature;
-	u8 nodes[2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS][FLOWSIG_NODE_LEN];
+	u8 nodes[(2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS) * FLOWSIG_MAX_NODE_LEN];
 	u8 proof[FLOWSIG_MAX_PROOF];
 };
 

@@ -90,6 +90,14 @@ struct flowsig_signature {
 				       const u8 *signature, unsigned int level, u64 now,
 				       struct flowsig_signature_scratch *scratch);
 
+	/*
+	 * If there are levels: goes on to @level with a signature whose first
+	 * @checked_len bytes have verified at a lower one.
+	 */
+	enum flowsig_counter (*verify_more)(const struct flowsig_key *key, const u8 *signature,
+					    size_t checked_len, unsigned int level,
+					    struct flowsig_signature_scratch *scratch);
+
 	/* Optional: compares tuned routines with portable ones. May sleep. */
 	bool (*selftest)(void);
 };

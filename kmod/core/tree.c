@@ -17,10 +17,9 @@
 
 enum { TAG_LEAF, TAG_INNER };
 
-typedef u8 node_t[FLOWSIG_NODE_LEN];
-
 /* A place in a tree whose nodes are stored level after level, leaves first. */
 struct place {
+	size_t node_len;
 	unsigned int degree;
 	unsigned int level;
 	unsigned int width;	/* of this level */
@@ -39,9 +38,15 @@ static void place_find_siblings(struct place *at)
 	at->after = min_t(unsigned int, at->degree - at->before, at->width - at->index) - 1;
 }
 
-static struct place place_leaf(unsigned int degree, unsigned int count, unsigned int index)
+static struct place place_leaf(const struct flowsig_session *session, unsigned int count,
+			       unsigned int index)
 {
-	struct place at = { .degree = degree, .width = count, .index = index };
+	struct place at = {
+		.node_len = flowsig_node_len(session),
+		.degree = session->degree,
+		.width = count,
+		.index = index,
+	};
 
 	place_find_siblings(&at);
 	return at;
@@ -63,7 +68,7 @@ static void place_climb(struct place *at)
 
 static size_t siblings_len(const struct place *at)
 {
-	return (size_t)(at->before + at->after) * FLOWSIG_NODE_LEN;
+	return (at->before + at->after) * at->node_len;
 }
 
 static size_t path_len(struct place at)
@@ -82,44 +87,41 @@ static unsigned int node_count(struct place at)
 	return at.base + 1;
 }
 
-static void copy_nodes(void *to, const void *from, unsigned int count)
+/* Where node @index of this level lies in a table. */
+static size_t node_at(const struct place *at, unsigned int index)
 {
-	for (size_t i = 0; i < count; i++)
-		memcpy((node_t *)to + i, (const node_t *)from + i, FLOWSIG_NODE_LEN);
+	return (at->base + index) * at->node_len;
 }
 
-/* Every byte compared here is public, or is known to whoever sent it. */
-static bool same_nodes(const void *a, const void *b, unsigned int count)
+/* Returns the end of the copy. */
+static u8 *copy_nodes(u8 *to, const u8 *from, unsigned int count, size_t node_len)
 {
-	const u8 *x = a, *y = b;
-	u64 difference = 0;
-
-	for (size_t i = 0; i < (size_t)count * FLOWSIG_NODE_LEN; i += sizeof(u64))
-		difference |= get_unaligned_be64(x + i) ^ get_unaligned_be64(y + i);
-	return !difference;
+	for (; count; count--, to += node_len, from += node_len)
+		flowsig_node_copy(to, from, node_len);
+	return to;
 }
 
-static void hash_leaf(node_t out, const struct flowsig_hash_prefix *context, unsigned int index,
-		      const struct flowsig_datagram *datagram, bool unbound)
+static void hash_leaf(u8 *out, const struct flowsig_hash_prefix *context, unsigned int index,
+		      const struct flowsig_datagram *datagram, const struct flowsig_session *session)
 {
 	u8 head[4 + FLOWSIG_BINDING_LEN] = { TAG_LEAF, 0, index >> 8, index };
 	u8 digest[FLOWSIG_HASH_LEN];
 
-	flowsig_binding_write(head + 4, datagram, unbound);
+	flowsig_binding_write(head + 4, datagram, session->unbound);
 	flowsig_hash(digest, context, head, sizeof(head), datagram->payload, datagram->len);
-	memcpy(out, digest, FLOWSIG_NODE_LEN);
+	flowsig_node_copy(out, digest, flowsig_node_len(session));
 }
 
 /* Hashes the parent of @at, given all its @children. */
-static void hash_parent(node_t out, const struct flowsig_hash_prefix *context,
-			const struct place *at, const void *children)
+static void hash_parent(u8 *out, const struct flowsig_hash_prefix *context, const struct place *at,
+			const u8 *children)
 {
 	u8 head[] = { TAG_INNER, at->level + 1, at->parent >> 8, at->parent };
 	u8 digest[FLOWSIG_HASH_LEN];
 
 	flowsig_hash(digest, context, head, sizeof(head), children,
-		     siblings_len(at) + FLOWSIG_NODE_LEN);
-	memcpy(out, digest, FLOWSIG_NODE_LEN);
+		     siblings_len(at) + at->node_len);
+	flowsig_node_copy(out, digest, at->node_len);
 }
 
 static size_t path_at(const struct flowsig_session *session)
@@ -129,32 +131,30 @@ static size_t path_at(const struct flowsig_session *session)
 
 static size_t tree_proof_len(const struct flowsig_session *session, unsigned int count)
 {
-	return path_at(session) + path_len(place_leaf(session->degree, count, 0));
+	return path_at(session) + path_len(place_leaf(session, count, 0));
 }
 
 /* Fills in @nodes above the leaves, and returns the root. */
-static const u8 *build(node_t *nodes, const struct flowsig_hash_prefix *context, struct place level)
+static const u8 *build(u8 *nodes, const struct flowsig_hash_prefix *context, struct place level)
 {
 	for (; !place_is_root(&level); place_climb(&level)) {
 		struct place at = level;
 
 		for (; at.index < at.width; at.index += at.degree) {
 			place_find_siblings(&at);
-			hash_parent(nodes[at.base + at.width + at.parent], context, &at,
-				    nodes[at.base + at.index]);
+			hash_parent(nodes + node_at(&at, at.width + at.parent), context, &at,
+				    nodes + node_at(&at, at.index));
 		}
 	}
-	return nodes[level.base];
+	return nodes + node_at(&level, 0);
 }
 
-static u8 *write_path(u8 *to, node_t *nodes, struct place at)
+static u8 *write_path(u8 *to, const u8 *nodes, struct place at)
 {
 	for (; !place_is_root(&at); place_climb(&at)) {
-		node_t *own = nodes + at.base + at.index;
-
-		copy_nodes(to, own - at.before, at.before);
-		copy_nodes((node_t *)to + at.before, own + 1, at.after);
-		to += siblings_len(&at);
+		to = copy_nodes(to, nodes + node_at(&at, at.index - at.before), at.before,
+				at.node_len);
+		to = copy_nodes(to, nodes + node_at(&at, at.index + 1), at.after, at.node_len);
 	}
 	return to;
 }
@@ -162,8 +162,9 @@ static u8 *write_path(u8 *to, node_t *nodes, struct place at)
 static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
 	const struct flowsig_session *session = batch->session;
+	size_t node_len = flowsig_node_len(session);
 	struct flowsig_outgoing *packet, *next;
-	node_t *nodes = batch->scratch->nodes;
+	u8 *nodes = batch->scratch->nodes;
 	u8 *proof = batch->scratch->proof;
 	struct flowsig_hash_prefix context;
 	const u8 *root, *end;
@@ -176,10 +177,10 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 	flowsig_context_init(&context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
 
 	for (i = 0, packet = batch->first; i < batch->count; i++, packet = packet->next)
-		hash_leaf(nodes[i], &context, i, &packet->datagram, session->unbound);
-	root = build(nodes, &context, place_leaf(session->degree, batch->count, 0));
+		hash_leaf(nodes + i * node_len, &context, i, &packet->datagram, session);
+	root = build(nodes, &context, place_leaf(session, batch->count, 0));
 	err = flowsig_batch_sign(proof + SIGNATURE_AT, sender, batch, proof, FIELDS_LEN, root,
-				 FLOWSIG_NODE_LEN);
+				 node_len);
 	if (err)
 		return err;
 
@@ -187,7 +188,7 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 		next = packet->next;
 		put_unaligned_be16(i, proof + INDEX_AT);
 		end = write_path(proof + path_at(session), nodes,
-				 place_leaf(session->degree, batch->count, i));
+				 place_leaf(session, batch->count, i));
 		batch->sink->packet(batch->sink, packet, proof, end - proof);
 	}
 	return 0;
@@ -195,7 +196,7 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 
 static struct place claim_leaf(const struct flowsig_claim *claim)
 {
-	return place_leaf(claim->session->degree, claim->count, claim->index);
+	return place_leaf(claim->session, claim->count, claim->index);
 }
 
 static bool tree_parse(struct flowsig_claim *claim)
@@ -210,16 +211,29 @@ static bool tree_parse(struct flowsig_claim *claim)
 	       claim->proof_len == path_at(claim->session) + path_len(claim_leaf(claim));
 }
 
-/* A cached block's data is the signed fields, the signature, then these. */
-struct cached_node {
-	node_t value;
-	bool known;
+/* A cached block's data is the signed fields, the signature, then this table. */
+struct table {
+	u8 *nodes;
+	bool *known;
+	unsigned int count;
 };
 
-static struct cached_node *cached_nodes(struct flowsig_block *block,
-					const struct flowsig_session *session)
+static struct table table_of(struct flowsig_block *block, const struct flowsig_claim *claim)
 {
-	return (struct cached_node *)(block->data + FIELDS_LEN + session->key->signature_len);
+	struct table table = {
+		.nodes = block->data + FIELDS_LEN + claim->session->key->signature_len,
+		.count = node_count(claim_leaf(claim)),
+	};
+
+	table.known = (bool *)(table.nodes + table.count * flowsig_node_len(claim->session));
+	return table;
+}
+
+static void table_trust(const struct table *table, const struct place *at, unsigned int index,
+			const u8 *value)
+{
+	flowsig_node_copy(table->nodes + node_at(at, index), value, at->node_len);
+	table->known[at->base + index] = true;
 }
 
 static size_t wanted_signature_len(const struct flowsig_claim *claim)
@@ -230,18 +244,34 @@ static size_t wanted_signature_len(const struct flowsig_claim *claim)
 }
 
 /* Whether the rest of a path, from the known node @at upwards, is the cached one. */
-static bool path_is_cached(const u8 *path, const struct cached_node *nodes, struct place at)
+static bool path_is_cached(const u8 *path, const u8 *nodes, struct place at)
 {
 	for (; !place_is_root(&at); place_climb(&at)) {
 		for (unsigned int i = at.index - at.before; i <= at.index + at.after; i++) {
 			if (i == at.index)
 				continue;
-			if (!same_nodes(path, nodes[at.base + i].value, 1))
+			if (!flowsig_node_equal(path, nodes + node_at(&at, i), at.node_len))
 				return false;
-			path += FLOWSIG_NODE_LEN;
+			path += at.node_len;
 		}
 	}
 	return true;
+}
+
+/* What the block's earlier packets had checked of the signature is compared, not checked again. */
+static enum flowsig_counter check_cached_signature(struct flowsig_claim *claim)
+{
+	const struct flowsig_key *key = claim->session->key;
+	size_t wanted = wanted_signature_len(claim), checked = claim->block->checked_len;
+	const u8 *signature = claim->proof + SIGNATURE_AT;
+
+	if (memcmp(signature, claim->block->data + FIELDS_LEN, min_t(size_t, wanted, checked)))
+		return FLOWSIG_FORGED;
+	if (checked >= wanted)
+		return FLOWSIG_VERIFIED;
+	claim->signature_checked = true;
+	return key->ops->verify_more(key, signature, checked, claim->terms.level,
+				     &claim->scratch->signature);
 }
 
 static enum flowsig_counter tree_check(struct flowsig_claim *claim,
@@ -251,61 +281,47 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 	const u8 *proof = claim->proof, *path = proof + path_at(session);
 	const struct flowsig_hash_prefix *context = &claim->context;
 	struct flowsig_block *block = claim->block;
-	node_t *children = claim->scratch->nodes;
-	const struct cached_node *nodes = NULL;
+	u8 *children = claim->scratch->nodes, *end;
 	struct place at = claim_leaf(claim);
-	size_t wanted = wanted_signature_len(claim);
-	const u8 *root;
+	struct table table = { };
 
 	if (block) {
 		/* This also makes the count, and so the table's shape, the cached one. */
 		if (memcmp(proof, block->data, FIELDS_LEN))
 			return FLOWSIG_FORGED;
 		context = &block->context;
-		nodes = cached_nodes(block, session);
+		table = table_of(block, claim);
 	} else {
 		flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
 	}
 
-	hash_leaf(claim->nodes[0], context, claim->index, claim->datagram, session->unbound);
-	while (!place_is_root(&at) && !(nodes && nodes[at.base + at.index].known)) {
-		copy_nodes(children, path, at.before);
-		copy_nodes(children + at.before, claim->nodes[at.level], 1);
-		copy_nodes(children + at.before + 1, (const node_t *)path + at.before, at.after);
+	hash_leaf(claim->nodes[0], context, claim->index, claim->datagram, session);
+	while (!place_is_root(&at) && !(block && table.known[at.base + at.index])) {
+		end = copy_nodes(children, path, at.before, at.node_len);
+		end = copy_nodes(end, claim->nodes[at.level], 1, at.node_len);
+		copy_nodes(end, path + at.before * at.node_len, at.after, at.node_len);
 		hash_parent(claim->nodes[at.level + 1], context, &at, children);
 		path += siblings_len(&at);
 		place_climb(&at);
 	}
 	claim->hashed = at.level;
-	root = claim->nodes[at.level];
 
-	if (block) {
-		if (!same_nodes(claim->nodes[at.level], nodes[at.base + at.index].value, 1) ||
-		    !path_is_cached(path, nodes, at))
-			return FLOWSIG_FORGED;
-		if (block->checked_len >= wanted)
-			return memcmp(proof + SIGNATURE_AT, block->data + FIELDS_LEN, wanted) ?
-			       FLOWSIG_FORGED : FLOWSIG_VERIFIED;
-		/* The block was cached at a lower level than is wanted now. */
-		root = nodes[node_count(at) - 1].value;
-	}
-	return flowsig_claim_verify(claim, proof + SIGNATURE_AT, proof, FIELDS_LEN, root,
-				    FLOWSIG_NODE_LEN);
-}
-
-static void node_trust(struct cached_node *node, const u8 *value)
-{
-	memcpy(node->value, value, FLOWSIG_NODE_LEN);
-	node->known = true;
+	if (!block)
+		return flowsig_claim_verify(claim, proof + SIGNATURE_AT, proof, FIELDS_LEN,
+					    claim->nodes[at.level], at.node_len);
+	if (!flowsig_node_equal(claim->nodes[at.level], table.nodes + node_at(&at, at.index),
+				at.node_len) || !path_is_cached(path, table.nodes, at))
+		return FLOWSIG_FORGED;
+	return check_cached_signature(claim);
 }
 
 static struct flowsig_block *cache_block(const struct flowsig_claim *claim,
 					 struct flowsig_receiver *receiver)
 {
-	unsigned int count = node_count(claim_leaf(claim));
-	size_t table_len = count * sizeof(struct cached_node);
+	struct place at = claim_leaf(claim);
+	size_t table_len = node_count(at) * (at.node_len + sizeof(bool));
 	struct flowsig_block *block;
-	struct cached_node *nodes;
+	struct table table;
 
 	/* If the check ran without the receiver, another packet may have been first. */
 	if (flowsig_cache_find(&receiver->cache, claim->header.block))
@@ -317,8 +333,11 @@ static struct flowsig_block *cache_block(const struct flowsig_claim *claim,
 		return NULL;
 	block->context = claim->context;
 	memcpy(block->data, claim->proof, FIELDS_LEN);
-	nodes = memset(cached_nodes(block, claim->session), 0, table_len);
-	node_trust(&nodes[count - 1], claim->nodes[claim->hashed]);
+	table = table_of(block, claim);
+	memset(table.known, 0, table.count * sizeof(bool));
+	while (!place_is_root(&at))
+		place_climb(&at);
+	table_trust(&table, &at, 0, claim->nodes[at.level]);
 	return block;
 }
 
@@ -326,7 +345,7 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 {
 	struct flowsig_block *block = claim->block ? claim->block : cache_block(claim, receiver);
 	const u8 *path = claim->proof + path_at(claim->session);
-	struct cached_node *nodes;
+	struct table table;
 
 	if (!block)
 		return;
@@ -336,14 +355,14 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 		memcpy(block->data + FIELDS_LEN, claim->proof + SIGNATURE_AT, block->checked_len);
 	}
 
-	nodes = cached_nodes(block, claim->session);
+	table = table_of(block, claim);
 	for (struct place at = claim_leaf(claim); at.level < claim->hashed; place_climb(&at)) {
 		for (unsigned int i = at.index - at.before; i <= at.index + at.after; i++) {
 			if (i == at.index) {
-				node_trust(&nodes[at.base + i], claim->nodes[at.level]);
+				table_trust(&table, &at, i, claim->nodes[at.level]);
 			} else {
-				node_trust(&nodes[at.base + i], path);
-				path += FLOWSIG_NODE_LEN;
+				table_trust(&table, &at, i, path);
+				path += at.node_len;
 			}
 		}
 	}

@@ -36,7 +36,7 @@
  *
  * FLOWSIG_CMD_SESSION_ADD
  *	  both:   DIRECTION, HASH, IDENTITY, SCHEME, DEGREE, SIGNATURE,
- *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]
+ *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE]
  *	  sign:   NAME, SECRET_KEY or STAGED, ANNOUNCEMENT, [LEAD_US]; for
  *		  TV-HORS also RAW_TIME, as of NOT_BEFORE, and GENERATION
  *	  verify: HORIZON, [CLOCK] (sync or system), [CLOCK_ERROR_US]
@@ -63,16 +63,17 @@
  * FLOWSIG_CMD_SESSION_DEL	HASH; verifying sessions only
  * FLOWSIG_CMD_SESSION_GET (dump)
  *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
- *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS]; for signing also
- *	NAME and, while it waits to take over, LEAD_US; for verifying HORIZON,
- *	CLOCK and CLOCK_ERROR_US, and under sync SYNC and [BOUND]. For TV-HORS
- *	also PUBLIC_KEY, SIZE (its memory) and [READY].
+ *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE]; for
+ *	signing also NAME and, while it waits to take over, LEAD_US; for verifying
+ *	HORIZON, CLOCK and CLOCK_ERROR_US, and under sync SYNC and [BOUND]. For
+ *	TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
- *	ANNOUNCEMENT: an unchecked control message that names a session which
- *	is not loaded; SOURCE and IFINDEX: where it came from. Senders repeat
- *	it, so a lost event needs no recovery. For a loaded session that needs
- *	checkpoints or time it comes once a second, with LOADED.
+ *	ANNOUNCEMENT: an unchecked announcement, or a part of one, that names a
+ *	session which is not loaded; SOURCE and IFINDEX: where it came from.
+ *	Senders repeat it, so a lost event needs no recovery. For a loaded session
+ *	that needs checkpoints or time it comes with LOADED: a whole one once a
+ *	second, and every part.
  * FLOWSIG_CMD_PIECE (event)	DATA: an unchecked piece of a checkpoint
  */
 #ifndef _UAPI_FLOWSIG_H
@@ -97,7 +98,9 @@
 #define FLOWSIG_MAX_SESSIONS		8192	/* verifying, per namespace */
 #define FLOWSIG_MAX_SECRET_KEYS		256	/* per namespace */
 #define FLOWSIG_MAX_STREAMS		16384	/* per namespace and direction */
-#define FLOWSIG_MAX_ANNOUNCEMENT	1232
+#define FLOWSIG_MAX_ANNOUNCEMENT	(16 * 1024)
+#define FLOWSIG_MAX_CONTROL		1452	/* a message for the daemon, in one packet */
+#define FLOWSIG_MAX_PIECE		1232
 #define FLOWSIG_MAX_KEY			(60 * 1024)
 #define FLOWSIG_MAX_STAGED		(64 << 20)
 #define FLOWSIG_MAX_TIMED_MIB		512	/* in TV-HORS keys, per namespace */
@@ -192,6 +195,7 @@ enum flowsig_attr {
 	FLOWSIG_A_SOURCE,		/* u8[16] */
 	FLOWSIG_A_IFINDEX,		/* u32 */
 	FLOWSIG_A_LOADED,		/* flag */
+	FLOWSIG_A_WIDE,			/* flag: node_size = 32 */
 	__FLOWSIG_A_COUNT
 };
 

@@ -7,7 +7,7 @@
 #include "lib/announcement.h"
 #include "target.h"
 
-enum { ID_AT = 6, BODY_AT = 14, TERMS_AT = BODY_AT + 2 + 34 + 4 + 16 };
+enum { ID_AT = 6, BODY_AT = 14 };
 
 static struct {
 	u8 message[FLOWSIG_MAX_ANNOUNCEMENT];
@@ -37,19 +37,25 @@ static void check_terms(const struct flowsig_charter *charter)
 	}
 }
 
+/* The terms follow the identity, after its size, and the period. */
+static const u8 *terms_of(const u8 *message)
+{
+	return message + BODY_AT + 2 + get_unaligned_be16(message + BODY_AT) + 4;
+}
+
 static void write_back(const struct flowsig_announcement *parsed, const u8 *message)
 {
+	size_t terms_len = parsed->body + parsed->body_len - terms_of(message);
 	struct flowsig_charter charter = parsed->charter;
 	u8 again[FLOWSIG_MAX_ANNOUNCEMENT];
-	size_t end = BODY_AT + parsed->body_len;
 	int len = flowsig_announcement_build(again, &charter, &parsed->contact, parsed->key,
 					     parsed->key_len, target_identity());
 
 	/* The input's signature may be shorter than a real one, and leave more room for a key. */
 	if (len < 0)
-		require(end + 2 + 64 > FLOWSIG_MAX_ANNOUNCEMENT);
+		require(terms_len > FLOWSIG_MAX_ANNOUNCEMENT - 1024);
 	else
-		require(!memcmp(again + TERMS_AT, message + TERMS_AT, end - TERMS_AT));
+		require(!memcmp(terms_of(again), terms_of(message), terms_len));
 }
 
 static void import_key(const struct flowsig_announcement *parsed)

@@ -112,6 +112,7 @@ OPTIONAL = {
     "signing": {Attr.LEAD_US: u32(1000)},
     "session": {
         Attr.UNBOUND: b"",
+        Attr.WIDE: b"",
         Attr.GROUPS: group(),
         Attr.CLOCK: u8(1),
         Attr.CLOCK_ERROR_US: u32(1000),
@@ -243,7 +244,7 @@ def test_attributes_that_do_not_belong(netlink):
         "signing": [
             (Attr.NAME, b"radio\0"),
             (Attr.LEAD_US, u32(60_000_001)),
-            (Attr.ANNOUNCEMENT, bytes(1233)),
+            (Attr.ANNOUNCEMENT, bytes(16385)),
             (Attr.SECRET_KEY, b"\x01" + bytes(33184)),
             (Attr.HORIZON, u64(1)),
             (Attr.RAW_TIME, u64(1)),

@@ -80,14 +80,14 @@ def test_salts_and_nonces_are_fresh(lab, version):
     assert all(math.isqrt(x) ** 2 != x and x > session.key.n >> 64 for x in xs)
 
 
-def test_python_verifies_two_levels_without_addresses(lab):
-    flow = Flow("levels", levels=2, bind_addresses="off")
+def test_python_verifies_two_levels_and_wide_nodes_without_addresses(lab):
+    flow = Flow("levels", levels=2, node_size=32, bind_addresses="off")
     (sender,) = lab.add_hosts("two-levels")
     lab.protect([flow], sender)
     for version in (4, 6):
         channel = lab.channel(version, flow, sender)
         session, _, proofs = capture(lab, channel, mixed_lengths(6), unbound=True)
-        assert (session.key.k, session.key.t, session.binds) == (80, 2, False)
+        assert (session.key.k, session.key.t, session.binds, session.node_size) == (80, 2, False, 32)
         assert all(len(set(proof.commitments)) == 2 for proof in proofs)
 
 
@@ -112,6 +112,16 @@ def test_module_verifies_other_keys(target, version, bits, k, t):
     session = target.load(Session(STUDIO, key=signer.key(bits, k, t)), version)
     block = target.block(session, target.template(version), 2)
     target.expect(block, block)
+
+
+def test_module_verifies_wide_nodes(target, version):
+    session = target.load(Session(STUDIO, degree=3, flags=signer.WIDE), version)
+    block = target.block(session, target.template(version), 7)
+    path = block[3].proof.path
+    altered = block[3].with_proof(path=path[:-1] + bytes([path[-1] ^ 1]))
+    listed = [target.template(version).replace(payload=data) for data in payloads(3)]
+    manifest = session.manifest(listed, next(target.streams))
+    target.expect([altered, *block, altered, manifest, *listed], block + listed, forged=2)
 
 
 def test_module_verifies_the_largest_block(target, version):

@@ -23,7 +23,7 @@ from .packet import CONTROL_PORT, Manifest, Packet, Proof, mapped
 SECOND = 10**9
 HOUR = 3600 * SECOND
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
-UNBOUND = 1
+UNBOUND, WIDE, OFFLINE = 1, 2, 4
 # Primes that are 3 modulo 4, and so near 2^64 that their powers fill whole words.
 TEST_PRIMES = (2**64 - 189, 2**64 - 257)
 
@@ -114,6 +114,15 @@ def control_message(announcement, start=b"FSIG\x01\x80"):
     return start + sha(b"\x22", announcement)[:8] + announcement
 
 
+def parts(message):
+    """An announcement, as the control messages that carry it in parts."""
+    session, rest = message[6:14], message[14:]
+    chunks = list(enumerate(rest[at : at + 1024] for at in range(0, len(rest), 1024)))
+    digests = b"".join(sha(b"\x28", bytes([i]), session, chunk)[:10] for i, chunk in chunks)
+    start = b"FSIG\x01\x85" + session + struct.pack("!H", len(rest))
+    return [start + bytes([index]) + digests + chunk for index, chunk in chunks]
+
+
 @dataclasses.dataclass
 class Session:
     identity: Identity
@@ -138,7 +147,7 @@ class Session:
         self.body = b"".join(
             [
                 sized(self.identity_key or self.identity.public),
-                struct.pack("!I16sQQ", self.period, os.urandom(16), *self.validity),
+                struct.pack("!IQQ", self.period, *self.validity),
                 struct.pack("!BBHB", self.flags, self.scheme, self.degree, self.algorithm),
                 sized(self.public_key or self.key.public),
                 bytes(self.service.verify_key),
@@ -156,6 +165,10 @@ class Session:
     def validity(self):
         return self.not_before, self.not_after
 
+    @property
+    def node_size(self):
+        return 32 if self.flags & WIDE else 16
+
     def bound(self, packet):
         endpoints = mapped(packet.src) + mapped(packet.dst)
         endpoints += struct.pack("!HH", packet.sport, packet.dport)
@@ -164,10 +177,11 @@ class Session:
     def tree(self, packets, proof):
         """Every level, from the leaves to the root."""
         context = struct.pack("!B8sIQ16s27x", 1, self.id, proof.stream, proof.block, proof.salt)
+        size = self.node_size
 
         def level(number, contents):
             return [
-                sha(context, struct.pack("!BBH", number > 0, number, index), content)[:16]
+                sha(context, struct.pack("!BBH", number > 0, number, index), content)[:size]
                 for index, content in enumerate(contents)
             ]
 
@@ -212,7 +226,8 @@ class Session:
         """Lists the packets, which stay as they are. `count` stands in for their number."""
         first, salt = packets[0], os.urandom(16)
         context = struct.pack("!B8sIQ16s27x", MANIFEST, self.id, stream, block, salt)
-        entries = b"".join(sha(context, sha(b"\x03", self.bound(p)))[:16] for p in packets)
+        digests = (sha(b"\x03", self.bound(packet)) for packet in packets)
+        entries = b"".join(sha(context, digest)[: self.node_size] for digest in digests)
         count = len(packets) if count is None else count
         head = Proof(MANIFEST, self.id, stream, block, when or time.time_ns(), 1, count, salt)
         carrier = Packet(first.src, first.dst, first.sport, CONTROL_PORT)

@@ -6,7 +6,7 @@ import collections
 import functools
 import math
 
-from . import hors_verifier
+from . import fss, hors_verifier
 from .fields import Reader, Refused, be, check_ed25519, require, sha
 
 SECOND = 10**9
@@ -98,24 +98,59 @@ class Destination:
         return 0 <= offset < self.size and self.first <= port <= self.last
 
 
+def check_identity(key, period, start, digest, signature):
+    """Returns when the period ends; for a plain key, 0."""
+    if key[:2] == b"\x01\x01":
+        require(len(key) == 34, "identity")
+        require(period == 0, "period")
+        check_ed25519(key[2:], digest, signature)
+        return 0
+    require(key[:2] == b"\x01\x02", "identity")
+    fields = Reader(key[2:])
+    first, length, root = fields.number(4) * SECOND, fields.number(4) * SECOND, fields.take(32)
+    require(length and start >= first and (start - first) // length == period, "period")
+    require(fss.verify(key[42:], root, period, digest, signature), "signature")
+    return first + (period + 1) * length
+
+
+class Assembly:
+    """Announcements that come in parts."""
+
+    def __init__(self):
+        self.chunks = collections.defaultdict(dict)
+
+    def add(self, message):
+        """Returns the whole message once its last part has come."""
+        session, fields = message[6:14], Reader(message[14:])
+        size, index = fields.number(2), fields.number(1)
+        require(index * 1024 < size <= 16370, "malformed")
+        digests = tuple(fields.take(10) for _ in range(0, size, 1024))
+        chunk = fields.take(min(1024, size - index * 1024))
+        fields.finish()
+        require(sha(0x28, bytes([index]), session, chunk)[:10] == digests[index], "malformed")
+        chunks = self.chunks[session, size, digests]
+        chunks[index] = chunk
+        if len(chunks) < len(digests):
+            return None
+        return b"FSIG\x01\x80" + session + b"".join(chunks[i] for i in sorted(chunks))
+
+
 class Session:
     """An announcement that parses, matches its id and bears its identity's signature."""
 
     def __init__(self, message):
-        require(len(message) <= 1232 and message.startswith(b"FSIG\x01\x80"), "malformed")
+        require(len(message) <= 16384 and message.startswith(b"FSIG\x01\x80"), "malformed")
         self.hash = sha(0x22, message[14:])
         require(self.hash[:8] == message[6:14], "id")
 
         fields = Reader(message[14:])
-        self.identity = fields.sized()
-        require(len(self.identity) == 34 and self.identity[:2] == b"\x01\x01", "identity")
-        require(fields.number(4) == 0, "period")
-        fields.take(16)
+        self.identity, self.period = fields.sized(), fields.number(4)
         self.not_before, self.not_after = fields.number(8), fields.number(8)
         require(0 < self.not_after - self.not_before <= 7 * 86400 * SECOND, "validity")
         flags, self.scheme, self.degree = fields.number(1), fields.number(1), fields.number(2)
-        require(flags in (0, 1), "flags")
-        self.binds = not flags
+        require(flags < 8, "flags")
+        self.binds, self.offline = not flags & 1, bool(flags & 4)
+        self.node_size = 32 if flags & 2 else 16
         degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0], MANIFEST: [0]}
         require(self.degree in degrees.get(self.scheme, ()), "scheme")
         self.algorithm = fields.number(1)
@@ -129,7 +164,8 @@ class Session:
         require(len(self.destinations) <= 8, "destination")
         body, signature = fields.data[: fields.at], fields.sized()
         fields.finish()
-        check_ed25519(self.identity[2:], sha(0x21, body), signature)
+        signed = (self.period, self.not_before, sha(0x21, body), signature)
+        self.horizon = max(self.not_after, check_identity(self.identity, *signed))
 
     def check(self, signature, digest, levels, now):
         if self.algorithm == HORS:
@@ -212,21 +248,22 @@ class Proof:
             self.count, self.salt, self.index = fields.number(2), fields.take(16), fields.number(2)
             require(self.index < self.count <= 1024, "malformed")
             self.signature = fields.take(session.key.signature_size)
-            self.digest = sha(2, session.hash, self.data[:48], self.root(session.degree, bound))
+            self.digest = sha(2, session.hash, self.data[:48], self.root(session, bound))
         fields.finish()
         require(self.block + self.count < 1 << 64, "malformed")
         self.sequence = self.block + self.index
 
-    def root(self, degree, bound):
+    def root(self, session, bound):
+        degree, size = session.degree, session.node_size
         context = self.session + be(self.stream, 4) + be(self.block, 8) + self.salt + bytes(27)
-        node = sha(1, context, b"\x00\x00", be(self.index, 2), bound)[:16]
+        node = sha(1, context, b"\x00\x00", be(self.index, 2), bound)[:size]
         level, index, width = 0, self.index, self.count
         while width > 1:
             parent = index // degree
             group = range(parent * degree, min((parent + 1) * degree, width))
-            children = [node if child == index else self.fields.take(16) for child in group]
+            children = [node if child == index else self.fields.take(size) for child in group]
             level, index, width = level + 1, parent, -(-width // degree)
-            node = sha(1, context, bytes([1, level]), be(index, 2), *children)[:16]
+            node = sha(1, context, bytes([1, level]), be(index, 2), *children)[:size]
         return node
 
 
@@ -244,7 +281,7 @@ class Manifest(Proof):
         self.count, self.salt, self.port = fields.number(2), fields.take(16), fields.number(2)
         require(1 <= self.count <= 1024 and self.block + self.count < 1 << 64, "malformed")
         signature = fields.take(session.key.signature_size)
-        self.entries = [fields.take(16) for _ in range(self.count)]
+        self.entries = [fields.take(session.node_size) for _ in range(self.count)]
         fields.finish()
         addresses = self.src + self.dst if session.binds else bytes(32)
         digest = sha(2, session.hash, self.data[:50], addresses, *self.entries)
@@ -255,7 +292,7 @@ class Manifest(Proof):
         if session.binds and (packet.src, packet.dport) != (self.src, self.port):
             return []
         context = self.session + be(self.stream, 4) + be(self.block, 8) + self.salt + bytes(27)
-        wanted = sha(4, context, sha(3, packet.bound(session)))[:16]
+        wanted = sha(4, context, sha(3, packet.bound(session)))[: session.node_size]
         return [n for n, entry in enumerate(self.entries, self.block) if entry == wanted]
 
 
@@ -268,17 +305,20 @@ class Receiver:
     For TV-HORS, `now` is U: the upper bound on the sender's clock.
     """
 
+    offline = False  # whether it takes sessions that were made for a capture
+
     def __init__(self, *trusted, tolerance=5 * SECOND, installed=0, unbound=False, levels=2):
         self.trusted = [parse_identity(text) for text in trusted]
         self.tolerance, self.installed = tolerance, installed
         self.unbound, self.levels = unbound, levels
-        self.sessions, self.windows = {}, {}
+        self.sessions, self.windows, self.assembly = {}, {}, Assembly()
         self.manifests = collections.defaultdict(dict)
 
     def announce(self, message, now):
         """Loads the session and returns it, or raises Refused."""
         session = Session(message)
         require(session.identity in self.trusted, "trust")
+        require(self.offline or not session.offline, "offline")
         require(session.not_before - self.tolerance <= now <= session.not_after, "validity")
         return self.sessions.setdefault(session.hash[:8], session)
 
@@ -320,6 +360,9 @@ class Receiver:
         kind, session = message[5], self.sessions.get(message[6:14])
         if kind == 128:
             self.announce(message, now)
+        elif kind == 133:
+            if whole := self.assembly.add(message):
+                self.announce(whole, now)
         elif kind == MANIFEST:
             self.manifest(ip, now)
         else:

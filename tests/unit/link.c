@@ -6,7 +6,7 @@ static struct flowsig_scratch scratch;
 static void mock_signature(u8 *out, const u8 digest[FLOWSIG_HASH_LEN])
 {
 	flowsig_hash(out, NULL, "1", 1, digest, FLOWSIG_HASH_LEN);
-	flowsig_hash(out + MOCK_LEVEL_LEN, NULL, "2", 1, digest, FLOWSIG_HASH_LEN);
+	flowsig_hash(out + MOCK_LEVEL_LEN, NULL, "2", 1, out, MOCK_LEVEL_LEN);
 }
 
 static int mock_sign(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN], u8 *signature,
@@ -39,11 +39,27 @@ static enum flowsig_counter mock_verify(struct flowsig_key *key, const u8 digest
 									  FLOWSIG_VERIFIED;
 }
 
+static enum flowsig_counter mock_verify_more(const struct flowsig_key *key, const u8 *signature,
+					     size_t checked_len, unsigned int level,
+					     struct flowsig_signature_scratch *unused)
+{
+	struct link *link = container_of(key, struct link, mock);
+	u8 second[MOCK_LEVEL_LEN];
+
+	assert_int_equal(checked_len, MOCK_LEVEL_LEN);
+	link->mock_checks++;
+	link->mock_steps++;
+	flowsig_hash(second, NULL, "2", 1, signature, MOCK_LEVEL_LEN);
+	return memcmp(second, signature + MOCK_LEVEL_LEN, MOCK_LEVEL_LEN) ? FLOWSIG_FORGED :
+									    FLOWSIG_VERIFIED;
+}
+
 static const struct flowsig_signature mock = {
 	.name = "mock",
 	.sign = mock_sign,
 	.checked_len = mock_checked_len,
 	.verify = mock_verify,
+	.verify_more = mock_verify_more,
 };
 
 static void take_packet(struct flowsig_sink *sink, struct flowsig_outgoing *out, const u8 *proof,
@@ -98,6 +114,7 @@ void link_forget(struct link *link)
 	flowsig_receiver_init(&link->receiver, &link->budget);
 	link->checks = 0;
 	link->mock_checks = 0;
+	link->mock_steps = 0;
 	link->lost = 0;
 }
 

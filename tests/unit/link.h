@@ -9,7 +9,7 @@
 #define LINK_START	(1000 * NSEC_PER_SEC)
 #define LINK_TOLERANCE	(5 * NSEC_PER_SEC)
 #define MAX_PAYLOAD	48
-/* The mock has two levels of this size, each a hash of the digest. */
+/* The mock has two levels of this size, each a hash of what precedes it. */
 #define MOCK_LEVEL_LEN	32
 
 /* Offsets in a proof, from docs/protocol.md. */
@@ -44,6 +44,7 @@ struct link {
 	u8 signed_digest[FLOWSIG_HASH_LEN];
 	unsigned int checks;		/* signature checks that claims have reported */
 	unsigned int mock_checks;	/* and those that the mock has made */
+	unsigned int mock_steps;	/* of those, the ones that went on from a lower level */
 	s64 lost;
 	struct packet *packets;		/* all that were sent, in order */
 	unsigned int sent;

@@ -10,19 +10,26 @@
 
 enum { ID_AT = 6, BODY_AT = 14, KEY_LEN = 100 };
 
+#define HOUR	(3600 * NSEC_PER_SEC)
+#define START	(1000 * HOUR)
+
 static struct flowsig_identity *identity;
 static struct flowsig_contact contact;
 static u8 key[FLOWSIG_MAX_ANNOUNCEMENT], message[FLOWSIG_MAX_ANNOUNCEMENT + 1];
 
+/* It has eight periods from START, and is in the second. */
 static int make_identity(void **state)
 {
+	const struct flowsig_identity_options options = { .lifetime_s = 7 * 3600, .now = START };
 	char folder[] = "/tmp/flowsig-unit-XXXXXX", path[PATH_MAX];
 	struct flowsig_why why;
 
 	if (platform_reset(state) || !mkdtemp(folder))
 		return -1;
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	return flowsig_identity_create(&identity, path, NULL, &why) || unlink(path) || rmdir(folder);
+	return flowsig_identity_create(&identity, path, &options, &why) ||
+	       flowsig_identity_advance(identity, START + HOUR, &why) || unlink(path) ||
+	       rmdir(folder);
 }
 
 static int close_identity(void **state)
@@ -54,8 +61,10 @@ static struct flowsig_charter random_charter(size_t groups)
 {
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(1 + random_below(4));
 	struct flowsig_charter charter = {
-		.not_before = random_below(U32_MAX) * NSEC_PER_SEC,
+		.not_before = START + HOUR + random_below(3600) * NSEC_PER_SEC,
 		.unbound = random_below(2),
+		.wide = random_below(2),
+		.offline = random_below(2),
 		.scheme = scheme->kind,
 		.degree = random_below(2) ? scheme->min_degree : scheme->max_degree,
 		.signature = FLOWSIG_SIGNATURE_EFFS,
@@ -115,7 +124,9 @@ static void what_is_built_reads_back_the_same(void **state)
 				    FLOWSIG_HASH_LEN);
 		assert_int_equal(got->not_before, sent.not_before);
 		assert_int_equal(got->not_after, sent.not_after);
-		assert_int_equal(parsed.horizon, sent.not_after);
+		assert_int_equal(parsed.horizon, max_t(u64, sent.not_after, START + 2 * HOUR));
+		assert_int_equal(got->wide, sent.wide);
+		assert_int_equal(got->offline, sent.offline);
 		assert_int_equal(got->unbound, sent.unbound);
 		assert_int_equal(got->scheme, sent.scheme);
 		assert_int_equal(got->degree, sent.degree);
@@ -125,6 +136,7 @@ static void what_is_built_reads_back_the_same(void **state)
 		assert_int_equal(parsed.key_len, key_len);
 		assert_memory_equal(parsed.key, key, key_len);
 
+		contact.key[0]++;
 		assert_true(flowsig_announcement_build(message, &sent, &contact, key, key_len,
 						       identity) > 0);
 		assert_memory_not_equal(got->hash, sent.hash, FLOWSIG_SESSION_ID_LEN);
@@ -156,7 +168,7 @@ static void no_other_size_is_accepted(void **state)
 	struct flowsig_charter charter = random_charter(2);
 	size_t whole = build(&charter, KEY_LEN);
 
-	for (size_t len = 0; len <= sizeof(message); len++) {
+	for (size_t len = 0; len <= 2 * whole; len++) {
 		if (len >= BODY_AT)
 			mend_id(len);
 		assert_int_equal(is_accepted(len), len == whole);
@@ -187,6 +199,35 @@ static void a_signature_does_not_excuse_bad_terms(void **state)
 	contact.address[0] = 0xff;
 	assert_false(is_accepted(flowsig_announcement_build(message, &good, &contact, key, KEY_LEN,
 							    identity)));
+}
+
+/* A thief with this period's key may date a session as it likes, and state any period. */
+static void a_session_starts_inside_the_period_that_signs_it(void **state)
+{
+	static const u64 starts[] = { START + HOUR - 1, START + HOUR, START + 2 * HOUR - 1,
+				      START + 2 * HOUR };
+	size_t period_at = BODY_AT + 2 + flowsig_identity_pubkey(identity)->len;
+
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		struct flowsig_charter charter = random_charter(1);
+		struct flowsig_announcement parsed;
+		u8 digest[FLOWSIG_HASH_LEN];
+		size_t len;
+
+		charter.not_before = starts[i];
+		charter.not_after = starts[i] + HOUR;
+		len = build(&charter, KEY_LEN);
+		assert_int_equal(is_accepted(len), i == 1 || i == 2);
+
+		put_unaligned_be32((starts[i] - START) / HOUR, message + period_at);
+		mend_id(len);
+		assert_true(flowsig_announcement_parse(&parsed, message, len));
+		flowsig_hash(digest, NULL, "\x21", 1, parsed.body, parsed.body_len);
+		assert_int_equal(flowsig_identity_sign(identity, digest, (u8 *)parsed.signature,
+						       parsed.signature_len), parsed.signature_len);
+		mend_id(len);
+		assert_int_equal(is_accepted(len), i == 1 || i == 2);
+	}
 }
 
 static void a_message_too_long_is_not_built(void **state)
@@ -255,6 +296,7 @@ int main(void)
 		unit_test_case(no_flipped_byte_is_accepted),
 		unit_test_case(no_other_size_is_accepted),
 		unit_test_case(a_signature_does_not_excuse_bad_terms),
+		unit_test_case(a_session_starts_inside_the_period_that_signs_it),
 		unit_test_case(a_message_too_long_is_not_built),
 		unit_test_case(many_groups_widen_to_eight_that_cover_them),
 		unit_test_case(widening_joins_the_closest_groups),

@@ -26,8 +26,8 @@ static unsigned int width_of(const struct link *link, unsigned int level)
 static void reference_node(u8 *out, const struct link *link, unsigned int level, unsigned int i)
 {
 	unsigned int degree = link->session.degree;
-	u8 input[68 + 16 * 1024], hash[32];
-	size_t len = 68;
+	size_t len = 68, size = link->session.wide ? 32 : 16;
+	u8 input[68 + 32 * 1024], hash[32];
 
 	memset(input, 0, len);
 	input[0] = 1;
@@ -40,12 +40,12 @@ static void reference_node(u8 *out, const struct link *link, unsigned int level,
 	if (level) {
 		unsigned int end = min_t(unsigned int, (i + 1) * degree, width_of(link, level - 1));
 
-		for (unsigned int child = i * degree; child < end; child++, len += 16)
+		for (unsigned int child = i * degree; child < end; child++, len += size)
 			reference_node(input + len, link, level - 1, child);
 	} else {
 		len += write_binding(input + len, link, &link->packets[i]);
 	}
-	memcpy(out, SHA256(input, len, hash), 16);
+	memcpy(out, SHA256(input, len, hash), size);
 }
 
 static void expect_header(const struct link *link, const u8 *proof, u64 block)
@@ -73,7 +73,8 @@ static void expect_tree(const struct link *link, unsigned int index)
 	const struct packet *packet = &link->packets[index];
 	unsigned int degree = link->session.degree, level;
 	const u8 *path = packet->proof + PATH_AT;
-	u8 node[16];
+	size_t size = link->session.wide ? 32 : 16;
+	u8 node[32];
 
 	expect_header(link, packet->proof, link->sender.sequence - link->sent);
 	assert_int_equal(get_unaligned_be16(packet->proof + COUNT_AT), link->sent);
@@ -83,13 +84,13 @@ static void expect_tree(const struct link *link, unsigned int index)
 			if (i == index || i / degree != index / degree)
 				continue;
 			reference_node(node, link, level, i);
-			assert_memory_equal(path, node, 16);
-			path += 16;
+			assert_memory_equal(path, node, size);
+			path += size;
 		}
 	}
 	assert_ptr_equal(path, packet->proof + packet->proof_len);
 	reference_node(node, link, level, 0);
-	expect_signed(link, 48, node, 16);
+	expect_signed(link, 48, node, size);
 }
 
 static void trees_follow_the_specification(void **state)
@@ -103,6 +104,7 @@ static void trees_follow_the_specification(void **state)
 						     &flowsig_tree, degrees[d], counts[c]);
 
 			link->session.unbound = (c + d) % 2;
+			link->session.wide = (c + d) % 3 == 0;
 			link_send(link, counts[c]);
 			expect_tree(link, random_below(counts[c]));
 			expect_tree(link, counts[c] - 1);
@@ -179,6 +181,7 @@ static void cross_a_bad_network(struct link *link)
 	unsigned int arrivals = 0, blocks = 0, delivered = 0, lowest = STREAM_LEN, highest = 0;
 	bool seen[STREAM_LEN] = {}, block_seen[STREAM_LEN] = {};
 
+	link->session.wide = !random_below(4);
 	while (link->sent < STREAM_LEN) {
 		unsigned int first = link->sent, count = 1 + random_below(largest);
 
@@ -236,6 +239,33 @@ static void the_same_holds_under_effs(void **state)
 	}
 	flowsig_effs.free(key);
 	flowsig_key_source_free(&source);
+}
+
+static void effs_steps_up_from_one_level_to_two(void **state)
+{
+	struct link *link = link_new(&flowsig_tree, 2, 4);
+	struct flowsig_key_source source;
+	struct packet *packets;
+	const char *why;
+
+	assert_int_equal(flowsig_effs_keygen(&source, 2048, 2), 0);
+	assert_int_equal(flowsig_effs.import(&link->session.key, &source, &why), 0);
+	packets = link_send(link, 4);
+	link->terms.level = 1;
+	assert_verdict(link, &packets[0], VERIFIED);
+	link->terms.level = FLOWSIG_ALL_LEVELS;
+	for (size_t at = 0; at < link->session.key->signature_len; at++) {
+		packets[1].proof[SIGNATURE_AT + at] ^= 1;
+		assert_verdict(link, &packets[1], FORGED);
+		packets[1].proof[SIGNATURE_AT + at] ^= 1;
+	}
+	link->checks = 0;
+	for (unsigned int i = 1; i < 4; i++)
+		assert_verdict(link, &packets[i], VERIFIED);
+	assert_int_equal(link->checks, 1);
+	flowsig_effs.free(link->session.key);
+	flowsig_key_source_free(&source);
+	link_free(link);
 }
 
 static void a_key_that_cannot_sign_costs_no_packet_or_number(void **state)
@@ -314,6 +344,7 @@ int main(void)
 		unit_test_case(every_degree_verifies),
 		unit_test_case(what_arrives_is_delivered_once_for_one_check_a_block),
 		unit_test_case(the_same_holds_under_effs),
+		unit_test_case(effs_steps_up_from_one_level_to_two),
 		unit_test_case(a_key_that_cannot_sign_costs_no_packet_or_number),
 		unit_test_case(checks_made_without_a_receiver_are_accepted_once),
 		unit_test_case(schemes_are_listed_with_their_degrees),

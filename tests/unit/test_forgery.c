@@ -384,7 +384,36 @@ static void an_unchecked_level_is_neither_compared_nor_trusted(void **state)
 	link->terms.level = FLOWSIG_ALL_LEVELS;
 	assert_verdict(link, &packets[6], VERIFIED);
 	assert_int_equal(link->checks, 2);
+	assert_int_equal(link->mock_steps, 1);
 	link_free(link);
+}
+
+/* The step checks only the new level, so the old one must be the one that was checked. */
+static void a_step_up_rests_on_the_cached_level(void **state)
+{
+	struct link *link = link_new(&flowsig_tree, 2, 8);
+	struct packet *packets = link_send(link, 4), *other = link_send(link, 4);
+
+	link->terms.level = 1;
+	assert_verdict(link, &packets[0], VERIFIED);
+	link->terms.level = FLOWSIG_ALL_LEVELS;
+	memcpy(packets[1].proof + SIGNATURE_AT, other->proof + SIGNATURE_AT, 2 * MOCK_LEVEL_LEN);
+	assert_verdict(link, &packets[1], FORGED);
+	link_free(link);
+}
+
+static void every_byte_of_a_wide_node_counts(void **state)
+{
+	for (unsigned int degree = 2; degree <= 3; degree++) {
+		struct link *link = link_new(&flowsig_tree, degree, 7);
+		struct packet *packets;
+
+		link->session.wide = true;
+		packets = link_send(link, 7);
+		for (unsigned int i = 0; i < 7; i++)
+			expect_only_the_genuine(link, &packets[i]);
+		link_free(link);
+	}
 }
 
 int main(void)
@@ -400,6 +429,8 @@ int main(void)
 		unit_test_case(a_cached_block_goes_stale_too),
 		unit_test_case(the_salt_is_drawn_whole_when_the_block_closes),
 		unit_test_case(an_inner_node_cannot_pose_as_a_leaf),
+		unit_test_case(a_step_up_rests_on_the_cached_level),
+		unit_test_case(every_byte_of_a_wide_node_counts),
 		unit_test_case(the_last_leaf_has_no_twin),
 		unit_test_case(an_unhashed_node_cannot_poison_the_cache),
 		unit_test_case(a_cached_signature_vouches_for_no_other_block),

@@ -53,7 +53,7 @@ struct flight {
 	struct session *session;
 	const struct packet *packet;
 	size_t len;
-	u8 bytes[FLOWSIG_MAX_ANNOUNCEMENT];
+	u8 bytes[FLOWSIG_MAX_PIECE];
 };
 
 static const struct scenario *scenario;

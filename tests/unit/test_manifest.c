@@ -297,19 +297,25 @@ static void a_signature_does_not_excuse_bad_fields(void **state)
 
 static void every_byte_of_an_entry_must_match(void **state)
 {
-	struct link *link = link_new(&flowsig_manifest, 0, 1);
-	struct manifest manifest, altered;
-	struct packet *packet = send(link, &manifest, 1, 0);
+	for (int wide = 0; wide < 2; wide++) {
+		struct link *link = link_new(&flowsig_manifest, 0, 2);
+		struct manifest manifest, altered;
+		struct packet *packets;
 
-	for (size_t at = 0; at < FLOWSIG_NODE_LEN; at++) {
-		altered = manifest;
-		altered.bytes[ENTRIES_AT + at] ^= 1;
-		sign(link, &altered);
-		assert_manifest(link, &altered, VERIFIED);
-		assert_packet(link, packet, UNSIGNED);
-		link_forget(link);
+		link->session.wide = wide;
+		packets = send(link, &manifest, 2, 0);
+		assert_int_equal(manifest.len, ENTRIES_AT + (wide ? 64 : 32));
+		for (size_t at = 0; at < flowsig_node_len(&link->session); at++) {
+			altered = manifest;
+			altered.bytes[ENTRIES_AT + at] ^= 1;
+			sign(link, &altered);
+			assert_manifest(link, &altered, VERIFIED);
+			assert_packet(link, &packets[0], UNSIGNED);
+			assert_packet(link, &packets[1], VERIFIED);
+			link_forget(link);
+		}
+		link_free(link);
 	}
-	link_free(link);
 }
 
 static void endpoints_are_bound_unless_the_session_says_not(void **state)

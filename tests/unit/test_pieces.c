@@ -101,7 +101,7 @@ static void send(struct sent *sent, const struct service *from, u32 epoch)
 	put_unaligned_be32(epoch, sent->checkpoint);
 	sent->code = flowsig_pieces_code(collector.len);
 	sent->piece_len = flowsig_piece_len(&sent->code);
-	assert_true(sent->piece_len <= FLOWSIG_MAX_ANNOUNCEMENT);
+	assert_true(sent->piece_len <= FLOWSIG_MAX_PIECE);
 	sent->pieces = flowsig_pieces_make(&from->voucher, from->secret, sent->checkpoint,
 					   collector.len);
 	assert_non_null(sent->pieces);

@@ -54,7 +54,9 @@ static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_r
 {
 	const struct flowsig_hors_params *params = &recipe->hors;
 	struct flowsig_key key = { .signature_len = FLOWSIG_HORS_SIGNATURE_LEN };
-	struct flowsig_session session = { .key = &key, .degree = recipe->degree };
+	struct flowsig_session session = {
+		.key = &key, .degree = recipe->degree, .wide = recipe->wide,
+	};
 	unsigned int block = min_t(u32, flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
 				   recipe->scheme->max_block);
 	size_t proof = recipe->scheme->proof_len(&session, block);

@@ -92,6 +92,7 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	o = with(o, "scheme", json_string(flowsig_charter_scheme(charter)));
 	o = with(o, "degree", number(charter->degree));
 	o = with(o, "signature", json_string(flowsig_charter_signature(charter)));
+	o = with(o, "node_size", number(charter->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN));
 	o = with(o, "not_before", number(charter->not_before));
 	o = with(o, "not_after", number(charter->not_after));
 	o = with(o, "bind_addresses", json_boolean(!charter->unbound));

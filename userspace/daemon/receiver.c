@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
+#include "lib/assembly.h"
 
 /* Events read in one turn of the loop; a flood must not hold up a roll-over. */
 #define BATCH		64
@@ -18,6 +19,14 @@ static void notice(struct flowsig_daemon *daemon, enum flowsig_notice kind,
 		flowsig_log(kind == FLOWSIG_NOTICE_ACCEPTED ? LOG_INFO : LOG_WARNING,
 			    "announcement from %s: %s",
 			    flowsig_pubkey_text(&announcement->identity).s, text);
+}
+
+static void notice_malformed(struct flowsig_daemon *daemon)
+{
+	static const u8 nobody[FLOWSIG_HASH_LEN];
+
+	if (flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_MALFORMED, nobody))
+		flowsig_warn("an announcement is malformed, or from a newer flowsig");
 }
 
 static bool is_timely(const struct flowsig_charter *charter, u64 tolerance)
@@ -60,14 +69,12 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 		  const struct flowsig_sighting *sighting)
 {
-	static const u8 nobody[FLOWSIG_HASH_LEN];
 	struct flowsig_announcement announcement;
 	const struct flowsig_charter *charter = &announcement.charter;
 	const struct flowsig_trusted *trusted;
 
 	if (!flowsig_announcement_parse(&announcement, message, len)) {
-		if (flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_MALFORMED, nobody))
-			flowsig_warn("an announcement is malformed, or from a newer flowsig");
+		notice_malformed(daemon);
 		return;
 	}
 
@@ -75,9 +82,12 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 	if (!trusted)
 		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
 		       "untrusted identity (anyone can claim one; check with the sender)");
+	else if (charter->offline)
+		notice(daemon, FLOWSIG_NOTICE_OFFLINE, &announcement,
+		       "made by 'flowsig sign' for a capture, and never accepted live");
 	else if (announcement.horizon > trusted->until)
 		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
-		       "its session ends after the key's 'until'");
+		       "its session or period ends after the key's 'until'");
 	else if (!trusted->sync && !flowsig_signature_by_id(charter->signature)->timed &&
 		 !is_timely(charter, trusted->tolerance))
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
@@ -85,6 +95,19 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");
 	else
 		load(daemon, &announcement, trusted, sighting);
+}
+
+static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
+		 const struct flowsig_sighting *sighting)
+{
+	static struct flowsig_assemblies assemblies;
+
+	if (flowsig_control_kind(message, len) == FLOWSIG_KIND_PART)
+		len = flowsig_assemblies_add(&assemblies, message, len, &message);
+	if (len < 0)
+		notice_malformed(daemon);
+	else if (len)
+		judge(daemon, message, len, sighting);
 }
 
 static int read_event(const struct nlmsghdr *message, void *context)
@@ -103,8 +126,8 @@ static int read_event(const struct nlmsghdr *message, void *context)
 
 	bytes = attrs[FLOWSIG_A_ANNOUNCEMENT];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_ANNOUNCEMENT)
-		judge(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
-		      &sighting);
+		hear(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
+		     &sighting);
 	bytes = attrs[FLOWSIG_A_DATA];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_PIECE)
 		flowsig_peer_piece(daemon, mnl_attr_get_payload(bytes),

@@ -52,7 +52,7 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 	const struct flowsig_recipe *x = &a->section->recipe, *y = &b->section->recipe;
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
-	       x->degree == y->degree && x->lifetime_us == y->lifetime_us &&
+	       x->degree == y->degree && x->wide == y->wide && x->lifetime_us == y->lifetime_us &&
 	       a->section->unbound == b->section->unbound &&
 	       a->flow->control_port == b->flow->control_port &&
 	       a->section->no_time_service == b->section->no_time_service &&
@@ -97,6 +97,7 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 			.unbound = signer->section->unbound,
 			.scheme = recipe->scheme->kind,
 			.degree = recipe->degree,
+			.wide = recipe->wide,
 			.signature = recipe->signature->id,
 		},
 		.lead_us = signer->schedule.lead_us,

@@ -4,8 +4,10 @@
 
 #include "lib/announcement.h"
 
-#define NONCE_LEN	16
 #define FLAG_UNBOUND	0x01
+#define FLAG_WIDE	0x02
+#define FLAG_OFFLINE	0x04
+#define KNOWN_FLAGS	(FLAG_UNBOUND | FLAG_WIDE | FLAG_OFFLINE)
 
 /* A place in a message. Once it has run past the end it stays failed, and moves no bytes. */
 struct cursor {
@@ -111,6 +113,21 @@ void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig
 	charter->group_count = count;
 }
 
+void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
+			     struct flowsig_key *key)
+{
+	*session = (struct flowsig_session){
+		.scheme = flowsig_scheme_by_kind(charter->scheme),
+		.key = key,
+		.not_before = charter->not_before,
+		.not_after = charter->not_after,
+		.degree = charter->degree,
+		.unbound = charter->unbound,
+		.wide = charter->wide,
+	};
+	memcpy(session->hash, charter->hash, sizeof(session->hash));
+}
+
 static bool reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
 {
 	for (size_t i = 0; i < charter->group_count; i++)
@@ -138,17 +155,16 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 {
 	const struct flowsig_pubkey *pubkey = flowsig_identity_pubkey(identity);
 	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = FLOWSIG_MAX_ANNOUNCEMENT };
-	u8 nonce[NONCE_LEN], digest[FLOWSIG_HASH_LEN];
+	u8 digest[FLOWSIG_HASH_LEN];
 	int len;
 
-	flowsig_random(nonce, sizeof(nonce));
 	put_number(message, &c, pubkey->len, 2);
 	put_bytes(message, &c, pubkey->bytes, pubkey->len);
 	put_number(message, &c, flowsig_identity_period(identity), 4);
-	put_bytes(message, &c, nonce, sizeof(nonce));
 	put_number(message, &c, charter->not_before, 8);
 	put_number(message, &c, charter->not_after, 8);
-	put_number(message, &c, charter->unbound ? FLAG_UNBOUND : 0, 1);
+	put_number(message, &c, (charter->unbound ? FLAG_UNBOUND : 0) |
+		   (charter->wide ? FLAG_WIDE : 0) | (charter->offline ? FLAG_OFFLINE : 0), 1);
 	put_number(message, &c, charter->scheme, 1);
 	put_number(message, &c, charter->degree, 2);
 	put_number(message, &c, charter->signature, 1);
@@ -229,6 +245,21 @@ static bool charter_is_valid(const struct flowsig_charter *charter)
 	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
 }
 
+/*
+ * A session starts inside the period that signs it, or a thief could backdate.
+ * And it is only as safe as that period's key, which lives to the period's end.
+ */
+static bool set_horizon(struct flowsig_announcement *announcement)
+{
+	const struct flowsig_charter *charter = &announcement->charter;
+	u64 start, end;
+
+	if (!flowsig_pubkey_period(&announcement->identity, announcement->period, &start, &end))
+		return false;
+	announcement->horizon = max_t(u64, charter->not_after, end == U64_MAX ? 0 : end);
+	return charter->not_before >= start && charter->not_before < end;
+}
+
 bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
 				size_t len)
 {
@@ -246,11 +277,12 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	identity_len = get_number(message, &c, 2);
 	identity = get_bytes(message, &c, identity_len);
 	announcement->period = get_number(message, &c, 4);
-	cursor_advance(&c, NONCE_LEN);
 	charter->not_before = get_number(message, &c, 8);
 	charter->not_after = get_number(message, &c, 8);
 	flags = get_number(message, &c, 1);
 	charter->unbound = flags & FLAG_UNBOUND;
+	charter->wide = flags & FLAG_WIDE;
+	charter->offline = flags & FLAG_OFFLINE;
 	charter->scheme = get_number(message, &c, 1);
 	charter->degree = get_number(message, &c, 2);
 	charter->signature = get_number(message, &c, 1);
@@ -264,12 +296,12 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	announcement->signature_len = get_number(message, &c, 2);
 	announcement->signature = get_bytes(message, &c, announcement->signature_len);
 
-	if (c.failed || c.at != len || flags & ~FLAG_UNBOUND || !announcement->key_len ||
+	if (c.failed || c.at != len || flags & ~KNOWN_FLAGS || !announcement->key_len ||
 	    !charter_is_valid(charter) ||
-	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len))
+	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len) ||
+	    !set_horizon(announcement))
 		return false;
 	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
-	announcement->horizon = charter->not_after;
 
 	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
 		    len - FLOWSIG_BODY_AT);

@@ -17,6 +17,8 @@ struct flowsig_charter {
 	u64 not_before;
 	u64 not_after;
 	bool unbound;
+	bool wide;	/* node_size = 32 */
+	bool offline;	/* made for a capture, and never given to the kernel */
 	u8 scheme;
 	u16 degree;
 	u8 signature;
@@ -49,11 +51,16 @@ struct flowsig_announcement {
 /* Sets the destinations to @groups or, if those are too many, to wider ones. */
 void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
 			   size_t count);
+void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
+			     struct flowsig_key *key);
 /* Whether the verify flow @flow would take packets of this session. */
 bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
 			   const struct flowsig_flow *flow);
 
-/* Fills in the hash and identity of @charter. Returns the message's length, or -EMSGSIZE. */
+/*
+ * Fills in the hash and identity of @charter. The contact's key must be new, since
+ * it makes the session id random. Returns the message's length, or an error.
+ */
 int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
 			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity);

@@ -18,6 +18,7 @@ struct flowsig_recipe {
 	const struct flowsig_signature *signature;
 	u64 lifetime_us;
 	u32 degree;
+	bool wide;
 	u32 modulus;
 	u32 levels;
 	u32 rate;

@@ -383,6 +383,7 @@ static const struct key_type a_trust = { trust_parse, trust_print, true };
 static const struct word on_off[] = { { "on", true }, { "off", false }, {} };
 static const struct word off_on[] = { { "on", false }, { "off", true }, {} };
 static const struct word moduli[] = { { "2048", 2048 }, { "3072", 3072 }, { "4096", 4096 }, {} };
+static const struct word node_sizes[] = { { "16", false }, { "32", true }, {} };
 static const struct word levels[] = { { "all", FLOWSIG_ALL_LEVELS }, { "1", 1 }, { "2", 2 }, {} };
 static const struct word modes[] = {
 	{ "enforce", FLOWSIG_ENFORCE }, { "monitor", FLOWSIG_MONITOR }, {}
@@ -413,6 +414,8 @@ static const struct key keys[] = {
 	{ "scheme", FLOWSIG_ON_SIGN, &a_scheme, .fallback = "tree" },
 	{ "degree", FLOWSIG_ON_SIGN, &a_degree, FIELD(section.recipe.degree),
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
+	{ "node_size", FLOWSIG_ON_SIGN, &a_word, "16", FIELD(section.recipe.wide),
+	  .words = node_sizes },
 	{ "signature", FLOWSIG_ON_SIGN, &a_signature, .fallback = "effs" },
 	{ "modulus", FLOWSIG_ON_SIGN, &a_word, "2048", FIELD(section.recipe.modulus),
 	  .words = moduli, .only_with = &flowsig_effs },

@@ -10,7 +10,7 @@
 
 struct flowsig_erasure flowsig_pieces_code(size_t len)
 {
-	unsigned int needed = DIV_ROUND_UP(len, FLOWSIG_MAX_ANNOUNCEMENT - OVERHEAD);
+	unsigned int needed = DIV_ROUND_UP(len, FLOWSIG_MAX_PIECE - OVERHEAD);
 
 	return (struct flowsig_erasure){ needed, 2 * needed, DIV_ROUND_UP(len, needed), NULL };
 }

@@ -102,6 +102,7 @@ def verify_flow(name="main", groups=BOTH_GROUPS):
 
 
 def session_attrs(session):
+    flags = {Attr.UNBOUND: signer.UNBOUND, Attr.WIDE: signer.WIDE}
     return {
         Attr.HASH: session.hash,
         Attr.IDENTITY: session.identity.fingerprint,
@@ -111,7 +112,7 @@ def session_attrs(session):
         Attr.PUBLIC_KEY: session.key.public,
         Attr.NOT_BEFORE: u64(session.not_before),
         Attr.NOT_AFTER: u64(session.not_after),
-    } | ({Attr.UNBOUND: b""} if session.flags & signer.UNBOUND else {})
+    } | {attr: b"" for attr, bit in flags.items() if session.flags & bit}
 
 
 def signing(session, name="main"):
