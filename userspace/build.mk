@@ -8,7 +8,7 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 	$(WARNINGS) $(shell pkg-config --cflags $(PACKAGES))
 FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES))
 
-LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c)
+LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FLOWSIG_LIBS)
 

@@ -6,6 +6,7 @@ FUZZ_CC ?= clang
 FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SOURCES = tests/unit/support.c tests/unit/rig.c \
+	$(wildcard userspace/lib/fss/*.c) \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
@@ -16,6 +17,7 @@ FUZZ_RUNS_trailer = 50000
 FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_config = 50000
+FUZZ_RUNS_fss = 10000
 FUZZ_RUNS_hors = 20000
 FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
