@@ -38,7 +38,7 @@ group = [ff3e::/96]:5004
 control_port = 4781
 bind_addresses = off
 trust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z
-trust = KEY from fd00::1
+trust = KEY from fd00::1 until 2030-01-31T12:00:00Z
 mode = monitor
 port_guard = on
 allow_unsigned = 10.1.2.3
@@ -201,7 +201,6 @@ def test_other_spellings(check, written, understood):
         (MARKED, "allow_unsigned = 10.0.0.1", "no port guard"),
         (VERIFY, "trust = id.key", "flowsig pubkey"),
         (VERIFY, "trust = KEYA", "mistyped"),
-        (VERIFY, "trust = KEY until 2030-01-01", "already trusted"),
         (VERIFY, "trust = KEY from", "[from PREFIX]"),
         (VERIFY, "trust = KEY from ::1 from ::2", "[from PREFIX]"),
         (VERIFY, "trust = KEY from 239.1.1.1", "source address"),

@@ -96,6 +96,10 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 			puts("# Your own rules must set this mark: what they miss leaves unsigned.");
 		return;
 	}
+	for (size_t i = section->own_trust_count; i < flow->trust_count; i++)
+		flowsig_trust_print("# From a file: ", &flow->trust[i], &section->trusted[i], stdout);
+	if (!flow->trust_count)
+		puts("# No key is trusted, so nothing is verified.");
 	if (flow->clock == FLOWSIG_CLOCK_SYSTEM && !flow->clock_error_us)
 		puts("# With no clock_error, TV-HORS packets are dropped.");
 	if (flow->mode == FLOWSIG_MONITOR)

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads the config's lines and sections, and checks its flows against one another. */
-#include <ctype.h>
 #include <ini.h>
 #include <stdlib.h>
 
 #include "lib/config_keys.h"
 
-#define MAX_FILE	(128 << 20)
 #define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 /* During a roll-over the kernel holds two keys where it otherwise holds one. */
 #define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
@@ -14,8 +12,7 @@
 struct reader {
 	struct flowsig_config *config;
 	struct flowsig_why *why;
-	FILE *file;
-	size_t bytes;
+	struct flowsig_lines lines;
 	unsigned int line;	/* being read or, after a failure, to blame */
 	int err;
 	bool awaits_setting;	/* inih has a line, and has not called back */
@@ -29,6 +26,9 @@ static void section_uninit(struct flowsig_section *section)
 {
 	free(section->identity_path);
 	free(section->trusted);
+	while (section->trust_file_count)
+		free(section->trust_files[--section->trust_file_count].path);
+	free(section->trust_files);
 	free(section->group_lines);
 }
 
@@ -180,44 +180,6 @@ static int section_begin(struct reader *reader, char *header)
 	return flowsig_draft_begin(draft, why);
 }
 
-/* Reads a line without its comment and outer spaces. Returns 1, or 0 at the end. */
-static int line_read(struct reader *reader, char line[FLOWSIG_MAX_LINE + 1])
-{
-	size_t start = reader->bytes, len = 0;
-	bool comment = false, after_space = true;
-	int c;
-
-	reader->line++;
-	while ((c = getc(reader->file)) != EOF) {
-		if (++reader->bytes > MAX_FILE)
-			return flowsig_why_set(reader->why, -EFBIG, "a config takes at most %d MiB",
-					       MAX_FILE >> 20);
-		if (c == '\n')
-			break;
-		if (iscntrl(c) && !isspace(c))
-			return flowsig_why_set(reader->why, -EINVAL, "byte 0x%02x is not text", c);
-		comment |= after_space && (c == '#' || c == ';');
-		after_space = isspace(c);
-		if (comment || (after_space && (!len || len == FLOWSIG_MAX_LINE)))
-			continue;
-		if (len == FLOWSIG_MAX_LINE)
-			return flowsig_why_set(reader->why, -EINVAL,
-					       "the line is longer than %d bytes",
-					       FLOWSIG_MAX_LINE);
-		line[len++] = c;
-		if (reader->bytes == 3 && len == 3 && !memcmp(line, "\xef\xbb\xbf", 3)) {
-			len = 0;	/* a byte order mark */
-			after_space = true;
-		}
-	}
-	if (ferror(reader->file))
-		return flowsig_why_set(reader->why, -EIO, "cannot read: %m");
-	while (len && isspace((u8)line[len - 1]))
-		len--;
-	line[len] = '\0';
-	return reader->bytes > start;
-}
-
 /*
  * Gives inih the next setting. It never sees the other lines, because it cuts
  * long section names short, is silent on empty sections, and takes an indent
@@ -232,8 +194,9 @@ static char *next_setting(char *buffer, int size, void *context)
 		reader->err = flowsig_why_set(reader->why, -EINVAL,
 					      "expected 'key = value' or a [section]");
 	while (!reader->err) {
-		int got = line_read(reader, line);
+		int got = flowsig_line_read(&reader->lines, line, reader->why);
 
+		reader->line++;
 		if (got <= 0) {
 			reader->err = got;
 			break;
@@ -297,7 +260,7 @@ static int check_control_ports(struct reader *reader, size_t index)
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
 			struct flowsig_why *why)
 {
-	struct reader reader = { .config = config, .why = why, .file = file };
+	struct reader reader = { .config = config, .why = why, .lines.file = file };
 	int err;
 
 	*config = (struct flowsig_config){ .path = path };
@@ -315,6 +278,22 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	return flowsig_why_wrap(why, err, "%s:%u", path, reader.line);
 }
 
+static int trust_files_load(struct flowsig_config *config, size_t index, struct flowsig_why *why)
+{
+	struct flowsig_section *section = &config->sections[index];
+
+	for (size_t i = 0; i < section->trust_file_count; i++) {
+		const struct flowsig_trust_file *file = &section->trust_files[i];
+		int err = flowsig_section_trust(section, &config->flows.at[index],
+						flowsig_trust_load, file->path, why);
+
+		if (err)
+			return flowsig_why_wrap(why, err, "%s:%u: trust_file", config->path,
+						file->line);
+	}
+	return 0;
+}
+
 int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why)
 {
 	FILE *file = fopen(path, "re");
@@ -325,6 +304,10 @@ int flowsig_config_load(struct flowsig_config *config, const char *path, struct 
 		return flowsig_why_set(why, -errno, "%s: %m", path);
 	err = flowsig_config_read(config, file, path, why);
 	fclose(file);
+	for (size_t i = 0; !err && i < config->flows.count; i++)
+		err = trust_files_load(config, i, why);
+	if (err)
+		flowsig_config_uninit(config);
 	return err;
 }
 

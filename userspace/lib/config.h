@@ -9,8 +9,10 @@
 #include "lib/flow.h"
 #include "lib/hors_plan.h"
 #include "lib/identity.h"
+#include "lib/trust.h"
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
+#define FLOWSIG_MAX_TRUST_FILES	16
 
 /* How a sign flow's sessions are made. */
 struct flowsig_recipe {
@@ -26,11 +28,19 @@ struct flowsig_recipe {
 	struct flowsig_hors_params hors;	/* follows from those two */
 };
 
+struct flowsig_trust_file {
+	char *path;
+	unsigned int line;
+};
+
 /* What a section holds that the kernel is not told. */
 struct flowsig_section {
 	struct flowsig_recipe recipe;
 	char *identity_path;
 	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
+	size_t own_trust_count;		/* the entries after these come from files */
+	struct flowsig_trust_file *trust_files;
+	size_t trust_file_count;
 	bool unbound;
 	bool no_time_service;
 	struct flowsig_prefix time_address;	/* of length 0 if not given */
@@ -48,8 +58,8 @@ struct flowsig_config {
 };
 
 /*
- * Both leave @config empty on failure, and give "path:line: cause". They open
- * no file that the config names.
+ * Both leave @config empty on failure, and give "path:line: cause". The first opens
+ * no file that the config names, and the second only its trust files.
  */
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
 			struct flowsig_why *why);

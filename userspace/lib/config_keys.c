@@ -186,13 +186,13 @@ static void signature_print(const struct flowsig_draft *draft, const struct key 
 }
 
 /* A relative path starts at the config's directory, wherever the program was started. */
-static int identity_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
-			  struct flowsig_why *why)
+static int path_parse(char **path, const struct flowsig_draft *draft, const struct key *key,
+		      const char *value, struct flowsig_why *why)
 {
-	const size_t longest = FLOWSIG_MAX_LINE - strlen("identity = ");
+	const size_t longest = FLOWSIG_MAX_LINE - strlen(key->name) - strlen(" = ");
 	const char *slash = strrchr(draft->path, '/');
 	int directory = *value != '/' && slash ? slash + 1 - draft->path : 0;
-	char *path;
+	char *whole;
 
 	/* Neither would read back once it is printed with spaces around the '='. */
 	if (strlen(value) > longest)
@@ -200,11 +200,17 @@ static int identity_parse(struct flowsig_draft *draft, const struct key *key, co
 	if (*value == '#' || *value == ';')
 		return flowsig_why_set(why, -EINVAL,
 				       "a path cannot start with '%c'; put ./ before it", *value);
-	if (asprintf(&path, "%.*s%s", directory, draft->path, value) < 0)
+	if (asprintf(&whole, "%.*s%s", directory, draft->path, value) < 0)
 		return flowsig_why_set(why, -ENOMEM, "out of memory");
-	draft->section.identity_path = path;
-	draft->section.identity_line = draft->line;
+	*path = whole;
 	return 0;
+}
+
+static int identity_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
+			  struct flowsig_why *why)
+{
+	draft->section.identity_line = draft->line;
+	return path_parse(&draft->section.identity_path, draft, key, value, why);
 }
 
 static void identity_print(const struct flowsig_draft *draft, const struct key *key, FILE *out)
@@ -298,73 +304,52 @@ static void allow_print(const struct flowsig_draft *draft, const struct key *key
 		print_setting(out, key, flowsig_range_text(&draft->flow.allow[i]).s);
 }
 
-static int trust_parse_limits(struct flowsig_trust *trust, char **rest, struct flowsig_why *why)
+int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
+			  typeof(flowsig_trust_add) change, const char *text,
+			  struct flowsig_why *why)
 {
-	u64 until = U64_MAX;
-	const char *word;
-	int err = 0;
+	struct flowsig_trust_list list = { flow->trust, section->trusted, flow->trust_count };
+	int err = change(&list, text, why);
 
-	while (!err && (word = strtok_r(NULL, " \t", rest))) {
-		const char *argument = strtok_r(NULL, " \t", rest);
-
-		if (argument && !strcmp(word, "from") && !(trust->flags & FLOWSIG_TRUST_FROM)) {
-			trust->flags |= FLOWSIG_TRUST_FROM;
-			err = flowsig_prefix_parse(&trust->from, argument, why);
-		} else if (argument && !strcmp(word, "until") && until == U64_MAX) {
-			err = flowsig_time_parse(&until, argument, why);
-		} else {
-			err = flowsig_why_set(why, -EINVAL,
-					      "at '%s': the form is KEY [from PREFIX] [until TIME]",
-					      word);
-		}
-	}
-	trust->until = until;
-	if (!err && flowsig_prefix_is_multicast(&trust->from))
-		return flowsig_why_set(why, -EINVAL, "'from' takes a source address, not a group");
+	flow->trust = list.at;
+	flow->trust_count = list.count;
+	section->trusted = list.keys;
 	return err;
 }
 
 static int trust_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
 		       struct flowsig_why *why)
 {
-	struct flowsig_trust trust = {};
-	struct flowsig_flow *flow = &draft->flow;
-	struct flowsig_pubkey pubkey;
-	char *rest = strdupa(value);
-	int err;
-
-	if (flowsig_pubkey_parse(&pubkey, strtok_r(rest, " \t", &rest) ?: "", why) ||
-	    trust_parse_limits(&trust, &rest, why))
-		return -EINVAL;
-	memcpy(trust.identity, pubkey.fingerprint, sizeof(trust.identity));
-
-	/* Otherwise a forgotten line would undo the "until" of the other. */
-	for (size_t i = 0; i < flow->trust_count; i++)
-		if (!memcmp(&flow->trust[i], &trust, offsetof(struct flowsig_trust, flags)) &&
-		    flow->trust[i].flags == trust.flags)
-			return flowsig_why_set(why, -EINVAL,
-					       "this key is already trusted for these sources");
-
-	err = array_put(&flow->trust, flow->trust_count, &trust, sizeof(trust), key, why) ?:
-	      array_put(&draft->section.trusted, flow->trust_count, &pubkey, sizeof(pubkey), key,
-			why);
-	flow->trust_count += !err;
-	return err;
+	return flowsig_section_trust(&draft->section, &draft->flow, flowsig_trust_add, value, why);
 }
 
 static void trust_print(const struct flowsig_draft *draft, const struct key *key, FILE *out)
 {
-	for (size_t i = 0; i < draft->flow.trust_count; i++) {
-		const struct flowsig_trust *trust = &draft->flow.trust[i];
+	for (size_t i = 0; i < draft->section.own_trust_count; i++)
+		flowsig_trust_print("trust = ", &draft->flow.trust[i], &draft->section.trusted[i],
+				    out);
+}
 
-		fprintf(out, "%s = %s", key->name,
-			flowsig_pubkey_text(&draft->section.trusted[i]).s);
-		if (trust->flags & FLOWSIG_TRUST_FROM)
-			fprintf(out, " from %s", flowsig_prefix_text(&trust->from).s);
-		if (trust->until != U64_MAX)
-			fprintf(out, " until %s", flowsig_time_text(trust->until).s);
-		fputc('\n', out);
-	}
+static int trust_file_parse(struct flowsig_draft *draft, const struct key *key, const char *value,
+			    struct flowsig_why *why)
+{
+	struct flowsig_section *section = &draft->section;
+	struct flowsig_trust_file file = { .line = draft->line };
+	int err;
+
+	err = path_parse(&file.path, draft, key, value, why) ?:
+	      array_put(&section->trust_files, section->trust_file_count, &file, sizeof(file), key,
+			why);
+	if (err)
+		free(file.path);
+	section->trust_file_count += !err;
+	return err;
+}
+
+static void trust_file_print(const struct flowsig_draft *draft, const struct key *key, FILE *out)
+{
+	for (size_t i = 0; i < draft->section.trust_file_count; i++)
+		print_setting(out, key, draft->section.trust_files[i].path);
 }
 
 static const struct key_type a_number = { number_parse, number_print, false };
@@ -379,6 +364,7 @@ static const struct key_type a_service = { service_parse, service_print, false }
 static const struct key_type a_group = { group_parse, group_print, true };
 static const struct key_type an_exemption = { allow_parse, allow_print, true };
 static const struct key_type a_trust = { trust_parse, trust_print, true };
+static const struct key_type a_trust_file = { trust_file_parse, trust_file_print, true };
 
 static const struct word on_off[] = { { "on", true }, { "off", false }, {} };
 static const struct word off_on[] = { { "on", false }, { "off", true }, {} };
@@ -441,7 +427,8 @@ static const struct key keys[] = {
 	  FIELD(flow.announce_interval_us),
 	  .min = FLOWSIG_MIN_ANNOUNCE_US, .max = FLOWSIG_MAX_ANNOUNCE_US },
 
-	{ "trust", FLOWSIG_ON_VERIFY, &a_trust, .max = FLOWSIG_MAX_TRUST },
+	{ "trust", FLOWSIG_ON_VERIFY, &a_trust, .fallback = NULL },
+	{ "trust_file", FLOWSIG_ON_VERIFY, &a_trust_file, .max = FLOWSIG_MAX_TRUST_FILES },
 	{ "mode", FLOWSIG_ON_VERIFY, &a_word, "enforce", FIELD(flow.mode), .words = modes },
 	{ "port_guard", FLOWSIG_ON_VERIFY, &a_word, "on", FIELD(flow.port_guard), .words = on_off },
 	{ "allow_unsigned", FLOWSIG_ON_VERIFY, &an_exemption, .max = FLOWSIG_MAX_ALLOW },
@@ -569,8 +556,11 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
 	struct flowsig_flow *flow = &draft->flow;
 
 	flow->unbound = draft->section.unbound;
-	if (!flow->trust_count && flow->mode == FLOWSIG_ENFORCE)
-		return refuse(draft, "trust", "needs 'trust', or it would drop everything", why);
+	draft->section.own_trust_count = flow->trust_count;
+	/* An empty file must do, or its last key could not be withdrawn. */
+	if (!flow->trust_count && !draft->section.trust_file_count && flow->mode == FLOWSIG_ENFORCE)
+		return refuse(draft, "trust",
+			      "needs 'trust' or 'trust_file', or it would drop everything", why);
 	if (!flow->mark)
 		return 0;
 	if (flow->port_guard && line_of(draft, "port_guard"))

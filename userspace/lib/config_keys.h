@@ -4,10 +4,9 @@
 #define FLOWSIG_LIB_CONFIG_KEYS_H
 
 #include "lib/config.h"
+#include "lib/lines.h"
 
 #define FLOWSIG_MAX_CONFIG_KEYS	64
-/* Without comment and indent; inih's buffer has 200 bytes. */
-#define FLOWSIG_MAX_LINE	196
 
 /* A section being read. */
 struct flowsig_draft {
@@ -24,5 +23,10 @@ int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char 
 		      struct flowsig_why *why);
 /* Checks the keys against one another. */
 int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
+
+/* Gives the flow's trust to flowsig_trust_add() or flowsig_trust_load(), as @change. */
+int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
+			  typeof(flowsig_trust_add) change, const char *text,
+			  struct flowsig_why *why);
 
 #endif
