@@ -4,6 +4,22 @@
 #include "lib/config.h"
 #include "lib/pieces.h"
 
+/* What flowsigd would say if it started now. */
+static void warn_of_clock(const struct flowsig_identity *identity)
+{
+	struct flowsig_moment now = flowsig_moment_at(flowsig_clock_ns(CLOCK_REALTIME));
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(identity);
+	const char *path = flowsig_identity_path(identity);
+	struct flowsig_moment believed = {};
+	struct flowsig_why why;
+
+	if (flowsig_moment_judge(&believed, &now, key, flowsig_identity_period(identity), path,
+				 &why))
+		flowsig_warn("%s", why.text);
+	else
+		flowsig_pubkey_warn_of_end(key, path, now.wall);
+}
+
 static int check_identities(const struct flowsig_config *config)
 {
 	for (size_t i = 0; i < config->flows.count; i++) {
@@ -14,12 +30,14 @@ static int check_identities(const struct flowsig_config *config)
 		if (config->flows.at[i].direction != FLOWSIG_SIGN)
 			continue;
 		err = flowsig_config_open_identity(config, i, &identity, &why);
-		if (!err)
-			flowsig_identity_close(identity);
-		else if (err == -EACCES)
+		if (err == -EACCES) {
 			flowsig_warn("%s; the identity is not checked", why.text);
-		else
+			continue;
+		}
+		if (err)
 			return flowsig_fail(err, "%s", why.text);
+		warn_of_clock(identity);
+		flowsig_identity_close(identity);
 	}
 	return 0;
 }

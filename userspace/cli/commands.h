@@ -17,6 +17,7 @@ struct flowsig_call {
 
 int flowsig_cli_keygen(const struct flowsig_call *call);
 int flowsig_cli_pubkey(const struct flowsig_call *call);
+int flowsig_cli_evolve(const struct flowsig_call *call);
 int flowsig_cli_check(const struct flowsig_call *call);
 int flowsig_cli_show(const struct flowsig_call *call);
 int flowsig_cli_mode(const struct flowsig_call *call);

@@ -17,9 +17,11 @@ static const struct command {
 	const char *help;
 } commands[] = {
 	{ "show", "", 0, true, flowsig_cli_show, "flows, sessions and counters (the default)" },
-	{ "keygen", "FILE", 1, true, flowsig_cli_keygen,
+	{ "keygen", "FILE [OPTION...]", OWN_OPTIONS, true, flowsig_cli_keygen,
 	  "make an identity, and print its public key" },
 	{ "pubkey", "FILE", 1, true, flowsig_cli_pubkey, "print an identity's public key" },
+	{ "evolve", "FILE", 1, true, flowsig_cli_evolve,
+	  "confirm the time, and evolve an identity to it" },
 	{ "check", "FILE", 1, false, flowsig_cli_check,
 	  "validate a config, and print it as understood" },
 	{ "mode", "FLOW monitor|enforce", 2, false, flowsig_cli_mode,

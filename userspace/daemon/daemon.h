@@ -8,6 +8,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "daemon/evolver.h"
 #include "daemon/keygen.h"
 #include "daemon/notice.h"
 #include "daemon/peer.h"
@@ -37,7 +38,9 @@ struct flowsig_daemon {
 	struct flowsig_nft_watch *watch;
 	sd_event_source *repair_timer;
 
+	struct flowsig_evolver evolver;
 	struct flowsig_keygen keygen;
+	sd_event_source *key_source;
 	sd_event_source *session_timer;
 	int clock_fd;
 	struct flowsig_services services;
@@ -62,6 +65,8 @@ void flowsig_signers_uninit(struct flowsig_daemon *daemon);
 /* Keeps those sessions of @old that still fit. @before is what the kernel held. */
 void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
 			    const struct flowsig_flows *before);
+/* Does whatever is due, for identities and for sessions. */
+void flowsig_signers_run(struct flowsig_daemon *daemon);
 /* Brings forward the next session of the flow @name, or of all if that is NULL. */
 void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name);
 

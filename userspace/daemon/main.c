@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "lib/identity_record.h"
 #include "lib/lock.h"
 #include "lib/version.h"
 
@@ -18,7 +19,7 @@ static const char usage[] =
 	"Installs the flows of a config, and keeps their sessions going.\n"
 	"\n"
 	"  -c, --config FILE  the config (" FLOWSIG_DEFAULT_CONFIG ")\n"
-	"      --state DIR    where state belongs; plain identities have none\n"
+	"      --state DIR    records of the periods used (" FLOWSIG_DEFAULT_STATE ")\n"
 	"  -h, --help         print this text\n"
 	"  -V, --version      print the version\n"
 	"\n"
@@ -107,8 +108,10 @@ static int run(struct flowsig_daemon *daemon)
 		goto out_loop;
 	if (flowsig_announcements_init(daemon))
 		goto out_services;
-	if (flowsig_signers_init(daemon))
+	if (flowsig_evolver_init(daemon))
 		goto out_announcements;
+	if (flowsig_signers_init(daemon))
+		goto out_evolver;
 	if (flowsig_install_init(daemon))
 		goto out_signers;
 
@@ -123,6 +126,8 @@ static int run(struct flowsig_daemon *daemon)
 	flowsig_install_uninit(daemon);
 out_signers:
 	flowsig_signers_uninit(daemon);
+out_evolver:
+	flowsig_evolver_uninit(&daemon->evolver);
 out_announcements:
 	flowsig_announcements_uninit(daemon);
 	flowsig_peers_uninit(&daemon->peers);
@@ -158,7 +163,10 @@ int main(int argc, char **argv)
 		{ "version", no_argument, NULL, 'V' },
 		{}
 	};
-	static struct flowsig_daemon daemon = { .config_path = FLOWSIG_DEFAULT_CONFIG };
+	static struct flowsig_daemon daemon = {
+		.config_path = FLOWSIG_DEFAULT_CONFIG,
+		.evolver.state = FLOWSIG_DEFAULT_STATE,
+	};
 	int option, status;
 
 	while ((option = getopt_long(argc, argv, "c:hV", options, NULL)) != -1) {
@@ -167,6 +175,7 @@ int main(int argc, char **argv)
 			daemon.config_path = optarg;
 			break;
 		case 's':
+			daemon.evolver.state = optarg;
 			break;
 		case 'h':
 			fputs(usage, stdout);
@@ -191,7 +200,7 @@ int main(int argc, char **argv)
 
 	status = run(&daemon);
 	/* exit() would tear libcrypto down under a thread that is still making a key. */
-	if (daemon.keygen.busy)
+	if (daemon.keygen.busy || daemon.evolver.busy)
 		_exit(status);
 	return status;
 }

@@ -11,12 +11,12 @@ static int signer_add(struct flowsig_plan *plan, size_t index, struct flowsig_wh
 	signer->section = &plan->config.sections[index];
 	for (const struct flowsig_signer *other = plan->signers; other < signer; other++) {
 		if (!strcmp(other->section->identity_path, signer->section->identity_path)) {
-			signer->identity = other->identity;
+			signer->upkeep = other->upkeep;
 			return 0;
 		}
 	}
-	signer->owns_identity = true;
-	return flowsig_config_open_identity(&plan->config, index, &signer->identity, why);
+	signer->upkeep = &plan->upkeeps[plan->upkeep_count++];
+	return flowsig_config_open_identity(&plan->config, index, &signer->upkeep->identity, why);
 }
 
 /* A struct flowsig_trusted starts with its identity. */
@@ -76,8 +76,9 @@ int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsi
 	for (size_t i = 0; i < flows->count; i++)
 		trust_count += flows->at[i].trust_count;
 	plan->signers = calloc(flows->count + 1, sizeof(*plan->signers));
+	plan->upkeeps = calloc(flows->count + 1, sizeof(*plan->upkeeps));
 	plan->trusted = calloc(trust_count + 1, sizeof(*plan->trusted));
-	if (!plan->signers || !plan->trusted) {
+	if (!plan->signers || !plan->upkeeps || !plan->trusted) {
 		err = flowsig_why_set(why, -ENOMEM, "out of memory");
 		goto err_uninit;
 	}
@@ -101,9 +102,9 @@ err_uninit:
 
 void flowsig_plan_uninit(struct flowsig_plan *plan)
 {
-	for (size_t i = 0; i < plan->signer_count; i++)
-		if (plan->signers[i].owns_identity)
-			flowsig_identity_close(plan->signers[i].identity);
+	for (size_t i = 0; i < plan->upkeep_count; i++)
+		flowsig_identity_close(plan->upkeeps[i].identity);
+	free(plan->upkeeps);
 	free(plan->signers);
 	free(plan->trusted);
 	flowsig_config_uninit(&plan->config);

@@ -16,11 +16,27 @@ struct flowsig_schedule {
 	bool failing;
 };
 
+/* An identity file that sign flows name, and how it stands with the clock; see evolver.c. */
+struct flowsig_upkeep {
+	struct flowsig_identity *identity;
+	bool behind;		/* it signs nothing until the evolver's thread has been at it */
+	int trouble;		/* why it cannot sign, as logged; 0 if it can, or soon will */
+
+	struct flowsig_moment believed;
+	u32 reached;		/* the highest period seen, whatever the file holds now */
+	bool checked;		/* file and record are known to have come to @checked_period */
+	u32 checked_period;
+	bool record_failing;
+	int job_err;
+	struct flowsig_why job_why;
+	u64 retry_at;		/* these two are on CLOCK_BOOTTIME */
+	u64 remind_at;
+};
+
 struct flowsig_signer {
 	const struct flowsig_flow *flow;
 	const struct flowsig_section *section;
-	struct flowsig_identity *identity;
-	bool owns_identity;
+	struct flowsig_upkeep *upkeep;
 	struct flowsig_schedule schedule;
 };
 
@@ -37,6 +53,8 @@ struct flowsig_plan {
 	struct flowsig_config config;
 	struct flowsig_signer *signers;
 	size_t signer_count;
+	struct flowsig_upkeep *upkeeps;
+	size_t upkeep_count;
 	struct flowsig_trusted *trusted;	/* sorted */
 	size_t trusted_count;
 };

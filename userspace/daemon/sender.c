@@ -43,8 +43,8 @@ static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_r
 
 static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
 {
-	return !memcmp(flowsig_identity_pubkey(a->identity)->fingerprint,
-		       flowsig_identity_pubkey(b->identity)->fingerprint, FLOWSIG_HASH_LEN);
+	return flowsig_pubkey_equal(flowsig_identity_pubkey(a->upkeep->identity),
+				    flowsig_identity_pubkey(b->upkeep->identity));
 }
 
 static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_signer *b)
@@ -60,7 +60,10 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 		       sizeof(a->section->time_address));
 }
 
-/* The signer that is due first, among those that take keys like @kind if that is given. */
+/*
+ * The signer that is due first, among those that take keys like @kind if that is
+ * given. One whose identity cannot sign stays due, and waits.
+ */
 static struct flowsig_signer *first_due(const struct flowsig_plan *plan,
 					const struct flowsig_recipe *kind)
 {
@@ -68,6 +71,7 @@ static struct flowsig_signer *first_due(const struct flowsig_plan *plan,
 
 	for_each_signer(signer, plan)
 		if (signer->schedule.due < (first ? first->schedule.due : FLOWSIG_NEVER) &&
+		    !signer->upkeep->trouble &&
 		    (!kind || same_key_kind(kind, &signer->section->recipe)))
 			first = signer;
 	return first;
@@ -118,23 +122,39 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
 	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
 	len = flowsig_announcement_build(message, &session.charter, contact, key.public_key,
-					 key.public_len, signer->identity);
+					 key.public_len, signer->upkeep->identity);
 	if (len < 0)
 		return flowsig_why_set(&daemon->module.netlink.why, len,
-				       "its announcement is too large");
+				       "cannot sign its announcement: %s", strerror(-len));
 	memcpy(service->voucher.hash, session.charter.hash, FLOWSIG_HASH_LEN);
 	return flowsig_module_add_signing(&daemon->module, &session, &key, message, len);
+}
+
+static bool is_in_period(const struct flowsig_identity *identity, u64 time)
+{
+	u64 start, end;
+
+	return flowsig_pubkey_period(flowsig_identity_pubkey(identity),
+				     flowsig_identity_period(identity), &start, &end) &&
+	       time >= start && time < end;
 }
 
 static int session_open(struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
 {
 	struct flowsig_service *service;
 	struct flowsig_contact contact;
-	int err = flowsig_service_new(&service, &contact, daemon, signer);
+	int err;
 
+	/* Whatever its cause, it must not pass for the module's own -ENOENT. */
+	if (flowsig_identity_refresh(signer->upkeep->identity, &daemon->module.netlink.why))
+		return -EIO;
+	err = flowsig_service_new(&service, &contact, daemon, signer);
 	if (err)
 		return err;
-	err = session_load(daemon, signer, service, &contact);
+	if (is_in_period(signer->upkeep->identity, service->not_before))
+		err = session_load(daemon, signer, service, &contact);
+	else
+		err = -ESTALE;
 	if (err)
 		flowsig_service_free(service);
 	else
@@ -159,7 +179,10 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 	int err = session_open(daemon, signer);
 	u64 allowance;
 
-	/* A clone of this machine may have the same chains. It is still due, so gets new ones. */
+	/*
+	 * A clone of this machine may have the same chains, or a period has ended this
+	 * very instant. It is still due, so gets a new key.
+	 */
 	if (err == -ESTALE)
 		return;
 	if (err == -ENOENT || err == -ENOPKG) {
@@ -187,12 +210,14 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 }
 
 /* Starts on the next key if one is due, and otherwise sets the timer. */
-static void signers_run(struct flowsig_daemon *daemon)
+void flowsig_signers_run(struct flowsig_daemon *daemon)
 {
 	struct flowsig_signer *signer;
 	struct flowsig_info info;
 	bool awaited = false;
 
+	flowsig_evolver_run(daemon);
+	sd_event_source_set_enabled(daemon->key_source, SD_EVENT_ON);
 	sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_OFF);
 	while (!daemon->keygen.busy && (signer = first_due(&daemon->plan, NULL))) {
 		int err;
@@ -212,7 +237,7 @@ static void signers_run(struct flowsig_daemon *daemon)
 	}
 
 	for_each_signer(signer, &daemon->plan)
-		awaited |= signer->schedule.awaited;
+		awaited |= signer->schedule.awaited && !signer->upkeep->trouble;
 	if (!awaited)
 		flowsig_daemon_settled(daemon);
 }
@@ -226,15 +251,26 @@ static bool is_nearly_due(const struct flowsig_signer *signer, u64 now)
 static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
-	int err = flowsig_keygen_finish(&daemon->keygen);
 	const struct flowsig_recipe *kind = &daemon->keygen.recipe;
-	/* Chosen only now, since a reload may have replaced the plan meanwhile. */
-	const struct flowsig_signer *first = first_due(&daemon->plan, kind);
-	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	const struct flowsig_signer *first;
 	struct flowsig_signer *signer;
+	int err;
+	u64 now;
+
+	flowsig_evolver_run(daemon);
+	/* Chosen only now, since a reload may have replaced the plan meanwhile. */
+	first = first_due(&daemon->plan, kind);
+	if (first && first->upkeep->behind) {
+		/* The key keeps until the identity has evolved. */
+		sd_event_source_set_enabled(source, SD_EVENT_OFF);
+		return 0;
+	}
+	err = flowsig_keygen_finish(&daemon->keygen);
+	now = flowsig_clock_ns(CLOCK_REALTIME);
 
 	for_each_signer(signer, &daemon->plan) {
 		if (!first || !same_identity(signer, first) || !is_nearly_due(signer, now) ||
+		    signer->upkeep->behind || signer->upkeep->trouble ||
 		    !same_key_kind(kind, &signer->section->recipe))
 			continue;
 		/* Hash chains serve one session only. */
@@ -246,13 +282,13 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 			signer_open(daemon, signer, now);
 	}
 	flowsig_keygen_discard(&daemon->keygen);
-	signers_run(daemon);
+	flowsig_signers_run(daemon);
 	return 0;
 }
 
 static int on_due(sd_event_source *source, u64 time, void *context)
 {
-	signers_run(context);
+	flowsig_signers_run(context);
 	return 0;
 }
 
@@ -281,7 +317,7 @@ void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name)
 		schedule->due = 0;
 		schedule->lead_us = min_t(u32, schedule->lead_us, start_lead_us(signer));
 	}
-	signers_run(daemon);
+	flowsig_signers_run(daemon);
 }
 
 static int on_clock_step(sd_event_source *source, int fd, u32 events, void *context)
@@ -292,6 +328,7 @@ static int on_clock_step(sd_event_source *source, int fd, u32 events, void *cont
 	if (read(fd, &expirations, sizeof(expirations)) >= 0 || errno != ECANCELED)
 		return 0;
 	clock_watch(fd);
+	flowsig_evolver_run(daemon);
 	if (first_due(&daemon->plan, NULL))
 		flowsig_info("the clock was set; opening new sessions");
 	flowsig_signers_renew(daemon, NULL);
@@ -313,6 +350,8 @@ void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_
 {
 	struct flowsig_signer *signer;
 
+	if (old)
+		flowsig_evolver_inherit(&daemon->plan, old);
 	for_each_signer(signer, &daemon->plan) {
 		const char *name = signer->flow->name;
 		const struct flowsig_flow *running = flowsig_flows_find(before, name, FLOWSIG_SIGN);
@@ -329,7 +368,7 @@ void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_
 				.awaited = true,
 			};
 	}
-	signers_run(daemon);
+	flowsig_signers_run(daemon);
 }
 
 int flowsig_signers_init(struct flowsig_daemon *daemon)
@@ -348,13 +387,15 @@ int flowsig_signers_init(struct flowsig_daemon *daemon)
 	if (err >= 0)
 		err = sd_event_add_io(loop, NULL, daemon->clock_fd, EPOLLIN, on_clock_step, daemon);
 	if (err >= 0)
-		err = sd_event_add_io(loop, NULL, daemon->keygen.fd, EPOLLIN, on_key, daemon);
+		err = sd_event_add_io(loop, &daemon->key_source, daemon->keygen.fd, EPOLLIN, on_key,
+				      daemon);
 	if (err >= 0)
 		err = sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX,
 					ACCURACY_US, on_due, daemon);
 	if (err >= 0)
 		return 0;
 
+	sd_event_source_unref(daemon->key_source);
 	close(daemon->clock_fd);
 err_keygen:
 	flowsig_keygen_uninit(&daemon->keygen);
@@ -365,6 +406,7 @@ err_log:
 void flowsig_signers_uninit(struct flowsig_daemon *daemon)
 {
 	sd_event_source_unref(daemon->session_timer);
+	sd_event_source_unref(daemon->key_source);
 	close(daemon->clock_fd);
 	flowsig_keygen_uninit(&daemon->keygen);
 }

@@ -1,237 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
+/* Makes identities, keeps them in step with their files, and signs. */
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/wire.h"
 #include "lib/identity.h"
+#include "lib/identity_file.h"
 
-#define KEY_VERSION	1
-#define KEY_ED25519	1
-#define KEY_LEN		(2 + crypto_sign_PUBLICKEYBYTES)
+#define DEFAULT_PERIOD_S	3600
+#define DEFAULT_LIFETIME_S	(10 * FLOWSIG_YEAR_S)
 
-#define TEXT_PREFIX	"fsig1"
-#define TEXT_CHECK	3
-#define TEXT_BASE64	sodium_base64_VARIANT_URLSAFE_NO_PADDING
-
-#define FILE_MAGIC	"FSID"
-#define FILE_VERSION	1
-
-/* Any seed is a valid key, so only @check tells a damaged file from another identity. */
-struct identity_file {
-	u8 magic[4];
-	u8 version;
-	u8 algorithm;
-	u8 seed[crypto_sign_SEEDBYTES];
-	u8 check[8];	/* the start of the fingerprint */
-};
+/* Others hold the lock only while they read or write, never while they compute. */
+#define PATIENCE_MS		10000
+#define BRIEF_PATIENCE_MS	100
 
 struct flowsig_identity {
 	struct flowsig_pubkey pubkey;
-	struct identity_file file;
-	u8 secret[crypto_sign_SECRETKEYBYTES];
+	struct flowsig_fss fss;		/* of a plain key, only the lengths */
+	char *path;
+	u8 *secret;			/* in locked memory */
+	u32 period;
+	bool durable;			/* the file has been seen to hold this period and no other */
+	struct flowsig_moment believed;
 };
 
-bool flowsig_pubkey_import(struct flowsig_pubkey *key, const u8 *bytes, size_t len)
+void flowsig_identity_close(struct flowsig_identity *identity)
 {
-	const u8 domain = FLOWSIG_DOMAIN_IDENTITY;
-
-	if (len != KEY_LEN || bytes[0] != KEY_VERSION || bytes[1] != KEY_ED25519)
-		return false;
-	*key = (struct flowsig_pubkey){ .len = len, .periods = 1 };
-	memcpy(key->bytes, bytes, len);
-	flowsig_hash(key->fingerprint, NULL, &domain, 1, bytes, len);
-	return true;
+	if (!identity)
+		return;
+	if (identity->secret)
+		flowsig_key_free(identity->secret, identity->fss.secret_len);
+	free(identity->path);
+	free(identity);
 }
 
-int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_why *why)
+/* @fss is NULL for a plain key. */
+static struct flowsig_identity *identity_new(const char *path, const struct flowsig_fss *fss)
 {
-	u8 bytes[FLOWSIG_MAX_PUBLIC_IDENTITY + TEXT_CHECK] = { KEY_VERSION };
-	const size_t skip = strlen(TEXT_PREFIX);
-	size_t len;
+	static const struct flowsig_fss plain = {
+		.secret_len = FLOWSIG_PLAIN_SEED_LEN, .signature_len = crypto_sign_BYTES,
+	};
+	struct flowsig_identity *identity = calloc(1, sizeof(*identity));
 
-	if (strncmp(text, TEXT_PREFIX, skip))
+	if (!identity)
+		return NULL;
+	identity->fss = fss ? *fss : plain;
+	identity->path = strdup(path);
+	identity->secret = flowsig_key_alloc(identity->fss.secret_len);
+	if (identity->path && identity->secret)
+		return identity;
+	flowsig_identity_close(identity);
+	return NULL;
+}
+
+static int plain_make(struct flowsig_identity **made, const char *path,
+		      const struct flowsig_identity_options *options, struct flowsig_why *why)
+{
+	u8 public_key[crypto_sign_PUBLICKEYBYTES], expanded[crypto_sign_SECRETKEYBYTES];
+
+	if (options->period_s || options->lifetime_s ||
+	    (options->base && strcmp(options->base, "ed25519")))
 		return flowsig_why_set(why, -EINVAL,
-				       "'%s' is not a public key; 'flowsig pubkey FILE' prints one",
-				       text);
-	if (sodium_base642bin(bytes + 1, sizeof(bytes) - 1, text + skip, strlen(text + skip), NULL,
-			      &len, NULL, TEXT_BASE64) ||
-	    len <= TEXT_CHECK || !flowsig_pubkey_import(key, bytes, 1 + len - TEXT_CHECK) ||
-	    memcmp(key->fingerprint, bytes + key->len, TEXT_CHECK))
-		return flowsig_why_set(why, -EINVAL,
-				       "'%s' is mistyped, cut short or from a newer flowsig", text);
+				       "a plain key is Ed25519, and has no period or lifetime");
+	*made = identity_new(path, NULL);
+	if (!*made)
+		return flowsig_why_set(why, -ENOMEM, "out of memory");
+	flowsig_random((*made)->secret, FLOWSIG_PLAIN_SEED_LEN);
+	crypto_sign_seed_keypair(public_key, expanded, (*made)->secret);
+	sodium_memzero(expanded, sizeof(expanded));
+	flowsig_pubkey_make_plain(&(*made)->pubkey, public_key);
 	return 0;
 }
 
-struct flowsig_text flowsig_pubkey_text(const struct flowsig_pubkey *key)
+static int evolving_make(struct flowsig_identity **made, const char *path,
+			 const struct flowsig_identity_options *options, struct flowsig_why *why)
 {
-	u8 bytes[FLOWSIG_MAX_PUBLIC_IDENTITY + TEXT_CHECK];
-	struct flowsig_text text = { TEXT_PREFIX };
-	const size_t skip = strlen(TEXT_PREFIX);
+	u64 now_s = (options->now ?: flowsig_clock_ns(CLOCK_REALTIME)) / NSEC_PER_SEC;
+	u64 lifetime_s = options->lifetime_s ?: DEFAULT_LIFETIME_S;
+	u32 period_s = options->period_s ?: DEFAULT_PERIOD_S;
+	u64 periods = DIV_ROUND_UP(now_s % period_s + lifetime_s, period_s);
+	u8 root[FLOWSIG_FSS_PUBLIC_LEN], *seed;
+	struct flowsig_fss fss;
+	int err;
 
-	memcpy(bytes, key->bytes, key->len);
-	memcpy(bytes + key->len, key->fingerprint, TEXT_CHECK);
-	sodium_bin2base64(text.s + skip, sizeof(text.s) - skip, bytes + 1,
-			  key->len - 1 + TEXT_CHECK, TEXT_BASE64);
-	return text;
-}
-
-bool flowsig_pubkey_verify(const struct flowsig_pubkey *key, u32 period,
-			   const u8 digest[FLOWSIG_HASH_LEN], const u8 *signature, size_t len)
-{
-	return !period && len == crypto_sign_BYTES &&
-	       !crypto_sign_verify_detached(signature, digest, FLOWSIG_HASH_LEN, key->bytes + 2);
-}
-
-static void identity_expand(struct flowsig_identity *identity)
-{
-	u8 bytes[KEY_LEN] = { KEY_VERSION, KEY_ED25519 };
-
-	crypto_sign_seed_keypair(bytes + 2, identity->secret, identity->file.seed);
-	flowsig_pubkey_import(&identity->pubkey, bytes, sizeof(bytes));
-}
-
-static int sync_directory_of(const char *path)
-{
-	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC), err;
-
-	if (fd < 0)
-		return -errno;
-	/* EINVAL: this file system has no such operation. */
-	err = fsync(fd) && errno != EINVAL ? -errno : 0;
-	close(fd);
-	return err;
-}
-
-static int write_all(int fd, const u8 *bytes, size_t len)
-{
-	while (len) {
-		ssize_t done = write(fd, bytes, len);
-
-		if (done < 0)
-			return -errno;
-		bytes += done;
-		len -= done;
-	}
-	return 0;
-}
-
-/* The file gets its name only once it is whole, and by calls that cannot replace another. */
-static int file_create(const char *path, const void *bytes, size_t len)
-{
-	char temp[PATH_MAX];
-	int fd, err;
-
-	if (snprintf(temp, sizeof(temp), "%s.XXXXXX", path) >= (int)sizeof(temp))
-		return -ENAMETOOLONG;
-	fd = mkostemp(temp, O_CLOEXEC);
-	if (fd < 0)
-		return -errno;
-	err = write_all(fd, bytes, len);
-	if (!err && (fchmod(fd, 0600) || fsync(fd)))
-		err = -errno;
-	close(fd);
+	if (now_s > U32_MAX)
+		return flowsig_why_set(why, -EINVAL, "the clock is past 2106; set it first");
+	if (lifetime_s > FLOWSIG_MAX_LIFETIME_S || periods > FLOWSIG_FSS_MAX_PERIODS)
+		return flowsig_why_set(why, -EINVAL,
+				       "a key has at most %u periods; give a longer period or a shorter lifetime",
+				       FLOWSIG_FSS_MAX_PERIODS);
+	err = flowsig_fss_choose(&fss, options->construction, options->base, periods, why);
 	if (err)
-		goto out_unlink;
+		return err;
 
-	if (!renameat2(AT_FDCWD, temp, AT_FDCWD, path, RENAME_NOREPLACE))
-		return sync_directory_of(path);
-	if ((errno != EINVAL && errno != ENOSYS) || link(temp, path))
-		err = -errno;
-out_unlink:
-	unlink(temp);
-	return err ?: sync_directory_of(path);
+	*made = identity_new(path, &fss);
+	seed = flowsig_key_alloc(FLOWSIG_FSS_SEED_LEN);
+	err = -ENOMEM;
+	if (seed) {
+		flowsig_random(seed, FLOWSIG_FSS_SEED_LEN);
+		if (*made)
+			err = flowsig_fss_keygen(&fss, (*made)->secret, root, seed);
+		flowsig_key_free(seed, FLOWSIG_FSS_SEED_LEN);
+	}
+	if (err)
+		return flowsig_why_set(why, err, "out of memory");
+	flowsig_pubkey_make(&(*made)->pubkey, &fss, now_s - now_s % period_s, period_s, root);
+	return 0;
 }
 
 int flowsig_identity_create(struct flowsig_identity **identity, const char *path,
 			    const struct flowsig_identity_options *options,
 			    struct flowsig_why *why)
 {
-	struct flowsig_identity *made = flowsig_key_alloc(sizeof(*made));
+	static const struct flowsig_identity_options defaults;
+	struct flowsig_identity *made = NULL;
 	int err;
 
-	if (!made)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
-	memcpy(made->file.magic, FILE_MAGIC, sizeof(made->file.magic));
-	made->file.version = FILE_VERSION;
-	made->file.algorithm = KEY_ED25519;
-	flowsig_random(made->file.seed, sizeof(made->file.seed));
-	identity_expand(made);
-	memcpy(made->file.check, made->pubkey.fingerprint, sizeof(made->file.check));
-
-	err = file_create(path, &made->file, sizeof(made->file));
-	if (!err) {
-		*identity = made;
-		return 0;
+	options = options ?: &defaults;
+	/* Some keys take minutes to make. The check that counts comes when it is written. */
+	if (!access(path, F_OK))
+		return flowsig_why_set(why, -EEXIST, "%s exists, and is never overwritten", path);
+	if (options->construction && !strcmp(options->construction, "plain"))
+		err = plain_make(&made, path, options, why);
+	else
+		err = evolving_make(&made, path, options, why);
+	err = err ?: flowsig_keyfile_create(path, &made->pubkey, made->secret, why);
+	if (err) {
+		flowsig_identity_close(made);
+		return err;
 	}
-	flowsig_identity_close(made);
-	if (err == -EEXIST)
-		return flowsig_why_set(why, err, "%s exists, and is never overwritten", path);
-	return flowsig_why_set(why, err, "cannot create %s: %s", path, strerror(-err));
+	made->durable = true;
+	*identity = made;
+	return 0;
 }
 
-static int identity_read(struct flowsig_identity *identity, int fd, const char *path,
-			 struct flowsig_why *why)
+static void identity_follow(struct flowsig_identity *identity, const struct flowsig_keyfile *file)
 {
-	struct identity_file *file = &identity->file;
-	struct stat st;
-
-	if (fstat(fd, &st) || !S_ISREG(st.st_mode))
-		return flowsig_why_set(why, -EINVAL, "%s is not a regular file", path);
-	if (read(fd, file, sizeof(*file)) < 0)
-		return flowsig_why_set(why, -EIO, "cannot read %s: %m", path);
-	if (memcmp(file->magic, FILE_MAGIC, sizeof(file->magic)))
-		return flowsig_why_set(why, -EINVAL,
-				       "%s is not an identity; 'flowsig keygen FILE' makes one",
-				       path);
-	if (st.st_mode & 0077)
-		return flowsig_why_set(why, -EPERM,
-				       "%s is open to other users (mode %04o); run: chmod 600 %s",
-				       path, st.st_mode & 07777, path);
-	if (file->version > FILE_VERSION || file->algorithm > KEY_ED25519)
-		return flowsig_why_set(why, -EINVAL, "%s needs a newer flowsig", path);
-
-	identity_expand(identity);
-	if (st.st_size != sizeof(*file) || !file->version || !file->algorithm ||
-	    memcmp(file->check, identity->pubkey.fingerprint, sizeof(file->check)))
-		return flowsig_why_set(why, -EINVAL, "%s is damaged; restore or replace it", path);
-	return 0;
+	memcpy(identity->secret, file->secret, file->secret_len);
+	identity->period = file->period;
+	identity->durable = !file->unfinished;
 }
 
 int flowsig_identity_open(struct flowsig_identity **identity, const char *path,
 			  struct flowsig_why *why)
 {
-	/* O_NONBLOCK, or a FIFO would hang the caller. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), err;
 	struct flowsig_identity *opened;
+	struct flowsig_keyfile file;
+	struct flowsig_fss fss;
+	int err = flowsig_keyfile_open(&file, path, false, PATIENCE_MS, why);
 
-	if (fd < 0 && errno == ENOENT)
-		return flowsig_why_set(why, -ENOENT,
-				       "%s does not exist; to make it, run: flowsig keygen %s",
-				       path, path);
-	if (fd < 0)
-		return flowsig_why_set(why, -errno, "cannot open %s: %m", path);
-
-	opened = flowsig_key_alloc(sizeof(*opened));
-	err = opened ? identity_read(opened, fd, path, why) :
-		       flowsig_why_set(why, -ENOMEM, "out of memory");
-	close(fd);
 	if (err)
-		flowsig_identity_close(opened);
-	else
+		return err;
+	opened = identity_new(path, flowsig_pubkey_scheme(&file.pubkey, &fss) ? &fss : NULL);
+	if (opened) {
+		opened->pubkey = file.pubkey;
+		identity_follow(opened, &file);
 		*identity = opened;
-	return err;
-}
-
-void flowsig_identity_close(struct flowsig_identity *identity)
-{
-	if (identity)
-		flowsig_key_free(identity, sizeof(*identity));
+	}
+	flowsig_keyfile_close(&file);
+	return opened ? 0 : flowsig_why_set(why, -ENOMEM, "out of memory");
 }
 
 const struct flowsig_pubkey *flowsig_identity_pubkey(const struct flowsig_identity *identity)
@@ -239,29 +166,128 @@ const struct flowsig_pubkey *flowsig_identity_pubkey(const struct flowsig_identi
 	return &identity->pubkey;
 }
 
+const char *flowsig_identity_path(const struct flowsig_identity *identity)
+{
+	return identity->path;
+}
+
 u32 flowsig_identity_period(const struct flowsig_identity *identity)
 {
-	/* A plain Ed25519 key does not evolve. */
-	return 0;
+	return identity->period;
+}
+
+/*
+ * Under the lock, brings file and memory to the later of the file's period and
+ * @period, whose secret is @secret. Fails if @goal is later still, and could not be stored.
+ */
+static int identity_sync(struct flowsig_identity *identity, u32 period, const u8 *secret, u32 goal,
+			 unsigned int patience_ms, struct flowsig_why *why)
+{
+	struct flowsig_keyfile file;
+	int err = flowsig_keyfile_open(&file, identity->path, true, patience_ms, why);
+
+	if (err)
+		return err;
+	if (!flowsig_pubkey_equal(&file.pubkey, &identity->pubkey)) {
+		err = flowsig_why_set(why, -ENOENT, "%s now holds another identity", identity->path);
+	} else if (file.period < period) {
+		err = flowsig_keyfile_store(&file, period, secret, why);
+		if (!err)
+			identity_follow(identity, &file);
+	} else {
+		err = flowsig_keyfile_finish(&file, why);
+		identity_follow(identity, &file);
+	}
+	if (!err && goal > file.period)
+		err = flowsig_keyfile_check_writable(&file, why);
+	flowsig_keyfile_close(&file);
+	return err;
+}
+
+static int identity_reread(struct flowsig_identity *identity, u32 goal, unsigned int patience_ms,
+			   struct flowsig_why *why)
+{
+	int err;
+
+	if (!identity->pubkey.period_s)
+		return 0;
+	/* This also erases again what a restored backup has brought back. */
+	err = identity_sync(identity, identity->period, identity->secret, goal, patience_ms, why);
+	/* A key whose file was taken away serves out its period. */
+	return err == -ENOENT && identity->durable && goal <= identity->period ? 0 : err;
+}
+
+int flowsig_identity_refresh(struct flowsig_identity *identity, struct flowsig_why *why)
+{
+	return identity_reread(identity, 0, BRIEF_PATIENCE_MS, why);
+}
+
+int flowsig_identity_evolve(struct flowsig_identity *identity, u32 period, struct flowsig_why *why)
+{
+	const size_t len = identity->fss.secret_len;
+	u8 *next;
+	int err;
+
+	period = min_t(u32, period, identity->pubkey.periods);
+	err = identity_reread(identity, period, PATIENCE_MS, why);
+	if (err || period <= identity->period || !identity->pubkey.period_s)
+		return err;
+
+	/* On a copy, so that a failure loses nothing. Past the last period it stays blank. */
+	next = flowsig_key_alloc(len);
+	if (!next)
+		return flowsig_why_set(why, -ENOMEM, "out of memory");
+	if (period < identity->pubkey.periods)
+		err = flowsig_fss_update(&identity->fss, memcpy(next, identity->secret, len),
+					 identity->period, period);
+	err = err ? flowsig_why_set(why, err, "out of memory") :
+		    identity_sync(identity, period, next, 0, PATIENCE_MS, why);
+	flowsig_key_free(next, len);
+	return err;
+}
+
+int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why)
+{
+	const struct flowsig_moment moment = flowsig_moment_at(now);
+	const struct flowsig_pubkey *key = &identity->pubkey;
+
+	/* The last check is for another process, which may have gone further meanwhile. */
+	return identity_reread(identity, 0, PATIENCE_MS, why) ?:
+	       flowsig_moment_judge(&identity->believed, &moment, key, identity->period,
+				    identity->path, why) ?:
+	       flowsig_identity_evolve(identity, flowsig_pubkey_period_at(key, now), why) ?:
+	       flowsig_moment_check_erased(now, key, identity->period, identity->path, why);
+}
+
+static int plain_sign(const u8 *seed, const u8 digest[FLOWSIG_HASH_LEN], u8 *signature)
+{
+	u8 public_key[crypto_sign_PUBLICKEYBYTES], expanded[crypto_sign_SECRETKEYBYTES];
+
+	crypto_sign_seed_keypair(public_key, expanded, seed);
+	crypto_sign_detached(signature, NULL, digest, FLOWSIG_HASH_LEN, expanded);
+	sodium_memzero(expanded, sizeof(expanded));
+	return crypto_sign_BYTES;
 }
 
 int flowsig_identity_sign(const struct flowsig_identity *identity,
 			  const u8 digest[FLOWSIG_HASH_LEN], u8 *signature, size_t room)
 {
-	if (room < crypto_sign_BYTES)
+	u8 made[FLOWSIG_FSS_MAX_SIGNATURE];
+	int len;
+
+	if (identity->period >= identity->pubkey.periods)
+		return -EKEYEXPIRED;
+	if (!identity->durable)
+		return -EAGAIN;
+	if (identity->pubkey.period_s)
+		len = flowsig_fss_sign(&identity->fss, identity->secret, identity->period, digest,
+				       made);
+	else
+		len = plain_sign(identity->secret, digest, made);
+	if (len < 0)
+		return len;
+	if ((size_t)len > room)
 		return -EMSGSIZE;
-	crypto_sign_detached(signature, NULL, digest, FLOWSIG_HASH_LEN, identity->secret);
-	return crypto_sign_BYTES;
-}
-
-bool flowsig_pubkey_period(const struct flowsig_pubkey *key, u32 period, u64 *start, u64 *end)
-{
-	*start = 0;
-	*end = U64_MAX;
-	return !period;
-}
-
-int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why)
-{
-	return 0;
+	memcpy(signature, made, len);
+	return len;
 }

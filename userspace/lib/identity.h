@@ -3,10 +3,8 @@
 #ifndef FLOWSIG_LIB_IDENTITY_H
 #define FLOWSIG_LIB_IDENTITY_H
 
-#include "lib/pubkey.h"
+#include "lib/identity_clock.h"
 
-#define FLOWSIG_DAY_S		86400ULL
-#define FLOWSIG_YEAR_S		(FLOWSIG_DAY_S * 1461 / 4)
 #define FLOWSIG_MAX_PERIOD_S	FLOWSIG_YEAR_S
 #define FLOWSIG_MAX_LIFETIME_S	(100 * FLOWSIG_YEAR_S)
 
@@ -35,6 +33,7 @@ int flowsig_identity_open(struct flowsig_identity **identity, const char *path,
 void flowsig_identity_close(struct flowsig_identity *identity);
 
 const struct flowsig_pubkey *flowsig_identity_pubkey(const struct flowsig_identity *identity);
+const char *flowsig_identity_path(const struct flowsig_identity *identity);
 /* The period in which flowsig_identity_sign() now signs. */
 u32 flowsig_identity_period(const struct flowsig_identity *identity);
 
@@ -43,6 +42,14 @@ u32 flowsig_identity_period(const struct flowsig_identity *identity);
  * Call it before each signature, since another process may have evolved the file.
  */
 int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why);
+/*
+ * Goes on to @period, unless it is there or further already, whatever the clock
+ * says. Past the last period nothing is left. On failure the identity is whole.
+ */
+int flowsig_identity_evolve(struct flowsig_identity *identity, u32 period, struct flowsig_why *why);
+/* Only catches up with the file. It computes nothing, and waits for a lock only briefly. */
+int flowsig_identity_refresh(struct flowsig_identity *identity, struct flowsig_why *why);
+
 /* Returns the signature's length or a negative errno: -EMSGSIZE if it needs more than @room. */
 int flowsig_identity_sign(const struct flowsig_identity *identity,
 			  const u8 digest[FLOWSIG_HASH_LEN], u8 *signature, size_t room);

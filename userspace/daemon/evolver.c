@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * An identity evolves at the end of each period, whether or not a session is
+ * due: until then a thief could still sign for that period. The loop decides,
+ * and a thread does the arithmetic and waits for the disk.
+ */
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+#include "lib/identity_record.h"
+
+#define RETRY		NSEC_PER_SEC
+#define REMINDER	(FLOWSIG_DAY_S * NSEC_PER_SEC)
+#define ACCURACY_US	1000
+
+static int job_evolve(struct flowsig_evolution *job, struct flowsig_identity *identity,
+		      const char *state)
+{
+	u32 recorded;
+	int err;
+
+	if (!flowsig_pubkey_equal(flowsig_identity_pubkey(identity), &job->key))
+		return flowsig_why_set(&job->why, -ENOENT,
+				       "%s now holds another identity; reload to use it", job->path);
+	job->record_err = flowsig_record_read(&recorded, state, &job->key, &job->record_why);
+	job->was_restored = recorded > flowsig_identity_period(identity);
+	err = flowsig_identity_evolve(identity, max_t(u32, job->period, recorded), &job->why);
+	if (err)
+		return err;
+	job->record_err = flowsig_record_raise(flowsig_identity_period(identity), state, &job->key,
+					       &job->record_why) ?: job->record_err;
+	return 0;
+}
+
+static void *job_run(void *context)
+{
+	struct flowsig_evolver *evolver = context;
+	struct flowsig_evolution *job = &evolver->job;
+	struct flowsig_identity *identity = NULL;
+
+	job->err = flowsig_identity_open(&identity, job->path, &job->why) ?:
+		   job_evolve(job, identity, evolver->state);
+	if (job->err)
+		flowsig_identity_close(identity);
+	else
+		job->evolved = identity;
+	eventfd_write(evolver->fd, 1);
+	return NULL;
+}
+
+static void job_failed(struct flowsig_upkeep *upkeep, int err, const struct flowsig_why *why)
+{
+	upkeep->job_err = err;
+	upkeep->job_why = *why;
+	upkeep->retry_at = flowsig_clock_ns(CLOCK_BOOTTIME) + RETRY;
+}
+
+static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep, u32 period)
+{
+	struct flowsig_evolution *job = &evolver->job;
+	int err;
+
+	*job = (struct flowsig_evolution){
+		.path = strdup(flowsig_identity_path(upkeep->identity)),
+		.key = *flowsig_identity_pubkey(upkeep->identity),
+		.period = period,
+	};
+	err = job->path ? -pthread_create(&evolver->thread, NULL, job_run, evolver) : -ENOMEM;
+	evolver->busy = !err;
+	if (!err)
+		return;
+	free(job->path);
+	flowsig_why_set(&job->why, err, "cannot evolve %s: %s",
+			flowsig_identity_path(upkeep->identity), strerror(-err));
+	job_failed(upkeep, err, &job->why);
+}
+
+static struct flowsig_upkeep *upkeep_find(const struct flowsig_plan *plan, const char *path,
+					  const struct flowsig_pubkey *key)
+{
+	for (size_t i = 0; i < plan->upkeep_count; i++) {
+		const struct flowsig_identity *identity = plan->upkeeps[i].identity;
+
+		if (!strcmp(flowsig_identity_path(identity), path) &&
+		    flowsig_pubkey_equal(flowsig_identity_pubkey(identity), key))
+			return &plan->upkeeps[i];
+	}
+	return NULL;
+}
+
+static void job_take(struct flowsig_upkeep *upkeep, struct flowsig_evolution *job,
+		     const char *state)
+{
+	struct flowsig_identity *former = upkeep->identity;
+
+	if (job->was_restored)
+		flowsig_warn("%s was older than its record in %s, like a backup; %s", job->path,
+			     state, "the periods that it brought back are erased again");
+	if (job->record_err && !upkeep->record_failing)
+		flowsig_warn("%s; a restored backup of %s could reuse a period",
+			     job->record_why.text, job->path);
+	upkeep->record_failing = job->record_err;
+	upkeep->job_err = 0;
+	upkeep->checked = true;
+	upkeep->checked_period = flowsig_identity_period(job->evolved);
+	if (upkeep->checked_period >= flowsig_identity_period(former)) {
+		upkeep->identity = job->evolved;
+		job->evolved = former;
+	}
+}
+
+static int on_job(sd_event_source *source, int fd, u32 events, void *context)
+{
+	struct flowsig_daemon *daemon = context;
+	struct flowsig_evolver *evolver = &daemon->evolver;
+	struct flowsig_evolution *job = &evolver->job;
+	struct flowsig_upkeep *upkeep;
+	eventfd_t count;
+
+	eventfd_read(fd, &count);
+	pthread_join(evolver->thread, NULL);
+	evolver->busy = false;
+
+	/* Found only now, since a reload may have replaced the plan meanwhile. */
+	upkeep = upkeep_find(&daemon->plan, job->path, &job->key);
+	if (upkeep && job->err)
+		job_failed(upkeep, job->err, &job->why);
+	else if (upkeep)
+		job_take(upkeep, job, evolver->state);
+	flowsig_identity_close(job->evolved);
+	free(job->path);
+	flowsig_signers_run(daemon);
+	return 0;
+}
+
+static int clock_judge(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now,
+		       struct flowsig_why *why)
+{
+	const struct flowsig_identity *identity = upkeep->identity;
+
+	upkeep->reached = max_t(u32, upkeep->reached, flowsig_identity_period(identity));
+	return flowsig_moment_judge(&upkeep->believed, now, flowsig_identity_pubkey(identity),
+				    upkeep->reached, flowsig_identity_path(identity), why);
+}
+
+/* Says each new trouble once, and again each day. */
+static void report(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now, int err,
+		   const struct flowsig_why *why)
+{
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(upkeep->identity);
+	const char *path = flowsig_identity_path(upkeep->identity);
+	bool remind = now->boot >= upkeep->remind_at;
+
+	if (err && (err != upkeep->trouble || remind)) {
+		flowsig_error("%s; it opens no session meanwhile", why->text);
+		upkeep->remind_at = now->boot + REMINDER;
+	} else if (!err && upkeep->trouble) {
+		flowsig_info("%s can sign again", path);
+		upkeep->remind_at = 0;
+	} else if (remind && now->wall >= flowsig_pubkey_warning_time(key)) {
+		flowsig_pubkey_warn_of_end(key, path, now->wall);
+		upkeep->remind_at = now->boot + REMINDER;
+	}
+	upkeep->trouble = err;
+}
+
+/* Returns when to look again, on the wall clock. */
+static u64 upkeep_run(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep,
+		      const struct flowsig_moment *now)
+{
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(upkeep->identity);
+	struct flowsig_why why;
+	u64 start, end;
+	u32 period;
+	int err;
+
+	if (!key->period_s)
+		return FLOWSIG_NEVER;
+	err = clock_judge(upkeep, now, &why);
+	if (err == -ERANGE && !evolver->busy) {
+		/* The operator may have run "flowsig evolve" since. */
+		flowsig_identity_refresh(upkeep->identity, &why);
+		err = clock_judge(upkeep, now, &why);
+	}
+	period = err ? upkeep->reached : flowsig_pubkey_period_at(key, now->wall);
+
+	upkeep->behind = !upkeep->checked || upkeep->checked_period < period;
+	if (upkeep->behind && !evolver->busy && now->boot >= upkeep->retry_at)
+		job_start(evolver, upkeep, period);
+
+	/* Until the first job has read the record, the clock's verdict is premature. */
+	if (upkeep->behind && upkeep->job_err)
+		report(upkeep, now, upkeep->job_err, &upkeep->job_why);
+	else if (!upkeep->behind)
+		report(upkeep, now, err, &why);
+
+	if (err || upkeep->behind || !flowsig_pubkey_period(key, period, &start, &end))
+		return now->wall + RETRY;
+	return min_t(u64, end, now->wall + REMINDER / 24);
+}
+
+void flowsig_evolver_run(struct flowsig_daemon *daemon)
+{
+	const struct flowsig_moment now = flowsig_moment_at(flowsig_clock_ns(CLOCK_REALTIME));
+	struct flowsig_evolver *evolver = &daemon->evolver;
+	const size_t count = daemon->plan.upkeep_count;
+	u64 next = FLOWSIG_NEVER;
+
+	/* In turn, so that one which is always behind cannot keep the thread from the others. */
+	for (size_t i = 0, first = evolver->turn; i < count; i++) {
+		bool was_busy = evolver->busy;
+		size_t at = (first + i) % count;
+
+		next = min_t(u64, next, upkeep_run(evolver, &daemon->plan.upkeeps[at], &now));
+		if (evolver->busy && !was_busy)
+			evolver->turn = at + 1;
+	}
+	sd_event_source_set_time(evolver->timer, next / NSEC_PER_USEC + 1);
+	sd_event_source_set_enabled(evolver->timer,
+				    next == FLOWSIG_NEVER ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+static int on_timer(sd_event_source *source, u64 time, void *context)
+{
+	flowsig_signers_run(context);
+	return 0;
+}
+
+/* A reload must not pass for a start, at which any gap counts as time switched off. */
+void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_plan *old)
+{
+	for (size_t i = 0; i < plan->upkeep_count; i++) {
+		struct flowsig_upkeep *upkeep = &plan->upkeeps[i];
+		const struct flowsig_upkeep *past;
+
+		past = upkeep_find(old, flowsig_identity_path(upkeep->identity),
+				   flowsig_identity_pubkey(upkeep->identity));
+		if (!past)
+			continue;
+		upkeep->believed = past->believed;
+		upkeep->reached = past->reached;
+	}
+}
+
+int flowsig_evolver_init(struct flowsig_daemon *daemon)
+{
+	struct flowsig_evolver *evolver = &daemon->evolver;
+	int err;
+
+	evolver->fd = eventfd(0, EFD_CLOEXEC);
+	if (evolver->fd < 0)
+		return flowsig_fail(-errno, "cannot set up the evolution of keys: %m");
+	err = sd_event_add_io(daemon->loop, NULL, evolver->fd, EPOLLIN, on_job, daemon);
+	if (err >= 0)
+		err = sd_event_add_time(daemon->loop, &evolver->timer, CLOCK_REALTIME, U64_MAX,
+					ACCURACY_US, on_timer, daemon);
+	if (err >= 0)
+		return 0;
+	close(evolver->fd);
+	return flowsig_fail(err, "cannot set up the evolution of keys: %s", strerror(-err));
+}
+
+void flowsig_evolver_uninit(struct flowsig_evolver *evolver)
+{
+	sd_event_source_unref(evolver->timer);
+	if (!evolver->busy)
+		close(evolver->fd);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Small files that must survive a crash. Each function returns 0 or a negative errno. */
+#ifndef FLOWSIG_LIB_FILE_H
+#define FLOWSIG_LIB_FILE_H
+
+#include <sys/types.h>
+
+#include "core/platform.h"
+
+/* Gives @path all of @bytes or nothing, with mode 0600. Without @replace, may give -EEXIST. */
+int flowsig_file_publish(const char *path, const void *bytes, size_t len, bool replace);
+/* Returns once the bytes are on the disk. */
+int flowsig_file_write(int fd, const void *bytes, size_t len, off_t at);
+/* flock(), which gives up with -EWOULDBLOCK after @patience_ms. */
+int flowsig_file_lock(int fd, int kind, unsigned int patience_ms);
+
+#endif
