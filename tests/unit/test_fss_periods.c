@@ -158,12 +158,14 @@ static void leaps_equal_steps(void)
 /* Certifying keys count too: with one, a thief signs under a subkey of their own. */
 static void no_state_reveals_an_earlier_key(void)
 {
+	static u8 seed_alone[MAX_SECRET];
+
+	memcpy(seed_alone, seed, sizeof(seed));
 	for (u32 past = 0; past < root->periods; past++) {
 		assert_true(verifies(signatures[past], past));
 		/* Controls: the search finds a key while it is in use, and from the first seed. */
 		assert_true(chain_len && reveals(states[past], chain[0]));
-		assert_true(reveals(memcpy((u8[MAX_SECRET]){}, seed, sizeof(seed)),
-				    chain[chain_len - 1]));
+		assert_true(reveals(seed_alone, chain[chain_len - 1]));
 		for (u32 now = past + 1; now < root->periods; now++)
 			for (size_t i = 0; i < chain_len; i++)
 				assert_false(reveals(states[now], chain[i]));

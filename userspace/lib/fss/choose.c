@@ -204,7 +204,7 @@ static char *write_composition(char *to, const u8 **shape)
 struct flowsig_text flowsig_fss_text(const struct flowsig_fss *fss)
 {
 	const u8 *shape = fss->shape;
-	struct flowsig_text text;
+	struct flowsig_text text = {};
 
 	write_composition(text.s, &shape);
 	return text;

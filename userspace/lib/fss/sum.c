@@ -42,8 +42,9 @@ static int sum_make(const struct flowsig_fss_node *node, u8 *secret, u8 *key, co
 	node->suite->hash(seeds[1], FLOWSIG_DOMAIN_FSS_RIGHT, seed, FLOWSIG_FSS_LEN);
 	if (secret)
 		memzero_explicit(secret, node->secret_len);
-	err = near->ops->make(near, secret, keys[right], seeds[right], period) ?:
-	      far->ops->make(far, NULL, keys[!right], seeds[!right], 0);
+	err = near->ops->make(near, secret, keys[right], seeds[right], period);
+	if (!err)
+		err = far->ops->make(far, NULL, keys[!right], seeds[!right], 0);
 	if (!err)
 		node->suite->hash(key, FLOWSIG_DOMAIN_FSS_PAIR, (u8 *)keys, sizeof(keys));
 	if (!err && secret) {
@@ -116,18 +117,20 @@ static const struct flowsig_fss_ops sum_ops = {
 struct flowsig_fss_node flowsig_fss_sum(const struct flowsig_fss_node *left,
 					const struct flowsig_fss_node *right)
 {
+	size_t secret_len = max_t(size_t, left->secret_len, right->secret_len);
+	size_t signature_len = max_t(size_t, left->signature_len, right->signature_len);
+	u64 make_cost = max_t(u64, left->make_cost + right->key_cost,
+			      left->key_cost + right->make_cost);
+
 	return (struct flowsig_fss_node){
 		.ops = &sum_ops,
 		.suite = left->suite,
 		.first = left,
 		.second = right,
 		.periods = left->periods + right->periods,
-		.secret_len = max_t(size_t, left->secret_len, right->secret_len) +
-			      sizeof(struct tail),
-		.signature_len = max_t(size_t, left->signature_len, right->signature_len) +
-				 FLOWSIG_FSS_LEN,
+		.secret_len = secret_len + sizeof(struct tail),
+		.signature_len = signature_len + FLOWSIG_FSS_LEN,
 		.key_cost = left->key_cost + right->key_cost,
-		.make_cost = max_t(u64, left->make_cost + right->key_cost,
-				   left->key_cost + right->make_cost),
+		.make_cost = make_cost,
 	};
 }
