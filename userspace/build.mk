@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes -Wformat=2 $(WERROR)
-PACKAGES = libsodium libcrypto libmnl libnftnl inih jansson libsystemd
+PACKAGES = libsodium libcrypto libmnl libnftnl inih jansson libpcap libsystemd
 
 # The core is written for the kernel's dialect, which has no strict aliasing.
 FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -Iuserspace \
@@ -9,6 +9,8 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES))
 
 LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
+# Linked --as-needed, so only what has these depends on libpcap.
+CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FLOWSIG_LIBS)
 
@@ -22,7 +24,8 @@ $(BUILD)/libflowsig.a: $(call objects,$(LIB_SOURCES))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/flowsig: $(call objects,$(wildcard userspace/cli/*.c)) $(BUILD)/libflowsig.a
+$(BUILD)/flowsig: $(call objects,$(wildcard userspace/cli/*.c) $(CAPTURE_SOURCES)) \
+		$(BUILD)/libflowsig.a
 	$(LINK)
 
 $(BUILD)/flowsigd: $(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/libflowsig.a

@@ -28,6 +28,10 @@ static const struct command {
 	  "switch a verify flow until the next reload" },
 	{ "flush", "", 0, false, flowsig_cli_flush,
 	  "remove all flows and rules until the next reload" },
+	{ "sign", "OPTION... IN OUT", OWN_OPTIONS, true, flowsig_cli_sign,
+	  "sign a capture's multicast; see 'sign --help'" },
+	{ "verify", "OPTION... IN", OWN_OPTIONS, true, flowsig_cli_verify,
+	  "check a capture; see 'verify --help'" },
 };
 
 static int print_usage(void)
@@ -36,7 +40,7 @@ static int print_usage(void)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		printf("  %s %-*s %s\n", commands[i].name, 25 - (int)strlen(commands[i].name),
 		       commands[i].args, commands[i].help);
-	puts("\n  -j, --json                 print JSON (show, keygen, pubkey)\n"
+	puts("\n  -j, --json                 print JSON (all but check, mode and flush)\n"
 	     "  -h, --help                 print this text\n"
 	     "  -V, --version              print the version\n\n"
 	     "Exit status: 0 success, 1 verification failed, 2 bad usage or input.");

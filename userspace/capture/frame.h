@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One record of a capture, and somewhere to put it. */
+#ifndef FLOWSIG_CAPTURE_FRAME_H
+#define FLOWSIG_CAPTURE_FRAME_H
+
+#include "core/platform.h"
+
+/* libpcap reads no longer record. */
+#define FLOWSIG_MAX_FRAME 262144
+
+struct flowsig_frame {
+	u64 number;		/* from 1, as tcpdump -# and Wireshark count */
+	u64 time;		/* nanoseconds since 1970 */
+	const u8 *data;
+	size_t len;
+	size_t wire_len;	/* more than @len if the snap length cut it */
+};
+
+/* It copies what it keeps, and remembers its own errors. */
+struct flowsig_outlet {
+	void (*put)(struct flowsig_outlet *outlet, const struct flowsig_frame *frame);
+};
+
+/* Captures that were merged, or taken while the clock was set, also run backwards. */
+static inline u64 flowsig_time_apart(u64 a, u64 b)
+{
+	return a > b ? a - b : b - a;
+}
+
+#endif

@@ -1,0 +1,415 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "capture/judge.h"
+
+#define CACHE_BYTES		(64 << 20)
+#define MAX_STREAMS_ON_PATH	128
+/* A manifest as far as its port. */
+#define MANIFEST_FIELDS_LEN	(FLOWSIG_HEADER_LEN + 2 + FLOWSIG_SALT_LEN + 2)
+
+/* A stream within a session. A capture is one interface, so it has one window. */
+struct stream {
+	struct stream_key {
+		u8 session[FLOWSIG_SESSION_ID_LEN];
+		u8 group[16];
+		u32 stream;
+	} key;
+	const struct flowsig_announced *session;
+	struct stream *older;	/* on its path */
+	bool on_path;
+	struct flowsig_receiver receiver;
+};
+
+/* Where untouched packets look for their manifests. Unbound ones have only a group. */
+struct path {
+	struct path_key {
+		u8 group[16];
+		u8 source[16];
+		u16 port;
+		u16 unbound;
+	} key;
+	struct stream *newest;
+	/* In refused_paths: what became of the last manifest that no session could check. */
+	enum flowsig_counter verdict;
+	const char *reason;
+};
+
+static const char *const reasons[FLOWSIG_COUNTER_COUNT + 1] = {
+	[FLOWSIG_UNSIGNED] = "has no proof, and no manifest in the capture lists it",
+	[FLOWSIG_MALFORMED] = "has a proof that is damaged or does not parse",
+	[FLOWSIG_FORGED] = "does not match its proof",
+	[FLOWSIG_REPLAYED] = "is genuine, but was seen before or is far out of order",
+	[FLOWSIG_STALE] = "is dated outside its session, or more than --max-age from its capture time",
+	[FLOWSIG_UNKNOWN_SESSION] = "is from a session that the capture does not announce in time",
+	[FLOWSIG_UNVERIFIABLE] = "found no room among the capture's streams",
+	[FLOWSIG_PENDING] = "needs packets that the capture does not have",
+};
+
+void flowsig_judge_init(struct flowsig_judge *judge, const struct flowsig_roster *roster,
+			u64 *counters)
+{
+	judge->roster = roster;
+	judge->counters = counters;
+	judge->streams = FLOWSIG_MAP(struct stream, FLOWSIG_MAX_STREAMS);
+	judge->paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
+	judge->refused_paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
+	judge->budget.limit = CACHE_BYTES;
+	judge->budget.reserve = CACHE_BYTES / 2;
+}
+
+void flowsig_judge_uninit(struct flowsig_judge *judge)
+{
+	for (size_t i = 0; i < judge->streams.count; i++)
+		flowsig_receiver_uninit(&((struct stream *)judge->streams.items[i])->receiver);
+	flowsig_map_uninit(&judge->streams);
+	flowsig_map_uninit(&judge->paths);
+	flowsig_map_uninit(&judge->refused_paths);
+}
+
+/* Returns false, so that a check can end with it. */
+static bool find_for(struct flowsig_finding *finding, enum flowsig_counter verdict,
+		     const char *reason)
+{
+	finding->verdict = verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
+	finding->reason = reason ?: reasons[verdict];
+	return false;
+}
+
+static struct flowsig_terms terms_for(const struct flowsig_judge *judge,
+				      const struct flowsig_announced *session, u64 now)
+{
+	const struct flowsig_flow *flow = judge->roster->flow;
+	u64 tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+	struct flowsig_terms terms = { .now = now, .latest = U64_MAX, .level = flow->verify_level };
+
+	if (!session->charter.offline) {
+		terms.earliest = now - min_t(u64, now, tolerance);
+		terms.latest = now + tolerance;
+	}
+	return terms;
+}
+
+/* Whether a packet with these @ends is taken from this session, should its proof hold. */
+static bool admit(const struct flowsig_judge *judge, const struct flowsig_announced *session,
+		  const struct flowsig_endpoints *ends, struct flowsig_finding *finding)
+{
+	const struct flowsig_charter *charter = &session->charter;
+
+	if (!flowsig_roster_trusts_source(judge->roster, session, ends->source))
+		return find_for(finding, FLOWSIG_UNKNOWN_SESSION,
+				"is from a source that its key is not trusted for");
+	if (!charter->unbound && charter->group_count &&
+	    !flowsig_ranges_cover(charter->groups, charter->group_count, ends->group,
+				  get_unaligned_be16(ends->port)))
+		return find_for(finding, FLOWSIG_FORGED,
+				"goes to a destination that its session does not sign");
+	return true;
+}
+
+static struct path_key path_of(const struct flowsig_endpoints *ends, u16 port, bool unbound)
+{
+	struct path_key key = { .unbound = unbound };
+
+	memcpy(key.group, ends->group, sizeof(key.group));
+	if (!unbound) {
+		memcpy(key.source, ends->source, sizeof(key.source));
+		key.port = port;
+	}
+	return key;
+}
+
+/* @mark stands for a genuine packet. It proves nothing, and only sorts copies from replays. */
+static void note_genuine(struct flowsig_judge *judge, u64 mark, u64 time,
+			 struct flowsig_finding *finding)
+{
+	struct flowsig_recent *recent = &judge->recent[mark % FLOWSIG_RECENT_PACKETS];
+
+	if (finding->verdict == FLOWSIG_VERIFIED)
+		*recent = (struct flowsig_recent){ mark, time };
+	else if (finding->verdict == FLOWSIG_REPLAYED)
+		finding->captured_twice = recent->mark == mark &&
+					  flowsig_time_apart(recent->time, time) <=
+					  FLOWSIG_TWICE_WITHIN;
+}
+
+static enum flowsig_counter check(struct flowsig_judge *judge, bool manifest,
+				  struct flowsig_receiver *receiver)
+{
+	struct flowsig_claim *claim = &judge->claim;
+	enum flowsig_counter verdict = manifest ? flowsig_manifest_check(claim, receiver) :
+						  flowsig_claim_check(claim, receiver);
+
+	judge->counters[FLOWSIG_SIGNATURE_CHECKS] += claim->signature_checked;
+	return verdict;
+}
+
+static void join_path(struct flowsig_judge *judge, struct stream *stream)
+{
+	const struct flowsig_claim *claim = &judge->claim;
+	struct path_key key = path_of(&claim->datagram->ends, flowsig_manifest_port(claim),
+				      claim->session->unbound);
+	struct path *path = stream->on_path ? NULL : flowsig_map_get(&judge->paths, &key);
+
+	if (!path)
+		return;
+	stream->older = path->newest;
+	stream->on_path = true;
+	path->newest = stream;
+}
+
+static enum flowsig_counter accept_claim(struct flowsig_judge *judge, struct stream *stream,
+					 bool manifest)
+{
+	struct flowsig_claim *claim = &judge->claim;
+	enum flowsig_counter verdict;
+
+	verdict = manifest ? flowsig_manifest_accept(claim, &stream->receiver) :
+			     flowsig_claim_accept(claim, &stream->receiver);
+	if (verdict != FLOWSIG_VERIFIED)
+		return verdict;
+	if (manifest)
+		join_path(judge, stream);
+	else
+		judge->counters[FLOWSIG_BLOCKS] += claim->signature_checked;
+	judge->counters[FLOWSIG_LOST] += claim->lost;
+	return verdict;
+}
+
+static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_finding *finding)
+{
+	struct flowsig_claim *claim = &judge->claim;
+	struct stream_key key = { .stream = claim->header.stream };
+	bool manifest = finding->is_manifest;
+	enum flowsig_counter verdict;
+	struct stream *stream;
+
+	memcpy(key.session, claim->header.session, sizeof(key.session));
+	memcpy(key.group, claim->datagram->ends.group, sizeof(key.group));
+	stream = flowsig_map_find(&judge->streams, &key);
+	verdict = check(judge, manifest, stream ? &stream->receiver : NULL);
+
+	if (verdict == FLOWSIG_REPLAYED) {
+		/* The core drops a repeat unread. A report must say if it was the same. */
+		verdict = check(judge, manifest, NULL);
+		if (verdict == FLOWSIG_VERIFIED)
+			verdict = FLOWSIG_REPLAYED;
+	} else if (verdict == FLOWSIG_VERIFIED) {
+		stream = stream ?: flowsig_map_get(&judge->streams, &key);
+		if (stream && !stream->session) {
+			stream->session = finding->session;
+			flowsig_receiver_init(&stream->receiver, &judge->budget);
+		}
+		verdict = stream ? accept_claim(judge, stream, manifest) : FLOWSIG_UNVERIFIABLE;
+	}
+	find_for(finding, verdict, NULL);
+	finding->awaits_session = verdict == FLOWSIG_PENDING;
+	if (!manifest)
+		note_genuine(judge, (uintptr_t)stream * 0x9e3779b97f4a7c15 / 16 + claim->sequence,
+			     time, finding);
+}
+
+/* Judges a proof of @datagram, or the manifest that @datagram holds. */
+static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagram *datagram,
+			u64 time, const u8 *proof, size_t len, struct flowsig_finding *finding)
+{
+	struct flowsig_claim *claim = &judge->claim;
+	const struct flowsig_announced *session;
+
+	claim->datagram = datagram;
+	claim->proof = proof;
+	claim->proof_len = len;
+	if (!flowsig_header_read(&claim->header, proof, len)) {
+		find_for(finding, FLOWSIG_MALFORMED, NULL);
+		return;
+	}
+	finding->claims_proof = true;
+	memcpy(finding->session_id, claim->header.session, FLOWSIG_SESSION_ID_LEN);
+	session = flowsig_roster_find(judge->roster, claim->header.session);
+	finding->session = session;
+	if (!session) {
+		finding->awaits_session = true;
+		find_for(finding, FLOWSIG_UNKNOWN_SESSION, NULL);
+	} else if (session->refusal) {
+		find_for(finding, session->verdict, session->refusal);
+	} else if (finding->is_manifest || admit(judge, session, &datagram->ends, finding)) {
+		claim->session = &session->core;
+		claim->terms = terms_for(judge, session, time);
+		claim->scratch = &judge->scratch;
+		check_claim(judge, time, finding);
+	}
+}
+
+static void judge_manifest(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			   struct flowsig_finding *finding)
+{
+	const struct flowsig_datagram *message = &udp->datagram;
+	size_t len = message->len - FLOWSIG_MAGIC_LEN;
+	struct path_key key;
+	struct path *path;
+
+	judge_proof(judge, message, udp->frame.time, message->payload + FLOWSIG_MAGIC_LEN, len,
+		    finding);
+	if (len < MANIFEST_FIELDS_LEN) {
+		finding->awaits_session = false;
+		find_for(finding, FLOWSIG_MALFORMED, NULL);
+		return;
+	}
+	if (finding->verdict == FLOWSIG_VERIFIED || finding->verdict == FLOWSIG_REPLAYED ||
+	    finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
+		return;
+	/* Its packets would otherwise pass for traffic that nobody meant to sign. */
+	key = path_of(&message->ends, flowsig_manifest_port(&judge->claim), false);
+	path = flowsig_map_get(&judge->refused_paths, &key);
+	if (path) {
+		path->verdict = finding->verdict;
+		path->reason = finding->reason;
+	}
+}
+
+static const u8 *digest_of(const struct flowsig_udp *udp, bool unbound,
+			   struct flowsig_finding *finding)
+{
+	if (!finding->hashed[unbound])
+		flowsig_datagram_digest(finding->digest[unbound], &udp->datagram, unbound);
+	finding->hashed[unbound] = true;
+	return finding->digest[unbound];
+}
+
+/* One round over the streams on a path. Anything that it learns goes into @finding. */
+static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			const struct path *path, struct flowsig_search *search, bool guess,
+			struct flowsig_finding *finding)
+{
+	struct stream *stream = path ? path->newest : NULL;
+
+	for (int left = MAX_STREAMS_ON_PATH; stream && left && search->tries;
+	     left--, stream = stream->older) {
+		enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
+
+		finding->claims_proof = true;
+		if (!admit(judge, stream->session, &udp->datagram.ends, finding))
+			continue;
+		search->session = &stream->session->core;
+		search->terms = terms_for(judge, stream->session, udp->frame.time);
+		search->digest = digest_of(udp, path->key.unbound, finding);
+		if (!guess)
+			verdict = flowsig_manifest_search(search, &stream->receiver);
+		else if (flowsig_manifest_guess(search, &stream->receiver))
+			verdict = FLOWSIG_VERIFIED;
+		if (verdict == FLOWSIG_UNSIGNED)
+			continue;
+		finding->session = stream->session;
+		find_for(finding, verdict, NULL);
+		note_genuine(judge, get_unaligned_be64(search->digest), udp->frame.time, finding);
+		if (verdict == FLOWSIG_VERIFIED)
+			return true;
+	}
+	return false;
+}
+
+static bool search_manifests(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			     const u64 *block, struct flowsig_finding *finding)
+{
+	struct flowsig_search search = { .block = block, .tries = FLOWSIG_MANIFEST_TRIES };
+	const struct flowsig_endpoints *ends = &udp->datagram.ends;
+	struct path_key key = path_of(ends, get_unaligned_be16(ends->port), false);
+	struct path_key loose = path_of(ends, 0, true);
+	const struct path *bound = flowsig_map_find(&judge->paths, &key);
+	const struct path *unbound = flowsig_map_find(&judge->paths, &loose);
+	const struct path *refused;
+
+	for (int round = 0; round < 4; round++) {
+		if (!search_path(judge, udp, round % 2 ? unbound : bound, &search, round < 2,
+				 finding))
+			continue;
+		judge->counters[FLOWSIG_BLOCKS] += search.first_of_block;
+		judge->counters[FLOWSIG_MANIFESTS] += search.first_of_block;
+		judge->counters[FLOWSIG_LOST] += search.lost;
+		return true;
+	}
+	refused = flowsig_map_find(&judge->refused_paths, &key);
+	if (refused && finding->verdict == FLOWSIG_UNSIGNED) {
+		finding->claims_proof = true;
+		find_for(finding, refused->verdict, refused->reason);
+	}
+	return false;
+}
+
+/* A packet with no surplus: its payload ends in a proof, or a manifest lists it whole. */
+static void judge_payload(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			  const u64 *block, struct flowsig_finding *finding)
+{
+	struct flowsig_datagram inner = udp->datagram;
+	const u8 *proof;
+	size_t len = flowsig_footer_read(&proof, inner.payload, inner.len);
+
+	find_for(finding, FLOWSIG_UNSIGNED, NULL);
+	if (len) {
+		finding->footer_len = len + FLOWSIG_FOOTER_LEN;
+		inner.len -= finding->footer_len;
+		judge_proof(judge, &inner, udp->frame.time, proof, len, finding);
+		if (finding->verdict == FLOWSIG_VERIFIED)
+			return;
+	}
+	if (search_manifests(judge, udp, block, finding)) {
+		finding->footer_len = 0;
+		finding->awaits_session = false;
+		return;
+	}
+	finding->awaits_manifest = !finding->captured_twice;
+}
+
+static void judge_damage(enum flowsig_damage damage, struct flowsig_finding *finding)
+{
+	if (damage == FLOWSIG_SNAPPED)
+		find_for(finding, FLOWSIG_UNVERIFIABLE, "was cut short by the capture's snap length");
+	else if (damage == FLOWSIG_BAD_FRAGMENTS)
+		find_for(finding, FLOWSIG_MALFORMED, "starts fragments that contradict each other");
+	else
+		find_for(finding, FLOWSIG_MALFORMED, "has IP and UDP lengths that do not agree");
+}
+
+void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			struct flowsig_finding *finding, const u64 *block)
+{
+	const struct flowsig_datagram *datagram = &udp->datagram;
+	const u8 *proof;
+	int len;
+
+	finding->awaits_session = false;
+	finding->awaits_manifest = false;
+	if (udp->damage) {
+		judge_damage(udp->damage, finding);
+		return;
+	}
+	if (finding->is_manifest) {
+		judge_manifest(judge, udp, finding);
+		return;
+	}
+	len = flowsig_surplus_read(&proof, datagram->payload + datagram->len, udp->surplus,
+				   datagram->len);
+	finding->claims_proof = len;
+	if (len < 0)
+		find_for(finding, FLOWSIG_MALFORMED, NULL);
+	else if (len)
+		judge_proof(judge, datagram, udp->frame.time, proof, len, finding);
+	else
+		judge_payload(judge, udp, block, finding);
+}
+
+void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_listing *listing)
+{
+	listing->claim = judge->claim;
+	listing->port = flowsig_manifest_port(&judge->claim);
+}
+
+bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
+			 struct flowsig_finding *finding)
+{
+	const struct flowsig_endpoints *ends = &udp->datagram.ends;
+	bool unbound = listing->claim.session->unbound;
+	struct path_key ours = path_of(&listing->claim.datagram->ends, listing->port, unbound);
+	struct path_key its = path_of(ends, get_unaligned_be16(ends->port), unbound);
+
+	return finding->awaits_manifest && !memcmp(&ours, &its, sizeof(its)) &&
+	       flowsig_manifest_lists(&listing->claim, digest_of(udp, unbound, finding));
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "capture/sealer.h"
+#include "lib/effs_keygen.h"
+
+static int announce(struct flowsig_offline *session, const struct flowsig_section *section,
+		    const struct flowsig_key_source *pair, struct flowsig_identity *identity,
+		    struct flowsig_why *why)
+{
+	const struct flowsig_recipe *recipe = &section->recipe;
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	struct flowsig_contact contact = {};
+	int len = flowsig_identity_advance(identity, now, why);
+
+	if (len)
+		return len;
+	session->charter = (struct flowsig_charter){
+		.not_before = now,
+		.not_after = now + recipe->lifetime_us * NSEC_PER_USEC,
+		.unbound = section->unbound,
+		.wide = recipe->wide,
+		.offline = true,
+		.scheme = recipe->scheme->kind,
+		.degree = recipe->degree,
+		.signature = recipe->signature->id,
+	};
+	/* Nothing is ever signed under this key, which only makes the session's id random. */
+	flowsig_random(contact.key, sizeof(contact.key));
+	len = flowsig_announcement_build(session->announcement, &session->charter, &contact,
+					 pair->public_key, pair->public_len, identity);
+	if (len < 0)
+		return flowsig_why_set(why, len, "cannot make an announcement: %s", strerror(-len));
+	session->announcement_len = len;
+	return 0;
+}
+
+int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_section *section,
+			 struct flowsig_identity *identity, struct flowsig_why *why)
+{
+	const char *cause = "out of memory";
+	struct flowsig_key_source pair = {};
+	struct flowsig_key *key;
+	int err;
+
+	session->core.key = NULL;
+	if (section->recipe.signature != &flowsig_effs)
+		return flowsig_why_set(why, -EINVAL, "only eFFS signs captures");
+	err = flowsig_effs_keygen(&pair, section->recipe.modulus, section->recipe.levels) ?:
+	      flowsig_effs.import(&key, &pair, &cause);
+	if (err) {
+		flowsig_why_set(why, err, "cannot make a session key: %s", cause);
+	} else {
+		err = announce(session, section, &pair, identity, why);
+		if (err)
+			key->ops->free(key);
+		else
+			flowsig_charter_session(&session->core, &session->charter, key);
+	}
+	flowsig_key_source_free(&pair);
+	return err;
+}
+
+void flowsig_offline_close(struct flowsig_offline *session)
+{
+	if (session->core.key)
+		session->core.key->ops->free(session->core.key);
+	session->core.key = NULL;
+}

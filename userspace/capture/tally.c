@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+
+#include "capture/tally.h"
+
+/* A destination with no source, or a source and group with no port, that should be signed. */
+struct claim {
+	struct flowsig_account_key key;
+};
+
+void flowsig_tally_init(struct flowsig_tally *tally)
+{
+	tally->streams = FLOWSIG_MAP(struct flowsig_account, FLOWSIG_MAX_STREAMS);
+	tally->claims = FLOWSIG_MAP(struct claim, 2 * FLOWSIG_MAX_STREAMS);
+	/* Nothing can show that these are unrelated. */
+	tally->overflow.is_signed = true;
+	tally->control.is_signed = true;
+}
+
+void flowsig_tally_uninit(struct flowsig_tally *tally)
+{
+	for (size_t i = 0; i < tally->streams.count; i++)
+		free(((struct flowsig_account *)tally->streams.items[i])->failures);
+	free(tally->overflow.failures);
+	free(tally->control.failures);
+	flowsig_map_uninit(&tally->streams);
+	flowsig_map_uninit(&tally->claims);
+}
+
+static struct flowsig_account_key key_of(const u8 *group, const u8 *source, u16 port)
+{
+	struct flowsig_account_key key = { .port = port };
+
+	memcpy(key.group, group, sizeof(key.group));
+	if (source)
+		memcpy(key.source, source, sizeof(key.source));
+	return key;
+}
+
+/* Keeps the earliest failures in order, though packets that waited are decided late. */
+static void failure_insert(struct flowsig_failure *list, size_t *count,
+			   const struct flowsig_failure *failure)
+{
+	size_t at = *count;
+
+	while (at && list[at - 1].packet > failure->packet)
+		at--;
+	if (at == FLOWSIG_MAX_FAILURES)
+		return;
+	*count = min_t(size_t, *count + 1, FLOWSIG_MAX_FAILURES);
+	memmove(list + at + 1, list + at, (*count - 1 - at) * sizeof(*list));
+	list[at] = *failure;
+}
+
+static void account_fail(struct flowsig_tally *tally, struct flowsig_account *account,
+			 const struct flowsig_udp *udp, enum flowsig_counter verdict,
+			 const char *reason)
+{
+	struct flowsig_failure failure = {
+		udp->frame.number, udp->frame.time, reason, verdict, account,
+	};
+	struct flowsig_failure *list = account->failures;
+
+	account->failed++;
+	account->snapped += udp->damage == FLOWSIG_SNAPPED;
+	tally->snapped += udp->damage == FLOWSIG_SNAPPED;
+	if (account->failure_count < FLOWSIG_MAX_FAILURES)
+		list = reallocarray(list, account->failure_count + 1, sizeof(*list));
+	if (!list)
+		return;
+	account->failures = list;
+	failure_insert(list, &account->failure_count, &failure);
+}
+
+static bool signs_alike(const struct flowsig_announced *a, const struct flowsig_announced *b)
+{
+	const struct flowsig_charter *x = &a->charter, *y = &b->charter;
+
+	return a == b || (!memcmp(x->identity, y->identity, sizeof(x->identity)) &&
+			  !x->offline && !y->offline && x->unbound == y->unbound &&
+			  a->partly_checked == b->partly_checked);
+}
+
+static void account_add_signer(struct flowsig_account *account,
+			       const struct flowsig_announced *session)
+{
+	for (size_t i = 0; i < account->signer_count; i++)
+		if (signs_alike(account->signers[i], session))
+			return;
+	if (account->signer_count < FLOWSIG_MAX_SIGNERS)
+		account->signers[account->signer_count++] = session;
+	else
+		account->more_signers = true;
+}
+
+void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
+			const struct flowsig_finding *finding)
+{
+	const struct flowsig_endpoints *ends = &udp->datagram.ends;
+	struct flowsig_account_key key = key_of(ends->group, ends->source,
+						get_unaligned_be16(ends->port));
+	struct flowsig_account *account = flowsig_map_get(&tally->streams, &key) ?: &tally->overflow;
+
+	tally->counters[finding->verdict]++;
+	account->counters[finding->verdict]++;
+	account->packets++;
+	account->is_signed |= finding->claims_proof;
+	if (finding->verdict == FLOWSIG_VERIFIED) {
+		tally->counters[FLOWSIG_FRAGMENTED] += udp->reassembled;
+		account_add_signer(account, finding->session);
+	} else if (finding->verdict == FLOWSIG_REPLAYED && finding->captured_twice) {
+		tally->captured_twice++;
+		account->captured_twice++;
+	} else {
+		account_fail(tally, account, udp, finding->verdict, finding->reason);
+	}
+}
+
+void flowsig_tally_refuse_control(struct flowsig_tally *tally, const struct flowsig_udp *udp,
+				  enum flowsig_counter verdict, const char *reason)
+{
+	account_fail(tally, &tally->control, udp, verdict, reason);
+}
+
+void flowsig_tally_claim_sender(struct flowsig_tally *tally, const struct flowsig_endpoints *ends)
+{
+	struct flowsig_account_key key = key_of(ends->group, ends->source, 0);
+
+	/* The other half of the table is for flowsig_tally_close(). */
+	if (tally->claims.count < FLOWSIG_MAX_STREAMS)
+		flowsig_map_get(&tally->claims, &key);
+}
+
+static bool is_claimed(const struct flowsig_tally *tally, const struct flowsig_roster *roster,
+		       const struct flowsig_account_key *key)
+{
+	struct flowsig_account_key destination = key_of(key->group, NULL, key->port);
+	struct flowsig_account_key sender = key_of(key->group, key->source, 0);
+
+	return flowsig_map_find(&tally->claims, &destination) ||
+	       flowsig_map_find(&tally->claims, &sender) ||
+	       flowsig_roster_covers(roster, key->group, key->port);
+}
+
+static void account_close(struct flowsig_tally *tally, struct flowsig_account *account)
+{
+	if (!account->is_signed) {
+		account->failed = 0;
+		return;
+	}
+	tally->failed += account->failed;
+	tally->spoilt_by_snap |= account->snapped > 0;
+	for (size_t i = 0; i < account->failure_count; i++)
+		failure_insert(tally->failures, &tally->failure_count, &account->failures[i]);
+}
+
+void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_roster *roster)
+{
+	/* An application gets whatever comes to its group and port, from any source. */
+	for (size_t i = 0; i < tally->streams.count; i++) {
+		const struct flowsig_account *account = tally->streams.items[i];
+		struct flowsig_account_key key = key_of(account->key.group, NULL, account->key.port);
+
+		if (account->is_signed)
+			flowsig_map_get(&tally->claims, &key);
+	}
+	for (size_t i = 0; i < tally->streams.count; i++) {
+		struct flowsig_account *account = tally->streams.items[i];
+
+		account->is_signed = account->is_signed || is_claimed(tally, roster, &account->key);
+		account_close(tally, account);
+	}
+	account_close(tally, &tally->overflow);
+	account_close(tally, &tally->control);
+	tally->spoilt_by_snap |= tally->snapped && !tally->counters[FLOWSIG_VERIFIED];
+}

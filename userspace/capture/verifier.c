@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The way of a captured packet: through reassembly to the roster if it is an
+ * announcement, and otherwise to the judge; into the hold if it must wait; then
+ * to the tally and, if it is verified, out.
+ */
+#include <stdlib.h>
+
+#include "capture/verifier.h"
+
+static void write_original(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			   const struct flowsig_finding *finding)
+{
+	size_t len = udp->datagram.len - finding->footer_len;
+	u8 *bytes = verifier->original;
+	struct flowsig_frame frame;
+
+	memcpy(bytes, udp->frame.data, udp->body_at + FLOWSIG_UDP_HEAD_LEN + len);
+	frame = flowsig_udp_pad(bytes, flowsig_udp_finish(bytes, udp, len, 0), udp);
+	verifier->outlet->put(verifier->outlet, &frame);
+}
+
+static bool is_for_output(const struct flowsig_verifier *verifier,
+			  const struct flowsig_finding *finding)
+{
+	return verifier->outlet && finding->verdict == FLOWSIG_VERIFIED && !finding->is_manifest;
+}
+
+static void count(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+		  const struct flowsig_finding *finding)
+{
+	if (!finding->is_manifest)
+		flowsig_tally_data(&verifier->tally, udp, finding);
+	/* Any other fault of a manifest is told of its packets. */
+	else if (finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
+		flowsig_tally_refuse_control(&verifier->tally, udp, finding->verdict,
+					     "is a manifest that does not match its signature");
+}
+
+static void rehear(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting,
+		   const u64 *block, bool last_chance)
+{
+	flowsig_judge_hear(&verifier->judge, &waiting->udp, &waiting->finding, block);
+	if (flowsig_finding_waits(&waiting->finding) && !last_chance)
+		return;
+	flowsig_hold_decide(&verifier->hold, waiting);
+	count(verifier, &waiting->udp, &waiting->finding);
+}
+
+/* The manifest @udp has just verified: hears again what it lists, of the packets before it. */
+static void wake_listed(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+{
+	struct flowsig_waiting *waiting = TAILQ_FIRST(flowsig_hold_lane(&verifier->hold, udp));
+	struct flowsig_listing listing;
+
+	flowsig_judge_listing(&verifier->judge, &listing);
+	for (struct flowsig_waiting *next;
+	     waiting && waiting->udp.frame.number < udp->frame.number; waiting = next) {
+		next = TAILQ_NEXT(waiting, lane);
+		if (flowsig_listing_has(&listing, &waiting->udp, &waiting->finding))
+			rehear(verifier, waiting, &listing.claim.header.block, false);
+	}
+}
+
+/* Hears again what waits for the session @id, and what follows a manifest that did. */
+static void wake_lane(struct flowsig_verifier *verifier, struct flowsig_lane *lane, const u8 *id)
+{
+	struct flowsig_waiting *waiting, *next;
+	bool has_manifests = false;
+
+	for (waiting = TAILQ_FIRST(lane); waiting; waiting = next) {
+		const struct flowsig_finding *finding = &waiting->finding;
+
+		next = TAILQ_NEXT(waiting, lane);
+		if (!(has_manifests && finding->awaits_manifest) &&
+		    !(finding->awaits_session &&
+		      !memcmp(finding->session_id, id, FLOWSIG_SESSION_ID_LEN)))
+			continue;
+		rehear(verifier, waiting, NULL, false);
+		if (finding->is_manifest && finding->verdict == FLOWSIG_VERIFIED) {
+			has_manifests = true;
+			wake_listed(verifier, &waiting->udp);
+		}
+	}
+}
+
+static void take_announcement(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			      const u8 *message, size_t len)
+{
+	const struct flowsig_announced *session;
+	const char *fault;
+	bool is_new;
+
+	fault = flowsig_roster_hear(&verifier->roster, message, len, &session, &is_new);
+	if (fault)
+		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_FORGED, fault);
+	/* It names no groups, because it signs all that there is. */
+	if (session && session->trusted && session->charter.offline)
+		flowsig_tally_claim_sender(&verifier->tally, &udp->datagram.ends);
+	for (size_t i = 0; is_new && i < FLOWSIG_HOLD_LANES; i++)
+		wake_lane(verifier, &verifier->hold.lanes[i], session->key);
+}
+
+static void take_part(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+{
+	const u8 *whole;
+	int len = flowsig_assemblies_add(&verifier->assemblies, udp->datagram.payload,
+					 udp->datagram.len, &whole);
+
+	if (len > 0)
+		take_announcement(verifier, udp, whole, len);
+	else if (len)
+		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_MALFORMED,
+					     "is a damaged part of an announcement");
+}
+
+static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			bool is_manifest)
+{
+	struct flowsig_finding finding = { .is_manifest = is_manifest };
+	const struct flowsig_claim *claim = &verifier->judge.claim;
+
+	flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
+	if (flowsig_finding_waits(&finding)) {
+		verifier->err = verifier->err ?: flowsig_hold_add(&verifier->hold, udp, &finding);
+		return;
+	}
+	count(verifier, udp, &finding);
+	if (finding.verdict != FLOWSIG_VERIFIED)
+		return;
+	if (is_manifest)
+		wake_listed(verifier, udp);
+	else if (claim->unblocks)
+		wake_lane(verifier, flowsig_hold_lane(&verifier->hold, udp), finding.session->key);
+
+	if (!is_for_output(verifier, &finding))
+		return;
+	if (flowsig_hold_is_empty(&verifier->hold))
+		write_original(verifier, udp, &finding);
+	else
+		verifier->err = verifier->err ?: flowsig_hold_add(&verifier->hold, udp, &finding);
+}
+
+static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+{
+	size_t at = udp->body_at + FLOWSIG_UDP_HEAD_LEN;
+
+	return get_unaligned_be16(udp->datagram.ends.port) == verifier->roster.flow->control_port &&
+	       at + FLOWSIG_MAGIC_LEN <= min_t(size_t, udp->frame.len, udp->ip_end) &&
+	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+}
+
+static void take_datagram(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+{
+	const struct flowsig_datagram *message = &udp->datagram;
+	struct flowsig_finding finding = {};
+
+	if (!is_control(verifier, udp)) {
+		take_judged(verifier, udp, false);
+		return;
+	}
+	verifier->tally.control_received++;
+	if (udp->damage) {
+		flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
+		flowsig_tally_refuse_control(&verifier->tally, udp, finding.verdict, finding.reason);
+		return;
+	}
+	switch (flowsig_control_kind(message->payload, message->len)) {
+	case FLOWSIG_KIND_MANIFEST:
+		take_judged(verifier, udp, true);
+		break;
+	case FLOWSIG_KIND_ANNOUNCEMENT:
+		take_announcement(verifier, udp, message->payload, message->len);
+		break;
+	case FLOWSIG_KIND_PART:
+		take_part(verifier, udp);
+		break;
+	case FLOWSIG_KIND_PIECE:
+	case FLOWSIG_KIND_BEACON:
+		break;	/* of TV-HORS */
+	default:
+		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_MALFORMED,
+					     "is a control message of an unknown kind or version");
+	}
+}
+
+static void on_completed(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial,
+			 const struct flowsig_udp *whole)
+{
+	take_datagram(container_of(reassembly, struct flowsig_verifier, reassembly), whole);
+}
+
+/* No application got it, so a missing fragment is loss and not failure. */
+static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial)
+{
+	struct flowsig_verifier *verifier = container_of(reassembly, struct flowsig_verifier,
+							 reassembly);
+
+	if (!partial->conflicts || !partial->first.frame.data) {
+		verifier->tally.incomplete++;
+		return;
+	}
+	partial->first.damage = FLOWSIG_BAD_FRAGMENTS;
+	take_datagram(verifier, &partial->first);
+}
+
+static void release(struct flowsig_verifier *verifier, u64 now, bool ended)
+{
+	struct flowsig_waiting *waiting;
+
+	while ((waiting = flowsig_hold_due(&verifier->hold, now, ended))) {
+		if (!waiting->decided)
+			rehear(verifier, waiting, NULL, true);
+		if (is_for_output(verifier, &waiting->finding))
+			write_original(verifier, &waiting->udp, &waiting->finding);
+		flowsig_hold_drop(&verifier->hold);
+	}
+}
+
+int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame)
+{
+	struct flowsig_reassembly *reassembly = &verifier->reassembly;
+	struct flowsig_partial *partial;
+	struct flowsig_udp udp;
+
+	verifier->tally.packets++;
+	switch (flowsig_udp_parse(&udp, reassembly->link_type, frame)) {
+	case FLOWSIG_UDP_OTHER:
+		verifier->tally.other++;
+		return verifier->err;
+	case FLOWSIG_UDP_FRAGMENT:
+		partial = flowsig_reassembly_find(reassembly, &udp);
+		if (!partial || flowsig_reassembly_add(reassembly, partial, &udp))
+			verifier->err = -ENOMEM;
+		break;
+	case FLOWSIG_UDP_DATAGRAM:
+		take_datagram(verifier, &udp);
+	}
+	release(verifier, frame->time, false);
+	return verifier->err;
+}
+
+int flowsig_verifier_finish(struct flowsig_verifier *verifier)
+{
+	flowsig_reassembly_flush(&verifier->reassembly);
+	release(verifier, 0, true);
+	flowsig_tally_close(&verifier->tally, &verifier->roster);
+	return verifier->err;
+}
+
+struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
+					      struct flowsig_outlet *outlet)
+{
+	struct flowsig_verifier *verifier = calloc(1, sizeof(*verifier));
+
+	if (!verifier)
+		return NULL;
+	verifier->outlet = outlet;
+	flowsig_tally_init(&verifier->tally);
+	flowsig_roster_init(&verifier->roster, flow);
+	flowsig_judge_init(&verifier->judge, &verifier->roster, verifier->tally.counters);
+	flowsig_hold_init(&verifier->hold);
+	flowsig_reassembly_init(&verifier->reassembly, link_type);
+	verifier->reassembly.completed = on_completed;
+	verifier->reassembly.given_up = on_given_up;
+	return verifier;
+}
+
+void flowsig_verifier_free(struct flowsig_verifier *verifier)
+{
+	if (!verifier)
+		return;
+	flowsig_judge_uninit(&verifier->judge);
+	flowsig_roster_uninit(&verifier->roster);
+	flowsig_tally_uninit(&verifier->tally);
+	free(verifier);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Verifies a capture, frame by frame, in bounded memory. */
+#ifndef FLOWSIG_CAPTURE_VERIFIER_H
+#define FLOWSIG_CAPTURE_VERIFIER_H
+
+#include "capture/hold.h"
+#include "capture/reassembly.h"
+#include "capture/tally.h"
+#include "lib/assembly.h"
+
+struct flowsig_verifier {
+	/* The results, once it has finished. */
+	struct flowsig_tally tally;
+	struct flowsig_roster roster;
+
+	struct flowsig_outlet *outlet;
+	int err;
+	struct flowsig_judge judge;
+	struct flowsig_hold hold;
+	struct flowsig_reassembly reassembly;
+	struct flowsig_assemblies assemblies;
+	u8 original[FLOWSIG_BUILD_ROOM];
+};
+
+/*
+ * @flow gives the trust and the terms, and must outlast the verifier. @outlet, if
+ * not NULL, gets the verified packets as they were sent, in capture order.
+ */
+struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
+					      struct flowsig_outlet *outlet);
+/* Both return 0 or -ENOMEM. The second decides whatever still waits, and must be called. */
+int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame);
+int flowsig_verifier_finish(struct flowsig_verifier *verifier);
+void flowsig_verifier_free(struct flowsig_verifier *verifier);
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+/* flowsig sign */
+#include <inttypes.h>
+
+#include "capture/file.h"
+#include "capture/sealer.h"
+#include "cli/settings.h"
+#include "cli/state.h"
+
+enum { OWN_MTU };
+
+static const struct flowsig_syntax syntax = {
+	.direction = FLOWSIG_SIGN,
+	.usage = "flowsig sign --identity FILE [--scheme NAME] [OPTION...] IN OUT",
+	.help = "Signs the multicast UDP in a capture, in a session that is dated now. Other packets\n"
+		"pass unchanged. IN and OUT may be - for standard input and output.\n\n"
+		"  --mtu BYTES   the longest IP packet to build (1500)\n\n"
+		"The other options are the keys of a [sign] section, with the same defaults:\n"
+		"  --scheme --degree --node-size --levels --modulus --block-size --block-period\n"
+		"  --trailer --oversize --copies --announce-interval --session-lifetime\n"
+		"  --control-port --bind-addresses\n",
+	.own = { [OWN_MTU] = "mtu" },
+	.path_count = 2,
+};
+
+struct job {
+	struct flowsig_settings settings;
+	u64 mtu;
+	struct flowsig_input input;
+	struct flowsig_output output;
+	struct flowsig_offline session;
+	struct flowsig_sealed sealed;
+	struct flowsig_why why;
+};
+
+static int session_open(struct job *job)
+{
+	const struct flowsig_section *section = job->settings.config.sections;
+	struct flowsig_identity *identity;
+	int err = flowsig_identity_open(&identity, section->identity_path, &job->why);
+
+	if (err)
+		return err;
+	err = flowsig_offline_open(&job->session, section, identity, &job->why);
+	flowsig_identity_close(identity);
+	return err;
+}
+
+static int files_open(struct job *job)
+{
+	const char *const *paths = job->settings.paths;
+	struct stat identity;
+
+	if (!stat(job->settings.config.sections->identity_path, &identity) &&
+	    flowsig_path_is_file(paths[1], &identity))
+		return flowsig_why_set(&job->why, -EINVAL, "%s is the identity; name another file",
+				       paths[1]);
+	return flowsig_input_open(&job->input, paths[0], &job->why) ?:
+	       flowsig_output_open(&job->output, paths[1], &job->input, &job->why);
+}
+
+static int sign_all(struct job *job)
+{
+	struct flowsig_sealer *sealer;
+	struct flowsig_frame frame;
+	int got = 0, err = 0;
+
+	sealer = flowsig_sealer_new(&job->session, job->settings.config.flows.at, job->mtu,
+				    job->input.link_type, &job->output.outlet);
+	if (!sealer)
+		return flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+	while (!err && !job->output.err &&
+	       (got = flowsig_input_next(&job->input, &frame, &job->why)) > 0)
+		err = flowsig_sealer_take(sealer, &frame, &job->why);
+	err = err ?: min_t(int, got, 0) ?: flowsig_sealer_finish(sealer, &job->sealed, &job->why);
+	flowsig_sealer_free(sealer);
+	return err;
+}
+
+static json_t *sealed_json(const struct job *job)
+{
+	json_t *counters = json_object();
+
+	for (unsigned int i = 0; i < FLOWSIG_COUNTER_COUNT; i++) {
+		const char *name = flowsig_counter_name(job->settings.config.flows.at, i);
+
+		if (name)
+			json_object_set_new(counters, name, json_integer(job->sealed.counters[i]));
+	}
+	return json_pack("{s:o, s:I, s:I}", "counters", counters, "streams",
+			 (json_int_t)job->sealed.streams, "other", (json_int_t)job->sealed.other);
+}
+
+static int report(const struct job *job, bool json)
+{
+	const u64 *counters = job->sealed.counters;
+
+	if (counters[FLOWSIG_UNSIGNED])
+		flowsig_warn("multicast datagrams left unsigned: %" PRIu64
+			     " (missing fragments, bad lengths or UDP options of their own)",
+			     counters[FLOWSIG_UNSIGNED]);
+	else if (!counters[FLOWSIG_SIGNED])
+		flowsig_warn("%s has no multicast UDP, so nothing was signed", job->input.name);
+	return json ? flowsig_json_print(sealed_json(job)) : 0;
+}
+
+int flowsig_cli_sign(const struct flowsig_call *call)
+{
+	struct job job = { .mtu = FLOWSIG_DEFAULT_MTU };
+	int status = flowsig_settings_read(&job.settings, &syntax, call), err = 0;
+	const char *mtu = job.settings.own[OWN_MTU];
+
+	if (status >= 0)
+		return status;
+	if (mtu && flowsig_number_parse(&job.mtu, mtu, FLOWSIG_MIN_MTU, U16_MAX + 1, &job.why))
+		err = flowsig_why_wrap(&job.why, -EINVAL, "mtu");
+	else if (call->json && !strcmp(job.settings.paths[1], "-"))
+		err = flowsig_why_set(&job.why, -EINVAL, "-j and the capture both need standard output");
+	err = err ?: files_open(&job) ?: session_open(&job) ?: sign_all(&job) ?:
+	      flowsig_output_commit(&job.output, &job.why);
+
+	flowsig_offline_close(&job.session);
+	flowsig_output_close(&job.output);
+	flowsig_input_close(&job.input);
+	status = err ? flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.why.text) :
+		       report(&job, call->json);
+	flowsig_config_uninit(&job.settings.config);
+	return status;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a verifier has found, in its two printed forms. @error, if not NULL, ended the run. */
+#ifndef FLOWSIG_CLI_VERDICT_H
+#define FLOWSIG_CLI_VERDICT_H
+
+#include "capture/verifier.h"
+#include "cli/state.h"
+
+void flowsig_verdict_print(const struct flowsig_verifier *verifier, const char *error, FILE *out);
+/* As JSON. Returns 0 or -1. */
+int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *error, FILE *out);
+
+const char *flowsig_verdict_name(enum flowsig_counter counter);
+/* "verified", "failed" or, of unrelated traffic, "unsigned". */
+const char *flowsig_account_verdict(const struct flowsig_account *account);
+struct flowsig_text flowsig_address_text(const u8 address[16]);
+
+#endif

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A capture's verdict, for programs. A failed allocation anywhere makes the result NULL. */
+#include "cli/verdict.h"
+
+static json_t *append(json_t *array, json_t *value)
+{
+	if (!json_array_append_new(array, value))
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+static json_t *counters_json(const u64 *counters, size_t count)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < count; i++) {
+		if (!flowsig_verdict_name(i) ||
+		    !json_object_set_new(object, flowsig_verdict_name(i), json_integer(counters[i])))
+			continue;
+		json_decref(object);
+		return NULL;
+	}
+	return object;
+}
+
+static json_t *session_json(const struct flowsig_announced *session)
+{
+	const struct flowsig_charter *charter = &session->charter;
+
+	return json_pack("{s:s, s:s, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
+			 "id", flowsig_hex_text(session->key, sizeof(session->key)).s,
+			 "identity", flowsig_pubkey_text(&session->identity).s,
+			 "trusted", session->trusted,
+			 "refusal", session->refusal,
+			 "offline", charter->offline,
+			 "not_before", flowsig_time_text(charter->not_before).s,
+			 "not_after", flowsig_time_text(charter->not_after).s,
+			 "period", (json_int_t)session->period,
+			 "scheme", flowsig_charter_scheme(charter),
+			 "signature", flowsig_charter_signature(charter),
+			 "node_size", charter->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN,
+			 "bind_addresses", !charter->unbound,
+			 "partly_checked", session->partly_checked);
+}
+
+static json_t *sessions_json(const struct flowsig_roster *roster)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < roster->trusted.count; i++)
+		array = append(array, session_json(roster->trusted.items[i]));
+	for (size_t i = 0; i < roster->strangers.count; i++)
+		array = append(array, session_json(roster->strangers.items[i]));
+	return array;
+}
+
+/* The accounts of control packets and of the streams beyond the limit have no addresses. */
+static json_t *address_json(const struct flowsig_account *account, const u8 address[16])
+{
+	return flowsig_addr_is_multicast(account->key.group) ?
+	       json_string(flowsig_address_text(address).s) : json_null();
+}
+
+static json_t *stream_json(const struct flowsig_account *account)
+{
+	json_t *signers = json_array();
+
+	for (size_t i = 0; i < account->signer_count; i++)
+		signers = append(signers, session_json(account->signers[i]));
+	return json_pack("{s:o, s:o, s:i, s:s, s:I, s:I, s:I, s:o, s:o}",
+			 "source", address_json(account, account->key.source),
+			 "group", address_json(account, account->key.group),
+			 "port", account->key.port,
+			 "verdict", flowsig_account_verdict(account),
+			 "packets", (json_int_t)account->packets,
+			 "failed", (json_int_t)account->failed,
+			 "captured_twice", (json_int_t)account->captured_twice,
+			 "counters", counters_json(account->counters, ARRAY_SIZE(account->counters)),
+			 "signers", signers);
+}
+
+static json_t *streams_json(const struct flowsig_tally *tally)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < tally->streams.count; i++)
+		array = append(array, stream_json(tally->streams.items[i]));
+	return tally->overflow.packets ? append(array, stream_json(&tally->overflow)) : array;
+}
+
+static json_t *failure_json(const struct flowsig_tally *tally, const struct flowsig_failure *failure)
+{
+	const struct flowsig_account *account = failure->stream;
+
+	return json_pack("{s:I, s:I, s:s, s:s, s:b, s:o, s:o, s:i}",
+			 "packet", (json_int_t)failure->packet,
+			 "time_ns", (json_int_t)failure->time,
+			 "verdict", flowsig_verdict_name(failure->verdict),
+			 "reason", failure->reason,
+			 "control", account == &tally->control,
+			 "source", address_json(account, account->key.source),
+			 "group", address_json(account, account->key.group),
+			 "port", account->key.port);
+}
+
+static json_t *failures_json(const struct flowsig_tally *tally)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < tally->failure_count; i++)
+		array = append(array, failure_json(tally, &tally->failures[i]));
+	return array;
+}
+
+int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *error, FILE *out)
+{
+	const struct flowsig_tally *tally = &verifier->tally;
+	json_t *report;
+	int err;
+
+	report = json_pack("{s:o, s:o, s:o, s:o, s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+			   "counters", counters_json(tally->counters, FLOWSIG_COUNTER_COUNT),
+			   "streams", streams_json(tally),
+			   "failures", failures_json(tally),
+			   "sessions", sessions_json(&verifier->roster),
+			   "good", !error && flowsig_tally_is_good(tally),
+			   /* A path in it may not be UTF-8. */
+			   "error", error ? json_string(error) ?: json_string("") : json_null(),
+			   "packets", (json_int_t)tally->packets,
+			   "failed", (json_int_t)tally->failed,
+			   "captured_twice", (json_int_t)tally->captured_twice,
+			   "incomplete", (json_int_t)tally->incomplete,
+			   "other", (json_int_t)tally->other,
+			   "control_received", (json_int_t)tally->control_received,
+			   "control_refused", (json_int_t)tally->control.failed);
+	err = report ? json_dumpf(report, out, 0) : -1;
+	json_decref(report);
+	fputc('\n', out);
+	return err;
+}

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+/* flowsig verify */
+#include <inttypes.h>
+
+#include "capture/file.h"
+#include "cli/settings.h"
+#include "cli/verdict.h"
+
+enum { OWN_UNTIL, OWN_WRITE };
+
+static const struct flowsig_syntax syntax = {
+	.direction = FLOWSIG_VERIFY,
+	.usage = "flowsig [-j] verify --trust KEY [--until TIME] [--write OUT] [OPTION...] IN",
+	.help = "Checks the multicast UDP in a capture. IN and OUT may be - for standard input and\n"
+		"output; with OUT as -, the report goes to standard error.\n\n"
+		"  --trust KEY         repeatable; also 'KEY [from PREFIX] [until TIME]'\n"
+		"  --trust-file FILE   such keys, one a line\n"
+		"  --until TIME        refuse, for every key, sessions that end after TIME\n"
+		"  --write OUT         write the verified packets as they were sent\n\n"
+		"The other options are the keys of a [verify] section, with the same defaults:\n"
+		"  --verify-level --max-age --clock-error --control-port --bind-addresses\n\n"
+		"Exit status: 0 if something verified and nothing failed, otherwise 1; 2 for bad\n"
+		"usage or input.\n",
+	.own = { [OWN_UNTIL] = "until", [OWN_WRITE] = "write" },
+	.path_count = 1,
+};
+
+struct job {
+	struct flowsig_settings settings;
+	struct flowsig_input input;
+	struct flowsig_output output;
+	struct flowsig_verifier *verifier;
+	struct flowsig_why why;
+};
+
+static int limit_trust(struct job *job)
+{
+	const char *text = job->settings.own[OWN_UNTIL];
+	struct flowsig_flow *flow = job->settings.config.flows.at;
+	u64 until = U64_MAX;
+
+	if (text && flowsig_time_parse(&until, text, &job->why))
+		return flowsig_why_wrap(&job->why, -EINVAL, "until");
+	for (size_t i = 0; i < flow->trust_count; i++)
+		flow->trust[i].until = min_t(u64, flow->trust[i].until, until);
+	return 0;
+}
+
+static int job_open(struct job *job)
+{
+	const char *out = job->settings.own[OWN_WRITE];
+	int err = limit_trust(job) ?:
+		  flowsig_input_open(&job->input, job->settings.paths[0], &job->why);
+
+	if (!err && out)
+		err = flowsig_output_open(&job->output, out, &job->input, &job->why);
+	if (err)
+		return err;
+	job->verifier = flowsig_verifier_new(job->settings.config.flows.at, job->input.link_type,
+					     out ? &job->output.outlet : NULL);
+	return job->verifier ? 0 : flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+}
+
+static int verify_all(struct job *job)
+{
+	const struct flowsig_tally *tally = &job->verifier->tally;
+	struct flowsig_frame frame;
+	int got = 0, err = 0;
+
+	while (!err && !job->output.err &&
+	       (got = flowsig_input_next(&job->input, &frame, &job->why)) > 0)
+		err = flowsig_verifier_take(job->verifier, &frame);
+	if (flowsig_verifier_finish(job->verifier))
+		return flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+	if (got < 0)
+		return got;
+	if (tally->spoilt_by_snap)
+		return flowsig_why_set(&job->why, -EINVAL,
+				       "the snap length cut multicast packets short (%" PRIu64
+				       "); capture with tcpdump -s 0", tally->snapped);
+	return job->output.dumper ? flowsig_output_commit(&job->output, &job->why) : 0;
+}
+
+/* A capture that breaks off still gets its report, as far as it went. */
+static int report(const struct job *job, bool json, const char *error)
+{
+	const char *out = job->settings.own[OWN_WRITE];
+	FILE *to = out && !strcmp(out, "-") ? stderr : stdout;
+
+	if (!json)
+		flowsig_verdict_print(job->verifier, error, to);
+	else if (flowsig_verdict_dump(job->verifier, error, to))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot write the output: %m");
+	if (fflush(to))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot write the output: %m");
+	return flowsig_tally_is_good(&job->verifier->tally) ? 0 : FLOWSIG_EXIT_FAILED;
+}
+
+int flowsig_cli_verify(const struct flowsig_call *call)
+{
+	struct job job = {};
+	int status = flowsig_settings_read(&job.settings, &syntax, call), err;
+
+	if (status >= 0)
+		return status;
+	err = job_open(&job) ?: verify_all(&job);
+	flowsig_output_close(&job.output);
+	flowsig_input_close(&job.input);
+	if (job.verifier)
+		status = report(&job, call->json, err ? job.why.text : NULL);
+	if (err)
+		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.why.text);
+	flowsig_verifier_free(job.verifier);
+	flowsig_config_uninit(&job.settings.config);
+	return status;
+}
