@@ -21,7 +21,7 @@ static json_t *describe(const struct flowsig_identity *identity)
 	struct flowsig_fss fss;
 	bool evolves = flowsig_pubkey_scheme(key, &fss);
 
-	return json_pack("{ss ss ss ss so sI sI ss? ss?}",
+	return json_pack("{s:s, s:s, s:s, s:s, s:o, s:I, s:I, s:s?, s:s?}",
 			 "public_key", flowsig_pubkey_text(key).s,
 			 "fingerprint", flowsig_hex_text(key->fingerprint, FLOWSIG_HASH_LEN).s,
 			 "construction", evolves ? flowsig_fss_text(&fss).s : "plain",

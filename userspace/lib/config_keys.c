@@ -305,7 +305,7 @@ static void allow_print(const struct flowsig_draft *draft, const struct key *key
 }
 
 int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
-			  typeof(flowsig_trust_add) change, const char *text,
+			  flowsig_trust_change *change, const char *text,
 			  struct flowsig_why *why)
 {
 	struct flowsig_trust_list list = { flow->trust, section->trusted, flow->trust_count };

@@ -24,9 +24,12 @@ int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char 
 /* Checks the keys against one another. */
 int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
 
+typedef int flowsig_trust_change(struct flowsig_trust_list *list, const char *text,
+				 struct flowsig_why *why);
+
 /* Gives the flow's trust to flowsig_trust_add() or flowsig_trust_load(), as @change. */
 int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
-			  typeof(flowsig_trust_add) change, const char *text,
+			  flowsig_trust_change *change, const char *text,
 			  struct flowsig_why *why);
 
 #endif

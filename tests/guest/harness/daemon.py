@@ -2,9 +2,11 @@
 """Identities, config files and flowsigd."""
 
 import contextlib
+import json
 import os
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 from . import BUILD
@@ -21,18 +23,33 @@ def section(direction, name, **keys):
     return "\n".join(lines) + "\n"
 
 
+def steady_period():
+    """About a year, chosen so that no period starts or ends within a month of now."""
+    today = int(time.time()) // 86400
+    return next(f"{days}d" for days in range(365, 90, -1) if 31 < today % days < days - 31)
+
+
 class Identity:
-    def __init__(self):
-        self.path = Path(tempfile.mkdtemp(), "identity.key")
-        self.public = run(BUILD / "flowsig", "keygen", self.path).stdout.strip()
+    """Forward-secure. By default, a test that steps the clock by hours leaves it in period 0."""
+
+    def __init__(self, period=None, lifetime="10y", folder=None):
+        self.path = Path(folder or tempfile.mkdtemp(), "identity.key")
+        options = "--period", period or steady_period(), "--lifetime", lifetime
+        self.public = run(BUILD / "flowsig", "keygen", *options, self.path).stdout.strip()
+
+    def period(self):
+        """The one that its file is in."""
+        shown = run(BUILD / "flowsig", "-j", "pubkey", self.path).stdout
+        return json.loads(shown)["current_period"]
 
 
 class Daemon:
     """Starts flowsigd on a host, which stops it when the host closes."""
 
-    def __init__(self, host, config, wait=True):
+    def __init__(self, host, config, wait=True, state=None):
         folder = Path(tempfile.mkdtemp())
         self.host, self.config, self.log_path = host, folder / "flowsig.conf", folder / "log"
+        self.state = state or folder / "state"
         self.config.write_text(config)
         self.log_path.touch()
         host.daemon = self
@@ -53,9 +70,10 @@ class Daemon:
         self.wait_for("ready\n")
 
     def start(self, wait=True, program=BUILD / "flowsigd"):
+        options = "-c", self.config, "--state", self.state
         with self.log_path.open("ab") as log:
             self.log_start = log.tell()
-            self.process = self.host.spawn(program, "-c", self.config, stderr=log)
+            self.process = self.host.spawn(program, *options, stderr=log)
         if wait:
             self.wait_ready()
 
