@@ -287,6 +287,7 @@ int main(int argc, char **argv)
 			report_effs(rows, bits, levels);
 	if (json_object_set_new(report, "effs", rows) ||
 	    json_object_set_new(report, "hors", report_hors()) ||
+	    json_object_set_new(report, "captures", report_captures()) ||
 	    json_object_set_new(report, "identities", report_identities()) ||
 	    json_dump_file(report, argv[1], JSON_INDENT(2) | JSON_REAL_PRECISION(7)))
 		err(2, "cannot write %s", argv[1]);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-$(BUILD)/bench: $(call objects,$(wildcard tests/bench/*.c)) $(BUILD)/libflowsig.a
+$(BUILD)/bench: $(call objects,$(wildcard tests/bench/*.c) $(CAPTURE_SOURCES)) $(BUILD)/libflowsig.a
 	$(LINK) -Wl,--wrap=flowsig_alloc
 
 # A second make, so that pkg-config is asked after the packages are installed.

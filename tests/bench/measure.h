@@ -23,6 +23,7 @@ double median_ratio(const double over[ROUNDS], const double under[ROUNDS]);
 bool report_target(const char *name, double value, const char *target, int bound, bool met);
 
 json_t *report_hors(void);
+json_t *report_captures(void);
 json_t *report_identities(void);
 
 #endif

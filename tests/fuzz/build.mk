@@ -15,6 +15,7 @@ $(FUZZ)/obj/kmod/core/mont.o $(FUZZ)/obj/userspace/lib/effs_keygen.o: FUZZ_COVER
 FUZZ_RUNS_trailer = 50000
 FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
+FUZZ_RUNS_capture = 3000
 FUZZ_RUNS_config = 50000
 FUZZ_RUNS_fss = 50000
 FUZZ_RUNS_hors = 20000
@@ -36,7 +37,7 @@ $(FUZZ)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
-$(FUZZ)/libflowsig.a: $(LIB_SOURCES:%.c=$(FUZZ)/obj/%.o)
+$(FUZZ)/libflowsig.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES))
 	rm -f $@
 	$(AR) rcs $@ $^
 

@@ -21,6 +21,14 @@ struct flowsig_outlet {
 	void (*put)(struct flowsig_outlet *outlet, const struct flowsig_frame *frame);
 };
 
+/* Whether the snap length may have left too little to tell what it is. */
+static inline bool flowsig_frame_is_stub(const struct flowsig_frame *frame)
+{
+	const size_t cooked_and_ipv6 = 20 + 40;
+
+	return frame->len < frame->wire_len && frame->len < cooked_and_ipv6;
+}
+
 /* Captures that were merged, or taken while the clock was set, also run backwards. */
 static inline u64 flowsig_time_apart(u64 a, u64 b)
 {

@@ -332,6 +332,13 @@ static void pass(struct flowsig_sealer *sealer, const struct flowsig_frame *fram
 	need(sealer, flowsig_lineup_insert(&sealer->lineup, NULL, &udp, FLOWSIG_SLOT_PASS));
 }
 
+static void refuse_snapped(struct flowsig_sealer *sealer, const struct flowsig_frame *frame)
+{
+	fail(sealer, -EINVAL,
+	     "packet %" PRIu64 " was cut to %zu of %zu bytes by the capture's snap length",
+	     frame->number, frame->len, frame->wire_len);
+}
+
 /* Returns false if there is no place in it for a proof, or no telling where it ends. */
 static bool take_datagram(struct flowsig_sealer *sealer, const struct flowsig_udp *udp)
 {
@@ -340,9 +347,7 @@ static bool take_datagram(struct flowsig_sealer *sealer, const struct flowsig_ud
 	struct stream *stream;
 
 	if (udp->damage == FLOWSIG_SNAPPED)
-		fail(sealer, -EINVAL,
-		     "packet %" PRIu64 " was cut to %zu of %zu bytes by the capture's snap length",
-		     udp->frame.number, udp->frame.len, udp->frame.wire_len);
+		refuse_snapped(sealer, &udp->frame);
 	else if (!udp->damage && is_signed(sealer, udp))
 		fail(sealer, -EINVAL,
 		     "the capture is already signed (packet %" PRIu64 "); %s", udp->frame.number,
@@ -443,6 +448,8 @@ int flowsig_sealer_take(struct flowsig_sealer *sealer, const struct flowsig_fram
 	wake_due(sealer, frame->time);
 	switch (flowsig_udp_parse(&udp, sealer->reassembly.link_type, frame)) {
 	case FLOWSIG_UDP_OTHER:
+		if (flowsig_frame_is_stub(frame))
+			refuse_snapped(sealer, frame);
 		sealer->sealed.other++;
 		pass(sealer, frame);
 		break;

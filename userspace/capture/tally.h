@@ -46,7 +46,7 @@ struct flowsig_tally {
 	u64 other;		/* of those, not multicast UDP */
 	u64 incomplete;		/* datagrams that lack a fragment */
 	u64 captured_twice;
-	u64 snapped;		/* multicast packets, of any stream */
+	u64 snapped;		/* packets that are, or may be, multicast */
 	u64 control_received;
 	struct flowsig_map streams;
 	struct flowsig_account overflow;	/* streams that found the table full */

@@ -227,6 +227,7 @@ int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsi
 	switch (flowsig_udp_parse(&udp, reassembly->link_type, frame)) {
 	case FLOWSIG_UDP_OTHER:
 		verifier->tally.other++;
+		verifier->tally.snapped += flowsig_frame_is_stub(frame);
 		return verifier->err;
 	case FLOWSIG_UDP_FRAGMENT:
 		partial = flowsig_reassembly_find(reassembly, &udp);

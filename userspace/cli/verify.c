@@ -76,7 +76,7 @@ static int verify_all(struct job *job)
 		return got;
 	if (tally->spoilt_by_snap)
 		return flowsig_why_set(&job->why, -EINVAL,
-				       "the snap length cut multicast packets short (%" PRIu64
+				       "the snap length cut packets short (%" PRIu64
 				       "); capture with tcpdump -s 0", tally->snapped);
 	return job->output.dumper ? flowsig_output_commit(&job->output, &job->why) : 0;
 }

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Offline verification of a capture in memory, beside libpcap reading the same bytes. */
+#include <err.h>
+#include <pcap/pcap.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture/file.h"
+#include "capture/sealer.h"
+#include "capture/verifier.h"
+#include "lib/config_keys.h"
+#include "measure.h"
+
+#define PAYLOAD_LEN	1024
+#define PACKETS		(64 * 64)
+#define PACKET_GAP	(2 * NSEC_PER_USEC)
+#define TARGET		500000
+
+struct memory {
+	struct flowsig_outlet outlet;
+	pcap_dumper_t *dumper;
+	char *bytes;
+	size_t len;
+};
+
+static void memory_put(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+{
+	struct pcap_pkthdr head = {
+		.ts = { frame->time / NSEC_PER_SEC, frame->time % NSEC_PER_SEC / NSEC_PER_USEC },
+		.caplen = frame->len,
+		.len = frame->len,
+	};
+
+	pcap_dump((u8 *)container_of(outlet, struct memory, outlet)->dumper, &head, frame->data);
+}
+
+static void session_open(struct flowsig_offline *session, struct flowsig_draft *draft)
+{
+	char folder[] = "/tmp/flowsig-bench-XXXXXX", path[64];
+	struct flowsig_identity *identity;
+	struct flowsig_why why;
+
+	if (!mkdtemp(folder))
+		err(2, "cannot make %s", folder);
+	snprintf(path, sizeof(path), "%s/identity", folder);
+	if (flowsig_identity_create(&identity, path, NULL, &why) ||
+	    flowsig_draft_begin(draft, &why) || flowsig_draft_set(draft, "degree", "2", &why) ||
+	    flowsig_offline_open(session, &draft->section, identity, &why))
+		errx(2, "%s", why.text);
+	flowsig_identity_close(identity);
+	unlink(path);
+	rmdir(folder);
+}
+
+static void capture_make(struct memory *memory, const struct flowsig_offline *session,
+			 const struct flowsig_flow *flow)
+{
+	static u8 bytes[42 + PAYLOAD_LEN] = {
+		[12] = 0x08, [14] = 0x45, [23] = 17, [26] = 10, [30] = 239, [36] = 0x13,
+	};
+	struct flowsig_frame frame = { 0, 0, bytes, sizeof(bytes), sizeof(bytes) };
+	pcap_t *dead = pcap_open_dead(DLT_EN10MB, FLOWSIG_MAX_FRAME);
+	struct flowsig_sealer *sealer;
+	struct flowsig_sealed sealed;
+	struct flowsig_why why;
+
+	memory->outlet.put = memory_put;
+	memory->dumper = pcap_dump_fopen(dead, open_memstream(&memory->bytes, &memory->len));
+	sealer = flowsig_sealer_new(session, flow, FLOWSIG_DEFAULT_MTU, DLT_EN10MB, &memory->outlet);
+	put_unaligned_be16(28 + PAYLOAD_LEN, bytes + 16);
+	put_unaligned_be16(8 + PAYLOAD_LEN, bytes + 38);
+	for (; frame.number < PACKETS; frame.number++, frame.time += PACKET_GAP) {
+		flowsig_random(bytes + 42, PAYLOAD_LEN);
+		if (flowsig_sealer_take(sealer, &frame, &why))
+			errx(2, "%s", why.text);
+	}
+	if (flowsig_sealer_finish(sealer, &sealed, &why))
+		errx(2, "%s", why.text);
+	flowsig_sealer_free(sealer);
+	pcap_dump_close(memory->dumper);
+	pcap_close(dead);
+}
+
+static void input_open(struct flowsig_input *input, const struct memory *memory)
+{
+	struct flowsig_why why;
+
+	if (flowsig_input_adopt(input, fmemopen(memory->bytes, memory->len, "r"), "memory", &why))
+		errx(2, "%s", why.text);
+}
+
+static double time_reading(const struct memory *memory)
+{
+	struct flowsig_input input;
+	struct pcap_pkthdr *head;
+	const u8 *data;
+	double took;
+
+	input_open(&input, memory);
+	lap(1);
+	while (pcap_next_ex(input.pcap, &head, &data) == 1)
+		;
+	took = lap(PACKETS);
+	flowsig_input_close(&input);
+	return took;
+}
+
+/* From nothing, so that each round also checks the announcement and imports its key. */
+static double time_verifying(const struct memory *memory, const struct flowsig_flow *flow)
+{
+	struct flowsig_verifier *verifier;
+	struct flowsig_input input;
+	struct flowsig_frame frame;
+	struct flowsig_why why;
+	const u64 *counters;
+	double took;
+
+	input_open(&input, memory);
+	verifier = flowsig_verifier_new(flow, input.link_type, NULL);
+	lap(1);
+	while (flowsig_input_next(&input, &frame, &why) > 0)
+		flowsig_verifier_take(verifier, &frame);
+	flowsig_verifier_finish(verifier);
+	took = lap(PACKETS);
+	counters = verifier->tally.counters;
+	if (counters[FLOWSIG_VERIFIED] != PACKETS || counters[FLOWSIG_BLOCKS] != PACKETS / 64 ||
+	    counters[FLOWSIG_MANIFESTS])
+		errx(2, "a genuine capture did not verify as trees of 64");
+	flowsig_verifier_free(verifier);
+	flowsig_input_close(&input);
+	return took;
+}
+
+json_t *report_captures(void)
+{
+	struct flowsig_draft draft = { .flow.direction = FLOWSIG_SIGN, .path = "" };
+	struct flowsig_trust trust = { .until = U64_MAX };
+	const struct flowsig_flow flow = {
+		.control_port = FLOWSIG_CONTROL_PORT,
+		.trust = &trust,
+		.trust_count = 1,
+	};
+	static double reading[ROUNDS], verifying[ROUNDS];
+	static struct flowsig_offline session;
+	double read_rate, verify_rate;
+	struct memory memory;
+
+	session_open(&session, &draft);
+	capture_make(&memory, &session, &draft.flow);
+	memcpy(trust.identity, session.charter.identity, sizeof(trust.identity));
+	for (int round = 0; round < ROUNDS; round++) {
+		reading[round] = time_reading(&memory);
+		verifying[round] = time_verifying(&memory, &flow);
+	}
+	free(memory.bytes);
+	flowsig_offline_close(&session);
+
+	read_rate = NSEC_PER_SEC / median(reading);
+	verify_rate = NSEC_PER_SEC / median(verifying);
+	printf("\nCapture in memory, thousands of packets a second\n%-34s %8.0f\n",
+	       "libpcap read alone", read_rate / 1000);
+	return json_pack("{s:f, s:f, s:b}", "read_per_second", read_rate, "verify_per_second",
+			 verify_rate, "met",
+			 report_target("read and verify", verify_rate / 1000, "at least",
+				       TARGET / 1000, verify_rate >= TARGET));
+}

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A capture: a byte for its link type, then frames, each after its length, how much
+ * the snap length cut, and the time since the last. The verifier may pass on only
+ * what was signed; and whatever the signer signs must verify.
+ */
+#include <pcap/dlt.h>
+
+#include "capture/sealer.h"
+#include "capture/verifier.h"
+#include "target.h"
+
+#define HEAD_LEN	4
+#define PACKETS		3
+#define PAYLOAD_LEN	40
+/* In 2100. The signer never dates a block before its session, so every run signs alike. */
+#define START		(4102444800 * NSEC_PER_SEC)
+
+static const int links[] = { DLT_RAW, DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2 };
+static struct flowsig_offline session;
+static struct flowsig_trust trust = { .until = U64_MAX };
+static struct flowsig_flow flow = {
+	.control_port = FLOWSIG_CONTROL_PORT,
+	.announce_interval_us = 250000,
+	.copies = 1,
+	.trust = &trust,
+	.trust_count = 1,
+};
+
+static struct flowsig_endpoints genuine[2];	/* by whether it is IPv6 */
+static struct flowsig_verifier *verifier;
+static u8 seed[20000];
+static size_t seed_len;
+
+static void check_genuine(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+{
+	struct flowsig_udp udp;
+
+	require(flowsig_udp_parse(&udp, verifier->reassembly.link_type, frame) ==
+		FLOWSIG_UDP_DATAGRAM);
+	require(!udp.damage && !udp.surplus && udp.datagram.len == PAYLOAD_LEN);
+	require(!memcmp(&udp.datagram.ends, &genuine[udp.ipv6], sizeof(udp.datagram.ends)));
+	require(udp.datagram.payload[0] < PACKETS &&
+		all_zero(udp.datagram.payload + 1, PAYLOAD_LEN - 1));
+}
+
+static void verify_signed(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+{
+	require(!flowsig_verifier_take(verifier, frame));
+}
+
+/* Gives the frames to @sealer or, without one, to the verifier. Returns the first error. */
+static int feed(struct flowsig_sealer *sealer, const u8 *input, size_t len)
+{
+	struct flowsig_frame frame = {};
+	struct flowsig_why why;
+	int err = 0;
+
+	for (size_t at = 1; !err && at + HEAD_LEN <= len; at += HEAD_LEN + frame.len) {
+		u8 *bytes;
+
+		frame.number++;
+		frame.len = min_t(size_t, get_unaligned_be16(input + at), len - at - HEAD_LEN);
+		frame.wire_len = frame.len + input[at + 2];
+		frame.time += input[at + 3] * input[at + 3] * NSEC_PER_MSEC;
+		bytes = exact_copy(input + at + HEAD_LEN, frame.len);
+		frame.data = bytes;
+		err = sealer ? flowsig_sealer_take(sealer, &frame, &why) :
+			       flowsig_verifier_take(verifier, &frame);
+		free(bytes);
+	}
+	return err;
+}
+
+static void run_signer(int link, const u8 *input, size_t len)
+{
+	struct flowsig_outlet outlet = { verify_signed };
+	struct flowsig_sealed sealed = {};
+	struct flowsig_sealer *sealer;
+	struct flowsig_why why;
+	int err;
+
+	/* Another key stream, so that none of these blocks has a seed's salt. */
+	platform.random_state = 1;
+	verifier = flowsig_verifier_new(&flow, link, NULL);
+	sealer = flowsig_sealer_new(&session, &flow, FLOWSIG_MIN_MTU, link, &outlet);
+	err = feed(sealer, input, len) ?: flowsig_sealer_finish(sealer, &sealed, &why);
+	require(!flowsig_verifier_finish(verifier));
+	/* A stray fragment that passes unsigned may spoil a signed datagram with its id. */
+	if (!err && !sealed.counters[FLOWSIG_UNSIGNED])
+		require(verifier->tally.counters[FLOWSIG_VERIFIED] == sealed.counters[FLOWSIG_SIGNED]);
+	flowsig_sealer_free(sealer);
+	flowsig_verifier_free(verifier);
+}
+
+void target_run(const u8 *input, size_t len)
+{
+	struct flowsig_outlet outlet = { check_genuine };
+	int link = links[len ? input[0] % ARRAY_SIZE(links) : 0];
+
+	verifier = flowsig_verifier_new(&flow, link, &outlet);
+	require(!feed(NULL, input, len) && !flowsig_verifier_finish(verifier));
+	flowsig_verifier_free(verifier);
+	run_signer(link, input, len);
+}
+
+static void seed_put(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+{
+	require(seed_len + HEAD_LEN + frame->len <= sizeof(seed));
+	put_unaligned_be32(frame->len << 16, seed + seed_len);
+	memcpy(seed + seed_len + HEAD_LEN, frame->data, frame->len);
+	seed_len += HEAD_LEN + frame->len;
+}
+
+/* Seeds the packets as they are, whole or in fragments, and then signed. */
+static void seed_stream(bool ipv6, size_t mtu, bool fragments)
+{
+	u8 ipv4_bytes[28 + PAYLOAD_LEN] = {
+		0x45, [3] = 28 + PAYLOAD_LEN, [9] = 17, [12] = 10, [16] = 239, [22] = 0x13,
+		[25] = 8 + PAYLOAD_LEN,
+	};
+	u8 ipv6_bytes[48 + PAYLOAD_LEN] = {
+		0x60, [5] = 8 + PAYLOAD_LEN, 17, [8] = 0xfd, [24] = 0xff, [42] = 0x13,
+		[45] = 8 + PAYLOAD_LEN,
+	};
+	size_t len = ipv6 ? sizeof(ipv6_bytes) : sizeof(ipv4_bytes), plain_len;
+	u8 *bytes = ipv6 ? ipv6_bytes : ipv4_bytes, room[100], *plain;
+	struct flowsig_frame frame = { 0, 0, bytes, len, len };
+	struct flowsig_outlet outlet = { seed_put };
+	struct flowsig_sealer *sealer;
+	struct flowsig_sealed sealed;
+	struct flowsig_why why;
+	struct flowsig_udp udp;
+
+	require(flowsig_udp_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
+	genuine[ipv6] = udp.datagram.ends;
+	seed_len = 1;
+	for (u8 i = 0; i < PACKETS; i++) {
+		bytes[len - PAYLOAD_LEN] = i;
+		if (fragments)
+			flowsig_udp_fragment(&udp, len - 16, i, room, &outlet);
+		else
+			seed_put(&outlet, &frame);
+	}
+	target_seed(seed, seed_len);
+
+	plain = exact_copy(seed, seed_len);
+	plain_len = seed_len;
+	seed_len = 1;
+	sealer = flowsig_sealer_new(&session, &flow, mtu, DLT_RAW, &outlet);
+	require(!feed(sealer, plain, plain_len) && !flowsig_sealer_finish(sealer, &sealed, &why));
+	require(sealed.counters[FLOWSIG_SIGNED] == PACKETS);
+	flowsig_sealer_free(sealer);
+	free(plain);
+	target_seed(seed, seed_len);
+}
+
+void target_init(void)
+{
+	const struct flowsig_key_source *pair = target_key_pair();
+	const struct flowsig_contact contact = {};
+	struct flowsig_key *key;
+	const char *cause;
+	int len;
+
+	session.charter = (struct flowsig_charter){
+		.not_before = START,
+		.not_after = START + NSEC_PER_SEC,
+		.offline = true,
+		.scheme = FLOWSIG_KIND_TREE,
+		.degree = 2,
+		.signature = FLOWSIG_SIGNATURE_EFFS,
+	};
+	len = flowsig_announcement_build(session.announcement, &session.charter, &contact,
+					 pair->public_key, pair->public_len, target_identity());
+	require(len > 0);
+	require(!flowsig_effs.import(&key, pair, &cause));
+	session.announcement_len = len;
+	flowsig_charter_session(&session.core, &session.charter, key);
+	memcpy(trust.identity, session.charter.identity, sizeof(trust.identity));
+
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		flow.trailer = ipv6 ? FLOWSIG_TRAILER_OPTION : FLOWSIG_TRAILER_PAYLOAD;
+		seed_stream(ipv6, FLOWSIG_DEFAULT_MTU, false);
+		/* Too small for a trailer: a manifest, in fragments. */
+		seed_stream(ipv6, 300, true);
+	}
+}
