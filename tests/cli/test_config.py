@@ -22,6 +22,7 @@ bind_addresses = off
 identity = id.key
 scheme = tree
 degree = 4
+node_size = 32
 signature = effs
 modulus = 3072
 levels = 2

@@ -8,11 +8,14 @@ import time
 
 import pytest
 from harness.daemon import Daemon, Identity
+from harness.frames import CONTROL_PORT
 from harness.lab import FLOWS, Flow
 from harness.network import run
+from harness.target import STUDIO, Target
 from harness.timed import clock_stepped
 from harness.wait import wait_until
-from reference.signer import HOUR
+from reference import signer, verifier
+from reference.signer import HOUR, SECOND, Session
 from test_sessions import Streams
 
 
@@ -122,6 +125,62 @@ def test_retiring_a_key_ends_its_sessions_at_once(lab, tmp_path, how):
     tally = channel.tally(receiver)
     channel.send([b"too late"])
     tally.expect(unknown_session=1)
+
+
+def test_a_thief_cannot_sign_for_an_earlier_period(lab):
+    """The key was stolen in period 1, which began a minute ago."""
+    now = time.time_ns() // SECOND
+    owner, thief = (signer.TwoPeriods("robbed", now - 3660, 3600, holds) for holds in (0, 1))
+    trust = [f"{owner.text} until @{now + 1800}", STUDIO.text]
+    target = lab.closing(Target(lab, main={"trust": trust}))
+    early = {"not_before": (now - 100) * SECOND, "not_after": (now + 900) * SECOND}
+    late = early | {"not_before": (now - 30) * SECOND}
+    stolen = [
+        Session(thief, period=0, **early),
+        Session(thief, period=1, **early),
+        Session(thief, period=1, **late),
+    ]
+    for session in stolen:
+        target.announce(session.message, 4)
+    genuine = target.load(Session(owner, period=0, **early), 4)
+    assert target.host.netlink.sessions() == {genuine.hash}
+
+    target.daemon.reload(target.config(main={"trust": owner.text}))
+    target.load(stolen[2], 4)
+
+
+def test_a_forged_part_does_not_stop_an_announcement(lab):
+    target = lab.closing(Target(lab, main={}))
+    group = signer.destination("239.0.0.0", 8, 1, 65535)
+    session = Session(STUDIO, key=signer.key(4096), destinations=[group] * 8)
+    first, last = signer.parts(session.message)
+    forged = signer.parts(session.message[:-1] + bytes([session.message[-1] ^ 1]))
+    for message in (*forged[::-1], forged[1], last, forged[1], last[:-1], first):
+        target.announce(message, 6)
+    wait_until(lambda: session.hash in target.host.netlink.sessions(), "the session")
+
+
+def test_announcements_are_never_fragmented(lab):
+    """The default identity's is one packet, until the link is too small for that."""
+    usual, large = Identity("1h"), Identity("1h", construction="bellare-miner")
+    flows = {usual: Flow("usual"), large: Flow("large", verify={"clock": "sync"})}
+    sender, receiver = lab.add_hosts("sender", "receiver")
+    Daemon(receiver, "".join(flow.verify_section(key) for key, flow in flows.items()))
+    Daemon(sender, "".join(flow.sign_section(key) for key, flow in flows.items()))
+
+    for identity, mtu, kinds in (
+        (usual, 1500, [128]),
+        (large, 1500, [133] * 3),
+        (usual, 1280, [133] * 2),
+    ):
+        sender.ip(f"link set eth0 mtu {mtu}")
+        channel, wire = lab.channel(6, flows[identity], sender), lab.wire()
+        lab.prime(channel, receiver)
+        packets = wire.take(len(kinds), channel.group, CONTROL_PORT)[: len(kinds)]
+        python = verifier.Receiver(identity.public, tolerance=HOUR)
+        assert [python.control(p.frame()[14:], time.time_ns()) for p in packets] == kinds
+        assert len(python.sessions) == 1
+        assert max(len(packet.frame()) - 14 for packet in packets) <= mtu
 
 
 @pytest.mark.unloads

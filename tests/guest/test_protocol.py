@@ -87,7 +87,12 @@ def test_python_verifies_two_levels_and_wide_nodes_without_addresses(lab):
     for version in (4, 6):
         channel = lab.channel(version, flow, sender)
         session, _, proofs = capture(lab, channel, mixed_lengths(6), unbound=True)
-        assert (session.key.k, session.key.t, session.binds, session.node_size) == (80, 2, False, 32)
+        assert (session.key.k, session.key.t, session.binds, session.node_size) == (
+            80,
+            2,
+            False,
+            32,
+        )
         assert all(len(set(proof.commitments)) == 2 for proof in proofs)
 
 

@@ -39,13 +39,33 @@ def sized(data):
 class Identity:
     def __init__(self, name):
         self.secret = nacl.signing.SigningKey(sha(b"public test identity ", name.encode()))
-        self.public = b"\x01\x01" + bytes(self.secret.verify_key)
+        self.publish(b"\x01\x01" + bytes(self.secret.verify_key))
+
+    def publish(self, public):
+        self.public = public
         self.fingerprint = sha(b"\x20", self.public)
         encoded = base64.urlsafe_b64encode(self.public[1:] + self.fingerprint[:3])
         self.text = "fsig1" + encoded.decode().rstrip("=")
 
-    def sign(self, body):
+    def sign(self, body, period=0):
         return self.secret.sign(sha(b"\x21", body)).signature
+
+
+class TwoPeriods(Identity):
+    """The sum of two keys, from `start` in seconds. It signs with that of period `holds`."""
+
+    SHAPE = b"\x61\x01"
+
+    def __init__(self, name, start, length, holds):
+        self.halves, self.holds = [Identity(f"{name} {side}").secret for side in "lr"], holds
+        pair = sha(b"\x33", *(bytes(half.verify_key) for half in self.halves))
+        root = sha(b"\x32", self.SHAPE, pair)
+        self.publish(b"\x01\x02" + struct.pack("!II", start, length) + root + self.SHAPE)
+
+    def sign(self, body, period=0):
+        own, other = self.halves[self.holds], self.halves[1 - self.holds]
+        statement = struct.pack("!BI", 0x30, period) + sha(b"\x21", body)
+        return own.sign(statement).signature + bytes(own.verify_key) + bytes(other.verify_key)
 
 
 def encode_key(bits, k, t, n, v):
@@ -156,7 +176,7 @@ class Session:
                 *self.destinations,
             ]
         )
-        self.announcement = self.body + sized(self.identity.sign(self.body))
+        self.announcement = self.body + sized(self.identity.sign(self.body, self.period))
         self.hash = sha(b"\x22", self.announcement)
         self.id = self.hash[:8]
         self.message = control_message(self.announcement)

@@ -32,9 +32,10 @@ def steady_period():
 class Identity:
     """Forward-secure. By default, a test that steps the clock by hours leaves it in period 0."""
 
-    def __init__(self, period=None, lifetime="10y", folder=None):
+    def __init__(self, period=None, lifetime="10y", folder=None, construction="product"):
         self.path = Path(folder or tempfile.mkdtemp(), "identity.key")
         options = "--period", period or steady_period(), "--lifetime", lifetime
+        options += "--construction", construction
         self.public = run(BUILD / "flowsig", "keygen", *options, self.path).stdout.strip()
 
     def period(self):
