@@ -135,6 +135,28 @@ def test_offline_session_skips_freshness_but_not_its_own_validity(tool):
     assert tool.verify(timed(backdated), status=1)["counters"]["stale"] == 2
 
 
+@pytest.mark.parametrize("flags", [0, signer.OFFLINE])
+def test_key_stolen_in_one_period_cannot_sign_for_the_one_before(tool, flags):
+    """Period 1 began at 23:00. The theft was in it, and the capture is of period 0."""
+    turn = YEARS_AGO - YEARS_AGO % HOUR
+    owner, thief = (signer.TwoPeriods("robbed", turn // SECOND - 3600, 3600, n) for n in (0, 1))
+    earlier = {"not_before": turn - HOUR // 2, "not_after": turn - HOUR // 4}
+
+    def verified(identity, period, validity, status, *options):
+        session = new_session(identity, period=period, flags=flags, **validity)
+        when = session.not_before
+        records = timed(stream(packets(2), session=session, when=when), start=when)
+        report = tool.verify(records, *options, status=status, trust=owner.text)
+        return report["counters"]["verified"]
+
+    until = ("--until", "2009-02-13T23:00:00Z")
+    assert verified(owner, 0, earlier, 0, *until) == 2
+    assert verified(thief, 0, earlier, 1) == verified(thief, 1, earlier, 1) == 0
+    present = {"not_before": turn, "not_after": turn + HOUR // 4}
+    assert verified(thief, 1, present, 0) == 2
+    assert verified(thief, 1, present, 1, *until) == 0
+
+
 def test_session_signs_only_its_own_destinations(tool):
     only = mapped("239.1.1.1") + struct.pack("!BHH", 128, 5004, 5006)
     session = new_session(destinations=(only,))

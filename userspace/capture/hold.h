@@ -27,7 +27,7 @@ struct flowsig_waiting {
 };
 
 struct flowsig_hold {
-	STAILQ_HEAD(, flowsig_waiting) queue;
+	STAILQ_HEAD(flowsig_queue, flowsig_waiting) queue;
 	TAILQ_HEAD(flowsig_lane, flowsig_waiting) lanes[FLOWSIG_HOLD_LANES];
 	size_t bytes;
 };

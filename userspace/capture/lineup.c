@@ -81,9 +81,9 @@ struct flowsig_slot *flowsig_lineup_defer(struct flowsig_lineup *lineup,
 	if (!slot)
 		return NULL;
 	lineup->later_count++;
-	TAILQ_FOREACH_REVERSE(before, &lineup->later, flowsig_slots, link)
-		if (before->udp.frame.time <= udp->frame.time)
-			break;
+	before = TAILQ_LAST(&lineup->later, flowsig_slots);
+	while (before && before->udp.frame.time > udp->frame.time)
+		before = TAILQ_PREV(before, flowsig_slots, link);
 	if (before)
 		TAILQ_INSERT_AFTER(&lineup->later, before, slot, link);
 	else

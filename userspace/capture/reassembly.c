@@ -76,7 +76,8 @@ struct flowsig_partial *flowsig_reassembly_find(struct flowsig_reassembly *reass
 	const struct flowsig_endpoints *ends = &fragment->datagram.ends;
 	struct flowsig_partial *partial;
 
-	TAILQ_FOREACH_REVERSE(partial, &reassembly->partials, flowsig_partials, link) {
+	for (partial = TAILQ_LAST(&reassembly->partials, flowsig_partials); partial;
+	     partial = TAILQ_PREV(partial, flowsig_partials, link)) {
 		if (partial->id != fragment->id ||
 		    memcmp(partial->addresses, ends, sizeof(partial->addresses)))
 			continue;

@@ -152,7 +152,7 @@ void flowsig_ip_finish(u8 *ip, size_t len)
 		return;
 	}
 	put_unaligned_be16(len, ip + 2);
-	put_unaligned_be16(0, ip + 10);
+	memset(ip + 10, 0, 2);
 	put_unaligned_be16(sum_finish(sum_add(0, ip, (ip[0] & 0xf) * 4)), ip + 10);
 }
 
@@ -166,7 +166,7 @@ size_t flowsig_udp_finish(u8 *bytes, const struct flowsig_udp *like, size_t len,
 	put_unaligned_be16(udp_len, head + 4);
 	/* In IPv4, a sender may have chosen to have none. */
 	if (like->ipv6 || get_unaligned_be16(head + 6)) {
-		put_unaligned_be16(0, head + 6);
+		memset(head + 6, 0, 2);
 		sum = like->ipv6 ? sum_add(sum, ip + 8, 32) : sum_add(sum, ip + 12, 8);
 		put_unaligned_be16(sum_finish(sum_add(sum, head, udp_len)) ?: 0xffff, head + 6);
 	}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Between the sealer's two halves: sealer.c sorts frames, and sealer_block.c signs them. */
+#ifndef FLOWSIG_CAPTURE_SEALER_BLOCK_H
+#define FLOWSIG_CAPTURE_SEALER_BLOCK_H
+
+#include "capture/lineup.h"
+#include "capture/map.h"
+#include "capture/reassembly.h"
+#include "capture/sealer.h"
+#include "core/parts.h"
+
+/* A stream being signed. */
+struct flowsig_sealing {
+	struct flowsig_sealing_key {
+		u8 source[16];
+		u8 group[16];
+		u8 port[2];
+	} key;
+	struct flowsig_sender sender;
+	struct flowsig_outgoing *open, **tail;
+	unsigned int open_count;
+	u64 opened_at, announced_at, wake_at;	/* in capture time */
+	struct flowsig_udp model;		/* the headers for its control packets */
+};
+
+struct flowsig_sealer {
+	const struct flowsig_offline *session;
+	const struct flowsig_flow *flow;
+	u64 block_period;
+	unsigned int block_size;
+	struct flowsig_sealed sealed;
+	int err;
+	struct flowsig_why why;
+	u64 clock;			/* the capture time of the latest frame */
+	u64 next_wake;			/* 0: none */
+	struct flowsig_map streams;
+	struct flowsig_parts parts;
+
+	/* Whose messages the sink gets, and the slot that they go ahead of; NULL for the end. */
+	struct flowsig_sink sink;
+	struct flowsig_sealing *stream;
+	struct flowsig_slot *place;
+	u64 place_time;
+
+	struct flowsig_lineup lineup;
+	struct flowsig_reassembly reassembly;
+	struct flowsig_scratch scratch;
+	u8 build[FLOWSIG_BUILD_ROOM];
+};
+
+/* Keeps the first failure. */
+#define fail(sealer, error, ...) ({							\
+	struct flowsig_sealer *s_ = (sealer);						\
+	s_->err = s_->err ?: flowsig_why_set(&s_->why, error, __VA_ARGS__);		\
+})
+
+static inline void need(struct flowsig_sealer *sealer, bool has_memory)
+{
+	if (!has_memory)
+		fail(sealer, -ENOMEM, "out of memory");
+}
+
+/* Gives @udp a slot in the stream's open block, after an announcement if one is due. */
+void flowsig_block_gather(struct flowsig_sealer *sealer, struct flowsig_sealing *stream,
+			  const struct flowsig_udp *udp);
+void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *stream);
+/* For schemes that ask to be woken: one stream now, or all that are due at capture time @time. */
+void flowsig_block_wake(struct flowsig_sealer *sealer, struct flowsig_sealing *stream);
+void flowsig_blocks_wake_due(struct flowsig_sealer *sealer, u64 time);
+
+#endif
