@@ -11,6 +11,7 @@ FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES))
 LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
 # Linked --as-needed, so only what has these depends on libpcap.
 CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)
+CLI_SOURCES = $(wildcard userspace/cli/*.c) $(CAPTURE_SOURCES)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FLOWSIG_LIBS)
 
@@ -24,8 +25,7 @@ $(BUILD)/libflowsig.a: $(call objects,$(LIB_SOURCES))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/flowsig: $(call objects,$(wildcard userspace/cli/*.c) $(CAPTURE_SOURCES)) \
-		$(BUILD)/libflowsig.a
+$(BUILD)/flowsig: $(call objects,$(CLI_SOURCES)) $(BUILD)/libflowsig.a
 	$(LINK)
 
 $(BUILD)/flowsigd: $(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/libflowsig.a

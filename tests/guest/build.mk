@@ -19,7 +19,7 @@ $(BUILD)/$(1)/flowsigd: $(BUILD)/$(1)/changed.o \
 	$$(LINK)
 
 $(BUILD)/$(1)/flowsig: $(BUILD)/$(1)/changed.o \
-		$(call objects,$(wildcard userspace/cli/*.c)) $(BUILD)/libflowsig.a
+		$(call objects,$(CLI_SOURCES)) $(BUILD)/libflowsig.a
 	$$(LINK)
 endef
 
