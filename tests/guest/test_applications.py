@@ -51,10 +51,7 @@ def test_iperf(lab, version):
 def test_captured_payloads(lab, version, name):
     data = samples.udp_payloads(name)
     assert len(data) >= 5
-    # A veth delivers on the CPU that sends, and a block's timer may run on the other one.
-    steering = Path("/sys/class/net", lab.sender.port, "queues/rx-0/rps_cpus")
-    steering.write_text("1")
-    lab.cleanup.callback(steering.write_text, "0")
+    lab.cleanup.enter_context(lab.sender.in_order())
     channel = lab.channel(version)
     verified, plain, tally = channel.listen(), channel.listen(lab.plain), channel.tally()
     channel.send(data)

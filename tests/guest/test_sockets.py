@@ -36,9 +36,7 @@ each_form = pytest.mark.parametrize("form", FORMS)
 
 @pytest.fixture(scope="module")
 def shared_rig(shared_lab):
-    with contextlib.closing(Rig(shared_lab, (*FORMS, "fragment"))) as rig:
-        # As a card's queue would. A veth delivers on the sending CPU, and so reorders by itself.
-        Path("/sys/class/net", rig.sender.port, "queues/rx-0/rps_cpus").write_text("1")
+    with contextlib.closing(Rig(shared_lab, (*FORMS, "fragment"))) as rig, rig.sender.in_order():
         yield rig
 
 
