@@ -164,7 +164,7 @@ def test_never_overwrites_the_input_or_the_identity(tool):
     for result, cause in [
         (tool.try_sign(RECORDS, out="./in.pcap"), "also the input"),
         (tool.try_sign(RECORDS, out="link"), "also the input"),
-        (tool.try_sign(RECORDS, out="id.key"), "is the identity"),
+        (tool.try_sign(RECORDS, out="id.key"), "is an identity"),
         (tool.try_sign(RECORDS, out="absent/x"), "No such file"),
         (tool.text(RECORDS, "--write", "in.pcap"), "also the input"),
     ]:

@@ -114,6 +114,35 @@ def test_fragmented_input(tool, version):
         assert [f[26:] for _, f in report["written"]] == [f[26:] for _, f in timed(sent)]
 
 
+def test_fragments_of_two_datagrams_are_not_signed_as_one(tool):
+    first, second = (fragments(packet.ip()) for packet in packets(3, 1600)[::2])
+    result = tool.try_sign(timed([first[1], second[0]]))
+    assert "left unsigned: 1" in result.stderr
+    assert len(tool.get("signed.pcap")) == 2
+
+
+def test_many_senders_to_a_group_without_addresses(tool):
+    sent = [packet.replace(src=f"10.0.0.{i % 200 + 1}") for i, packet in enumerate(packets(400))]
+    options = "--bind-addresses", "off"
+    signed = tool.sign(timed(sent), "--scheme", "manifest", *options)
+    assert tool.verify(signed, *options)["counters"]["verified"] == len(sent)
+
+
+def test_no_identity_is_overwritten(tool):
+    assert tool.run("flowsig", "keygen", "other.key").returncode == 0
+    before, signed = (tool.folder / "other.key").read_bytes(), tool.sign(timed(packets(1)))
+    for result in tool.try_sign(signed, out="other.key"), tool.text(signed, "--write", "other.key"):
+        assert result.returncode == 2 and "is an identity" in result.stderr
+    assert (tool.folder / "other.key").read_bytes() == before
+
+
+def test_until_is_said_not_to_save_a_plain_key(tool):
+    plain = tool.run("flowsig", "keygen", "--construction", "plain", "plain.key").stdout.strip()
+    signed = tool.sign(timed(packets(1)))
+    assert "backdate" in tool.text(signed, "--until", "2099-01-01", trust=plain).stderr
+    assert not tool.text(signed, "--until", "2099-01-01").stderr
+
+
 def test_what_cannot_be_signed_passes_with_a_warning(tool):
     good, short, optioned, large = packets(4, 1000)
     odd = [short.replace(udp_length=4000), optioned.replace(surplus=bytes(8))]

@@ -251,6 +251,20 @@ def test_fragments(tool, version):
     assert tool.verify(timed([head, *beyond, *strays, *a], gap=1000))["incomplete"] == 301
 
 
+def test_fragments_that_clash_before_their_port_is_known(tool):
+    head, first, second = stream(packets(2, 2500))
+    b = fragments(second.ip())
+    clash = flipped(timed([head, first, b[2], b[2], b[1], b[0]]), 3, 99)
+    assert failures(tool.verify(clash, status=1)) == [(6, "malformed")]
+
+
+def test_a_lost_fragment_does_not_spoil_the_next_use_of_its_id(tool):
+    head, first, second = stream(packets(2, 2500))
+    strays = [fragments(first.ip(), ident=ident)[1] for ident in (8, 9)] * 130
+    sent = [head, *fragments(first.ip())[1:], *strays, *fragments(second.ip())]
+    assert tool.verify(timed(sent))["counters"]["verified"] == 1
+
+
 def test_bad_lengths(tool):
     head, good, packet = stream(packets(2))
     for bad in (packet.replace(udp_length=7), packet.replace(udp_length=9000), packet.ip()[:-1]):

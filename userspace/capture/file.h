@@ -49,6 +49,4 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 int flowsig_output_commit(struct flowsig_output *output, struct flowsig_why *why);
 void flowsig_output_close(struct flowsig_output *output);
 
-bool flowsig_path_is_file(const char *path, const struct stat *file);
-
 #endif

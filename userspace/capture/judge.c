@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <sys/queue.h>
+
 #include "capture/judge.h"
 
 #define CACHE_BYTES		(64 << 20)
@@ -14,7 +16,7 @@ struct stream {
 		u32 stream;
 	} key;
 	const struct flowsig_announced *session;
-	struct stream *older;	/* on its path */
+	LIST_ENTRY(stream) link;	/* on its path */
 	bool on_path;
 	struct flowsig_receiver receiver;
 };
@@ -27,7 +29,7 @@ struct path {
 		u16 port;
 		u16 unbound;
 	} key;
-	struct stream *newest;
+	LIST_HEAD(, stream) streams;	/* the one with the latest manifest first */
 	/* In refused_paths: what became of the last manifest that no session could check. */
 	enum flowsig_counter verdict;
 	const char *reason;
@@ -147,13 +149,14 @@ static void join_path(struct flowsig_judge *judge, struct stream *stream)
 	const struct flowsig_claim *claim = &judge->claim;
 	struct path_key key = path_of(&claim->datagram->ends, flowsig_manifest_port(claim),
 				      claim->session->unbound);
-	struct path *path = stream->on_path ? NULL : flowsig_map_get(&judge->paths, &key);
+	struct path *path = flowsig_map_get(&judge->paths, &key);
 
 	if (!path)
 		return;
-	stream->older = path->newest;
+	if (stream->on_path)
+		LIST_REMOVE(stream, link);
+	LIST_INSERT_HEAD(&path->streams, stream, link);
 	stream->on_path = true;
-	path->newest = stream;
 }
 
 static enum flowsig_counter accept_claim(struct flowsig_judge *judge, struct stream *stream,
@@ -279,10 +282,10 @@ static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *u
 			const struct path *path, struct flowsig_search *search, bool guess,
 			struct flowsig_finding *finding)
 {
-	struct stream *stream = path ? path->newest : NULL;
+	struct stream *stream = path ? LIST_FIRST(&path->streams) : NULL;
 
 	for (int left = MAX_STREAMS_ON_PATH; stream && left && search->tries;
-	     left--, stream = stream->older) {
+	     left--, stream = LIST_NEXT(stream, link)) {
 		enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
 
 		finding->claims_proof = true;

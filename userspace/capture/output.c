@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
+#include "lib/identity_file.h"
 
 #define BUFFER_LEN (128 << 10)
 
@@ -22,7 +23,7 @@ static void on_signal(int number)
 	raise(number);
 }
 
-bool flowsig_path_is_file(const char *path, const struct stat *file)
+static bool path_is_file(const char *path, const struct stat *file)
 {
 	struct stat named;
 
@@ -112,8 +113,11 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 		.name = standard ? "standard output" : path,
 		.microseconds = input->microseconds,
 	};
-	if (flowsig_path_is_file(path, &input->stat))
+	if (path_is_file(path, &input->stat))
 		return flowsig_why_set(why, -EINVAL, "%s is also the input; name another file",
+				       output->name);
+	if (!standard && flowsig_keyfile_is_at(path))
+		return flowsig_why_set(why, -EINVAL, "%s is an identity; name another file",
 				       output->name);
 	if (standard && isatty(STDOUT_FILENO))
 		return flowsig_why_set(why, -EINVAL, "will not write a capture to a terminal");

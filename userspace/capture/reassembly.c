@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Fragments may repeat or overlap, as they do when one packet is captured at two
- * interfaces, so long as they agree. One that disagrees starts a new datagram.
+ * interfaces, so long as they agree. One that disagrees starts a new datagram,
+ * which takes the blame if the old one never showed its port.
  */
 #include <netinet/ip.h>
 #include <stdlib.h>
@@ -70,26 +71,42 @@ static bool agrees(const struct flowsig_partial *partial, const struct flowsig_u
 	return true;
 }
 
+/* The datagram with the fragment's id, if any. Its source's others are one fragment older. */
+static struct flowsig_partial *namesake(struct flowsig_reassembly *reassembly,
+					const struct flowsig_udp *fragment)
+{
+	const struct flowsig_endpoints *ends = &fragment->datagram.ends;
+	struct flowsig_partial *partial, *found = NULL;
+
+	TAILQ_FOREACH(partial, &reassembly->partials, link) {
+		if (memcmp(partial->addresses, ends->source, sizeof(ends->source)))
+			continue;
+		if (partial->id == fragment->id &&
+		    !memcmp(partial->addresses, ends, sizeof(partial->addresses)))
+			found = partial;
+		else if (!fragment->ipv6 && partial->distance <= FLOWSIG_REASSEMBLY_DISTANCE)
+			partial->distance++;
+	}
+	return found;
+}
+
 struct flowsig_partial *flowsig_reassembly_find(struct flowsig_reassembly *reassembly,
 						const struct flowsig_udp *fragment)
 {
 	const struct flowsig_endpoints *ends = &fragment->datagram.ends;
-	struct flowsig_partial *partial;
+	struct flowsig_partial *partial = namesake(reassembly, fragment);
+	bool blamed = false;
 
-	for (partial = TAILQ_LAST(&reassembly->partials, flowsig_partials); partial;
-	     partial = TAILQ_PREV(partial, flowsig_partials, link)) {
-		if (partial->id != fragment->id ||
-		    memcmp(partial->addresses, ends, sizeof(partial->addresses)))
-			continue;
-		if (flowsig_time_apart(fragment->frame.time, partial->since) <=
-		    FLOWSIG_REASSEMBLY_TIME) {
-			if (agrees(partial, fragment))
-				return partial;
-			partial->conflicts = true;
-		}
-		flowsig_reassembly_give_up(reassembly, partial);
-		break;
+	if (partial && partial->distance <= FLOWSIG_REASSEMBLY_DISTANCE &&
+	    flowsig_time_apart(fragment->frame.time, partial->since) <= FLOWSIG_REASSEMBLY_TIME) {
+		partial->distance = 0;
+		if (agrees(partial, fragment))
+			return partial;
+		partial->conflicts = true;
+		blamed = !partial->first.frame.data;
 	}
+	if (partial)
+		flowsig_reassembly_give_up(reassembly, partial);
 	if (reassembly->count == FLOWSIG_MAX_REASSEMBLIES)
 		flowsig_reassembly_give_up(reassembly, TAILQ_FIRST(&reassembly->partials));
 
@@ -99,6 +116,7 @@ struct flowsig_partial *flowsig_reassembly_find(struct flowsig_reassembly *reass
 	memset(partial, 0, offsetof(struct flowsig_partial, data));
 	memcpy(partial->addresses, ends, sizeof(partial->addresses));
 	partial->id = fragment->id;
+	partial->conflicts = blamed;
 	partial->since = fragment->frame.time;
 	TAILQ_INSERT_TAIL(&reassembly->partials, partial, link);
 	reassembly->count++;
@@ -162,7 +180,7 @@ int flowsig_reassembly_add(struct flowsig_reassembly *reassembly, struct flowsig
 	if (!partial->total || partial->units != DIV_ROUND_UP(partial->total, UNIT))
 		return 0;
 
-	if (join(reassembly, partial, &fragment->frame, &whole))
+	if (!partial->conflicts && join(reassembly, partial, &fragment->frame, &whole))
 		reassembly->completed(reassembly, partial, &whole);
 	else
 		reassembly->given_up(reassembly, partial);

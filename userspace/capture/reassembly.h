@@ -9,17 +9,20 @@
 
 #define FLOWSIG_MAX_REASSEMBLIES	256
 #define FLOWSIG_REASSEMBLY_TIME		(30 * NSEC_PER_SEC)
+/* Other IPv4 fragments from one source. After more, an id may have come round again. */
+#define FLOWSIG_REASSEMBLY_DISTANCE	256
 
 /* A datagram of which some fragments have come. */
 struct flowsig_partial {
 	TAILQ_ENTRY(flowsig_partial) link;
 	void *owner;			/* the user's; NULL at first */
 	struct flowsig_udp first;	/* with no frame until offset 0 has come */
-	bool conflicts;			/* it was given up for a fragment that contradicts it */
+	bool conflicts;			/* some fragment with its id contradicted another */
 
 	u8 addresses[32];
 	u32 id;
 	u64 since;
+	unsigned int distance;
 	size_t total;			/* 0 until the last fragment has come */
 	size_t reach;
 	size_t units;			/* of 8 bytes, that have come */

@@ -55,7 +55,9 @@ static bool take_datagram(struct flowsig_sealer *sealer, const struct flowsig_ud
 		fail(sealer, -EINVAL,
 		     "the capture is already signed (packet %" PRIu64 "); %s", udp->frame.number,
 		     "'flowsig verify --write' gives back the originals");
-	if (sealer->err || udp->damage || udp->surplus) {
+	/* No offload finishes a fragmented datagram, so a bad sum means that two have been joined. */
+	if (sealer->err || udp->damage || udp->surplus ||
+	    (udp->reassembled && !flowsig_udp_checksum_holds(udp))) {
 		sealer->sealed.counters[FLOWSIG_UNSIGNED]++;
 		return false;
 	}

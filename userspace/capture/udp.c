@@ -156,19 +156,33 @@ void flowsig_ip_finish(u8 *ip, size_t len)
 	put_unaligned_be16(sum_finish(sum_add(0, ip, (ip[0] & 0xf) * 4)), ip + 10);
 }
 
-size_t flowsig_udp_finish(u8 *bytes, const struct flowsig_udp *like, size_t len, size_t surplus)
+/* Over the pseudo-header and the datagram, its checksum field included. */
+static u16 udp_sum(const u8 *bytes, const struct flowsig_udp *like, size_t udp_len)
 {
-	u8 *ip = bytes + like->ip_at, *head = bytes + like->body_at;
-	size_t udp_len = FLOWSIG_UDP_HEAD_LEN + len;
+	const u8 *ip = bytes + like->ip_at;
 	u64 sum = IPPROTO_UDP + udp_len;
 
-	flowsig_ip_finish(ip, flowsig_udp_ip_len(like, len + surplus));
+	sum = like->ipv6 ? sum_add(sum, ip + 8, 32) : sum_add(sum, ip + 12, 8);
+	return sum_finish(sum_add(sum, bytes + like->body_at, udp_len));
+}
+
+bool flowsig_udp_checksum_holds(const struct flowsig_udp *udp)
+{
+	return !get_unaligned_be16(udp->frame.data + udp->body_at + 6) ||
+	       !udp_sum(udp->frame.data, udp, FLOWSIG_UDP_HEAD_LEN + udp->datagram.len);
+}
+
+size_t flowsig_udp_finish(u8 *bytes, const struct flowsig_udp *like, size_t len, size_t surplus)
+{
+	size_t udp_len = FLOWSIG_UDP_HEAD_LEN + len;
+	u8 *head = bytes + like->body_at;
+
+	flowsig_ip_finish(bytes + like->ip_at, flowsig_udp_ip_len(like, len + surplus));
 	put_unaligned_be16(udp_len, head + 4);
 	/* In IPv4, a sender may have chosen to have none. */
 	if (like->ipv6 || get_unaligned_be16(head + 6)) {
 		memset(head + 6, 0, 2);
-		sum = like->ipv6 ? sum_add(sum, ip + 8, 32) : sum_add(sum, ip + 12, 8);
-		put_unaligned_be16(sum_finish(sum_add(sum, head, udp_len)) ?: 0xffff, head + 6);
+		put_unaligned_be16(udp_sum(bytes, like, udp_len) ?: 0xffff, head + 6);
 	}
 	return like->body_at + udp_len + surplus;
 }

@@ -49,6 +49,8 @@ struct flowsig_udp {
 /* Checksums are not looked at: offload leaves them unfinished, and proofs cover more. */
 enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, int link_type,
 					const struct flowsig_frame *frame);
+/* Of an intact datagram. One with no checksum passes. */
+bool flowsig_udp_checksum_holds(const struct flowsig_udp *udp);
 /* Copies @from, with its frame's bytes going to @bytes. */
 void flowsig_udp_copy(struct flowsig_udp *to, u8 *bytes, const struct flowsig_udp *from);
 

@@ -49,12 +49,7 @@ static int session_open(struct job *job)
 static int files_open(struct job *job)
 {
 	const char *const *paths = job->settings.paths;
-	struct stat identity;
 
-	if (!stat(job->settings.config.sections->identity_path, &identity) &&
-	    flowsig_path_is_file(paths[1], &identity))
-		return flowsig_why_set(&job->why, -EINVAL, "%s is the identity; name another file",
-				       paths[1]);
 	return flowsig_input_open(&job->input, paths[0], &job->why) ?:
 	       flowsig_output_open(&job->output, paths[1], &job->input, &job->why);
 }
@@ -97,7 +92,7 @@ static int report(const struct job *job, bool json)
 
 	if (counters[FLOWSIG_UNSIGNED])
 		flowsig_warn("multicast datagrams left unsigned: %" PRIu64
-			     " (missing fragments, bad lengths or UDP options of their own)",
+			     " (missing or mixed fragments, bad lengths or UDP options of their own)",
 			     counters[FLOWSIG_UNSIGNED]);
 	else if (!counters[FLOWSIG_SIGNED])
 		flowsig_warn("%s has no multicast UDP, so nothing was signed", job->input.name);

@@ -41,8 +41,14 @@ static int limit_trust(struct job *job)
 
 	if (text && flowsig_time_parse(&until, text, &job->why))
 		return flowsig_why_wrap(&job->why, -EINVAL, "until");
-	for (size_t i = 0; i < flow->trust_count; i++)
+	for (size_t i = 0; i < flow->trust_count; i++) {
+		const struct flowsig_pubkey *key = &job->settings.config.sections->trusted[i];
+
 		flow->trust[i].until = min_t(u64, flow->trust[i].until, until);
+		if (flow->trust[i].until != U64_MAX && !key->period_s)
+			flowsig_warn("%s is a plain key: a thief can backdate, whatever its 'until'",
+				     flowsig_pubkey_text(key).s);
+	}
 	return 0;
 }
 

@@ -320,3 +320,20 @@ int flowsig_keyfile_store(struct flowsig_keyfile *file, u32 period, const u8 *se
 	err = slot_write(file, file->live) ?: spare_blank(file);
 	return err ? write_failed(file, err, why) : 0;
 }
+
+bool flowsig_keyfile_is_at(const char *path)
+{
+	char start[sizeof(MAGIC)] = {};
+	struct stat st;
+	bool found;
+	int fd;
+
+	if (stat(path, &st) || !S_ISREG(st.st_mode))
+		return false;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	found = read(fd, start, strlen(MAGIC)) > 0 && !strcmp(start, MAGIC);
+	close(fd);
+	return found;
+}

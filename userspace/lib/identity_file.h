@@ -24,6 +24,8 @@ struct flowsig_keyfile {
 	bool spare_is_whole;
 };
 
+/* Whether @path looks like an identity, however damaged. */
+bool flowsig_keyfile_is_at(const char *path);
 /* In period 0. Never overwrites. */
 int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey, const u8 *secret,
 			   struct flowsig_why *why);
