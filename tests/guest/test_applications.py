@@ -51,7 +51,6 @@ def test_iperf(lab, version):
 def test_captured_payloads(lab, version, name):
     data = samples.udp_payloads(name)
     assert len(data) >= 5
-    lab.cleanup.enter_context(lab.sender.in_order())
     channel = lab.channel(version)
     verified, plain, tally = channel.listen(), channel.listen(lab.plain), channel.tally()
     channel.send(data)

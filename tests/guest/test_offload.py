@@ -198,9 +198,6 @@ def test_fragmentation_offload_from_a_tap(rig, lab):
 @each_form
 def test_segmenting_sender(rig, lab, version, form):
     """One send spans blocks, and ends in a short datagram."""
-    # A veth delivers on the sending CPU, so moving between two large sends can reorder them.
-    lab.cleanup.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
-    os.sched_setaffinity(0, [0])
     for size in (301, ROOM[version]):
         stream = rig.stream(version, form)
         data = payloads(19, size) + [b"short"] + payloads(4, size, seed=1)

@@ -36,7 +36,7 @@ each_form = pytest.mark.parametrize("form", FORMS)
 
 @pytest.fixture(scope="module")
 def shared_rig(shared_lab):
-    with contextlib.closing(Rig(shared_lab, (*FORMS, "fragment"))) as rig, rig.sender.in_order():
+    with contextlib.closing(Rig(shared_lab, (*FORMS, "fragment"))) as rig:
         yield rig
 
 

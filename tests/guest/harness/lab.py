@@ -124,7 +124,6 @@ class Channel:
         return Tally(self.sender, self.flow.name, "sign")
 
     def source(self, rate, size=1024, count=0):
-        self.lab.cleanup.enter_context(self.sender.in_order())
         return self.lab.closing(Source(self.sock, rate, size, count))
 
     def sink(self, host=None):

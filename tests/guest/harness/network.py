@@ -158,22 +158,6 @@ class Host:
         return json.loads(self.run(*"tc -j -s qdisc show dev eth0".split()).stdout)[0]["qlen"]
 
     @contextlib.contextmanager
-    def in_order(self):
-        """Gives this host's link one queue, as a card has.
-
-        A veth delivers on the CPU that sends. A block's timer may run on the other one, and
-        then two blocks that left in order cross the bridge side by side.
-        """
-        steering = Path("/sys/class/net", self.port, "queues/rx-0/rps_cpus")
-        before = steering.read_text()
-        steering.write_text("1")
-        try:
-            yield
-        finally:
-            with contextlib.suppress(FileNotFoundError):  # the test has removed the link
-                steering.write_text(before)
-
-    @contextlib.contextmanager
     def deafened(self):
         """Keeps multicast from this host, while the others still get it."""
         flood = Path("/sys/class/net", self.port, "brport/multicast_flood")
@@ -201,5 +185,8 @@ class Network:
         )
         run("ip", "-batch", "-", input=script)
         for host in hosts:
+            # A veth delivers on the CPU that sends, so two packets that left in order could
+            # cross the bridge side by side. A card's queue would keep them in order.
+            Path("/sys/class/net", host.port, "queues/rx-0/rps_cpus").write_text("1")
             host.configure()
         return hosts
