@@ -24,7 +24,7 @@
 	X(UNKNOWN_SESSION, "unknown_session", FLOWSIG_ON_VERIFY,		\
 	  "named no session that this flow trusts")				\
 	X(UNVERIFIABLE, "unverifiable", FLOWSIG_ON_VERIFY,			\
-	  "given up: no bound or checkpoint, no room, or no interface")	\
+	  "given up: what would prove it did not come, or there was no room")	\
 	X(PORT_GUARD, "port_guard", FLOWSIG_ON_VERIFY,				\
 	  "came to the flow's port at an address that no flow covers")		\
 	X(BLOCKS, "blocks", FLOWSIG_ON_BOTH, "blocks signed or verified")	\

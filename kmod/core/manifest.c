@@ -11,8 +11,6 @@
 #define PORT_AT		(SALT_AT + FLOWSIG_SALT_LEN)
 #define FIELDS_LEN	(PORT_AT + 2)
 #define SIGNATURE_AT	FIELDS_LEN
-/* The fields and the stream's two addresses, which the control packet shares. */
-#define SIGNED_LEN	(FIELDS_LEN + 32)
 
 /* Below this, signatures would cost more than fragments do. */
 #define MIN_CAPACITY	8
@@ -30,16 +28,9 @@ unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, si
 	return min_t(size_t, max_t(size_t, count, MIN_CAPACITY), FLOWSIG_MAX_BLOCK_SIZE);
 }
 
-static void signed_fields(u8 out[SIGNED_LEN], const u8 *manifest,
-			  const struct flowsig_endpoints *ends, bool unbound)
+size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int count)
 {
-	memcpy(out, manifest, FIELDS_LEN);
-	if (unbound) {
-		memset(out + FIELDS_LEN, 0, SIGNED_LEN - FIELDS_LEN);
-		return;
-	}
-	memcpy(out + FIELDS_LEN, ends->source, sizeof(ends->source));
-	memcpy(out + FIELDS_LEN + sizeof(ends->source), ends->group, sizeof(ends->group));
+	return entries_at(session) + count * flowsig_node_len(session);
 }
 
 /* An entry is the start of this. */
@@ -58,40 +49,54 @@ static unsigned int find_entry(const u8 *entries, unsigned int from, unsigned in
 	return from;
 }
 
-static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
+			   u8 (*digests)[FLOWSIG_HASH_LEN])
 {
 	const struct flowsig_endpoints *ends = &batch->first->datagram.ends;
 	const struct flowsig_session *session = batch->session;
-	u8 *message = batch->scratch->proof, *manifest = message + FLOWSIG_MAGIC_LEN;
-	u8 *entries = manifest + entries_at(session), *end = entries;
-	u8 digest[FLOWSIG_HASH_LEN], entry[FLOWSIG_HASH_LEN], fields[SIGNED_LEN];
-	struct flowsig_outgoing *packet, *next;
+	const struct flowsig_outgoing *packet = batch->first;
+	u8 own[FLOWSIG_HASH_LEN], entry[FLOWSIG_HASH_LEN];
 	struct flowsig_hash_prefix context;
+	int err;
+
+	flowsig_batch_header(to, FLOWSIG_KIND_MANIFEST, sender, batch);
+	put_unaligned_be16(batch->count, to + COUNT_AT);
+	flowsig_random(to + SALT_AT, FLOWSIG_SALT_LEN);
+	memcpy(to + PORT_AT, ends->port, sizeof(ends->port));
+	flowsig_context_init(&context, FLOWSIG_DOMAIN_ENTRY, to, to + SALT_AT);
+
+	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
+		u8 *digest = digests ? digests[i] : own;
+
+		flowsig_datagram_digest(digest, &packet->datagram, session->unbound);
+		hash_entry(entry, &context, digest);
+		flowsig_node_copy(to + flowsig_manifest_len(session, i), entry,
+				  flowsig_node_len(session));
+	}
+	err = flowsig_message_sign(to, flowsig_manifest_len(session, batch->count), SIGNATURE_AT,
+				   ends, sender, batch);
+	if (!err)
+		sender->sequence += batch->count;
+	return err;
+}
+
+static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+{
+	size_t len = FLOWSIG_MAGIC_LEN + flowsig_manifest_len(batch->session, batch->count);
+	struct flowsig_outgoing *packet, *next;
+	u8 *message = batch->scratch->proof;
 	unsigned int i;
 	int err;
 
+	/* This may be a graph's packet with no room for links. A block's numbers have no gaps. */
+	flowsig_sender_close(sender, batch);
 	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
-	flowsig_batch_header(manifest, FLOWSIG_KIND_MANIFEST, sender, batch);
-	put_unaligned_be16(batch->count, manifest + COUNT_AT);
-	flowsig_random(manifest + SALT_AT, FLOWSIG_SALT_LEN);
-	memcpy(manifest + PORT_AT, ends->port, sizeof(ends->port));
-	flowsig_context_init(&context, FLOWSIG_DOMAIN_ENTRY, manifest, manifest + SALT_AT);
-
-	for (i = 0, packet = batch->first; i < batch->count; i++, packet = packet->next) {
-		flowsig_datagram_digest(digest, &packet->datagram, session->unbound);
-		hash_entry(entry, &context, digest);
-		flowsig_node_copy(end, entry, flowsig_node_len(session));
-		end += flowsig_node_len(session);
-	}
-	signed_fields(fields, manifest, ends, session->unbound);
-	err = flowsig_batch_sign(manifest + SIGNATURE_AT, sender, batch, fields, sizeof(fields),
-				 entries, end - entries);
+	err = flowsig_manifest_write(message + FLOWSIG_MAGIC_LEN, sender, batch, NULL);
 	if (err)
 		return err;
 
 	for (i = 0; i < batch->copies; i++)
-		batch->sink->control(batch->sink, message, end - message,
-				     i * (u64)FLOWSIG_MANIFEST_SPACING);
+		batch->sink->control(batch->sink, message, len, i * (u64)FLOWSIG_MANIFEST_SPACING);
 	for (i = 0, packet = batch->first; i < batch->count; i++, packet = next) {
 		next = packet->next;
 		batch->sink->packet(batch->sink, packet, NULL, 0);
@@ -120,77 +125,51 @@ const struct flowsig_scheme flowsig_manifest = {
 	.parse = manifest_parse,
 };
 
-static unsigned int count_unused(const struct flowsig_claim *claim,
-				 const struct flowsig_receiver *receiver)
-{
-	unsigned int unused = 0;
-
-	for (unsigned int i = 0; i < claim->count; i++)
-		unused += flowsig_replay_is_new(&receiver->window, claim->header.block + i);
-	return unused;
-}
-
-static bool adds_nothing(const struct flowsig_claim *claim, const struct flowsig_receiver *receiver)
-{
-	return flowsig_cache_find(&receiver->cache, claim->header.block) ||
-	       !count_unused(claim, receiver);
-}
-
 enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver)
 {
-	const struct flowsig_session *session = claim->session;
 	const u8 *manifest = claim->proof;
-	size_t start = entries_at(session);
-	u8 fields[SIGNED_LEN];
+	enum flowsig_counter verdict;
 
-	flowsig_claim_reset(claim);
-	if (claim->header.kind != FLOWSIG_KIND_MANIFEST || claim->proof_len < start)
+	if (claim->proof_len < entries_at(claim->session))
 		return FLOWSIG_MALFORMED;
 	claim->count = get_unaligned_be16(manifest + COUNT_AT);
-	if (!claim->count || claim->count > FLOWSIG_MAX_BLOCK_SIZE ||
-	    claim->header.block > U64_MAX - claim->count ||
-	    claim->proof_len != start + claim->count * flowsig_node_len(session))
+	claim->port = get_unaligned_be16(manifest + PORT_AT);
+	if (claim->count > FLOWSIG_MAX_BLOCK_SIZE ||
+	    claim->proof_len != flowsig_manifest_len(claim->session, claim->count))
 		return FLOWSIG_MALFORMED;
-	if (!flowsig_terms_allow(&claim->terms, session, claim->header.time))
-		return FLOWSIG_STALE;
-	if (receiver && adds_nothing(claim, receiver))
-		return FLOWSIG_REPLAYED;
-
-	/* One manifest may serve flows that want different levels. */
-	claim->terms.level = FLOWSIG_ALL_LEVELS;
-	signed_fields(fields, manifest, &claim->datagram->ends, session->unbound);
-	flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_ENTRY, manifest, manifest + SALT_AT);
-	return flowsig_claim_verify(claim, manifest + SIGNATURE_AT, fields, sizeof(fields),
-				    manifest + start, claim->proof_len - start);
+	verdict = flowsig_message_verify(claim, receiver, SIGNATURE_AT);
+	if (verdict == FLOWSIG_VERIFIED)
+		flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_ENTRY, manifest,
+				     manifest + SALT_AT);
+	return verdict;
 }
 
 enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
 					     struct flowsig_receiver *receiver)
 {
 	size_t len = claim->count * flowsig_node_len(claim->session);
-	struct flowsig_block *block;
-
-	if (adds_nothing(claim, receiver))
-		return FLOWSIG_REPLAYED;
-	block = flowsig_cache_add(&receiver->cache, &claim->header, claim->count, FIELDS_LEN + len,
-				  &receiver->window, claim->terms.earliest);
-	if (!block)
-		return FLOWSIG_UNVERIFIABLE;
-	block->unseen = count_unused(claim, receiver);
-	block->context = claim->context;
-	/* The fields come first, as in a tree's block, so that no trailer matches this one. */
-	memcpy(block->data, claim->proof, FIELDS_LEN);
-	memcpy(block->data + FIELDS_LEN, claim->proof + entries_at(claim->session), len);
+	enum flowsig_counter verdict;
 
 	receiver->has_manifests = true;
-	flowsig_receiver_note_block(receiver, claim);
+	verdict = flowsig_message_cache(claim, receiver, FIELDS_LEN + len);
+	if (verdict != FLOWSIG_VERIFIED)
+		return verdict;
+	claim->block->context = claim->context;
+	/* The fields come first, as in a tree's block, so that no trailer matches this one. */
+	memcpy(claim->block->data, claim->proof, FIELDS_LEN);
+	memcpy(claim->block->data + FIELDS_LEN, claim->proof + entries_at(claim->session), len);
 	return FLOWSIG_VERIFIED;
 }
 
-u16 flowsig_manifest_port(const struct flowsig_claim *claim)
+bool flowsig_manifest_has(const struct flowsig_block *block, const struct flowsig_session *session,
+			  unsigned int index, const u8 digest[FLOWSIG_HASH_LEN])
 {
-	return get_unaligned_be16(claim->proof + PORT_AT);
+	size_t len = flowsig_node_len(session);
+	u8 entry[FLOWSIG_HASH_LEN];
+
+	hash_entry(entry, &block->context, digest);
+	return flowsig_node_equal(entry, block->data + FIELDS_LEN + index * len, len);
 }
 
 bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN])

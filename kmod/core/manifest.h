@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Manifests: signed lists of digests that go ahead of untouched packets. A
- * session of any scheme may send them, so receivers take them through these
- * calls rather than through the session's scheme.
+ * session of any scheme may send them, so receivers take them as control
+ * messages rather than through the session's scheme.
  */
 #ifndef FLOWSIG_CORE_MANIFEST_H
 #define FLOWSIG_CORE_MANIFEST_H
@@ -15,17 +15,20 @@
 /* How many packets a manifest of at most @room bytes lists. Too little room still gives some. */
 unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, size_t room);
 
-/*
- * As flowsig_claim_check() and flowsig_claim_accept(). The claim's datagram is
- * the control packet, and its proof all that follows the magic. A copy that
- * adds nothing is FLOWSIG_REPLAYED.
- */
+/* Counted from its header. */
+size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int count);
+/* Writes and signs the batch's manifest. Leaves its datagrams' @digests there, unless NULL. */
+int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
+			   u8 (*digests)[FLOWSIG_HASH_LEN]);
+
+/* For flowsig_message_check() and flowsig_message_accept(). */
 enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver);
 enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
 					     struct flowsig_receiver *receiver);
-/* Of a manifest that has passed its check: the port of its packets, and whether it lists one. */
-u16 flowsig_manifest_port(const struct flowsig_claim *claim);
+/* Whether a cached manifest has a datagram at @index, and one just checked has it anywhere. */
+bool flowsig_manifest_has(const struct flowsig_block *block, const struct flowsig_session *session,
+			  unsigned int index, const u8 digest[FLOWSIG_HASH_LEN]);
 bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN]);
 
 /* An untouched packet in search of its entry. */

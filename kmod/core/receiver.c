@@ -15,7 +15,8 @@ void flowsig_receiver_uninit(struct flowsig_receiver *receiver)
 void flowsig_claim_reset(struct flowsig_claim *claim)
 {
 	claim->signature_checked = false;
-	claim->unblocks = false;
+	claim->has_ticket = false;
+	claim->first_of_block = false;
 	claim->overtakes = false;
 	claim->lost = 0;
 }
@@ -34,17 +35,59 @@ bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig
 	       time >= terms->earliest && time <= terms->latest;
 }
 
+enum flowsig_counter flowsig_claim_verify_digest(struct flowsig_claim *claim, const u8 *signature,
+						 const u8 digest[FLOWSIG_HASH_LEN])
+{
+	struct flowsig_key *key = claim->session->key;
+
+	claim->signature_checked = true;
+	return key->ops->verify(key, digest, signature, claim->terms.level, claim->terms.now,
+				&claim->scratch->signature);
+}
+
 enum flowsig_counter flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature,
 					  const u8 *fields, size_t fields_len, const u8 *root,
 					  size_t root_len)
 {
-	struct flowsig_key *key = claim->session->key;
 	u8 digest[FLOWSIG_HASH_LEN];
 
-	claim->signature_checked = true;
 	flowsig_block_digest(digest, claim->session, fields, fields_len, root, root_len);
-	return key->ops->verify(key, digest, signature, claim->terms.level, claim->terms.now,
-				&claim->scratch->signature);
+	return flowsig_claim_verify_digest(claim, signature, digest);
+}
+
+bool flowsig_claim_number(struct flowsig_claim *claim)
+{
+	claim->sequence = claim->header.block + claim->index;
+	return claim->header.block < U64_MAX - claim->index;
+}
+
+void flowsig_claim_digest(struct flowsig_claim *claim)
+{
+	if (claim->waiter && claim->waiter->unbound == claim->session->unbound)
+		memcpy(claim->digest, claim->waiter->digest, sizeof(claim->digest));
+	else
+		flowsig_datagram_digest(claim->digest, claim->datagram, claim->session->unbound);
+}
+
+struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim)
+{
+	const struct flowsig_endpoints *ends = &claim->datagram->ends;
+	struct flowsig_scope scope = { .ifindex = claim->ifindex };
+
+	if (!claim->session->unbound)
+		memcpy(scope.source, ends->source, sizeof(scope.source));
+	memcpy(scope.group, ends->group, sizeof(scope.group));
+	return scope;
+}
+
+enum flowsig_counter flowsig_claim_wait(struct flowsig_claim *claim, const u8 *name, size_t len)
+{
+	memset(claim->ticket.name, 0, sizeof(claim->ticket.name));
+	flowsig_node_copy(claim->ticket.name, name, len);
+	claim->ticket.scope = flowsig_claim_scope(claim);
+	claim->ticket.index = claim->index;
+	claim->has_ticket = true;
+	return FLOWSIG_PENDING;
 }
 
 enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,

@@ -9,11 +9,15 @@
  *
  * The host holds the receiver's lock across both, or from before the second if
  * it had none for the first.
+ *
+ * Under a scheme that is not prompt, the first step may give FLOWSIG_PENDING and
+ * a ticket. The host then holds the packet and enters it in a pool (pool.h).
  */
 #ifndef FLOWSIG_CORE_RECEIVER_H
 #define FLOWSIG_CORE_RECEIVER_H
 
 #include "cache.h"
+#include "pool.h"
 #include "scheme.h"
 
 /* A stream at a receiver, within one session. */
@@ -42,10 +46,17 @@ struct flowsig_claim {
 	struct flowsig_header header;	/* read from @proof */
 	struct flowsig_terms terms;
 	struct flowsig_scratch *scratch;
+	/* Likewise, unless the scheme is prompt. */
+	struct flowsig_pool *pool;		/* may be NULL */
+	const struct flowsig_waiter *waiter;	/* the packet's own, if it has had to wait */
+	int ifindex;
 
 	/* Results. */
+	bool has_ticket;
+	struct flowsig_ticket ticket;
+	bool first_of_block;	/* of one whose signature was checked in a control message */
+	u16 port;		/* of the packets that a control message vouches for */
 	bool signature_checked;
-	bool unblocks;		/* accepting it may have decided pending packets */
 	bool overtakes;		/* an earlier block may be waiting for its manifest */
 	s64 lost;		/* see flowsig_replay_accept() */
 
@@ -55,6 +66,7 @@ struct flowsig_claim {
 	unsigned int index;
 	unsigned int hashed;	/* levels in @nodes that are not in the cache */
 	struct flowsig_block *block;
+	u8 digest[FLOWSIG_HASH_LEN];	/* of the datagram */
 	struct flowsig_hash_prefix context;
 	u8 nodes[FLOWSIG_MAX_LEVELS][FLOWSIG_MAX_NODE_LEN];
 };
@@ -66,6 +78,15 @@ enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,
 					 struct flowsig_receiver *receiver);
 enum flowsig_counter flowsig_claim_accept(struct flowsig_claim *claim,
 					  struct flowsig_receiver *receiver);
+/*
+ * The same, for a control message about a block. The claim's datagram is the
+ * control packet, and its proof all that follows the magic. A copy that adds
+ * nothing is FLOWSIG_REPLAYED.
+ */
+enum flowsig_counter flowsig_message_check(struct flowsig_claim *claim,
+					   struct flowsig_receiver *receiver);
+enum flowsig_counter flowsig_message_accept(struct flowsig_claim *claim,
+					    struct flowsig_receiver *receiver);
 
 /* For the schemes. */
 
@@ -77,5 +98,21 @@ bool flowsig_terms_allow(const struct flowsig_terms *terms, const struct flowsig
 enum flowsig_counter flowsig_claim_verify(struct flowsig_claim *claim, const u8 *signature,
 					  const u8 *fields, size_t fields_len, const u8 *root,
 					  size_t root_len);
+enum flowsig_counter flowsig_claim_verify_digest(struct flowsig_claim *claim, const u8 *signature,
+						 const u8 digest[FLOWSIG_HASH_LEN]);
+/* Sets the sequence number from the index. False if that would wrap. */
+bool flowsig_claim_number(struct flowsig_claim *claim);
+/* Sets the claim's digest. */
+void flowsig_claim_digest(struct flowsig_claim *claim);
+struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim);
+/* Completes the claim's ticket, and returns FLOWSIG_PENDING. */
+enum flowsig_counter flowsig_claim_wait(struct flowsig_claim *claim, const u8 *name, size_t len);
+
+/* The rest of the check of a manifest or seal whose count and length agree. */
+enum flowsig_counter flowsig_message_verify(struct flowsig_claim *claim,
+					    struct flowsig_receiver *receiver, size_t signature_at);
+/* The start of accepting one. On success the claim's block has @data_len bytes to fill in. */
+enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
+					   struct flowsig_receiver *receiver, size_t data_len);
 
 #endif

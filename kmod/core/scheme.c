@@ -2,13 +2,15 @@
 /* The list of schemes, and the hashes and signatures that they all make alike. */
 #include "scheme.h"
 
-#define MAX_FIELDS_LEN 96
-
 static const struct flowsig_scheme *const schemes[] = {
 	&flowsig_tree,
 	&flowsig_star,
 	&flowsig_each,
 	&flowsig_manifest,
+	&flowsig_saida,
+	&flowsig_emss,
+	&flowsig_augchain,
+	&flowsig_piggyback,
 };
 
 const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind)
@@ -27,8 +29,17 @@ const struct flowsig_scheme *flowsig_scheme_by_name(const char *name)
 	return NULL;
 }
 
-void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_sender *sender,
-			  const struct flowsig_batch *batch)
+bool flowsig_scheme_takes_pattern(const struct flowsig_scheme *scheme,
+				  const struct flowsig_pattern *pattern)
+{
+	static const struct flowsig_pattern none;
+
+	return scheme->takes ? scheme->takes(pattern) : !memcmp(pattern, &none, sizeof(none));
+}
+
+struct flowsig_header flowsig_batch_header_of(enum flowsig_kind kind,
+					      const struct flowsig_sender *sender,
+					      const struct flowsig_batch *batch)
 {
 	struct flowsig_header header = {
 		.kind = kind,
@@ -38,13 +49,21 @@ void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_s
 	};
 
 	memcpy(header.session, batch->session->hash, sizeof(header.session));
+	return header;
+}
+
+void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_sender *sender,
+			  const struct flowsig_batch *batch)
+{
+	struct flowsig_header header = flowsig_batch_header_of(kind, sender, batch);
+
 	flowsig_header_write(to, &header);
 }
 
 void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session *session,
 			  const u8 *fields, size_t fields_len, const u8 *root, size_t root_len)
 {
-	u8 head[1 + FLOWSIG_HASH_LEN + MAX_FIELDS_LEN];
+	u8 head[1 + FLOWSIG_HASH_LEN + FLOWSIG_MAX_FIELDS_LEN];
 
 	head[0] = FLOWSIG_DOMAIN_BLOCK;
 	memcpy(head + 1, session->hash, FLOWSIG_HASH_LEN);
@@ -52,21 +71,28 @@ void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session
 	flowsig_hash(out, NULL, head, 1 + FLOWSIG_HASH_LEN + fields_len, root, root_len);
 }
 
+int flowsig_batch_sign_digest(u8 *signature, struct flowsig_sender *sender,
+			      const struct flowsig_batch *batch, const u8 digest[FLOWSIG_HASH_LEN])
+{
+	struct flowsig_key *key = batch->session->key;
+	int err = key->ops->sign(key, digest, signature, batch->now, &batch->scratch->signature);
+
+	sender->blocks += !err;
+	return err;
+}
+
 int flowsig_batch_sign(u8 *signature, struct flowsig_sender *sender,
 		       const struct flowsig_batch *batch, const u8 *fields, size_t fields_len,
 		       const u8 *root, size_t root_len)
 {
-	struct flowsig_key *key = batch->session->key;
 	u8 digest[FLOWSIG_HASH_LEN];
 	int err;
 
 	flowsig_block_digest(digest, batch->session, fields, fields_len, root, root_len);
-	err = key->ops->sign(key, digest, signature, batch->now, &batch->scratch->signature);
-	if (err)
-		return err;
-	sender->sequence += batch->count;
-	sender->blocks++;
-	return 0;
+	err = flowsig_batch_sign_digest(signature, sender, batch, digest);
+	if (!err)
+		sender->sequence += batch->count;
+	return err;
 }
 
 void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound)
@@ -91,11 +117,9 @@ void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_data
 void flowsig_context_init(struct flowsig_hash_prefix *context, enum flowsig_domain domain,
 			  const u8 *header, const u8 salt[FLOWSIG_SALT_LEN])
 {
-	/* Session id, stream and block number, which lie together in the header. */
-	const size_t name_len = FLOWSIG_SESSION_ID_LEN + sizeof(u32) + sizeof(u64);
 	u8 block[FLOWSIG_HASH_BLOCK] = { domain };
 
-	memcpy(block + 1, header + 2, name_len);
-	memcpy(block + 1 + name_len, salt, FLOWSIG_SALT_LEN);
+	memcpy(block + 1, header + FLOWSIG_BLOCK_NAME_AT, FLOWSIG_BLOCK_NAME_LEN);
+	memcpy(block + 1 + FLOWSIG_BLOCK_NAME_LEN, salt, FLOWSIG_SALT_LEN);
 	flowsig_hash_prefix_init(context, block);
 }

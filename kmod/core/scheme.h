@@ -7,6 +7,7 @@
 #define FLOWSIG_CORE_SCHEME_H
 
 #include "counters.h"
+#include "pattern.h"
 #include "signature.h"
 #include "wire.h"
 #include "../uapi/flowsig.h"
@@ -17,6 +18,14 @@
 #define FLOWSIG_MAX_LEVELS	11	/* of a binary tree over the largest block */
 #define FLOWSIG_MAX_PROOF \
 	(64 + FLOWSIG_MAX_SIGNATURE + FLOWSIG_MAX_BLOCK_SIZE * FLOWSIG_MAX_NODE_LEN)
+#define FLOWSIG_MAX_FIELDS_LEN	96	/* that a signature covers, beside its root or list */
+#define FLOWSIG_MAX_SEAL \
+	(64 + FLOWSIG_MAX_SIGNATURE + FLOWSIG_MAX_LINKS * (1 + FLOWSIG_MAX_NODE_LEN))
+/* Of a message in shares: those that are needed, and all up to the last. */
+#define FLOWSIG_MAX_CODED	(12 << 10)
+#define FLOWSIG_MAX_SHARE_BYTES	(48 << 10)
+/* Short, since a second preimage would only deny service. */
+#define FLOWSIG_SHARE_NODE_LEN	10
 
 /* What an announcement fixes. Constant once it is filled in. */
 struct flowsig_session {
@@ -26,6 +35,7 @@ struct flowsig_session {
 	u64 not_before;
 	u64 not_after;
 	u16 degree;
+	struct flowsig_pattern pattern;
 	bool unbound;
 	bool wide;	/* no digest is cut short */
 };
@@ -56,7 +66,17 @@ static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
 /* Working memory for one call into the core; nothing in it outlives the call. */
 struct flowsig_scratch {
 	struct flowsig_signature_scratch signature;
-	u8 nodes[(2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS) * FLOWSIG_MAX_NODE_LEN];
+	union {
+		u8 nodes[(2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS) * FLOWSIG_MAX_NODE_LEN];
+		struct {
+			struct flowsig_waiter *waiters[FLOWSIG_MAX_DEFERRED_BLOCK];
+			u8 digests[FLOWSIG_MAX_DEFERRED_BLOCK][FLOWSIG_HASH_LEN];
+			u8 randomizers[FLOWSIG_MAX_DEFERRED_BLOCK * FLOWSIG_SALT_LEN];
+			u8 tree[2 * FLOWSIG_MAX_DEFERRED_BLOCK + 8][FLOWSIG_SHARE_NODE_LEN];
+			u8 shares[FLOWSIG_MAX_SHARE_BYTES];
+		} deferred;
+	};
+	u8 seal[FLOWSIG_MAX_SEAL];
 	u8 proof[FLOWSIG_MAX_PROOF];
 };
 
@@ -75,22 +95,30 @@ struct flowsig_sink {
 	void (*control)(struct flowsig_sink *sink, const u8 *message, size_t len, u64 delay);
 };
 
-/* A stream at its sender. The host serialises all calls on one stream. */
+/* A stream at its sender. The host zeroes it, and serialises all calls on it. */
 struct flowsig_sender {
 	u32 stream;
 	u64 sequence;	/* the next to be used */
-	/* If not 0, when the scheme wants its wake() called; on the clock of @now. */
+	/* If not 0, when to call flowsig_sender_wake(); on the batches' @clock. */
 	u64 wake_at;
 	u64 blocks;	/* signatures made */
+	struct flowsig_open_block *open;
+	struct flowsig_outbox *outbox;
 };
 
-/* A closed block. */
+/* Packets that are to leave now: a closed block, or for some graphs part of one. */
 struct flowsig_batch {
 	const struct flowsig_session *session;
 	struct flowsig_outgoing *first;
 	unsigned int count;
 	unsigned int copies;	/* of each control message that packets depend on */
-	u64 now;
+	u64 now;		/* the time that is signed */
+	/* Only graphs read these five. */
+	u64 clock;		/* for pacing; not 0 */
+	unsigned int block_size;
+	u64 period;
+	u64 deadline;		/* one period after the first of the packets came */
+	size_t room;		/* for the payload of a control packet */
 	struct flowsig_sink *sink;
 	struct flowsig_scratch *scratch;
 };
@@ -105,7 +133,10 @@ struct flowsig_scheme {
 	unsigned int max_block;
 	unsigned int min_degree;
 	unsigned int max_degree;
+	const struct flowsig_graph *graph;	/* NULL for most */
 
+	/* For a scheme that is not prompt: whether it can follow a pattern. */
+	bool (*takes)(const struct flowsig_pattern *pattern);
 	/* The longest proof in a block of @count packets. */
 	size_t (*proof_len)(const struct flowsig_session *session, unsigned int count);
 	/*
@@ -113,8 +144,6 @@ struct flowsig_scheme {
 	 * passes none. After -EAGAIN the host tries again with the same packets.
 	 */
 	int (*seal)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
-	/* Optional: see wake_at. The batch has no packets. */
-	void (*wake)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
 
 	/* See flowsig_claim_check() and flowsig_claim_accept(), which wrap these. */
 	bool (*parse)(struct flowsig_claim *claim);
@@ -125,6 +154,7 @@ struct flowsig_scheme {
 };
 
 extern const struct flowsig_scheme flowsig_tree, flowsig_star, flowsig_each, flowsig_manifest;
+extern const struct flowsig_scheme flowsig_saida, flowsig_emss, flowsig_augchain, flowsig_piggyback;
 
 /* Each returns NULL if there is no such scheme. */
 const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind);
@@ -142,15 +172,42 @@ static inline bool flowsig_scheme_takes_signature(const struct flowsig_scheme *s
 	return scheme->prompt || !signature->timed;
 }
 
+bool flowsig_scheme_takes_pattern(const struct flowsig_scheme *scheme,
+				  const struct flowsig_pattern *pattern);
+/* How many packets the host gathers for one batch, at most. */
+unsigned int flowsig_session_hold(const struct flowsig_session *session, unsigned int block_size);
+
+/*
+ * A graph's block stays open after its packets have left. This gives the hash of
+ * the session that it awaits a signature from, or NULL.
+ */
+const u8 *flowsig_sender_owes(const struct flowsig_sender *sender);
+/*
+ * These take a batch with no packets. The first signs the open block, or gives it
+ * up if the batch has another session or none. The last is a sender's last call.
+ */
+void flowsig_sender_close(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+void flowsig_sender_wake(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+void flowsig_sender_finish(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+
 /* For the schemes. */
 
-/* Starts a proof for the block that @sender is about to number. */
+/* Both are for the block that @sender is about to number. */
+struct flowsig_header flowsig_batch_header_of(enum flowsig_kind kind,
+					      const struct flowsig_sender *sender,
+					      const struct flowsig_batch *batch);
 void flowsig_batch_header(u8 *to, enum flowsig_kind kind, const struct flowsig_sender *sender,
 			  const struct flowsig_batch *batch);
 /* Signs @fields and @root, and on success gives the block its sequence numbers. */
 int flowsig_batch_sign(u8 *signature, struct flowsig_sender *sender,
 		       const struct flowsig_batch *batch, const u8 *fields, size_t fields_len,
 		       const u8 *root, size_t root_len);
+int flowsig_batch_sign_digest(u8 *signature, struct flowsig_sender *sender,
+			      const struct flowsig_batch *batch, const u8 digest[FLOWSIG_HASH_LEN]);
+/* Fills in the signature of a manifest or seal of @len bytes, counted from its header. */
+int flowsig_message_sign(u8 *message, size_t len, size_t signature_at,
+			 const struct flowsig_endpoints *ends, struct flowsig_sender *sender,
+			 const struct flowsig_batch *batch);
 void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session *session,
 			  const u8 *fields, size_t fields_len, const u8 *root, size_t root_len);
 

@@ -17,6 +17,12 @@ enum flowsig_kind {
 	FLOWSIG_KIND_STAR = 2,
 	FLOWSIG_KIND_EACH = 3,
 	FLOWSIG_KIND_MANIFEST = 4,
+	FLOWSIG_KIND_SAIDA = 5,
+	FLOWSIG_KIND_EMSS = 6,
+	FLOWSIG_KIND_AUGCHAIN = 7,
+	FLOWSIG_KIND_PIGGYBACK = 8,
+	FLOWSIG_KIND_SEAL = 9,
+	FLOWSIG_KIND_SHARES = 10,
 	FLOWSIG_KIND_ANNOUNCEMENT = 128,
 	FLOWSIG_KIND_PIECE = 129,
 	FLOWSIG_KIND_BEACON = 130,
@@ -31,6 +37,8 @@ enum flowsig_domain {
 	FLOWSIG_DOMAIN_BLOCK = 2,
 	FLOWSIG_DOMAIN_DATAGRAM = 3,
 	FLOWSIG_DOMAIN_ENTRY = 4,
+	FLOWSIG_DOMAIN_LINK = 5,
+	FLOWSIG_DOMAIN_SHARE = 6,
 	FLOWSIG_DOMAIN_KEY_NAME = 15,
 	FLOWSIG_DOMAIN_EFFS_KEY = 16,
 	FLOWSIG_DOMAIN_EFFS_CHALLENGE = 17,
@@ -69,6 +77,10 @@ enum flowsig_domain {
 #define FLOWSIG_BODY_AT		(FLOWSIG_MAGIC_LEN + FLOWSIG_LEAD_LEN)
 /* The lead, then stream, block number and time: the start of every proof. */
 #define FLOWSIG_HEADER_LEN	30
+#define FLOWSIG_KIND_AT		1
+/* Session id, stream and block number, which lie together in it. */
+#define FLOWSIG_BLOCK_NAME_AT	2
+#define FLOWSIG_BLOCK_NAME_LEN	20
 
 struct flowsig_header {
 	u8 kind;
@@ -98,6 +110,13 @@ void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session);
 u8 *flowsig_control_write(u8 *to, enum flowsig_kind kind, const u8 *session);
 /* Returns the kind of a control message, or 0 if it is none of this version. */
 u8 flowsig_control_kind(const u8 *message, size_t len);
+
+/* Whether a control message of this kind has a whole header, and is about one block. */
+static inline bool flowsig_kind_is_of_block(u8 kind)
+{
+	return kind == FLOWSIG_KIND_MANIFEST || kind == FLOWSIG_KIND_SEAL ||
+	       kind == FLOWSIG_KIND_SHARES;
+}
 
 static inline const u8 *flowsig_control_session(const u8 *message)
 {
