@@ -14,6 +14,8 @@
  * would overtake one whose manifest was lost and is about to be repeated. Only
  * a verified block can start one. The queue never drops a packet unjudged.
  *
+ * A packet that waits for later ones is also in the lane's pool, which says when.
+ *
  * Held packets point at no flow. Theirs is selected again when they are judged.
  */
 #include <linux/jhash.h>
@@ -56,6 +58,7 @@ struct lane {
 	bool draining;		/* a CPU is working through the queue */
 	struct list_head waiting;
 	struct list_head queue;
+	struct flowsig_pool pool;
 	size_t bytes;
 	u64 epoch;		/* of the sessions that @waiting has been tried against */
 	u64 armed_for;
@@ -113,6 +116,9 @@ static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
 	hearing->epoch = lane->epoch;
 	hearing->wait = held->wait;
 	hearing->arrival = &held->arrival;
+	hearing->pool = &lane->pool;
+	hearing->waiter = held->waiter;
+	hearing->shadow = held->shadow;
 	return policy || held->control;
 }
 
@@ -120,6 +126,8 @@ static void unlink(struct lane *lane, struct flowsig_held *held)
 {
 	list_del(&held->link);
 	account(lane, -(long)held->size);
+	flowsig_waiter_free(held->waiter);
+	held->waiter = NULL;
 }
 
 static void give_up(struct lane *lane, struct flowsig_held *held, enum flowsig_counter verdict)
@@ -174,13 +182,56 @@ static void expire(struct lane *lane, u64 now)
 	}
 }
 
+/* Moves what the pool has released to the front of the queue, or gives it all one @verdict. */
+static void take_released(struct lane *lane, enum flowsig_counter verdict)
+{
+	struct list_head *behind = &lane->queue;
+	struct flowsig_held *held;
+
+	while ((held = flowsig_pool_next(&lane->pool))) {
+		if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED) {
+			give_up(lane, held, verdict);
+			continue;
+		}
+		list_move(&held->link, behind);
+		behind = &held->link;
+		lane->paused_until = 0;
+	}
+}
+
+/* For a waiting packet that has just been given a ticket. It may be gone afterwards. */
+static void enter_pool(struct lane *lane, struct flowsig_held *held,
+		       const struct flowsig_hearing *hearing)
+{
+	size_t size;
+	int err;
+
+	if (held->waiter) {
+		if (flowsig_waiter_is_released(held->waiter))
+			give_up(lane, held, FLOWSIG_UNVERIFIABLE);
+		return;
+	}
+	err = flowsig_pool_add(&lane->pool, &flowsig_workspace()->claim, held, &held->waiter);
+	if (err) {
+		give_up(lane, held, err == -EEXIST ? FLOWSIG_REPLAYED : FLOWSIG_UNVERIFIABLE);
+		return;
+	}
+	size = flowsig_waiter_size(held->waiter);
+	held->size += size;
+	account(lane, size);
+	flowsig_net_add(lane->fn, FLOWSIG_NET_HELD_BYTES, size);
+	take_released(lane, flowsig_receive_gather(hearing));
+}
+
 static void start_waiting(struct lane *lane, struct flowsig_held *held,
 			  const struct flowsig_hearing *hearing)
 {
 	held->wait = hearing->wait;
 	held->verdict = hearing->otherwise;
 	held->due = held->arrived + (held->wait.for_session ? SESSION_WAIT : MANIFEST_WAIT);
-	if (held->control) {
+	if (hearing->has_ticket) {
+		held->due = held->arrived + FLOWSIG_POOL_WAIT;
+	} else if (held->control) {
 		lane->manifests_due = held->due;
 	} else if (held->verdict == FLOWSIG_UNSIGNED && lane->manifests_due > held->due) {
 		/* Its manifest may be the one that waits. */
@@ -188,6 +239,8 @@ static void start_waiting(struct lane *lane, struct flowsig_held *held,
 		held->verdict = FLOWSIG_UNKNOWN_SESSION;
 	}
 	list_move_tail(&held->link, &lane->waiting);
+	if (hearing->has_ticket)
+		enter_pool(lane, held, hearing);
 }
 
 static void retry_waiting(struct lane *lane)
@@ -218,10 +271,9 @@ static bool follow_up(struct lane *lane, const struct flowsig_hearing *hearing)
 {
 	u64 now;
 
-	if (hearing->unblocks && hearing->policy)
-		retry_waiting(lane);
-	else if (hearing->unblocks)
+	if (hearing->is_manifest)
 		retry_listed(lane, hearing);
+	take_released(lane, FLOWSIG_VERIFIED);
 
 	if (!hearing->overtakes || list_empty(&lane->waiting) || lane->paused_until)
 		return false;
@@ -363,6 +415,7 @@ static struct flowsig_held *hold(struct lane *lane, struct flowsig_hearing *hear
 	if (!held)
 		return NULL;
 	held->control = !hearing->policy;
+	held->shadow = hearing->shadow;
 	held->arrived = ktime_get_ns();
 	held->arrival = flowsig_moment_now();
 	held->verdict = FLOWSIG_UNVERIFIABLE;
@@ -404,6 +457,7 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 	}
 
 	hearing->epoch = lane->epoch;
+	hearing->pool = &lane->pool;
 	verdict = flowsig_receive_judge(hearing);
 	if (verdict == FLOWSIG_PENDING) {
 		held = hold(lane, hearing, state);
@@ -467,6 +521,7 @@ int flowsig_backlog_init(struct flowsig_net *fn)
 		spin_lock_init(&lane->lock);
 		INIT_LIST_HEAD(&lane->waiting);
 		INIT_LIST_HEAD(&lane->queue);
+		flowsig_pool_init(&lane->pool);
 		hrtimer_setup(&lane->timer, lane_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	}
 	return 0;

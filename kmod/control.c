@@ -116,7 +116,7 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 	flowsig_packet_map(packet, flowsig_workspace()->packet);
 	kind = message->payload ? flowsig_control_kind(message->payload, message->len) : 0;
 
-	if (kind == FLOWSIG_KIND_MANIFEST) {
+	if (flowsig_kind_is_of_block(kind)) {
 		struct flowsig_hearing hearing;
 
 		flowsig_hearing_init(&hearing, fn, NULL, packet);

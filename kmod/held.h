@@ -35,6 +35,8 @@ struct flowsig_held {
 			u64 arrived;
 			struct flowsig_moment arrival;
 			struct flowsig_wait wait;
+			struct flowsig_waiter *waiter;
+			bool shadow;
 		};
 	};
 };

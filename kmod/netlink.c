@@ -78,6 +78,7 @@ static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
 	[FLOWSIG_A_SYNC] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_SYNC_BAD_REPLY),
 	[FLOWSIG_A_BOUND] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_bound)),
 	[FLOWSIG_A_WIDE] = { .type = NLA_FLAG },
+	[FLOWSIG_A_PATTERN] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_pattern)),
 };
 
 static int check_lengths(struct flowsig_request *request)

@@ -12,7 +12,7 @@ static int expect_session(struct flowsig_request *request, enum flowsig_directio
 {
 	u64 required = ATTR(DIRECTION) | ATTR(HASH) | ATTR(IDENTITY) | ATTR(SCHEME) | ATTR(DEGREE) |
 		       ATTR(SIGNATURE) | ATTR(PUBLIC_KEY) | ATTR(NOT_BEFORE) | ATTR(NOT_AFTER);
-	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS) | ATTR(WIDE);
+	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS) | ATTR(WIDE) | ATTR(PATTERN);
 
 	if (direction == FLOWSIG_VERIFY)
 		return flowsig_request_expect(request, required | ATTR(HORIZON),
@@ -49,6 +49,8 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_loade
 	core->not_after = nla_get_u64(attrs[FLOWSIG_A_NOT_AFTER]);
 	core->unbound = attrs[FLOWSIG_A_UNBOUND];
 	core->wide = attrs[FLOWSIG_A_WIDE];
+	if (attrs[FLOWSIG_A_PATTERN])
+		nla_memcpy(&core->pattern, attrs[FLOWSIG_A_PATTERN], sizeof(core->pattern));
 
 	if (!core->scheme) {
 		NL_SET_ERR_MSG(request->extack, "this module does not know the scheme");
@@ -56,6 +58,10 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_loade
 	}
 	if (!flowsig_scheme_takes_degree(core->scheme, core->degree)) {
 		NL_SET_ERR_MSG(request->extack, "the degree does not suit the scheme");
+		return -EINVAL;
+	}
+	if (!flowsig_scheme_takes_pattern(core->scheme, &core->pattern)) {
+		NL_SET_ERR_MSG(request->extack, "the pattern does not suit the scheme");
 		return -EINVAL;
 	}
 	if (!flowsig_scheme_takes_signature(core->scheme, signature)) {
@@ -318,6 +324,9 @@ static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flow
 	    put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
 	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
 	    (core->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
+		return false;
+	if (!core->scheme->prompt &&
+	    nla_put(skb, FLOWSIG_A_PATTERN, sizeof(core->pattern), &core->pattern))
 		return false;
 	if (session->group_count &&
 	    nla_put(skb, FLOWSIG_A_GROUPS, session->group_count * sizeof(*session->groups),

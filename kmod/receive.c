@@ -29,7 +29,7 @@ void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *f
 }
 
 /*
- * A manifest belongs to no flow and gets the widest terms; its packets meet their
+ * A control packet belongs to no flow and gets the widest terms; its packets meet their
  * flow's. Returns false if nothing is known of the sender's clock.
  */
 static bool terms_now(struct flowsig_terms *terms, const struct flowsig_hearing *hearing,
@@ -95,12 +95,12 @@ static enum flowsig_counter admit(const struct flowsig_policy *policy,
 }
 
 /*
- * Whether some flow could take the packets that a manifest lists. Their mark, or
+ * Whether some flow could take the packets of a manifest or seal. Their mark, or
  * their port behind a relay, is not known yet, and then they alone can tell.
  */
-static enum flowsig_counter admit_manifest(const struct flowsig_hearing *hearing,
-					   const struct flowsig_loaded *session,
-					   const struct flowsig_claim *claim)
+static enum flowsig_counter admit_message(const struct flowsig_hearing *hearing,
+					  const struct flowsig_loaded *session,
+					  const struct flowsig_claim *claim)
 {
 	const struct flowsig_selector *selector = flowsig_selector(hearing->fn, FLOWSIG_VERIFY);
 	struct flowsig_endpoints ends = claim->datagram->ends;
@@ -110,8 +110,8 @@ static enum flowsig_counter admit_manifest(const struct flowsig_hearing *hearing
 		return FLOWSIG_UNVERIFIABLE;
 	if (session->core.unbound)
 		return selector->has_unbound ? FLOWSIG_VERIFIED : FLOWSIG_UNKNOWN_SESSION;
-	put_unaligned_be16(flowsig_manifest_port(claim), ends.port);
-	policy = flowsig_selector_cover(selector, ends.group, flowsig_manifest_port(claim));
+	put_unaligned_be16(claim->port, ends.port);
+	policy = flowsig_selector_cover(selector, ends.group, claim->port);
 	if (policy)
 		return admit(policy, &ends, session);
 	return selector->has_marks ? FLOWSIG_VERIFIED : FLOWSIG_UNKNOWN_SESSION;
@@ -133,8 +133,8 @@ static struct flowsig_path path_of(const struct flowsig_endpoints *ends, u16 por
 static struct flowsig_path manifest_path(const struct flowsig_hearing *hearing,
 					 const struct flowsig_claim *claim)
 {
-	return path_of(&hearing->packet->datagram.ends, flowsig_manifest_port(claim),
-		       hearing->ifindex, claim->session->unbound);
+	return path_of(&hearing->packet->datagram.ends, claim->port, hearing->ifindex,
+		       claim->session->unbound);
 }
 
 static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
@@ -146,7 +146,7 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 	};
 	struct flowsig_receive_stream *stream;
 	struct flowsig_receiver *receiver;
-	bool manifest = !hearing->policy;
+	bool message = !hearing->policy;
 	enum flowsig_counter verdict;
 
 	memcpy(key.session, claim->header.session, sizeof(key.session));
@@ -155,30 +155,34 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 	stream = flowsig_receive_stream_lock(hearing->fn, &key, session, false);
 	receiver = stream ? &stream->receiver : NULL;
 	flowsig_session_lock(session);
-	verdict = manifest ? flowsig_manifest_check(claim, receiver) :
-			     flowsig_claim_check(claim, receiver);
+	verdict = message ? flowsig_message_check(claim, receiver) :
+			    flowsig_claim_check(claim, receiver);
 	if (verdict == FLOWSIG_PENDING && flowsig_session_timed(session))
 		session->wanted = true;
 	flowsig_session_unlock(session);
-	if (manifest && verdict == FLOWSIG_VERIFIED)
-		verdict = admit_manifest(hearing, session, claim);
+	if (message && verdict == FLOWSIG_VERIFIED)
+		verdict = admit_message(hearing, session, claim);
 	if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_receive_stream_lock(hearing->fn, &key, session, true);
 		if (!stream)
 			return FLOWSIG_UNVERIFIABLE;
-		verdict = manifest ? flowsig_manifest_accept(claim, &stream->receiver) :
-				     flowsig_claim_accept(claim, &stream->receiver);
+		verdict = message ? flowsig_message_accept(claim, &stream->receiver) :
+				    flowsig_claim_accept(claim, &stream->receiver);
 		if (verdict == FLOWSIG_VERIFIED)
 			WRITE_ONCE(stream->used, jiffies);
 	}
 	if (stream)
 		flowsig_receive_stream_unlock(stream);
 
-	if (manifest && verdict == FLOWSIG_VERIFIED) {
+	if (verdict != FLOWSIG_VERIFIED)
+		return verdict;
+	if (claim->signature_checked)
+		WRITE_ONCE(session->used, jiffies);
+	if (claim->header.kind == FLOWSIG_KIND_MANIFEST) {
 		struct flowsig_path path = manifest_path(hearing, claim);
 
 		flowsig_receive_stream_set_path(hearing->fn, stream, &path);
-		claim->unblocks = true;
+		hearing->is_manifest = true;
 	}
 	return verdict;
 }
@@ -186,7 +190,7 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 static void count_claim(struct flowsig_flow *flow, const struct flowsig_claim *claim,
 			enum flowsig_counter verdict)
 {
-	if (claim->signature_checked) {
+	if (claim->signature_checked || claim->first_of_block) {
 		flowsig_flow_count(flow, FLOWSIG_SIGNATURE_CHECKS);
 		if (verdict == FLOWSIG_VERIFIED)
 			flowsig_flow_count(flow, FLOWSIG_BLOCKS);
@@ -204,7 +208,7 @@ static enum flowsig_counter wait_for_session(struct flowsig_hearing *hearing, co
 	return FLOWSIG_PENDING;
 }
 
-/* Judges a proof of @datagram, or the manifest that @datagram holds. */
+/* Judges a proof of @datagram, or the control message that @datagram holds. */
 static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 					const struct flowsig_datagram *datagram, const u8 *proof,
 					size_t len)
@@ -225,22 +229,49 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 		return verdict;
 	if (!terms_now(&claim->terms, hearing, session))
 		return wait_for_session(hearing, session->core.hash, FLOWSIG_UNVERIFIABLE);
+	/* Even one that verifies at once may be what others in the pool are waiting for. */
+	hearing->needs_pool = !session->core.scheme->prompt && !hearing->pool;
+	if (hearing->needs_pool)
+		return FLOWSIG_PENDING;
 
 	claim->session = &session->core;
 	claim->datagram = datagram;
 	claim->proof = proof;
 	claim->proof_len = len;
 	claim->scratch = &workspace->scratch;
+	claim->pool = hearing->pool;
+	claim->waiter = hearing->waiter;
+	claim->ifindex = hearing->ifindex;
 	verdict = check_claim(hearing, session, claim);
+	hearing->has_ticket = claim->has_ticket;
+	if (claim->has_ticket) {
+		hearing->otherwise = FLOWSIG_UNVERIFIABLE;
+		return FLOWSIG_PENDING;
+	}
 	if (verdict == FLOWSIG_PENDING)
 		return wait_for_session(hearing, session->core.hash, FLOWSIG_UNVERIFIABLE);
 
-	hearing->unblocks = claim->unblocks;
 	hearing->overtakes = claim->overtakes;
-	if (claim->signature_checked && verdict == FLOWSIG_VERIFIED)
-		WRITE_ONCE(session->used, jiffies);
 	if (hearing->policy)
 		count_claim(hearing->policy->flow, claim, verdict);
+	return verdict;
+}
+
+enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing)
+{
+	struct flowsig_claim *claim = &flowsig_workspace()->claim;
+	struct flowsig_hearing message;
+	enum flowsig_counter verdict;
+
+	if (!flowsig_pool_gather(hearing->pool, claim))
+		return FLOWSIG_PENDING;
+	flowsig_hearing_init(&message, hearing->fn, NULL, hearing->packet);
+	message.ifindex = hearing->ifindex;
+	claim->datagram = &hearing->packet->datagram;
+	verdict = check_claim(&message, container_of(claim->session, struct flowsig_loaded, core),
+			      claim);
+	if (hearing->policy && claim->signature_checked && verdict != FLOWSIG_VERIFIED)
+		flowsig_flow_count(hearing->policy->flow, FLOWSIG_SIGNATURE_CHECKS);
 	return verdict;
 }
 
@@ -355,7 +386,7 @@ static enum flowsig_counter judge_payload(struct flowsig_hearing *hearing)
 		verdict = judge_proof(hearing, &inner, proof, len);
 		if (verdict != FLOWSIG_MALFORMED)
 			hearing->packet->footer_len = len + FLOWSIG_FOOTER_LEN;
-		if (verdict == FLOWSIG_VERIFIED)
+		if (verdict == FLOWSIG_VERIFIED || hearing->needs_pool)
 			return verdict;
 	}
 
@@ -384,6 +415,7 @@ enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing)
 	int len;
 
 	hearing->wait.for_session = false;
+	hearing->needs_pool = false;
 	packet->footer_len = 0;
 	if (packet->bad_length)
 		return FLOWSIG_MALFORMED;
@@ -433,30 +465,60 @@ void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter
 		flowsig_net_count(hearing->fn, FLOWSIG_NET_CONTROL_REFUSED);
 }
 
+/* The nft guard drops what is still marked. */
+static void unmark(const struct flowsig_hearing *hearing)
+{
+	hearing->packet->skb->mark &= ~READ_ONCE(hearing->fn->mark_mask);
+}
+
+static void pass_unverified(const struct flowsig_hearing *hearing)
+{
+	struct flowsig_packet *packet = hearing->packet;
+
+	/* Stripping waives the checksum, which here no proof stands in for. */
+	if (packet->footer_len && flowsig_packet_checksum_holds(packet))
+		flowsig_packet_strip_footer(packet);
+	unmark(hearing);
+}
+
 bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_counter verdict)
 {
 	const struct flowsig_policy *policy = hearing->policy;
 	struct flowsig_packet *packet = hearing->packet;
 
 	if (policy && verdict == FLOWSIG_VERIFIED) {
-		if (flowsig_packet_vouch(packet))
+		if (!hearing->shadow && flowsig_packet_vouch(packet))
 			verdict = FLOWSIG_UNVERIFIABLE;
 		else if (flowsig_packet_was_fragmented(packet))
 			flowsig_flow_count(policy->flow, FLOWSIG_FRAGMENTED);
 	}
 	flowsig_receive_count(hearing, verdict);
-	if (!policy)
+	if (!policy || hearing->shadow)
 		return false;
-	if (verdict != FLOWSIG_VERIFIED) {
-		if (!READ_ONCE(policy->monitor))
-			return false;
-		/* Stripping waives the checksum, which here no proof stands in for. */
-		if (packet->footer_len && flowsig_packet_checksum_holds(packet))
-			flowsig_packet_strip_footer(packet);
-	}
-	/* The nft guard drops what is still marked. */
-	packet->skb->mark &= ~READ_ONCE(hearing->fn->mark_mask);
+	if (verdict == FLOWSIG_VERIFIED)
+		unmark(hearing);
+	else if (READ_ONCE(policy->monitor))
+		pass_unverified(hearing);
+	else
+		return false;
 	return true;
+}
+
+/* Monitor mode holds no packet, so a copy waits to be counted in its place. */
+static void count_by_shadow(const struct flowsig_hearing *hearing, const struct nf_hook_state *state)
+{
+	struct flowsig_packet copy = *hearing->packet;
+	struct flowsig_hearing shadow;
+
+	copy.skb = skb_copy(copy.skb, GFP_ATOMIC | __GFP_NOWARN);
+	if (!copy.skb) {
+		flowsig_flow_count(hearing->policy->flow, FLOWSIG_UNVERIFIABLE);
+		return;
+	}
+	flowsig_hearing_init(&shadow, hearing->fn, hearing->policy, &copy);
+	shadow.shadow = true;
+	if (flowsig_backlog_receive(&shadow, state) != NF_STOLEN)
+		consume_skb(copy.skb);
 }
 
 unsigned int flowsig_receive(struct flowsig_net *fn, const struct flowsig_policy *policy,
@@ -474,6 +536,11 @@ unsigned int flowsig_receive(struct flowsig_net *fn, const struct flowsig_policy
 		/* It is judged again under the lane's lock, in case its wait has just ended. */
 		if (!monitor)
 			return flowsig_backlog_receive(&hearing, state);
+		if (hearing.needs_pool) {
+			count_by_shadow(&hearing, state);
+			pass_unverified(&hearing);
+			return NF_ACCEPT;
+		}
 		verdict = hearing.otherwise;
 	}
 	return flowsig_receive_conclude(&hearing, verdict) ? NF_ACCEPT : NF_DROP;

@@ -23,24 +23,34 @@ struct flowsig_wait {
 /* One look at an inbound packet. */
 struct flowsig_hearing {
 	struct flowsig_net *fn;
-	const struct flowsig_policy *policy;	/* NULL if the packet is a manifest */
+	const struct flowsig_policy *policy;	/* NULL if it is a control packet */
 	struct flowsig_packet *packet;
 	int ifindex;
 	u64 epoch;		/* sessions with later news stay out of sight */
 	const struct flowsig_moment *arrival;	/* NULL if that is now */
+	struct flowsig_pool *pool;		/* NULL outside the backlog */
+	const struct flowsig_waiter *waiter;	/* if it is or was in that pool */
+	bool shadow;		/* a copy that is only counted */
 
 	/* With FLOWSIG_PENDING: what it waits for, and what it is if that never comes. */
 	struct flowsig_wait wait;
 	enum flowsig_counter otherwise;
-	/* With FLOWSIG_VERIFIED, as in struct flowsig_claim. */
-	bool unblocks;
-	bool overtakes;
+	bool needs_pool;	/* it has not been looked at, for want of one */
+	bool has_ticket;	/* it waits for later packets; the CPU's claim has the ticket */
+	/* With FLOWSIG_VERIFIED. */
+	bool is_manifest;
+	bool overtakes;		/* as in struct flowsig_claim */
 };
 
 void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *fn,
 			  const struct flowsig_policy *policy, struct flowsig_packet *packet);
 /* Decides the packet or returns FLOWSIG_PENDING. Leaves the counting of it to the caller. */
 enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing);
+/*
+ * For a packet that was the last thing judged on this CPU, and has joined the pool.
+ * Judges the message whose shares it completes, or returns FLOWSIG_PENDING.
+ */
+enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing);
 void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict);
 /* Counts the packet, and returns whether it goes on to the application. */
 bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_counter verdict);

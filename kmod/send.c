@@ -107,13 +107,35 @@ static void visit_init(struct flowsig_visit *v, struct flowsig_flow *flow)
 
 static struct flowsig_batch batch_init(struct flowsig_visit *v)
 {
+	struct flowsig_send_stream *stream = v->stream;
+	const struct flowsig_held *model = flowsig_send_model(stream);
+
 	return (struct flowsig_batch){
-		.session = &v->session->core,
+		.session = v->session ? &v->session->core : NULL,
 		.copies = v->policy->copies,
 		.now = v->now,
+		.clock = v->monotonic,
+		.block_size = stream->block_size,
+		.period = stream->period,
+		.deadline = stream->closes_at,
+		.room = model ? flowsig_packet_payload_room(&model->packet) : U16_MAX,
 		.sink = &v->sink,
 		.scratch = &flowsig_workspace()->scratch,
 	};
+}
+
+/* A graph's open block is signed by the session that its packets named, or not at all. */
+static void close_former_block(struct flowsig_visit *v)
+{
+	const u8 *owed = flowsig_sender_owes(&v->stream->sender);
+	struct flowsig_loaded *former = rcu_dereference(v->flow->session);
+	struct flowsig_batch batch;
+
+	if (!owed || (v->session && !memcmp(owed, v->session->core.hash, FLOWSIG_HASH_LEN)))
+		return;
+	batch = batch_init(v);
+	batch.session = former ? &former->core : NULL;
+	flowsig_sender_close(&v->stream->sender, &batch);
 }
 
 static bool block_has_room(struct flowsig_visit *v, unsigned int count, size_t proof_len)
@@ -135,7 +157,7 @@ static const struct flowsig_scheme *choose_scheme(struct flowsig_visit *v, unsig
 	const struct flowsig_packet *first = &first_held(&v->stream->open)->packet;
 	const struct flowsig_session *session = &v->session->core;
 
-	*count = min(*count, session->scheme->max_block);
+	*count = flowsig_session_hold(session, *count);
 	if (session->scheme != &flowsig_manifest &&
 	    (v->policy->oversize == FLOWSIG_OVERSIZE_FRAGMENT ||
 	     block_has_room(v, *count, session->scheme->proof_len(session, *count))))
@@ -238,9 +260,9 @@ static void discard_unroutable(struct flowsig_visit *v)
 static void seal(struct flowsig_visit *v)
 {
 	struct flowsig_send_stream *stream = v->stream;
-	u64 blocks = stream->sender.blocks;
 
 	stream->rationed = false;
+	close_former_block(v);
 	discard_unroutable(v);
 	if (!v->session)
 		release_unsigned(v, stream->open_count);
@@ -255,7 +277,6 @@ static void seal(struct flowsig_visit *v)
 		if (err)
 			release_unsigned(v, batch.count ?: 1);
 	}
-	flowsig_flow_add(v->flow, FLOWSIG_BLOCKS, stream->sender.blocks - blocks);
 }
 
 /* The timer is only ever brought forward, and looks again at what is due when it fires. */
@@ -272,7 +293,7 @@ static void arm(struct flowsig_visit *v)
 		next = min(next, first_held(&stream->later)->due);
 	next = min(next, flowsig_send_control_due(v));
 	if (stream->sender.wake_at)
-		next = min(next, v->monotonic + max_t(s64, stream->sender.wake_at - v->now, 0));
+		next = min(next, stream->sender.wake_at);
 	if (!list_empty(&stream->ready) && !stream->transmitting)
 		next = v->monotonic;
 	if (next < stream->armed_for) {
@@ -312,6 +333,9 @@ static void transmit_and_unlock(struct flowsig_visit *v) __releases(&v->stream->
 {
 	struct flowsig_send_stream *stream = v->stream;
 
+	if (stream->sender.blocks)
+		flowsig_flow_add(v->flow, FLOWSIG_BLOCKS, stream->sender.blocks);
+	stream->sender.blocks = 0;
 	for (int round = 0; round < MAX_TRANSMIT_ROUNDS; round++) {
 		LIST_HEAD(packets);
 		long bytes;
@@ -337,7 +361,8 @@ static void gather(struct flowsig_visit *v, struct flowsig_held *held)
 	if (!stream->open_count) {
 		u32 period = v->policy->block_period_us ?: READ_ONCE(v->fn->block_period_us);
 
-		stream->closes_at = v->monotonic + (u64)period * NSEC_PER_USEC;
+		stream->period = (u64)period * NSEC_PER_USEC;
+		stream->closes_at = v->monotonic + stream->period;
 		stream->block_size = v->policy->block_size ?: READ_ONCE(v->fn->block_size);
 		stream->rationed = false;
 	}
@@ -355,7 +380,7 @@ static bool block_is_complete(const struct flowsig_visit *v)
 	if (!v->session || v->monotonic >= stream->closes_at)
 		return true;
 	return !stream->rationed &&
-	       (stream->open_count >= min(stream->block_size, v->session->core.scheme->max_block) ||
+	       (stream->open_count >= flowsig_session_hold(&v->session->core, stream->block_size) ||
 		is_over(v, STREAM_SOFT_BYTES, NET_SOFT_BYTES));
 }
 
@@ -407,16 +432,15 @@ drop:
 	return NF_DROP;
 }
 
-static void wake_scheme(struct flowsig_visit *v)
+static void wake_scheme(struct flowsig_visit *v, bool finishing)
 {
-	struct flowsig_sender *sender = &v->stream->sender;
-	struct flowsig_batch batch;
+	struct flowsig_batch batch = batch_init(v);
 
-	sender->wake_at = 0;
-	if (!v->session || !v->session->core.scheme->wake)
-		return;
-	batch = batch_init(v);
-	batch.session->scheme->wake(sender, &batch);
+	close_former_block(v);
+	if (finishing)
+		flowsig_sender_finish(&v->stream->sender, &batch);
+	else
+		flowsig_sender_wake(&v->stream->sender, &batch);
 }
 
 /* Does what is due; for a closed stream, that is everything. */
@@ -434,8 +458,8 @@ static void run(struct flowsig_send_stream *stream, bool finishing)
 		flowsig_send_control(&v, false);
 	if (stream->open_count && (finishing || v.monotonic >= stream->closes_at))
 		seal(&v);
-	if (stream->sender.wake_at && (finishing || v.now >= stream->sender.wake_at))
-		wake_scheme(&v);
+	if (stream->sender.wake_at && (finishing || v.monotonic >= stream->sender.wake_at))
+		wake_scheme(&v, finishing);
 	while ((held = first_held(&stream->later)) && (finishing || held->due <= v.monotonic))
 		list_move_tail(&held->link, &stream->ready);
 	if (finishing)

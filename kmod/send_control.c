@@ -154,6 +154,9 @@ static u64 quiet_at(const struct flowsig_visit *v)
 {
 	bool timed = v->session && flowsig_session_timed(v->session);
 
+	/* A seal may still need the model, and will have the timer run. */
+	if (v->stream->sender.wake_at)
+		return U64_MAX;
 	return v->stream->last_packet + (timed ? TIMED_LINGER : LINGER);
 }
 

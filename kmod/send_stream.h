@@ -41,6 +41,7 @@ struct flowsig_send_stream {
 	struct list_head open;		/* the block being gathered */
 	unsigned int open_count;
 	unsigned int block_size;
+	u64 period;
 	u64 closes_at;
 	bool rationed;			/* the key cannot sign before @closes_at */
 	struct list_head ready;		/* signed, in the order of leaving */

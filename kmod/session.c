@@ -9,6 +9,8 @@
 
 /* A full table gives up a session that has verified nothing for this long. */
 #define IDLE_TIME (60 * HZ)
+/* The longest block period, and a margin for the timer. */
+#define SEALING_TIME (1250 * NSEC_PER_MSEC)
 
 /* fn->lock covers all of it. */
 struct flowsig_sessions {
@@ -114,13 +116,25 @@ static void replace(struct flowsig_net *fn, struct flowsig_loaded __rcu **place,
 		list_move(&old->link, &fn->sessions->retired);
 }
 
+/* Whether a stream may have a graph's block open that only the outgoing session can sign. */
+static bool may_owe_seals(const struct flowsig_flow *flow, const struct flowsig_loaded *successor)
+{
+	const struct flowsig_loaded *session = locked(flow->fn, flow->session);
+
+	return session && session->core.scheme->graph &&
+	       ktime_get_ns() < successor->starts + SEALING_TIME;
+}
+
 /* Retires what @flow will not sign with again, so that its secret can be wiped. */
-static void promote(struct flowsig_flow *flow)
+static void promote(struct flowsig_flow *flow, bool at_once)
 {
 	struct flowsig_net *fn = flow->fn;
 	struct flowsig_loaded *successor = locked(fn, flow->successor), *session;
 	u64 now = ktime_get_real_ns();
 
+	if (successor && !at_once && may_owe_seals(flow, successor) &&
+	    flowsig_session_pick(flow, ktime_get_ns(), now) == successor)
+		return;
 	if (successor && (flowsig_session_pick(flow, ktime_get_ns(), now) == successor ||
 			  !locked(fn, flow->session))) {
 		replace(fn, &flow->session, successor);
@@ -308,9 +322,9 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 	list_add_tail(&session->link, &sessions->live);
 
 	if (session->flow) {
-		promote(session->flow);
+		promote(session->flow, true);
 		replace(fn, &session->flow->successor, session);
-		promote(session->flow);
+		promote(session->flow, false);
 		return 0;
 	}
 	session->used = jiffies;
@@ -349,7 +363,7 @@ bool flowsig_sessions_sweep(struct flowsig_net *fn)
 	struct flowsig_flow *flow;
 
 	list_for_each_entry(flow, &fn->flows, link)
-		promote(flow);
+		promote(flow, false);
 	list_for_each_entry_safe(session, next, &fn->sessions->live, link)
 		if (!session->flow && session_is_over(fn, session))
 			flowsig_session_delete(fn, session);

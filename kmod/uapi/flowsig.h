@@ -36,7 +36,8 @@
  *
  * FLOWSIG_CMD_SESSION_ADD
  *	  both:   DIRECTION, HASH, IDENTITY, SCHEME, DEGREE, SIGNATURE,
- *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE]
+ *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE],
+ *		  [PATTERN]
  *	  sign:   NAME, SECRET_KEY or STAGED, ANNOUNCEMENT, [LEAD_US]; for
  *		  TV-HORS also RAW_TIME, as of NOT_BEFORE, and GENERATION
  *	  verify: HORIZON, [CLOCK] (sync or system), [CLOCK_ERROR_US]
@@ -63,10 +64,10 @@
  * FLOWSIG_CMD_SESSION_DEL	HASH; verifying sessions only
  * FLOWSIG_CMD_SESSION_GET (dump)
  *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
- *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE]; for
- *	signing also NAME and, while it waits to take over, LEAD_US; for verifying
- *	HORIZON, CLOCK and CLOCK_ERROR_US, and under sync SYNC and [BOUND]. For
- *	TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
+ *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [PATTERN];
+ *	for signing also NAME and, while it waits to take over, LEAD_US; for
+ *	verifying HORIZON, CLOCK and CLOCK_ERROR_US, and under sync SYNC and
+ *	[BOUND]. For TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
  *	ANNOUNCEMENT: an unchecked announcement, or a part of one, that names a
@@ -196,6 +197,7 @@ enum flowsig_attr {
 	FLOWSIG_A_IFINDEX,		/* u32 */
 	FLOWSIG_A_LOADED,		/* flag */
 	FLOWSIG_A_WIDE,			/* flag: node_size = 32 */
+	FLOWSIG_A_PATTERN,		/* u8[5]: as on the wire; absent: zeros */
 	__FLOWSIG_A_COUNT
 };
 
