@@ -13,16 +13,10 @@ static int announce(struct flowsig_offline *session, const struct flowsig_sectio
 
 	if (len)
 		return len;
-	session->charter = (struct flowsig_charter){
-		.not_before = now,
-		.not_after = now + recipe->lifetime_us * NSEC_PER_USEC,
-		.unbound = section->unbound,
-		.wide = recipe->wide,
-		.offline = true,
-		.scheme = recipe->scheme->kind,
-		.degree = recipe->degree,
-		.signature = recipe->signature->id,
-	};
+	session->charter = flowsig_section_charter(section);
+	session->charter.not_before = now;
+	session->charter.not_after = now + recipe->lifetime_us * NSEC_PER_USEC;
+	session->charter.offline = true;
 	/* Nothing is ever signed under this key, which only makes the session's id random. */
 	flowsig_random(contact.key, sizeof(contact.key));
 	len = flowsig_announcement_build(session->announcement, &session->charter, &contact,

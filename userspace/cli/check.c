@@ -101,11 +101,23 @@ static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_r
 		puts("# The rate counts blocks: allow for one in each block period, in every stream.");
 }
 
+static void explain_deferred(const struct flowsig_recipe *recipe)
+{
+	struct flowsig_text promise = flowsig_pattern_promise(&recipe->pattern, recipe->scheme);
+
+	if (promise.s[0])
+		printf("# %s\n", promise.s);
+	puts("# Receivers hold packets until later ones verify them. Blocks that do not fill cost\n"
+	     "# far more bytes; 'flowsig plan' recommends a block_period.");
+}
+
 static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
 	if (flow->direction == FLOWSIG_SIGN) {
 		if (section->recipe.signature == &flowsig_hors)
 			explain_hors(flow, &section->recipe);
+		if (!section->recipe.scheme->prompt)
+			explain_deferred(&section->recipe);
 		if (!flow->block_period_us)
 			puts("# block_period follows the sysctl net.flowsig.block_period_us.");
 		if (!flow->block_size)

@@ -53,6 +53,7 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
 	       x->degree == y->degree && x->wide == y->wide && x->lifetime_us == y->lifetime_us &&
+	       !memcmp(&x->pattern, &y->pattern, sizeof(x->pattern)) &&
 	       a->section->unbound == b->section->unbound &&
 	       a->flow->control_port == b->flow->control_port &&
 	       a->section->no_time_service == b->section->no_time_service &&
@@ -92,18 +93,9 @@ static void signer_fail(struct flowsig_daemon *daemon, struct flowsig_signer *si
 static int session_load(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
 			struct flowsig_service *service, const struct flowsig_contact *contact)
 {
-	const struct flowsig_recipe *recipe = &signer->section->recipe;
 	struct flowsig_key_source key = daemon->keygen.key;
 	struct flowsig_loaded session = {
-		.charter = {
-			.not_before = service->not_before,
-			.not_after = service->not_after,
-			.unbound = signer->section->unbound,
-			.scheme = recipe->scheme->kind,
-			.degree = recipe->degree,
-			.wide = recipe->wide,
-			.signature = recipe->signature->id,
-		},
+		.charter = flowsig_section_charter(signer->section),
 		.lead_us = signer->schedule.lead_us,
 		.timed = service->timed,
 		.raw_origin = service->raw_origin,
@@ -119,6 +111,8 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 			flowsig_hors_layout(&service->chains.params).secret_len,
 		};
 	}
+	session.charter.not_before = service->not_before;
+	session.charter.not_after = service->not_after;
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
 	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
 	len = flowsig_announcement_build(message, &session.charter, contact, key.public_key,

@@ -43,6 +43,12 @@ static const u8 *get_bytes(const u8 *message, struct cursor *cursor, size_t len)
 	return cursor_advance(cursor, len) ? message + cursor->at - len : NULL;
 }
 
+static void get_copy(void *to, const u8 *message, struct cursor *cursor, size_t len)
+{
+	if (cursor_advance(cursor, len))
+		memcpy(to, message + cursor->at - len, len);
+}
+
 static u64 get_number(const u8 *message, struct cursor *cursor, size_t len)
 {
 	const u8 *bytes = get_bytes(message, cursor, len);
@@ -122,6 +128,7 @@ void flowsig_charter_session(struct flowsig_session *session, const struct flows
 		.not_before = charter->not_before,
 		.not_after = charter->not_after,
 		.degree = charter->degree,
+		.pattern = charter->pattern,
 		.unbound = charter->unbound,
 		.wide = charter->wide,
 	};
@@ -167,6 +174,7 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 		   (charter->wide ? FLAG_WIDE : 0) | (charter->offline ? FLAG_OFFLINE : 0), 1);
 	put_number(message, &c, charter->scheme, 1);
 	put_number(message, &c, charter->degree, 2);
+	put_bytes(message, &c, &charter->pattern, sizeof(charter->pattern));
 	put_number(message, &c, charter->signature, 1);
 	put_number(message, &c, key_len, 2);
 	put_bytes(message, &c, key, key_len);
@@ -202,14 +210,9 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 
 static bool contact_parse(struct flowsig_contact *contact, const u8 *message, struct cursor *c)
 {
-	const u8 *key = get_bytes(message, c, sizeof(contact->key));
-	const u8 *address = get_bytes(message, c, sizeof(contact->address));
-
+	get_copy(contact->key, message, c, sizeof(contact->key));
+	get_copy(contact->address, message, c, sizeof(contact->address));
 	contact->port = get_number(message, c, 2);
-	if (c->failed)
-		return false;
-	memcpy(contact->key, key, sizeof(contact->key));
-	memcpy(contact->address, address, sizeof(contact->address));
 	return !flowsig_addr_is_multicast(contact->address);
 }
 
@@ -220,11 +223,8 @@ static bool groups_parse(struct flowsig_charter *charter, const u8 *message, str
 		return false;
 	for (size_t i = 0; i < charter->group_count; i++) {
 		struct flowsig_range *group = &charter->groups[i];
-		const u8 *addr = get_bytes(message, c, sizeof(group->prefix.addr));
 
-		if (!addr)
-			return false;
-		memcpy(group->prefix.addr, addr, sizeof(group->prefix.addr));
+		get_copy(group->prefix.addr, message, c, sizeof(group->prefix.addr));
 		group->prefix.len = get_number(message, c, 1);
 		group->port_min = get_number(message, c, 2);
 		group->port_max = get_number(message, c, 2);
@@ -239,7 +239,8 @@ static bool charter_is_valid(const struct flowsig_charter *charter)
 	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
 
-	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) && signature &&
+	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) &&
+	       flowsig_scheme_takes_pattern(scheme, &charter->pattern) && signature &&
 	       flowsig_scheme_takes_signature(scheme, signature) &&
 	       charter->not_before < charter->not_after &&
 	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
@@ -285,6 +286,7 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	charter->offline = flags & FLAG_OFFLINE;
 	charter->scheme = get_number(message, &c, 1);
 	charter->degree = get_number(message, &c, 2);
+	get_copy(&charter->pattern, message, &c, sizeof(charter->pattern));
 	charter->signature = get_number(message, &c, 1);
 	announcement->key_len = get_number(message, &c, 2);
 	announcement->key = get_bytes(message, &c, announcement->key_len);

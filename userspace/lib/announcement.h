@@ -21,6 +21,7 @@ struct flowsig_charter {
 	bool offline;	/* made for a capture, and never given to the kernel */
 	u8 scheme;
 	u16 degree;
+	struct flowsig_pattern pattern;
 	u8 signature;
 	struct flowsig_range groups[FLOWSIG_MAX_SESSION_GROUPS];
 	size_t group_count;

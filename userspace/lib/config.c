@@ -331,3 +331,17 @@ int flowsig_config_open_identity(const struct flowsig_config *config, size_t ind
 
 	return err ? flowsig_why_wrap(why, err, "%s:%u", config->path, section->identity_line) : 0;
 }
+
+struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section)
+{
+	const struct flowsig_recipe *recipe = &section->recipe;
+
+	return (struct flowsig_charter){
+		.unbound = section->unbound,
+		.wide = recipe->wide,
+		.scheme = recipe->scheme->kind,
+		.degree = recipe->degree,
+		.pattern = recipe->pattern,
+		.signature = recipe->signature->id,
+	};
+}

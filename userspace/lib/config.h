@@ -5,11 +5,11 @@
 
 #include <stdio.h>
 
-#include "core/scheme.h"
-#include "lib/flow.h"
+#include "lib/announcement.h"
 #include "lib/hors_plan.h"
 #include "lib/identity.h"
 #include "lib/trust.h"
+#include "lib/tuning.h"
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
 #define FLOWSIG_MAX_TRUST_FILES	16
@@ -21,6 +21,8 @@ struct flowsig_recipe {
 	u64 lifetime_us;
 	u32 degree;
 	bool wide;
+	struct flowsig_tuning tuning;
+	struct flowsig_pattern pattern;		/* follows from that */
 	u32 modulus;
 	u32 levels;
 	u32 rate;
@@ -70,6 +72,8 @@ int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
 			       struct flowsig_why *why);
 int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
 				 struct flowsig_identity **identity, struct flowsig_why *why);
+/* The terms of a session of this sign section, but for its times and destinations. */
+struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section);
 /* Writes one section with its defaults filled in, in a form that reads back the same. */
 void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out);
 

@@ -27,6 +27,8 @@ struct key {
 	u64 min, max;
 	const struct word *words;
 	const struct flowsig_signature *only_with;
+	const struct flowsig_scheme *only_for;
+	bool only_for_graphs;
 };
 
 struct word {
@@ -380,6 +382,7 @@ static const struct word trailers[] = {
 static const struct word oversizes[] = {
 	{ "manifest", FLOWSIG_OVERSIZE_MANIFEST }, { "fragment", FLOWSIG_OVERSIZE_FRAGMENT }, {}
 };
+static const struct word codings[] = { { "repeat", false }, { "erasure", true }, {} };
 static const struct word clocks[] = {
 	{ "auto", FLOWSIG_CLOCK_AUTO }, { "system", FLOWSIG_CLOCK_SYSTEM },
 	{ "sync", FLOWSIG_CLOCK_SYNC }, {}
@@ -387,6 +390,8 @@ static const struct word clocks[] = {
 
 #define FIELD(member)	.offset = offsetof(struct flowsig_draft, member), \
 			.size = sizeof(((struct flowsig_draft *)0)->member)
+
+#define TUNING(member)	FIELD(section.recipe.tuning.member)
 
 static const struct key keys[] = {
 	{ "group", FLOWSIG_ON_BOTH, &a_group, .max = FLOWSIG_MAX_GROUPS },
@@ -402,6 +407,28 @@ static const struct key keys[] = {
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
 	{ "node_size", FLOWSIG_ON_SIGN, &a_word, "16", FIELD(section.recipe.wide),
 	  .words = node_sizes },
+	{ "saida_m", FLOWSIG_ON_SIGN, &a_number, TUNING(saida_m), .min = 1, .max = U8_MAX,
+	  .only_for = &flowsig_saida },
+	{ "emss_hashes", FLOWSIG_ON_SIGN, &a_number, "3", TUNING(emss_hashes),
+	  .min = 1, .max = FLOWSIG_MAX_EMSS_HASHES, .only_for = &flowsig_emss },
+	{ "emss_signed_hashes", FLOWSIG_ON_SIGN, &a_number, "30", TUNING(emss_signed_hashes),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS, .only_for = &flowsig_emss },
+	{ "augchain_a", FLOWSIG_ON_SIGN, &a_number, "4", TUNING(augchain_a),
+	  .min = 2, .max = FLOWSIG_MAX_LINKS - 2, .only_for = &flowsig_augchain },
+	{ "augchain_p", FLOWSIG_ON_SIGN, &a_number, "8", TUNING(augchain_p),
+	  .min = 1, .max = U8_MAX, .only_for = &flowsig_augchain },
+	{ "piggyback_classes", FLOWSIG_ON_SIGN, &a_number, "8", TUNING(piggyback_classes),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS / 2, .only_for = &flowsig_piggyback },
+	{ "piggyback_burst", FLOWSIG_ON_SIGN, &a_number, "8", TUNING(piggyback_burst),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS, .only_for = &flowsig_piggyback },
+	{ "piggyback_bursts", FLOWSIG_ON_SIGN, &a_number, "2", TUNING(piggyback_bursts),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS, .only_for = &flowsig_piggyback },
+	{ "signature_packet", FLOWSIG_ON_SIGN, &a_word, "repeat", TUNING(erasure),
+	  .words = codings, .only_for_graphs = true },
+	{ "signature_pieces", FLOWSIG_ON_SIGN, &a_number, "2", TUNING(signature_pieces),
+	  .min = 2, .max = FLOWSIG_MAX_SEAL_PIECES, .only_for_graphs = true },
+	{ "signature_distance", FLOWSIG_ON_SIGN, &a_number, "16", TUNING(signature_distance),
+	  .min = 1, .max = U8_MAX, .only_for_graphs = true },
 	{ "signature", FLOWSIG_ON_SIGN, &a_signature, .fallback = "effs" },
 	{ "modulus", FLOWSIG_ON_SIGN, &a_word, "2048", FIELD(section.recipe.modulus),
 	  .words = moduli, .only_with = &flowsig_effs },
@@ -504,9 +531,26 @@ static int refuse(struct flowsig_draft *draft, const char *name, const char *cau
 			       cause);
 }
 
+/* The setting that a key lacks to have any effect; empty if it has none to lack. */
+static struct flowsig_text key_lacks(const struct key *key, const struct flowsig_draft *draft)
+{
+	const struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_text text = {};
+
+	if (key->only_with && key->only_with != recipe->signature)
+		snprintf(text.s, sizeof(text.s), "'signature = %s'", key->only_with->name);
+	else if (key->only_for && key->only_for != recipe->scheme)
+		snprintf(text.s, sizeof(text.s), "'scheme = %s'", key->only_for->name);
+	else if (key->only_for_graphs && !recipe->scheme->graph)
+		text = (struct flowsig_text){ "'scheme = emss', 'augchain' or 'piggyback'" };
+	else if (key == key_find("signature_pieces") && !recipe->tuning.erasure)
+		text = (struct flowsig_text){ "'signature_packet = erasure'" };
+	return text;
+}
+
 static bool key_suits(const struct key *key, const struct flowsig_draft *draft)
 {
-	return !key->only_with || key->only_with == draft->section.recipe.signature;
+	return !key_lacks(key, draft).s[0];
 }
 
 static int end_hors(struct flowsig_draft *draft, struct flowsig_why *why)
@@ -528,6 +572,8 @@ static int end_hors(struct flowsig_draft *draft, struct flowsig_why *why)
 static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
 {
 	struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_why cause;
+	const char *blamed;
 
 	if (!draft->section.identity_path)
 		return refuse(draft, "identity", "needs 'identity'", why);
@@ -540,14 +586,15 @@ static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
 		return refuse(draft, "scheme",
 			      "has a scheme that verifies too late for this 'signature'", why);
 	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
-		struct flowsig_why cause;
-
-		if (key_suits(key, draft) || !line_of(draft, key->name))
+		if (!line_of(draft, key->name) || key_suits(key, draft))
 			continue;
-		flowsig_why_set(&cause, 0, "takes '%s' only with 'signature = %s'", key->name,
-				key->only_with->name);
+		flowsig_why_set(&cause, 0, "takes '%s' only with %s", key->name,
+				key_lacks(key, draft).s);
 		return refuse(draft, key->name, cause.text, why);
 	}
+	if (flowsig_tuning_pattern(&recipe->pattern, &recipe->tuning, recipe->scheme,
+				   draft->flow.block_size, &blamed, &cause))
+		return refuse(draft, blamed, cause.text, why);
 	return recipe->signature == &flowsig_hors ? end_hors(draft, why) : 0;
 }
 

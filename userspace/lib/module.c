@@ -312,6 +312,7 @@ static struct nlmsghdr *begin_session(struct flowsig_module *module,
 	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, charter->not_after);
 	put_flag(request, FLOWSIG_A_UNBOUND, charter->unbound);
 	put_flag(request, FLOWSIG_A_WIDE, charter->wide);
+	mnl_attr_put(request, FLOWSIG_A_PATTERN, sizeof(charter->pattern), &charter->pattern);
 	put_array(request, FLOWSIG_A_GROUPS, charter->groups, charter->group_count,
 		  sizeof(*charter->groups));
 	return request;
@@ -454,6 +455,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	charter->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
 	charter->unbound = attrs[FLOWSIG_A_UNBOUND];
 	charter->wide = attrs[FLOWSIG_A_WIDE];
+	flowsig_attr_copy(&charter->pattern, sizeof(charter->pattern), attrs[FLOWSIG_A_PATTERN]);
 	charter->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
 	charter->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
 	charter->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
