@@ -135,7 +135,7 @@ static enum flowsig_counter check(struct flowsig_judge *judge, bool manifest,
 				  struct flowsig_receiver *receiver)
 {
 	struct flowsig_claim *claim = &judge->claim;
-	enum flowsig_counter verdict = manifest ? flowsig_manifest_check(claim, receiver) :
+	enum flowsig_counter verdict = manifest ? flowsig_message_check(claim, receiver) :
 						  flowsig_claim_check(claim, receiver);
 
 	judge->counters[FLOWSIG_SIGNATURE_CHECKS] += claim->signature_checked;
@@ -145,7 +145,7 @@ static enum flowsig_counter check(struct flowsig_judge *judge, bool manifest,
 static void join_path(struct flowsig_judge *judge, struct stream *stream)
 {
 	const struct flowsig_claim *claim = &judge->claim;
-	struct path_key key = path_of(&claim->datagram->ends, flowsig_manifest_port(claim),
+	struct path_key key = path_of(&claim->datagram->ends, claim->port,
 				      claim->session->unbound);
 	struct path *path = stream->on_path ? NULL : flowsig_map_get(&judge->paths, &key);
 
@@ -162,7 +162,7 @@ static enum flowsig_counter accept_claim(struct flowsig_judge *judge, struct str
 	struct flowsig_claim *claim = &judge->claim;
 	enum flowsig_counter verdict;
 
-	verdict = manifest ? flowsig_manifest_accept(claim, &stream->receiver) :
+	verdict = manifest ? flowsig_message_accept(claim, &stream->receiver) :
 			     flowsig_claim_accept(claim, &stream->receiver);
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
@@ -257,7 +257,7 @@ static void judge_manifest(struct flowsig_judge *judge, const struct flowsig_udp
 	    finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
 		return;
 	/* Its packets would otherwise pass for traffic that nobody meant to sign. */
-	key = path_of(&message->ends, flowsig_manifest_port(&judge->claim), false);
+	key = path_of(&message->ends, judge->claim.port, false);
 	path = flowsig_map_get(&judge->refused_paths, &key);
 	if (path) {
 		path->verdict = finding->verdict;
@@ -399,7 +399,7 @@ void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *u
 void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_listing *listing)
 {
 	listing->claim = judge->claim;
-	listing->port = flowsig_manifest_port(&judge->claim);
+	listing->port = judge->claim.port;
 }
 
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,

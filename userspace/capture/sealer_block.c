@@ -115,8 +115,7 @@ void flowsig_block_wake(struct flowsig_sealer *sealer, struct flowsig_sealing *s
 
 	sink_aim(sealer, stream, NULL);
 	stream->sender.wake_at = 0;
-	if (batch.session->scheme->wake)
-		batch.session->scheme->wake(&stream->sender, &batch);
+	flowsig_sender_wake(&stream->sender, &batch);
 	note_wake(sealer, stream, batch.now);
 }
 

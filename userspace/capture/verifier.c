@@ -118,7 +118,6 @@ static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_
 			bool is_manifest)
 {
 	struct flowsig_finding finding = { .is_manifest = is_manifest };
-	const struct flowsig_claim *claim = &verifier->judge.claim;
 
 	flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
 	if (flowsig_finding_waits(&finding)) {
@@ -130,8 +129,6 @@ static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_
 		return;
 	if (is_manifest)
 		wake_listed(verifier, udp);
-	else if (claim->unblocks)
-		wake_lane(verifier, flowsig_hold_lane(&verifier->hold, udp), finding.session->key);
 
 	if (!is_for_output(verifier, &finding))
 		return;
