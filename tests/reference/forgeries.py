@@ -7,9 +7,13 @@ import time
 from . import signer
 from .packet import Packet, option
 from .signer import (
+    AUGCHAIN,
     EACH,
+    EMSS,
     HOUR,
     MANIFEST,
+    PIGGYBACK,
+    SAIDA,
     STAR,
     Session,
     control_message,
@@ -281,6 +285,37 @@ def bad_keys():
     }
 
 
+BAD_PATTERNS = {
+    "tree-numbers": (signer.TREE, 1, 0, 0, 0, 0),
+    "manifest-distance": (MANIFEST, 0, 0, 0, 0, 1),
+    "saida-m-over-n": (SAIDA, 64, 63, 0, 0, 0),
+    "saida-m-256": (SAIDA, 255, 255, 0, 0, 0),
+    "saida-m-under-a-quarter": (SAIDA, 14, 63, 0, 0, 0),
+    "saida-third-number": (SAIDA, 31, 63, 1, 0, 0),
+    "saida-pieces": (SAIDA, 31, 63, 0, 1, 0),
+    "saida-distance": (SAIDA, 31, 63, 0, 0, 1),
+    "emss-no-hashes": (EMSS, 0, 30, 0, 1, 16),
+    "emss-17-hashes": (EMSS, 17, 30, 0, 1, 16),
+    "emss-fewer-signed": (EMSS, 3, 2, 0, 1, 16),
+    "emss-128-signed": (EMSS, 3, 128, 0, 1, 16),
+    "emss-third-number": (EMSS, 3, 30, 1, 1, 16),
+    "emss-no-pieces": (EMSS, 3, 30, 0, 0, 16),
+    "emss-17-pieces": (EMSS, 3, 30, 0, 17, 16),
+    "emss-no-distance": (EMSS, 3, 30, 0, 1, 0),
+    "augchain-a-1": (AUGCHAIN, 1, 8, 0, 1, 16),
+    "augchain-a-126": (AUGCHAIN, 126, 8, 0, 1, 16),
+    "augchain-p-0": (AUGCHAIN, 4, 0, 0, 1, 16),
+    "augchain-third-number": (AUGCHAIN, 4, 8, 1, 1, 16),
+    "augchain-no-pieces": (AUGCHAIN, 4, 8, 0, 0, 16),
+    "piggyback-no-classes": (PIGGYBACK, 0, 8, 2, 1, 16),
+    "piggyback-64-classes": (PIGGYBACK, 64, 8, 2, 1, 16),
+    "piggyback-no-burst": (PIGGYBACK, 8, 0, 2, 1, 16),
+    "piggyback-no-bursts": (PIGGYBACK, 8, 8, 0, 1, 16),
+    "piggyback-128-bursts": (PIGGYBACK, 8, 8, 128, 1, 16),
+    "piggyback-no-distance": (PIGGYBACK, 8, 8, 2, 1, 0),
+}
+
+
 def bad_announcements(identity):
     """Control messages with one fault each, signed by `identity` unless that is the fault."""
     now, stranger, good = time.time_ns(), signer.Identity("stranger"), Session(identity)
@@ -299,6 +334,7 @@ def bad_announcements(identity):
         "star-degree": {"scheme": STAR, "degree": 2},
         "each-degree": {"scheme": EACH, "degree": 2},
         "manifest-degree": {"scheme": MANIFEST, "degree": 2},
+        "saida-degree": {"scheme": SAIDA, "degree": 2},
         "unknown-algorithm": {"algorithm": 99},
         "key-of-another-algorithm": {"algorithm": 2},
         "multicast-time-service": {"time_address": "239.0.0.1", "time_port": 4780},
@@ -311,6 +347,8 @@ def bad_announcements(identity):
         "port-zero": {"destinations": [destination("239.0.0.0", 8, 0, 1)]},
         "ports-reversed": {"destinations": [destination("239.0.0.0", 8, 2, 1)]},
     } | {f"key-{name}": {"public_key": key} for name, key in bad_keys().items()}
+    for name, (scheme, *numbers) in BAD_PATTERNS.items():
+        fields[f"pattern-{name}"] = {"scheme": scheme, "pattern": bytes(numbers)}
     signature = good.announcement[-64:]
     return {name: Session(identity, **these).message for name, these in fields.items()} | {
         "untrusted": Session(stranger).message,

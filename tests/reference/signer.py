@@ -23,6 +23,14 @@ from .packet import CONTROL_PORT, Manifest, Packet, Proof, mapped
 SECOND = 10**9
 HOUR = 3600 * SECOND
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
+SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 5, 6, 7, 8
+# The scheme's three numbers, the pieces in a seal and the distance between its copies.
+PATTERNS = {
+    SAIDA: bytes([31, 63, 0, 0, 0]),
+    EMSS: bytes([3, 30, 0, 1, 16]),
+    AUGCHAIN: bytes([4, 8, 0, 1, 16]),
+    PIGGYBACK: bytes([8, 8, 2, 1, 16]),
+}
 UNBOUND, WIDE, OFFLINE = 1, 2, 4
 # Primes that are 3 modulo 4, and so near 2^64 that their powers fill whole words.
 TEST_PRIMES = (2**64 - 189, 2**64 - 257)
@@ -159,16 +167,20 @@ class Session:
     identity_key: bytes | None = None
     time_address: str = "::"
     time_port: int = 0
+    pattern: bytes | None = None
 
     def __post_init__(self):
         if self.degree is None:
             self.degree = {TREE: 2, STAR: 1024}.get(self.scheme, 0)
+        if self.pattern is None:
+            self.pattern = PATTERNS.get(self.scheme, bytes(5))
         self.service = nacl.signing.SigningKey.generate()
         self.body = b"".join(
             [
                 sized(self.identity_key or self.identity.public),
                 struct.pack("!IQQ", self.period, *self.validity),
-                struct.pack("!BBHB", self.flags, self.scheme, self.degree, self.algorithm),
+                struct.pack("!BBH", self.flags, self.scheme, self.degree),
+                self.pattern + bytes([self.algorithm]),
                 sized(self.public_key or self.key.public),
                 bytes(self.service.verify_key),
                 mapped(self.time_address) + struct.pack("!H", self.time_port),

@@ -84,10 +84,13 @@ def test_tree_attack(template, name):
     assert set(judge(receiver_of(session), forged)) == {"forged"}
 
 
-@pytest.mark.parametrize("name", forgeries.bad_announcements(STUDIO))
+BAD_ANNOUNCEMENTS = forgeries.bad_announcements(STUDIO)
+
+
+@pytest.mark.parametrize("name", BAD_ANNOUNCEMENTS)
 def test_bad_announcement(name):
     with pytest.raises(Refused):
-        receiver_of().announce(forgeries.bad_announcements(STUDIO)[name], time.time_ns())
+        receiver_of().announce(BAD_ANNOUNCEMENTS[name], time.time_ns())
 
 
 def test_unknown_and_unbound_sessions(template):

@@ -11,6 +11,7 @@ from .fields import Reader, Refused, be, check_ed25519, require, sha
 
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
+SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 5, 6, 7, 8
 EFFS, HORS = 1, 2
 RECENT_BLOCKS = 64
 WINDOW = 4096
@@ -113,6 +114,20 @@ def check_identity(key, period, start, digest, signature):
     return first + (period + 1) * length
 
 
+def is_pattern(scheme, a, b, c, pieces, distance):
+    """Whether the config allows these numbers."""
+    if scheme < SAIDA:
+        return not any((a, b, c, pieces, distance))
+    if scheme == SAIDA:
+        return b + 1 <= 4 * (a + 1) and a <= min(b, 254) and not any((c, pieces, distance))
+    allowed = {
+        EMSS: 1 <= a <= 16 and a <= b <= 127 and not c,
+        AUGCHAIN: 2 <= a <= 125 and b and not c,
+        PIGGYBACK: 1 <= a <= 63 and 1 <= b <= 127 and 1 <= c <= 127,
+    }
+    return allowed[scheme] and 1 <= pieces <= 16 and distance
+
+
 class Assembly:
     """Announcements that come in parts."""
 
@@ -151,10 +166,12 @@ class Session:
         require(flags < 8, "flags")
         self.binds, self.offline = not flags & 1, bool(flags & 4)
         self.node_size = 32 if flags & 2 else 16
-        degrees = {TREE: range(2, 1025), STAR: [1024], EACH: [0], MANIFEST: [0]}
+        degrees = {TREE: range(2, 1025), STAR: [1024]} | dict.fromkeys(range(EACH, 9), [0])
         require(self.degree in degrees.get(self.scheme, ()), "scheme")
+        self.pattern = fields.take(5)
+        require(is_pattern(self.scheme, *self.pattern), "pattern")
         self.algorithm = fields.number(1)
-        require(self.algorithm in (EFFS, HORS), "algorithm")
+        require(self.algorithm in ((EFFS, HORS) if self.scheme < SAIDA else (EFFS,)), "algorithm")
         self.key = (parse_key if self.algorithm == EFFS else hors_verifier.Key)(fields.sized())
         self.service_key, self.time_address = fields.take(32), fields.take(16)
         require(not is_multicast(self.time_address), "time service")
