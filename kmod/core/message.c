@@ -81,6 +81,9 @@ enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
 		return FLOWSIG_UNVERIFIABLE;
 	claim->block->unseen = count_unused(claim, receiver);
 	flowsig_receiver_note_block(receiver, claim);
+	/* Anyone can send a message whole or code it afresh. The shares that wait then get no more. */
+	if (!claim->session->scheme->prompt && claim->pool)
+		flowsig_pool_release_shares(claim->pool, claim);
 	return FLOWSIG_VERIFIED;
 }
 

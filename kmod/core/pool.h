@@ -2,7 +2,7 @@
 /*
  * An index of packets that wait for later ones, by digest or by the root of their
  * shares. The host holds and limits the packets, and serialises every call. A
- * pool vouches for nothing: it only says when a packet is worth judging again.
+ * pool delivers nothing: it only says when a packet is worth judging again.
  */
 #ifndef FLOWSIG_CORE_POOL_H
 #define FLOWSIG_CORE_POOL_H
@@ -13,10 +13,11 @@
 /* A block may stay open for the longest period, and its seal be repeated for another. */
 #define FLOWSIG_POOL_WAIT (2250 * NSEC_PER_MSEC)
 
-/* Only packets that came the same way help each other. Unbound, the source is zero. */
+/* Only packets of one block that came the same way help each other. Unbound, the source is zero. */
 struct flowsig_scope {
 	u8 source[16];
 	u8 group[16];
+	u8 block[FLOWSIG_BLOCK_NAME_LEN];
 	int ifindex;
 };
 
@@ -42,7 +43,7 @@ struct flowsig_waiter {
 };
 
 struct flowsig_pool {
-	u64 secret;
+	u64 secrets[2 + sizeof(struct flowsig_scope) / 4];
 	struct flowsig_waiter *released;
 	struct flowsig_waiter *buckets[1 << FLOWSIG_POOL_BITS];
 };
@@ -88,5 +89,7 @@ struct flowsig_waiter *flowsig_pool_find(struct flowsig_pool *pool,
 /* Releases those of @count that are not NULL, in that order. */
 void flowsig_pool_release(struct flowsig_pool *pool, struct flowsig_waiter **waiters,
 			  unsigned int count);
+/* Releases all that hold shares of a claim's block, whatever their roots, in order of index. */
+void flowsig_pool_release_shares(struct flowsig_pool *pool, const struct flowsig_claim *claim);
 
 #endif

@@ -77,6 +77,7 @@ struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim)
 	if (!claim->session->unbound)
 		memcpy(scope.source, ends->source, sizeof(scope.source));
 	memcpy(scope.group, ends->group, sizeof(scope.group));
+	memcpy(scope.block, claim->proof + FLOWSIG_BLOCK_NAME_AT, sizeof(scope.block));
 	return scope;
 }
 
