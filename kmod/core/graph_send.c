@@ -9,6 +9,7 @@
 
 struct flowsig_open_block {
 	struct flowsig_span span;
+	struct flowsig_pattern pattern;	/* a copy, since the block may outlive its session */
 	struct flowsig_header header;	/* with the last packet's time */
 	struct flowsig_endpoints ends;
 	u8 session[FLOWSIG_HASH_LEN];
@@ -186,7 +187,10 @@ const u8 *flowsig_sender_owes(const struct flowsig_sender *sender)
 static bool is_of_session(const struct flowsig_open_block *block,
 			  const struct flowsig_session *session)
 {
-	return session && !memcmp(block->session, session->hash, FLOWSIG_HASH_LEN);
+	/* Whoever loads a session states its hash, so that alone does not fix the graph. */
+	return session && !memcmp(block->session, session->hash, FLOWSIG_HASH_LEN) &&
+	       block->header.kind == session->scheme->kind &&
+	       !memcmp(&block->pattern, &session->pattern, sizeof(block->pattern));
 }
 
 void flowsig_sender_close(struct flowsig_sender *sender, const struct flowsig_batch *batch)
@@ -223,7 +227,8 @@ static int open_block(struct flowsig_sender *sender, const struct flowsig_batch 
 
 	if (!block)
 		return -ENOMEM;
-	block->span = (struct flowsig_span){ };
+	block->pattern = batch->session->pattern;
+	block->span = (struct flowsig_span){ .pattern = &block->pattern };
 	flowsig_random(block->span.dice, sizeof(block->span.dice));
 	block->header = flowsig_batch_header_of(batch->session->scheme->kind, sender, batch);
 	block->ends = batch->first->datagram.ends;
@@ -293,7 +298,6 @@ int flowsig_graph_seal(struct flowsig_sender *sender, const struct flowsig_batch
 	if (!sender->open && open_block(sender, batch))
 		return -ENOMEM;
 	block = sender->open;
-	block->span.pattern = &batch->session->pattern;
 
 	hash_batch(block, batch);
 	if (ends_block(block, batch))
