@@ -31,7 +31,7 @@ static struct flowsig_spread plan(const struct flowsig_session *session, unsigne
 	if (!extra)
 		return spread;
 	spread.per_carrier = min_t(size_t, DIV_ROUND_UP(extra, CARRIERS),
-				   min_t(size_t, DIV_ROUND_UP(CARRIER_BYTES, spread.share_len),
+				   min_t(size_t, CARRIER_BYTES / spread.share_len ?: 1,
 					 FLOWSIG_MAX_SHARES_CARRIED));
 	while (count + DIV_ROUND_UP(extra, spread.per_carrier) * spread.per_carrier >
 	       FLOWSIG_MAX_SHARES)
