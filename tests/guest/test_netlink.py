@@ -113,6 +113,7 @@ OPTIONAL = {
     "session": {
         Attr.UNBOUND: b"",
         Attr.WIDE: b"",
+        Attr.PATTERN: bytes(5),
         Attr.GROUPS: group(),
         Attr.CLOCK: u8(1),
         Attr.CLOCK_ERROR_US: u32(1000),
@@ -231,6 +232,7 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.SCHEME, u8(0)),
             (Attr.SCHEME, u8(200)),
             (Attr.DEGREE, u16(1)),
+            (Attr.PATTERN, b"\x01" + bytes(4)),
             (Attr.DEGREE, u16(1025)),
             (Attr.SIGNATURE, u8(200)),
             (Attr.NOT_AFTER, u64(1)),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import direct, flood, kernel
-from harness.direct import GROUP, PORT, Pair, held_bytes, new_session, span, u8
+from harness.direct import DEFERRED, GROUP, PORT, Pair, held_bytes, new_session, span, u8
 from harness.lab import OUTCOMES
 from harness.netlink import Attr, Cmd, Refused
 from harness.sockets import payloads
@@ -33,12 +33,15 @@ def stream(lab, pair, version, port=PORT):
 @pytest.mark.unloads
 def test_100_loads_under_traffic(lab):
     lab.stop()
-    pair, sessions = Pair(lab), [new_session(scheme) for scheme in (TREE, MANIFEST)]
+    pair, sessions = (
+        Pair(lab),
+        [new_session(scheme) for scheme in (TREE, MANIFEST, *DEFERRED.values())],
+    )
     streams = [stream(lab, pair, version) for version in (4, 6)]
     waiting = [flood.ballast(pair.template(version), 100) for version in (4, 6)]
     for cycle in range(100):
-        pair.verify(sessions[cycle % 2])
-        pair.sign(sessions[cycle % 2], size=4, period_us=100_000)
+        pair.verify(sessions[cycle % len(sessions)])
+        pair.sign(sessions[cycle % len(sessions)], size=4, period_us=100_000)
         wait_until(lambda: pair.tally().base["verified"], f"a verified packet in cycle {cycle}")
         pair.wire.inject(waiting)
         for host in pair.hosts:
@@ -55,7 +58,7 @@ def test_100_loads_under_traffic(lab):
 def test_reconfiguration_racing_with_traffic(lab):
     """One flow is changed in every way from both ends at once. Its neighbour loses nothing."""
     pair, steady = Pair(lab), new_session()
-    sessions = [new_session(scheme) for scheme in (TREE, EACH, MANIFEST)]
+    sessions = [new_session(scheme) for scheme in (TREE, EACH, MANIFEST, *DEFERRED.values())]
     calm = span(GROUP[4], PORT + 1)
     pair.verify(steady, "calm", groups=calm)
     pair.sign(steady, "calm", groups=calm, period_us=200_000)
@@ -163,7 +166,16 @@ def test_each_allocation_of_a_request_fails(lab):
     pair.expect_delivery(pair.socket(4), pair.listen(4))
 
 
-@pytest.mark.parametrize("scheme", [TREE, MANIFEST], ids=["tree", "manifest"])
+@pytest.mark.parametrize(
+    "scheme, version",
+    [
+        (TREE, 4),
+        (TREE, 6),
+        (MANIFEST, 4),
+        (MANIFEST, 6),
+        *zip(DEFERRED.values(), (4, 6, 4, 6), strict=True),
+    ],
+)
 def test_allocations_for_packets_fail(lab, version, scheme):
     pair, session = Pair(lab), new_session(scheme)
     pair.verify(session)

@@ -22,6 +22,12 @@ from .wait import wait_until
 u8, u16, u32, u64 = (struct.Struct(code).pack for code in "BHIQ")
 MIB = 1 << 20
 PORT, SOURCE_PORT = 5004, 4000
+DEFERRED = {
+    "saida": signer.SAIDA,
+    "emss": signer.EMSS,
+    "augchain": signer.AUGCHAIN,
+    "piggyback": signer.PIGGYBACK,
+}
 GROUP = {4: "239.250.0.1", 6: "ff3e::fa:1"}
 
 
@@ -103,6 +109,9 @@ def verify_flow(name="main", groups=BOTH_GROUPS):
 
 def session_attrs(session):
     flags = {Attr.UNBOUND: signer.UNBOUND, Attr.WIDE: signer.WIDE}
+    optional = {attr: b"" for attr, bit in flags.items() if session.flags & bit}
+    if any(session.pattern):
+        optional[Attr.PATTERN] = session.pattern
     return {
         Attr.HASH: session.hash,
         Attr.IDENTITY: session.identity.fingerprint,
@@ -112,7 +121,7 @@ def session_attrs(session):
         Attr.PUBLIC_KEY: session.key.public,
         Attr.NOT_BEFORE: u64(session.not_before),
         Attr.NOT_AFTER: u64(session.not_after),
-    } | {attr: b"" for attr, bit in flags.items() if session.flags & bit}
+    } | optional
 
 
 def signing(session, name="main"):
@@ -127,17 +136,17 @@ def verifying(session):
 class Pair:
     """A sender and a receiver that hear no other host, until the test ends."""
 
-    def __init__(self, lab, mtu=1500):
-        self.closing = lab.closing
+    def __init__(self, lab, mtu=1500, closing=None):
+        self.closing = closing or lab.closing
         self.hosts = [
-            lab.closing(Host(name, next(lab.network.numbers))) for name in ("near", "far")
+            self.closing(Host(name, next(lab.network.numbers))) for name in ("near", "far")
         ]
         self.sender, self.receiver = self.hosts
         far = f"/proc/{os.getpid()}/fd/{self.receiver.fd}"
         self.sender.ip(f"link add eth0 up mtu {mtu} type veth peer name eth0 mtu {mtu} netns {far}")
         self.receiver.configure()
         self.sender.configure()
-        self.wire = lab.closing(Wire(self.sender, capture=False))
+        self.wire = self.closing(Wire(self.sender, capture=False))
 
     def sign(self, session, name="main", **settings):
         self.sender.netlink.request(Cmd.FLOW_SET, sign_flow(name, **settings))

@@ -8,7 +8,7 @@ import time
 
 from reference import signer
 from reference.forgeries import flip
-from reference.packet import Proof, option
+from reference.packet import Packet, Proof, option
 
 from .frames import CONTROL_PORT, Wire
 from .target import frame
@@ -64,6 +64,31 @@ def forgeries(session, template, stream, block, variants=8, size=1024):
         "unknown_manifest": lambda: listing(rng.randbytes(8)),
     }
     return {kind: [frame(make().ip()) for _ in range(variants)] for kind, make in makers.items()}
+
+
+def proof_of(datagram):
+    option_bytes = datagram.surplus[len(datagram.payload) % 2 + 2 :]
+    return option_bytes[6 if option_bytes[1] == 0xFF else 4 :]
+
+
+def with_proof(datagram, proof):
+    packet = Packet(datagram.src, datagram.dst, datagram.sport, datagram.dport, datagram.payload)
+    return datagram.replace(surplus=packet.with_options(option(proof)).trailer())
+
+
+def near_misses(rng, genuine, count):
+    """Frames with other payloads that claim the place of a packet of SAIDA or a graph."""
+    proof = proof_of(genuine)
+    header = proof[:31]
+    proofs = [
+        proof,
+        header + rng.randbytes(len(proof) - 31),
+        flip(proof, len(proof) - 1),
+        # As SAIDA, a whole code of the forger's own: one share, which is all that is needed.
+        proof[:30] + b"\x00\x00\x01" + struct.pack("!H", 308) + b"\x00\x01" + rng.randbytes(306),
+    ]
+    junk = (genuine.replace(payload=rng.randbytes(len(genuine.payload))) for _ in range(count))
+    return [with_proof(packet, proofs[i % len(proofs)]).frame() for i, packet in enumerate(junk)]
 
 
 def ballast(template, size=60000):

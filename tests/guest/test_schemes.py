@@ -1,0 +1,361 @@
+# SPDX-License-Identifier: GPL-2.0
+"""SAIDA and the graphs of digests, whose packets wait at the receiver for later ones."""
+
+import contextlib
+import json
+import random
+import time
+
+import pytest
+from harness import BUILD, direct, flood
+from harness.direct import DEFERRED, GROUP, MIB, PORT, Pair, held_bytes, new_session, u8
+from harness.frames import CONTROL_PORT, Datagram, Wire
+from harness.lab import OUTCOMES, Flow
+from harness.netlink import Attr, Cmd
+from harness.network import run
+from harness.sockets import payloads
+from harness.target import STUDIO
+from harness.traffic import Sink, Source
+from harness.wait import wait_until
+from reference import signer, verifier
+from reference.signer import AUGCHAIN, EMSS, HOUR, PIGGYBACK, SAIDA
+from test_mutation import damage
+from test_sessions import Streams
+
+MS = 1_000_000
+SEAL, SHARES = 9, 10
+
+# signer.PATTERNS, as options.
+SEALS = " --signature-packet repeat --signature-distance 16"
+KEYS = {
+    "saida": "--saida-m 32",
+    "emss": "--emss-hashes 3 --emss-signed-hashes 30" + SEALS,
+    "augchain": "--augchain-a 4 --augchain-p 8" + SEALS,
+    "piggyback": "--piggyback-classes 8 --piggyback-burst 8 --piggyback-bursts 2" + SEALS,
+}
+
+each_scheme = pytest.mark.parametrize("scheme", DEFERRED.values(), ids=DEFERRED)
+
+
+@pytest.fixture(scope="module")
+def shared_pair(shared_lab):
+    """Hosts take long to make, and a new flow and session leave nothing of the last."""
+    with contextlib.ExitStack() as cleanup:
+        yield Pair(
+            shared_lab, closing=lambda thing: cleanup.enter_context(contextlib.closing(thing))
+        )
+
+
+class Stream:
+    """Blocks close by size, or after a second."""
+
+    def __init__(self, lab, pair, version, scheme, size=64, period_us=1_000_000, **fields):
+        self.pair, self.version, self.session = pair, version, new_session(scheme, **fields)
+        pair.closing = lab.closing
+        for host in pair.hosts:
+            host.netlink.request(Cmd.FLUSH)
+        pair.verify(self.session)
+        pair.sign(self.session, size=size, period_us=period_us)
+        self.sock, self.listener = pair.socket(version), pair.listen(version)
+        self.sent, self.received = pair.sender_tally(), pair.tally()
+
+    def send(self, data):
+        for payload in data:
+            self.sock.send(payload)
+
+    def intercept(self, data):
+        """All that is sent for `data`, up to the last copy of a seal. The receiver gets none."""
+        self.pair.receiver.nft("""table inet deaf { chain drop_all {
+            type filter hook prerouting priority 0; meta l4proto udp drop; }; }""")
+        with contextlib.closing(Wire(self.pair.receiver)) as wire:
+            self.send(data)
+            self.sent.expect(signed=len(data))
+            self.pair.sender.netlink.request(Cmd.FLUSH)
+            packets = [Datagram.parse(frame) for frame in wire.frames()]
+        self.pair.receiver.nft("delete table inet deaf")
+        return [packet for packet in packets if packet and packet.dst == GROUP[self.version]]
+
+    def inject(self, packets):
+        self.pair.wire.inject(packets)
+
+
+@pytest.fixture
+def stream(lab, shared_pair):
+    return lambda *args, **settings: Stream(lab, shared_pair, *args, **settings)
+
+
+def data_of(packets):
+    return [packet for packet in packets if packet.dport == PORT]
+
+
+def kinds_of(packets):
+    return [packet.payload[5] for packet in packets if packet.dport == CONTROL_PORT]
+
+
+def without(packets, lost):
+    """Leaves out the data packets at these indices."""
+    gone = [data_of(packets)[index] for index in lost]
+    return [packet for packet in packets if packet not in gone]
+
+
+@pytest.mark.core
+@each_scheme
+def test_delivery_in_order(stream, version, scheme):
+    """Two full blocks, and one that the timer closes."""
+    s, data = stream(version, scheme, size=32), payloads(71)
+    s.send(data)
+    assert s.listener.take(len(data)) == data
+    s.sent.expect(signed=len(data), manifests=0, fragmented=0)
+    blocks = s.sent.read()["blocks"]
+    s.received.expect(verified=len(data), lost=0, blocks=blocks, signature_checks=blocks)
+    s.pair.wait_empty()
+
+
+@each_scheme
+def test_python_verifies_the_module(stream, version, scheme):
+    s, data = stream(version, scheme, flags=signer.WIDE if version == 6 else 0), payloads(21)
+    python = verifier.Receiver(STUDIO.text, tolerance=HOUR)
+    packets = [packet.frame()[14:] for packet in s.intercept(data)]
+    assert verifier.delivered(python, packets, time.time_ns()) == data
+
+
+def test_saida_fits_rtp_in_1500_bytes(stream):
+    s, data = stream(4, SAIDA), payloads(64 + 3, 1328)
+    packets = s.intercept(data)
+    assert all(0 < len(packet.surplus) <= 1500 - 28 - 1328 for packet in data_of(packets))
+    assert set(kinds_of(packets)) == {128, SHARES}
+    s.inject(packets)
+    assert s.listener.take(len(data)) == data
+
+
+@pytest.mark.parametrize(
+    "scheme, lost",
+    [
+        (SAIDA, range(0, 64, 2)),
+        (SAIDA, range(32)),
+        (AUGCHAIN, range(13, 37)),
+        (PIGGYBACK, range(30, 38)),
+    ],
+    ids=["saida-alternate", "saida-first-half", "augchain", "piggyback"],
+)
+def test_promised_loss_is_survived(stream, version, scheme, lost):
+    s, data = stream(version, scheme), payloads(64)
+    s.inject(without(s.intercept(data), lost))
+    arrived = [payload for index, payload in enumerate(data) if index not in lost]
+    assert s.listener.take(len(arrived)) == arrived
+    s.received.expect(verified=len(arrived))
+
+
+def test_what_cannot_be_verified_is_counted_and_let_go(stream):
+    s = stream(4, SAIDA)
+    s.inject(without(s.intercept(payloads(64)), range(33)))
+    s.received.expect(unverifiable=31)
+    assert not s.listener.drain() and not held_bytes(s.pair.receiver)
+
+
+@pytest.mark.parametrize("pieces", [1, 2], ids=["repeat", "erasure"])
+def test_a_later_copy_of_the_seal_will_do(stream, version, pieces):
+    pattern = bytes([3, 30, 0, pieces, 8])
+    s, data = stream(version, EMSS, size=32, pattern=pattern), payloads(64)
+    packets = s.intercept(data)
+    kind = SEAL if pieces == 1 else SHARES
+    places = [
+        at for at, p in enumerate(packets) if p.dport == CONTROL_PORT and p.payload[5] == kind
+    ]
+    assert len(places) == 2 * 3 * pieces
+    assert len(data_of(packets[places[0] : places[3 * pieces - 1]])) == 16
+    s.inject(packet for at, packet in enumerate(packets) if at not in places[: 2 * pieces])
+    assert s.listener.take(len(data)) == data
+
+
+@each_scheme
+def test_altered_and_repeated_packets(stream, version, scheme):
+    """Each comes once while the genuine packet may be waiting, and once when all is known."""
+    s, data = stream(version, scheme, size=16), payloads(16)
+    packets = s.intercept(data)
+    genuine = data_of(packets)[5]
+    altered = genuine.replace(payload=b"X" + genuine.payload[1:])
+    at = packets.index(genuine)
+    s.inject([altered, *packets[: at + 1], genuine, *packets[at + 1 :]])
+    assert s.listener.take(len(data)) == data
+    s.inject([altered, genuine])
+    s.received.expect(verified=16, replayed=2, forged=1, unverifiable=1)
+    assert not s.listener.drain()
+
+
+@each_scheme
+def test_a_full_size_packet_goes_under_a_manifest(stream, scheme):
+    s, data = stream(4, scheme, size=16), payloads(20) + payloads(1, 1472) + payloads(27, 100)
+    s.send(data)
+    assert s.listener.take(len(data)) == data
+    s.sent.expect(signed=len(data), manifests=1, fragmented=0)
+
+
+@each_scheme
+def test_trailer_in_the_payload(stream, scheme):
+    s, data = stream(6, scheme), payloads(16)
+    flow = direct.sign_flow(size=16, period_us=1_000_000) | {Attr.TRAILER: u8(1)}
+    s.pair.sender.netlink.request(Cmd.FLOW_SET, flow)
+    s.send(data)
+    assert s.listener.take(len(data)) == data
+    s.received.expect(verified=len(data))
+
+
+@pytest.mark.parametrize("scheme", [SAIDA, EMSS], ids=["saida", "emss"])
+def test_monitor_mode_counts_without_holding(stream, scheme):
+    s, data = stream(4, scheme, size=16), payloads(16)
+    packets = s.intercept(data)
+    s.pair.receiver.netlink.request(Cmd.FLOW_MODE, {Attr.NAME: b"main\0", Attr.MODE: u8(1)})
+    early = packets.index(data_of(packets)[3])
+    s.inject(packets[:early])
+    assert s.listener.take(3) == data[:3]
+    assert not s.received.read()["verified"]
+    s.inject(packets[early:])
+    s.received.expect(verified=len(data))
+    assert s.listener.take(13) == data[3:]
+
+
+@pytest.mark.parametrize("scheme", [EMSS, AUGCHAIN], ids=["emss", "augchain"])
+@pytest.mark.parametrize("how", ["new session", "flow removed"])
+def test_an_open_block_is_sealed(stream, scheme, how):
+    s, data, successor = stream(4, scheme), payloads(24), new_session(scheme)
+    s.pair.verify(successor)
+    s.send(data[:16])
+    if how == "flow removed":
+        s.pair.sender.netlink.request(Cmd.FLOW_DEL, direct.flow_name("main", 0))
+        data = data[:16]
+    else:
+        s.pair.sender.netlink.request(Cmd.SESSION_ADD, direct.signing(successor))
+        s.send(data[16:])
+    assert s.listener.take(len(data)) == data
+
+
+@pytest.mark.parametrize("scheme", [SAIDA, EMSS], ids=["saida", "emss"])
+def test_packets_wait_for_their_session_and_then_for_each_other(stream, scheme):
+    s, data = stream(6, scheme, size=16), payloads(32)
+    packets = s.intercept(data)
+    netlink = s.pair.receiver.netlink
+    netlink.request(Cmd.SESSION_DEL, {Attr.HASH: s.session.hash})
+    frames = [packet.frame() for packet in packets]
+    s.inject(frames[:22])
+    netlink.request(Cmd.SESSION_ADD, direct.verifying(s.session))
+    s.inject(frames[22:])
+    assert s.listener.take(len(data)) == data
+
+
+@pytest.mark.icount
+@each_scheme
+def test_flood(stream, scheme):
+    """Ten forgeries go ahead of each packet. A block's first copy of its seal is lost as well."""
+    s, data, rng = stream(4, scheme), payloads(128, 1024), random.Random(1)
+    packets = s.intercept(data)
+    if scheme != SAIDA:
+        packets.remove(next(p for p in packets if p.dport == CONTROL_PORT and p.payload[5] == SEAL))
+    frames, forged = [], 0
+    for packet in packets:
+        if packet.dport == PORT:
+            frames += flood.near_misses(rng, packet, 10)
+            forged += 10
+        frames.append(packet.frame())
+    before, samples = s.pair.receiver.netlink.net_counters(), []
+    for start in range(0, len(frames), 100):
+        s.inject(frames[start : start + 100])
+        samples.append(held_bytes(s.pair.receiver))
+
+    assert s.listener.take(len(data)) == data
+    s.pair.wait_empty()
+    counts, after = s.received.read(), s.pair.receiver.netlink.net_counters()
+    assert not s.listener.drain()
+    assert 0 < max(samples) <= 8 * MIB and after["queue_limit"] == before["queue_limit"]
+    assert counts["verified"] == len(data)
+    assert sum(counts[name] for name in OUTCOMES["verify"]) == len(data) + forged
+
+
+@pytest.mark.icount
+def test_a_full_queue_gives_up_the_oldest(stream):
+    s, data, rng = stream(4, EMSS), payloads(64, 1024), random.Random(1)
+    packets = s.intercept(data)
+    half = packets.index(data_of(packets)[32])
+    s.inject(packets[:half])
+    s.inject([data_of(packets)[0].replace(payload=rng.randbytes(1024)) for _ in range(4000)])
+    assert 7 * MIB < held_bytes(s.pair.receiver) <= 8 * MIB
+    s.inject(packets[half:])
+    assert s.listener.take(32) == data[32:]
+    s.received.expect(verified=32, unverifiable=4032)
+
+
+@each_scheme
+def test_mutants(stream, scheme):
+    s, data, rng = stream(6, scheme, size=16), payloads(21), random.Random(scheme)
+    packets = s.intercept(data)
+    mutants = []
+    for packet in rng.choices(packets[1:], k=300):
+        if packet.dport == CONTROL_PORT:
+            mutants.append(packet.replace(payload=damage(rng, packet.payload, 64)))
+        else:
+            mutants.append(flood.with_proof(packet, damage(rng, flood.proof_of(packet), 64)))
+    s.inject(mutants)
+    s.pair.wait_empty()
+    s.inject(packets)
+    s.pair.wait_empty()
+    assert sorted(s.listener.take(len(data))) == sorted(data)
+
+
+@pytest.mark.icount
+@pytest.mark.timed
+@each_scheme
+def test_the_last_packets_are_verified_within_the_period(lab, stream, scheme):
+    """EMSS's also leave at once."""
+    s = stream(4, scheme, period_us=50_000)
+    s.send([b"the stream exists"])
+    s.received.expect(verified=1)
+    s.listener.drain()
+    with contextlib.closing(Wire(s.pair.receiver)) as wire:
+        start = time.time_ns()
+        s.send(payloads(5))
+        left = [frame for frame in wire.frames() if Datagram.parse(frame).dport == PORT]
+        assert len(left) == (5 if scheme == EMSS else 0)
+        assert s.listener.take(5) == payloads(5)
+        assert time.time_ns() - start < 55 * MS
+
+
+@pytest.mark.icount
+def test_configured_flows_roll_over_without_loss(lab):
+    flows = [
+        Flow(name, scheme=name, session_lifetime="6s", block_period="200ms") for name in DEFERRED
+    ]
+    sender, receiver = lab.add_hosts("sender", "receiver")
+    lab.protect(flows, sender, receiver)
+    streams = [Streams(lab, flow, receiver, sender, rate=50) for flow in flows]
+    first = receiver.netlink.sessions()
+    wait_until(lambda: not first & sender.netlink.sessions(), "every flow to roll over", 60)
+    for each in streams:
+        each.flow_on()
+        each.expect_no_loss()
+
+
+@pytest.mark.icount
+@pytest.mark.soak
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", DEFERRED)
+def test_the_planner_predicts_a_run_under_netem(lab, stream, name):
+    """20% loss in bursts of 8. Over this many packets a share varies by about half a point."""
+    rate, count, keys = 5000, 60_000, KEYS[name].split()
+    terms = f"--size 64 --rate {rate} --loss 20% --burst 8 --block-size 64 --block-period 100ms"
+    plan = json.loads(
+        run(BUILD / "flowsig", "-j", "plan", "--scheme", name, *terms.split(), *keys).stdout
+    )
+
+    s = stream(4, DEFERRED[name], period_us=100_000)
+    sink = lab.closing(Sink(s.listener.sock))
+    with s.pair.sender.netem("loss gemodel 3.125% 12.5% 100% 0%"):
+        lab.closing(Source(s.sock, rate, 64, count)).wait()
+        s.pair.wait_empty()
+    counts = s.received.read()
+    arrived = counts["verified"] + counts["unverifiable"]
+    share = counts["verified"] / arrived
+    print(f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {plan} planned")
+    assert abs(arrived / count - 0.8) < 0.03
+    assert abs(share - plan["schemes"][0]["share"]) < 0.02
+    numbers = [arrival.number for arrival in sink.arrivals(counts["verified"])]
+    assert numbers == sorted(set(numbers))
