@@ -12,7 +12,7 @@ enum { ID_AT = 6, BODY_AT = 14 };
 static struct {
 	u8 message[FLOWSIG_MAX_ANNOUNCEMENT];
 	int len;
-} samples[FLOWSIG_KIND_MANIFEST];
+} samples[FLOWSIG_KIND_PIGGYBACK];
 
 static bool is_genuine(const u8 *message, size_t len)
 {
@@ -28,6 +28,8 @@ static void check_terms(const struct flowsig_charter *charter)
 	require(charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY);
 	require(flowsig_scheme_takes_degree(flowsig_scheme_by_kind(charter->scheme),
 					    charter->degree));
+	require(flowsig_scheme_takes_pattern(flowsig_scheme_by_kind(charter->scheme),
+					     &charter->pattern));
 	require(charter->group_count <= FLOWSIG_MAX_SESSION_GROUPS);
 	for (size_t i = 0; i < charter->group_count; i++) {
 		const struct flowsig_range *group = &charter->groups[i];
@@ -106,6 +108,12 @@ void target_init(void)
 		{ { { [10] = 0xff, 0xff, 239, 1 }, 112, {} }, 5004, 5010 },
 		{ { { 0xff, 0x3e, [15] = 1 }, 128, {} }, 1, U16_MAX },
 	};
+	static const struct flowsig_pattern patterns[1 + ARRAY_SIZE(samples)] = {
+		[FLOWSIG_KIND_SAIDA] = { .saida = { 31, 63 } },
+		[FLOWSIG_KIND_EMSS] = { .emss = { 3, 30 }, .pieces = 1, .distance = 16 },
+		[FLOWSIG_KIND_AUGCHAIN] = { .augchain = { 4, 8 }, .pieces = 2, .distance = 16 },
+		[FLOWSIG_KIND_PIGGYBACK] = { .piggyback = { 8, 8, 2 }, .pieces = 1, .distance = 1 },
+	};
 	static const struct flowsig_contact contact = { { 1 }, { 0xfd, [15] = 1 }, 4780 };
 	const struct flowsig_key_source *pair = target_key_pair();
 	u8 input[1 + FLOWSIG_MAX_ANNOUNCEMENT];
@@ -117,6 +125,7 @@ void target_init(void)
 			.unbound = i & 1,
 			.scheme = i + 1,
 			.degree = flowsig_scheme_by_kind(i + 1)->min_degree,
+			.pattern = patterns[i + 1],
 			.signature = FLOWSIG_SIGNATURE_EFFS,
 			.group_count = i * FLOWSIG_MAX_SESSION_GROUPS / (ARRAY_SIZE(samples) - 1),
 		};

@@ -28,8 +28,8 @@ static bool takes(const struct sample *sample, struct flowsig_receiver *receiver
 	struct flowsig_claim claim;
 
 	return sample_claim(sample, &claim, &carrier, manifest, len) &&
-	       flowsig_manifest_check(&claim, receiver) == FLOWSIG_VERIFIED &&
-	       (!receiver || flowsig_manifest_accept(&claim, receiver) == FLOWSIG_VERIFIED);
+	       flowsig_message_check(&claim, receiver) == FLOWSIG_VERIFIED &&
+	       (!receiver || flowsig_message_accept(&claim, receiver) == FLOWSIG_VERIFIED);
 }
 
 static bool delivers(const struct sample *sample, struct flowsig_receiver *receiver,

@@ -190,7 +190,6 @@ enum flowsig_counter link_receive(struct link *link, const struct packet *packet
 	assert_int_equal(platform.allocations, allocations);
 	if (verdict == FLOWSIG_VERIFIED)
 		verdict = flowsig_claim_accept(&claim, &link->receiver);
-	assert_false(claim.unblocks);
 	link->checks += claim.signature_checked;
 	link->lost += claim.lost;
 	return verdict;

@@ -71,6 +71,15 @@ static struct flowsig_charter random_charter(size_t groups)
 		.group_count = groups,
 	};
 
+	if (!random_below(3)) {
+		charter.scheme = FLOWSIG_KIND_PIGGYBACK;
+		charter.degree = 0;
+		charter.pattern = (struct flowsig_pattern){
+			.piggyback = { 8, 1 + random_below(8), 2 },
+			.pieces = 1 + random_below(16),
+			.distance = 1 + random_below(255),
+		};
+	}
 	charter.not_after = charter.not_before + (random_below(2) ? 1 : FLOWSIG_MAX_VALIDITY);
 	for (size_t i = 0; i < groups; i++)
 		charter.groups[i] = random_group();
@@ -130,6 +139,7 @@ static void what_is_built_reads_back_the_same(void **state)
 		assert_int_equal(got->unbound, sent.unbound);
 		assert_int_equal(got->scheme, sent.scheme);
 		assert_int_equal(got->degree, sent.degree);
+		assert_memory_equal(&got->pattern, &sent.pattern, sizeof(sent.pattern));
 		assert_int_equal(got->group_count, sent.group_count);
 		assert_memory_equal(got->groups, sent.groups, sizeof(sent.groups));
 		assert_memory_equal(&parsed.contact, &contact, sizeof(contact));
@@ -177,7 +187,7 @@ static void no_other_size_is_accepted(void **state)
 
 static void a_signature_does_not_excuse_bad_terms(void **state)
 {
-	struct flowsig_charter good = random_charter(1), bad[9];
+	struct flowsig_charter good = random_charter(1), bad[10];
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = good;
@@ -190,6 +200,7 @@ static void a_signature_does_not_excuse_bad_terms(void **state)
 	bad[6].groups->prefix.len = 129;
 	bad[7].groups->prefix.len = 7;
 	bad[8].groups->prefix = (struct flowsig_prefix){ .addr = { 0xfd }, .len = 8 };
+	bad[9].pattern.pieces = FLOWSIG_MAX_SEAL_PIECES + 1;
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		assert_false(is_accepted(build(&bad[i], KEY_LEN)));
 	assert_false(is_accepted(build(&good, 0)));

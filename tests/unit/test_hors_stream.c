@@ -175,11 +175,11 @@ static void land_manifest(struct session *session, const struct flight *flight)
 	carrier.proof = (u8 *)flight->bytes + FLOWSIG_MAGIC_LEN;
 	carrier.proof_len = flight->len - FLOWSIG_MAGIC_LEN;
 	assert_true(link_claim(link, &claim, &carrier));
-	verdict = flowsig_manifest_check(&claim, &link->receiver);
+	verdict = flowsig_message_check(&claim, &link->receiver);
 	if (verdict == FLOWSIG_REPLAYED)
 		return;
 	assert_int_equal(verdict, FLOWSIG_VERIFIED);
-	assert_int_equal(flowsig_manifest_accept(&claim, &link->receiver), FLOWSIG_VERIFIED);
+	assert_int_equal(flowsig_message_accept(&claim, &link->receiver), FLOWSIG_VERIFIED);
 	for (unsigned int i = 0; i < scenario->block; i++) {
 		u8 digest[FLOWSIG_HASH_LEN];
 		struct flowsig_search search = {

@@ -104,13 +104,13 @@ static enum flowsig_counter receive_manifest(struct link *link, const struct man
 
 	memcpy(&before, &link->receiver, sizeof(before));
 	if (link_claim(link, &claim, &carrier)) {
-		verdict = flowsig_manifest_check(&claim, &link->receiver);
+		verdict = flowsig_message_check(&claim, &link->receiver);
 		link->checks += claim.signature_checked;
 	}
 	assert_false(memcmp(&before, &link->receiver, sizeof(before)));
 	assert_int_equal(platform.allocations, allocations);
 	if (verdict == FLOWSIG_VERIFIED)
-		verdict = flowsig_manifest_accept(&claim, &link->receiver);
+		verdict = flowsig_message_accept(&claim, &link->receiver);
 	free(carrier.proof);
 	return verdict;
 }
@@ -226,13 +226,13 @@ static void of_two_copies_checked_together_one_is_kept(void **state)
 	carrier.proof_len = manifest.len;
 	for (int i = 0; i < 2; i++) {
 		assert_true(link_claim(link, &claims[i], &carrier));
-		assert_int_equal(flowsig_manifest_check(&claims[i], NULL), FLOWSIG_VERIFIED);
+		assert_int_equal(flowsig_message_check(&claims[i], NULL), FLOWSIG_VERIFIED);
 		link->checks++;
 	}
-	assert_int_equal(flowsig_manifest_accept(&claims[0], &link->receiver), FLOWSIG_VERIFIED);
-	assert_int_equal(flowsig_manifest_accept(&claims[1], &link->receiver), FLOWSIG_REPLAYED);
+	assert_int_equal(flowsig_message_accept(&claims[0], &link->receiver), FLOWSIG_VERIFIED);
+	assert_int_equal(flowsig_message_accept(&claims[1], &link->receiver), FLOWSIG_REPLAYED);
 
-	assert_int_equal(flowsig_manifest_port(claims), get_unaligned_be16(manifest.ends.port));
+	assert_int_equal(claims->port, get_unaligned_be16(manifest.ends.port));
 	flowsig_datagram_digest(digest, &manifest.packets[1].out.datagram, false);
 	assert_true(flowsig_manifest_lists(claims, digest));
 	digest[31] ^= 1;
