@@ -6,12 +6,13 @@ PACKAGES = libsodium libcrypto libmnl libnftnl inih jansson libpcap libsystemd
 # The core is written for the kernel's dialect, which has no strict aliasing.
 FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -Iuserspace \
 	$(WARNINGS) $(shell pkg-config --cflags $(PACKAGES))
-FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES))
+FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
 LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
 # Linked --as-needed, so only what has these depends on libpcap.
 CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)
-CLI_SOURCES = $(wildcard userspace/cli/*.c) $(CAPTURE_SOURCES)
+PLAN_SOURCES = $(wildcard userspace/plan/*.c)
+CLI_SOURCES = $(wildcard userspace/cli/*.c) $(CAPTURE_SOURCES) $(PLAN_SOURCES)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FLOWSIG_LIBS)
 

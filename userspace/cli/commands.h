@@ -24,6 +24,7 @@ int flowsig_cli_mode(const struct flowsig_call *call);
 int flowsig_cli_flush(const struct flowsig_call *call);
 int flowsig_cli_sign(const struct flowsig_call *call);
 int flowsig_cli_verify(const struct flowsig_call *call);
+int flowsig_cli_plan(const struct flowsig_call *call);
 
 /* Prints and releases @value, which is NULL if memory ran out. Returns the exit status. */
 int flowsig_json_print(json_t *value);

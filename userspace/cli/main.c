@@ -32,6 +32,8 @@ static const struct command {
 	  "sign a capture's multicast; see 'sign --help'" },
 	{ "verify", "OPTION... IN", OWN_OPTIONS, true, flowsig_cli_verify,
 	  "check a capture; see 'verify --help'" },
+	{ "plan", "OPTION... [IN]", OWN_OPTIONS, true, flowsig_cli_plan,
+	  "choose a scheme; see 'plan --help'" },
 };
 
 static int print_usage(void)

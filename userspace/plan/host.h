@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Between the simulator's parts. The two ends follow kmod/send.c and kmod/backlog.c. */
+#ifndef FLOWSIG_PLAN_HOST_H
+#define FLOWSIG_PLAN_HOST_H
+
+#include <sys/queue.h>
+
+#include "core/manifest.h"
+#include "plan/simulator.h"
+
+/* Payloads are windows on one stretch of noise, so they differ and need no copying. */
+#define FLOWSIG_SIM_WINDOWS	(1 << 18)
+/* Stretches of the stream are dealt to this many groups, whose spread gives the error. */
+#define FLOWSIG_SIM_GROUPS	32
+#define FLOWSIG_SIM_DELAY_BITS	7	/* kept of each delay */
+#define FLOWSIG_SIM_DELAY_BINS	(64 << FLOWSIG_SIM_DELAY_BITS)
+
+/* What a run costs, in the units of struct flowsig_trial. */
+#define FLOWSIG_WORK_PACKET	500
+#define FLOWSIG_WORK_BYTE	2	/* of a proof */
+#define FLOWSIG_WORK_SHARE	25	/* for each pair of packets in a block of SAIDA */
+#define FLOWSIG_WORK_SIGNATURE	15000	/* to make and check one of 2048 bits */
+#define FLOWSIG_WORK_TRY	80	/* of a packet against a manifest */
+
+struct flowsig_sim_packet {
+	TAILQ_ENTRY(flowsig_sim_packet) link;
+	bool control;
+	u64 serial;
+	u64 written;	/* by the application */
+	u64 left;	/* the sender, and reached the receiver */
+
+	struct flowsig_waiter *waiter;
+	u8 digest[FLOWSIG_HASH_LEN];	/* these two if it has no proof */
+	unsigned int tries;
+
+	size_t len;
+	u8 proof[];	/* or a whole control message */
+};
+
+TAILQ_HEAD(flowsig_sim_packets, flowsig_sim_packet);
+
+struct flowsig_sim_sender {
+	struct flowsig_sender core;
+	struct flowsig_sink sink;
+	u64 clock;
+	u64 closes_at;
+	u64 announce_at;
+	unsigned int count;	/* gathered; they are the last that were written */
+	struct flowsig_outgoing open[FLOWSIG_MAX_BLOCK_SIZE];
+	struct flowsig_sim_packets later;
+	u64 dice;
+	bool losing;
+};
+
+struct flowsig_sim_receiver {
+	struct flowsig_receiver core;
+	struct flowsig_budget budget;
+	struct flowsig_pool pool;
+	struct flowsig_claim claim;
+	u64 clock;
+	struct flowsig_sim_packets pooled;
+	struct flowsig_sim_packets unlisted;	/* waiting for a manifest */
+	unsigned int waiting;
+};
+
+struct flowsig_sim_run {
+	const struct flowsig_setup *setup;
+	const struct flowsig_traffic *traffic;
+	struct flowsig_session session;
+	struct flowsig_scratch *scratch;
+	const u8 *noise;
+	size_t hashed_len;
+	int err;
+
+	struct flowsig_sim_sender sender;
+	struct flowsig_sim_packets wire;	/* has arrived, and is still to be judged */
+	struct flowsig_sim_receiver receiver;
+
+	/* Its means are sums until the run ends. */
+	struct flowsig_outcome outcome;
+	u64 stretch;
+	struct {
+		u64 arrived;
+		u64 verified;
+	} groups[FLOWSIG_SIM_GROUPS];
+	struct {
+		u32 count;
+		u64 longest;
+	} delays[FLOWSIG_SIM_DELAY_BINS];
+};
+
+/* SplitMix64. */
+static inline u64 flowsig_sim_roll(u64 *state)
+{
+	u64 z = *state += 0x9e3779b97f4a7c15;
+
+	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+	z = (z ^ z >> 27) * 0x94d049bb133111eb;
+	return z ^ z >> 31;
+}
+
+static inline struct flowsig_datagram flowsig_sim_datagram(const struct flowsig_sim_run *run,
+							   u64 serial)
+{
+	return (struct flowsig_datagram){
+		.payload = run->noise + serial % FLOWSIG_SIM_WINDOWS,
+		.len = run->hashed_len,
+	};
+}
+
+void flowsig_sim_sender_init(struct flowsig_sim_run *run, u64 seed);
+/* Sends a packet, and lets the time until the next go by. Returns whether no block is open. */
+bool flowsig_sim_send(struct flowsig_sim_run *run);
+/* Lets the timers run out. */
+void flowsig_sim_sender_finish(struct flowsig_sim_run *run);
+
+void flowsig_sim_receiver_init(struct flowsig_sim_run *run);
+/* Empties the wire. */
+void flowsig_sim_receive(struct flowsig_sim_run *run);
+void flowsig_sim_receiver_finish(struct flowsig_sim_run *run);
+
+void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
+void flowsig_sim_count_verified(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
+
+#endif

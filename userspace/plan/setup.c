@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "lib/config_keys.h"
+#include "plan/setup.h"
+
+const char *const flowsig_setup_keys[FLOWSIG_SETUP_KEYS] = {
+	"modulus", "levels", "node_size", "trailer", "announce_interval",
+
+	"scheme", "degree", "saida_m", "emss_hashes", "emss_signed_hashes", "augchain_a",
+	"augchain_p", "piggyback_classes", "piggyback_burst", "piggyback_bursts",
+	"signature_packet", "signature_pieces", "signature_distance", "copies", "oversize",
+	"block_size", "block_period",
+};
+
+static char *value_of(struct flowsig_setup *setup, const char *key)
+{
+	for (size_t i = 0; i < FLOWSIG_SETUP_KEYS; i++)
+		if (!strcmp(key, flowsig_setup_keys[i]))
+			return setup->values[i];
+	abort();
+}
+
+bool flowsig_setup_set(struct flowsig_setup *setup, const char *key, const char *format, ...)
+{
+	va_list args;
+	int len;
+
+	memset(value_of(setup, key), 0, sizeof(setup->values[0]));
+	va_start(args, format);
+	len = vsnprintf(value_of(setup, key), sizeof(setup->values[0]), format, args);
+	va_end(args);
+	return len > 0 && (size_t)len < sizeof(setup->values[0]);
+}
+
+int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why)
+{
+	/* A section must select its packets and name an identity, which is never opened. */
+	struct flowsig_draft draft = {
+		.flow = { .name = "options", .direction = FLOWSIG_SIGN },
+		.section.identity_path = "",
+		.line = 1,
+	};
+	int err = flowsig_draft_begin(&draft, why) ?: flowsig_draft_set(&draft, "mark", "1", why);
+
+	if (!*value_of(setup, "block_size"))
+		flowsig_setup_set(setup, "block_size", "%u", FLOWSIG_DEFAULT_BLOCK_SIZE);
+	if (!*value_of(setup, "block_period"))
+		flowsig_setup_set(setup, "block_period", "%s",
+				  flowsig_duration_text(FLOWSIG_DEFAULT_BLOCK_PERIOD_US).s);
+	for (size_t i = 0; !err && i < FLOWSIG_SETUP_KEYS; i++)
+		if (*setup->values[i])
+			err = flowsig_draft_set(&draft, flowsig_setup_keys[i], setup->values[i], why);
+	err = err ?: flowsig_draft_end(&draft, why);
+	setup->recipe = draft.section.recipe;
+	setup->flow = draft.flow;
+	return err;
+}

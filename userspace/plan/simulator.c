@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The simulator's key, its runs and their statistics. */
+#include <math.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "lib/effs_keygen.h"
+#include "plan/host.h"
+
+#define STAND_IN_LEN	16
+/* The two ends take turns of this many packets, so that reading the clock costs little. */
+#define TURN		128
+
+struct flowsig_simulator {
+	struct flowsig_key *key;
+	struct flowsig_scratch scratch;
+	struct flowsig_sim_run run;
+	u8 noise[FLOWSIG_SIM_WINDOWS + FLOWSIG_MAX_PAYLOAD];
+};
+
+/* EMSS draws its distances, so a run repeats only if the core's randomness does. */
+static u64 core_dice;
+
+static void seeded_bytes(void *const out, const size_t len)
+{
+	for (size_t at = 0; at < len; at += sizeof(u64)) {
+		u64 word = flowsig_sim_roll(&core_dice);
+
+		memcpy((u8 *)out + at, &word, min_t(size_t, len - at, sizeof(word)));
+	}
+}
+
+static u32 seeded_word(void)
+{
+	return flowsig_sim_roll(&core_dice);
+}
+
+static const char *seeded_name(void)
+{
+	return "seeded";
+}
+
+static randombytes_implementation seeded = {
+	.implementation_name = seeded_name,
+	.random = seeded_word,
+	.buf = seeded_bytes,
+};
+
+struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setup)
+{
+	struct flowsig_simulator *simulator = calloc(1, sizeof(*simulator));
+	struct flowsig_key_source pair;
+	const char *why;
+	int err;
+
+	if (!simulator)
+		return NULL;
+	core_dice = 0;
+	randombytes_set_implementation(&seeded);
+	flowsig_random(simulator->noise, sizeof(simulator->noise));
+	err = flowsig_effs_keygen(&pair, setup->recipe.modulus, setup->recipe.levels) ?:
+	      flowsig_effs.import(&simulator->key, &pair, &why);
+	flowsig_key_source_free(&pair);
+	if (!err)
+		return simulator;
+	flowsig_simulator_free(simulator);
+	return NULL;
+}
+
+void flowsig_simulator_free(struct flowsig_simulator *simulator)
+{
+	randombytes_set_implementation(&randombytes_sysrandom_implementation);
+	if (simulator && simulator->key)
+		flowsig_effs.free(simulator->key);
+	free(simulator);
+}
+
+static unsigned int group_of(const struct flowsig_sim_run *run, u64 serial)
+{
+	return serial / run->stretch % FLOWSIG_SIM_GROUPS;
+}
+
+void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet)
+{
+	run->outcome.arrived++;
+	run->groups[group_of(run, packet->serial)].arrived++;
+}
+
+void flowsig_sim_count_verified(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet)
+{
+	u64 delay = run->receiver.clock - packet->written;
+	unsigned int shift = 63 - __builtin_clzll(delay >> FLOWSIG_SIM_DELAY_BITS | 1);
+	unsigned int bin = (shift << FLOWSIG_SIM_DELAY_BITS) + (delay >> shift);
+
+	run->outcome.verified++;
+	run->groups[group_of(run, packet->serial)].verified++;
+	run->outcome.receiver_delay += run->receiver.clock - packet->left;
+	run->outcome.longest_delay = max_t(u64, run->outcome.longest_delay, delay);
+	run->delays[bin].count++;
+	run->delays[bin].longest = max_t(u64, run->delays[bin].longest, delay);
+}
+
+static u64 delay_percentile(const struct flowsig_sim_run *run)
+{
+	u64 seen = 0;
+
+	for (unsigned int bin = 0; bin < FLOWSIG_SIM_DELAY_BINS; bin++) {
+		seen += run->delays[bin].count;
+		if (100 * seen >= 99 * run->outcome.verified)
+			return run->delays[bin].longest;
+	}
+	return 0;
+}
+
+static double share_error(const struct flowsig_sim_run *run)
+{
+	unsigned int count = 0;
+	double sum = 0;
+
+	for (unsigned int i = 0; i < FLOWSIG_SIM_GROUPS; i++) {
+		double off = run->groups[i].verified - run->outcome.share * run->groups[i].arrived;
+
+		sum += off * off;
+		count += run->groups[i].arrived > 0;
+	}
+	return count > 1 ? sqrt(sum * count / (count - 1)) / run->outcome.arrived : 0;
+}
+
+static void take_means(struct flowsig_sim_run *run)
+{
+	struct flowsig_outcome *outcome = &run->outcome;
+
+	outcome->share = (double)outcome->verified / (outcome->arrived ?: 1);
+	outcome->share_error = share_error(run);
+	outcome->control_bytes /= outcome->sent;
+	outcome->added_bytes = outcome->added_bytes / outcome->sent + outcome->control_bytes;
+	outcome->sender_delay /= outcome->sent;
+	outcome->receiver_delay /= outcome->verified ?: 1;
+	outcome->delay = delay_percentile(run);
+	outcome->sign_cpu /= outcome->sent;
+	outcome->verify_cpu /= outcome->arrived ?: 1;
+}
+
+static void run_init(struct flowsig_simulator *simulator, const struct flowsig_setup *setup,
+		     const struct flowsig_traffic *traffic, const struct flowsig_trial *trial)
+{
+	const struct flowsig_recipe *recipe = &setup->recipe;
+	struct flowsig_sim_run *run = memset(&simulator->run, 0, sizeof(*run));
+	u64 in_period = 1 + (u64)traffic->rate * setup->flow.block_period_us / USEC_PER_SEC;
+
+	run->setup = setup;
+	run->traffic = traffic;
+	run->session = (struct flowsig_session){
+		.scheme = recipe->scheme,
+		.key = simulator->key,
+		.not_after = U64_MAX,
+		.degree = recipe->degree,
+		.pattern = recipe->pattern,
+		.wide = recipe->wide,
+	};
+	run->scratch = &simulator->scratch;
+	run->noise = simulator->noise;
+	run->hashed_len = trial->timed ? traffic->size : STAND_IN_LEN;
+	/* Long enough that one stretch's fate says little about the next's. */
+	run->stretch = max_t(u64, 2 * min_t(u64, setup->flow.block_size, in_period), 4 * traffic->burst);
+	core_dice = ~trial->seed;
+	TAILQ_INIT(&run->wire);
+	flowsig_sim_sender_init(run, trial->seed);
+	flowsig_sim_receiver_init(run);
+}
+
+static void count_signatures(struct flowsig_sim_run *run)
+{
+	const struct flowsig_recipe *recipe = &run->setup->recipe;
+	u64 made = run->sender.core.blocks - run->outcome.signatures;
+
+	run->outcome.signatures += made;
+	run->outcome.work += made * FLOWSIG_WORK_SIGNATURE * recipe->levels *
+			     (recipe->modulus / 1024) * (recipe->modulus / 1024) / 4;
+}
+
+/* Returns whether the run is over. */
+static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_trial *trial)
+{
+	for (unsigned int i = 0; i < TURN; i++) {
+		bool closed = flowsig_sim_send(run);
+
+		count_signatures(run);
+		run->outcome.work += run->hashed_len;
+		if (run->err ||
+		    (closed && (run->outcome.sent >= trial->packets || run->outcome.work >= trial->work))) {
+			flowsig_sim_sender_finish(run);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The CPU time since @last. */
+static u64 lap(const struct flowsig_trial *trial, u64 *last)
+{
+	u64 before = *last;
+
+	if (trial->timed)
+		*last = flowsig_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	return *last - before;
+}
+
+int flowsig_simulate(struct flowsig_outcome *outcome, struct flowsig_simulator *simulator,
+		     const struct flowsig_setup *setup, const struct flowsig_traffic *traffic,
+		     const struct flowsig_trial *trial)
+{
+	struct flowsig_sim_run *run = &simulator->run;
+	u64 last = 0;
+	bool over;
+
+	run_init(simulator, setup, traffic, trial);
+	lap(trial, &last);
+	do {
+		over = send_turn(run, trial);
+		run->outcome.sign_cpu += lap(trial, &last);
+		flowsig_sim_receive(run);
+		run->outcome.verify_cpu += lap(trial, &last);
+	} while (!over);
+	flowsig_sim_receiver_finish(run);
+	take_means(run);
+	*outcome = run->outcome;
+	return run->err;
+}
