@@ -5,7 +5,7 @@ FUZZ = $(BUILD)/fuzz
 FUZZ_CC ?= clang
 FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES = tests/unit/support.c tests/unit/rig.c \
+FUZZ_SOURCES = $(addprefix tests/unit/,support.c rig.c link.c host.c) \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
@@ -18,9 +18,11 @@ FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_capture = 3000
 FUZZ_RUNS_config = 50000
 FUZZ_RUNS_fss = 50000
+FUZZ_RUNS_graph = 5000
 FUZZ_RUNS_hors = 20000
 FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
+FUZZ_RUNS_shares = 5000
 FUZZ_RUNS_time = 20000
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
 
