@@ -23,22 +23,57 @@ static size_t size_of(const struct flowsig_udp *udp)
 	return sizeof(struct flowsig_waiting) + udp->frame.len;
 }
 
-int flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
-		     const struct flowsig_finding *finding)
+struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
+					 const struct flowsig_finding *finding)
 {
 	struct flowsig_waiting *waiting = malloc(size_of(udp));
 	struct flowsig_lane *lane = flowsig_hold_lane(hold, udp);
 
 	if (!waiting)
-		return -ENOMEM;
+		return NULL;
 	flowsig_udp_copy(&waiting->udp, waiting->bytes, udp);
 	waiting->finding = *finding;
+	waiting->is_copy = false;
+	waiting->copy = NULL;
 	waiting->decided = !flowsig_finding_waits(finding);
 	STAILQ_INSERT_TAIL(&hold->queue, waiting, link);
 	if (!waiting->decided)
 		TAILQ_INSERT_TAIL(lane, waiting, lane);
 	hold->bytes += size_of(udp);
-	return 0;
+	return waiting;
+}
+
+int flowsig_hold_enter(struct flowsig_hold *hold, struct flowsig_waiting *waiting,
+		       const struct flowsig_claim *claim)
+{
+	int err = flowsig_pool_add(claim->pool, claim, waiting, &waiting->finding.waiter);
+	struct flowsig_waiter *same = NULL;
+	struct flowsig_waiting *original;
+
+	if (!err)
+		hold->bytes += flowsig_waiter_size(waiting->finding.waiter);
+	if (err != -EEXIST)
+		return err;
+	do {
+		same = flowsig_pool_find(claim->pool, &claim->ticket, same);
+	} while (same->ticket.index != claim->ticket.index);
+	original = same->owner;
+	waiting->is_copy = true;
+	/* The original must be dropped first, or it would point at nothing. */
+	if (original->udp.frame.number < waiting->udp.frame.number) {
+		waiting->copy = original->copy;
+		original->copy = waiting;
+	}
+	return err;
+}
+
+struct flowsig_waiting *flowsig_hold_next(struct flowsig_waiting *waiting)
+{
+	/* One that has left its lane still points onwards. */
+	do {
+		waiting = TAILQ_NEXT(waiting, lane);
+	} while (waiting && waiting->decided);
+	return waiting;
 }
 
 void flowsig_hold_decide(struct flowsig_hold *hold, struct flowsig_waiting *waiting)
@@ -47,6 +82,10 @@ void flowsig_hold_decide(struct flowsig_hold *hold, struct flowsig_waiting *wait
 
 	TAILQ_REMOVE(lane, waiting, lane);
 	waiting->decided = true;
+	if (waiting->finding.waiter)
+		hold->bytes -= flowsig_waiter_size(waiting->finding.waiter);
+	flowsig_waiter_free(waiting->finding.waiter);
+	waiting->finding.waiter = NULL;
 }
 
 struct flowsig_waiting *flowsig_hold_due(struct flowsig_hold *hold, u64 now, bool ended)
@@ -56,7 +95,10 @@ struct flowsig_waiting *flowsig_hold_due(struct flowsig_hold *hold, u64 now, boo
 
 	if (!oldest || oldest->decided || ended || hold->bytes > FLOWSIG_HOLD_BYTES)
 		return oldest;
-	patience = oldest->finding.awaits_session ? FLOWSIG_HOLD_SESSION : FLOWSIG_HOLD_MANIFEST;
+	if (oldest->finding.awaits_session)
+		patience = FLOWSIG_HOLD_SESSION;
+	else
+		patience = oldest->finding.awaits_proof ? FLOWSIG_POOL_WAIT : FLOWSIG_HOLD_MANIFEST;
 	return flowsig_time_apart(now, oldest->udp.frame.time) > patience ? oldest : NULL;
 }
 

@@ -21,6 +21,8 @@ struct flowsig_waiting {
 	STAILQ_ENTRY(flowsig_waiting) link;
 	TAILQ_ENTRY(flowsig_waiting) lane;
 	bool decided;
+	bool is_copy;			/* of one in the pool, whose verdict decides this one */
+	struct flowsig_waiting *copy;	/* the next of those */
 	struct flowsig_finding finding;
 	struct flowsig_udp udp;
 	u8 bytes[];
@@ -34,10 +36,18 @@ struct flowsig_hold {
 
 void flowsig_hold_init(struct flowsig_hold *hold);
 struct flowsig_lane *flowsig_hold_lane(struct flowsig_hold *hold, const struct flowsig_udp *udp);
-/* Copies the packet, which is decided unless its finding waits. Returns 0 or -ENOMEM. */
-int flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
-		     const struct flowsig_finding *finding);
-/* Takes it out of its lane. It stays in memory until it is dropped. */
+/* Copies the packet, which is decided unless its finding waits. NULL if there is no memory. */
+struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
+					 const struct flowsig_finding *finding);
+/*
+ * For a packet whose @claim has just been given a ticket. Returns 0, -ENOMEM, or
+ * -EEXIST if it is a copy of one that waits.
+ */
+int flowsig_hold_enter(struct flowsig_hold *hold, struct flowsig_waiting *waiting,
+		       const struct flowsig_claim *claim);
+/* The next in its lane, even if a walk along the lane has decided it and others meanwhile. */
+struct flowsig_waiting *flowsig_hold_next(struct flowsig_waiting *waiting);
+/* Takes it out of its lane and the pool. It stays in memory until it is dropped. */
 void flowsig_hold_decide(struct flowsig_hold *hold, struct flowsig_waiting *waiting);
 /* The oldest packet, if it is decided or may wait no longer at capture time @now. */
 struct flowsig_waiting *flowsig_hold_due(struct flowsig_hold *hold, u64 now, bool ended);

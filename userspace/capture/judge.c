@@ -16,6 +16,7 @@ struct stream {
 	const struct flowsig_announced *session;
 	struct stream *older;	/* on its path */
 	bool on_path;
+	u64 first_block;	/* that was accepted */
 	struct flowsig_receiver receiver;
 };
 
@@ -52,6 +53,8 @@ void flowsig_judge_init(struct flowsig_judge *judge, const struct flowsig_roster
 	judge->streams = FLOWSIG_MAP(struct stream, FLOWSIG_MAX_STREAMS);
 	judge->paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
 	judge->refused_paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
+	flowsig_pool_init(&judge->pool);
+	judge->claim.pool = &judge->pool;
 	judge->budget.limit = CACHE_BYTES;
 	judge->budget.reserve = CACHE_BYTES / 2;
 }
@@ -124,19 +127,19 @@ static void note_genuine(struct flowsig_judge *judge, u64 mark, u64 time,
 	struct flowsig_recent *recent = &judge->recent[mark % FLOWSIG_RECENT_PACKETS];
 
 	if (finding->verdict == FLOWSIG_VERIFIED)
-		*recent = (struct flowsig_recent){ mark, time };
+		*recent = (struct flowsig_recent){ .mark = mark, .time = time };
 	else if (finding->verdict == FLOWSIG_REPLAYED)
 		finding->captured_twice = recent->mark == mark &&
 					  flowsig_time_apart(recent->time, time) <=
 					  FLOWSIG_TWICE_WITHIN;
 }
 
-static enum flowsig_counter check(struct flowsig_judge *judge, bool manifest,
+static enum flowsig_counter check(struct flowsig_judge *judge, bool message,
 				  struct flowsig_receiver *receiver)
 {
 	struct flowsig_claim *claim = &judge->claim;
-	enum flowsig_counter verdict = manifest ? flowsig_message_check(claim, receiver) :
-						  flowsig_claim_check(claim, receiver);
+	enum flowsig_counter verdict = message ? flowsig_message_check(claim, receiver) :
+						 flowsig_claim_check(claim, receiver);
 
 	judge->counters[FLOWSIG_SIGNATURE_CHECKS] += claim->signature_checked;
 	return verdict;
@@ -157,57 +160,104 @@ static void join_path(struct flowsig_judge *judge, struct stream *stream)
 }
 
 static enum flowsig_counter accept_claim(struct flowsig_judge *judge, struct stream *stream,
-					 bool manifest)
+					 bool message)
 {
 	struct flowsig_claim *claim = &judge->claim;
 	enum flowsig_counter verdict;
 
-	verdict = manifest ? flowsig_message_accept(claim, &stream->receiver) :
-			     flowsig_claim_accept(claim, &stream->receiver);
+	verdict = message ? flowsig_message_accept(claim, &stream->receiver) :
+			    flowsig_claim_accept(claim, &stream->receiver);
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
-	if (manifest)
+	if (claim->header.kind == FLOWSIG_KIND_MANIFEST)
 		join_path(judge, stream);
-	else
-		judge->counters[FLOWSIG_BLOCKS] += claim->signature_checked;
+	else if (!message)
+		judge->counters[FLOWSIG_BLOCKS] += claim->signature_checked || claim->first_of_block;
 	judge->counters[FLOWSIG_LOST] += claim->lost;
 	return verdict;
+}
+
+/* Nothing shows such a packet to be genuine or altered. This says what else is known. */
+static const char *why_pending(const struct flowsig_judge *judge, const struct stream *stream)
+{
+	const struct flowsig_claim *claim = &judge->claim;
+
+	if (claim->block)
+		return "is in a signed block, but each packet with its digest is missing or unverified";
+	if (judge->ended && (!stream || stream->receiver.covered <= claim->header.block))
+		return "has no signature by the end of the capture, which may have been cut in mid-block";
+	if (stream && claim->header.block < stream->first_block)
+		return "precedes every signed block; the capture may have begun in mid-block";
+	return claim->session->scheme->graph ? "is in a block whose seal is missing or altered" :
+					       "is in a block with too many shares missing or altered";
+}
+
+/* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
+static void judge_late(struct flowsig_judge *judge, u64 mark, u64 time,
+		       struct flowsig_finding *finding)
+{
+	const struct flowsig_recent *recent = &judge->recent[mark % FLOWSIG_RECENT_PACKETS];
+
+	if (recent->mark == mark && !memcmp(recent->digest, judge->claim.digest, FLOWSIG_HASH_LEN)) {
+		find_for(finding, FLOWSIG_REPLAYED, NULL);
+		note_genuine(judge, mark, time, finding);
+	} else if (recent->mark == mark) {
+		find_for(finding, FLOWSIG_FORGED, "differs from the genuine packet with its number");
+	} else if (!finding->waiter) {
+		find_for(finding, FLOWSIG_REPLAYED,
+			 "has a number that is used or long past, and may be genuine or altered");
+	}
 }
 
 static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_finding *finding)
 {
 	struct flowsig_claim *claim = &judge->claim;
 	struct stream_key key = { .stream = claim->header.stream };
-	bool manifest = finding->is_manifest;
+	bool message = finding->is_message, repeats;
 	enum flowsig_counter verdict;
 	struct stream *stream;
+	u64 mark;
 
 	memcpy(key.session, claim->header.session, sizeof(key.session));
 	memcpy(key.group, claim->datagram->ends.group, sizeof(key.group));
 	stream = flowsig_map_find(&judge->streams, &key);
-	verdict = check(judge, manifest, stream ? &stream->receiver : NULL);
+	finding->is_deferred = !claim->session->scheme->prompt;
+	verdict = check(judge, message, stream ? &stream->receiver : NULL);
 
-	if (verdict == FLOWSIG_REPLAYED) {
+	repeats = verdict == FLOWSIG_REPLAYED;
+	if (repeats) {
 		/* The core drops a repeat unread. A report must say if it was the same. */
-		verdict = check(judge, manifest, NULL);
-		if (verdict == FLOWSIG_VERIFIED)
+		verdict = check(judge, message, NULL);
+		if (verdict == FLOWSIG_VERIFIED || claim->has_ticket)
 			verdict = FLOWSIG_REPLAYED;
 	} else if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_map_get(&judge->streams, &key);
 		if (stream && !stream->session) {
 			stream->session = finding->session;
+			stream->first_block = claim->header.block;
 			flowsig_receiver_init(&stream->receiver, &judge->budget);
 		}
-		verdict = stream ? accept_claim(judge, stream, manifest) : FLOWSIG_UNVERIFIABLE;
+		verdict = stream ? accept_claim(judge, stream, message) : FLOWSIG_UNVERIFIABLE;
 	}
-	find_for(finding, verdict, NULL);
-	finding->awaits_session = verdict == FLOWSIG_PENDING;
-	if (!manifest)
-		note_genuine(judge, (uintptr_t)stream * 0x9e3779b97f4a7c15 / 16 + claim->sequence,
-			     time, finding);
+	finding->awaits_proof = verdict == FLOWSIG_PENDING && claim->has_ticket;
+	finding->awaits_session = verdict == FLOWSIG_PENDING && !claim->has_ticket;
+	if (message) {
+		find_for(finding, verdict, NULL);
+		return;
+	}
+	mark = (uintptr_t)stream * 0x9e3779b97f4a7c15 / 16 + claim->sequence;
+	if (repeats && claim->has_ticket) {
+		judge_late(judge, mark, time, finding);
+		return;
+	}
+	find_for(finding, verdict, finding->awaits_proof ? why_pending(judge, stream) : NULL);
+	note_genuine(judge, mark, time, finding);
+	if (verdict == FLOWSIG_VERIFIED && finding->is_deferred)
+		memcpy(judge->recent[mark % FLOWSIG_RECENT_PACKETS].digest, claim->digest,
+		       FLOWSIG_HASH_LEN);
 }
 
-/* Judges a proof of @datagram, or the manifest that @datagram holds. */
+/* Judges a proof of @datagram, or the message that @datagram holds. */
 static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagram *datagram,
 			u64 time, const u8 *proof, size_t len, struct flowsig_finding *finding)
 {
@@ -222,7 +272,7 @@ static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagr
 		return;
 	}
 	finding->claims_proof = true;
-	memcpy(finding->session_id, claim->header.session, FLOWSIG_SESSION_ID_LEN);
+	finding->header = claim->header;
 	session = flowsig_roster_find(judge->roster, claim->header.session);
 	finding->session = session;
 	if (!session) {
@@ -230,15 +280,16 @@ static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagr
 		find_for(finding, FLOWSIG_UNKNOWN_SESSION, NULL);
 	} else if (session->refusal) {
 		find_for(finding, session->verdict, session->refusal);
-	} else if (finding->is_manifest || admit(judge, session, &datagram->ends, finding)) {
+	} else if (finding->is_message || admit(judge, session, &datagram->ends, finding)) {
 		claim->session = &session->core;
 		claim->terms = terms_for(judge, session, time);
 		claim->scratch = &judge->scratch;
+		claim->waiter = finding->waiter;
 		check_claim(judge, time, finding);
 	}
 }
 
-static void judge_manifest(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+static void judge_message(struct flowsig_judge *judge, const struct flowsig_udp *udp,
 			   struct flowsig_finding *finding)
 {
 	const struct flowsig_datagram *message = &udp->datagram;
@@ -248,6 +299,8 @@ static void judge_manifest(struct flowsig_judge *judge, const struct flowsig_udp
 
 	judge_proof(judge, message, udp->frame.time, message->payload + FLOWSIG_MAGIC_LEN, len,
 		    finding);
+	if (flowsig_control_kind(message->payload, message->len) != FLOWSIG_KIND_MANIFEST)
+		return;
 	if (len < MANIFEST_FIELDS_LEN) {
 		finding->awaits_session = false;
 		find_for(finding, FLOWSIG_MALFORMED, NULL);
@@ -257,7 +310,8 @@ static void judge_manifest(struct flowsig_judge *judge, const struct flowsig_udp
 	    finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
 		return;
 	/* Its packets would otherwise pass for traffic that nobody meant to sign. */
-	key = path_of(&message->ends, judge->claim.port, false);
+	key = path_of(&message->ends,
+		      get_unaligned_be16(judge->claim.proof + MANIFEST_FIELDS_LEN - 2), false);
 	path = flowsig_map_get(&judge->refused_paths, &key);
 	if (path) {
 		path->verdict = finding->verdict;
@@ -353,9 +407,11 @@ static void judge_payload(struct flowsig_judge *judge, const struct flowsig_udp 
 	if (search_manifests(judge, udp, block, finding)) {
 		finding->footer_len = 0;
 		finding->awaits_session = false;
+		finding->awaits_proof = false;
 		return;
 	}
-	finding->awaits_manifest = !finding->captured_twice;
+	/* By the end of such a wait, the block that showed it to be forged could be gone. */
+	finding->awaits_manifest = !finding->captured_twice && !finding->is_deferred;
 }
 
 static void judge_damage(enum flowsig_damage damage, struct flowsig_finding *finding)
@@ -377,12 +433,13 @@ void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *u
 
 	finding->awaits_session = false;
 	finding->awaits_manifest = false;
+	finding->awaits_proof = false;
 	if (udp->damage) {
 		judge_damage(udp->damage, finding);
 		return;
 	}
-	if (finding->is_manifest) {
-		judge_manifest(judge, udp, finding);
+	if (finding->is_message) {
+		judge_message(judge, udp, finding);
 		return;
 	}
 	len = flowsig_surplus_read(&proof, datagram->payload + datagram->len, udp->surplus,
@@ -396,10 +453,24 @@ void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *u
 		judge_payload(judge, udp, block, finding);
 }
 
+bool flowsig_judge_gather(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			  const struct flowsig_finding *finding, struct flowsig_finding *message)
+{
+	if (!flowsig_pool_gather(&judge->pool, &judge->claim))
+		return false;
+	*message = (struct flowsig_finding){ .is_message = true, .session = finding->session };
+	judge->claim.datagram = &udp->datagram;
+	check_claim(judge, udp->frame.time, message);
+	if (message->verdict == FLOWSIG_FORGED || message->verdict == FLOWSIG_MALFORMED)
+		message->reason = "carries shares that decode to nothing that its session signed";
+	return true;
+}
+
 void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_listing *listing)
 {
 	listing->claim = judge->claim;
-	listing->port = judge->claim.port;
+	listing->lists = judge->claim.header.kind == FLOWSIG_KIND_MANIFEST &&
+			 judge->claim.proof != judge->scratch.proof;
 }
 
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
@@ -407,9 +478,18 @@ bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flo
 {
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
 	bool unbound = listing->claim.session->unbound;
-	struct path_key ours = path_of(&listing->claim.datagram->ends, listing->port, unbound);
+	struct path_key ours = path_of(&listing->claim.datagram->ends, listing->claim.port, unbound);
 	struct path_key its = path_of(ends, get_unaligned_be16(ends->port), unbound);
 
-	return finding->awaits_manifest && !memcmp(&ours, &its, sizeof(its)) &&
+	/*
+	 * The pool releases only what is genuine. The rest is shown up while its block
+	 * is cached: now, and when the next block comes and all its links are known.
+	 */
+	if (finding->awaits_proof)
+		return &finding->session->core == listing->claim.session &&
+		       finding->header.stream == listing->claim.header.stream &&
+		       finding->header.block <= listing->claim.header.block && finding->looks < 2 &&
+		       ++finding->looks;
+	return listing->lists && finding->awaits_manifest && !memcmp(&ours, &its, sizeof(its)) &&
 	       flowsig_manifest_lists(&listing->claim, digest_of(udp, unbound, finding));
 }

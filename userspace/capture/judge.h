@@ -11,9 +11,9 @@
 #define FLOWSIG_TWICE_WITHIN	(100 * NSEC_PER_MSEC)
 #define FLOWSIG_RECENT_PACKETS	4096
 
-/* Zero before a packet's first hearing, but for @is_manifest. */
+/* Zero before a packet's first hearing, but for @is_message. */
 struct flowsig_finding {
-	bool is_manifest;
+	bool is_message;		/* a manifest, a seal or a carrier of shares */
 	enum flowsig_counter verdict;
 	const char *reason;		/* unless it is verified; it follows "packet N" */
 	const struct flowsig_announced *session;
@@ -21,10 +21,14 @@ struct flowsig_finding {
 	bool captured_twice;
 	size_t footer_len;
 
-	/* With either of these, the verdict stands only if nothing more comes. */
+	/* With any of these, the verdict stands only if nothing more comes. */
 	bool awaits_session;
 	bool awaits_manifest;
-	u8 session_id[FLOWSIG_SESSION_ID_LEN];
+	bool awaits_proof;		/* which later packets carry */
+	bool is_deferred;		/* its scheme is one that may wait so */
+	u8 looks;			/* that blocks of its stream have earned it */
+	struct flowsig_header header;
+	struct flowsig_waiter *waiter;
 	bool hashed[2];			/* by whether the session is unbound */
 	u8 digest[2][FLOWSIG_HASH_LEN];
 };
@@ -39,15 +43,18 @@ struct flowsig_judge {
 	struct flowsig_recent {
 		u64 mark;
 		u64 time;
+		u8 digest[FLOWSIG_HASH_LEN];	/* if its scheme is not prompt */
 	} recent[FLOWSIG_RECENT_PACKETS];
+	bool ended;			/* the capture has no more packets */
+	struct flowsig_pool pool;
 	struct flowsig_claim claim;
 	struct flowsig_scratch scratch;
 };
 
-/* What is needed of a manifest that has just been accepted, to find the packets that it lists. */
+/* What is needed of a manifest or seal that has just been accepted, to find its packets. */
 struct flowsig_listing {
 	struct flowsig_claim claim;
-	u16 port;
+	bool lists;	/* untouched packets */
 };
 
 /* @judge is zeroed. */
@@ -58,14 +65,21 @@ void flowsig_judge_uninit(struct flowsig_judge *judge);
 /* @block, if not NULL, is the manifest that seems to list the packet. */
 void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *udp,
 			struct flowsig_finding *finding, const u64 *block);
-/* Just after a manifest has verified, and for as long as its bytes last. */
+/*
+ * Just after @udp has entered the pool. If it completes its shares, releases them
+ * all and gives the finding on the message that they make.
+ */
+bool flowsig_judge_gather(struct flowsig_judge *judge, const struct flowsig_udp *udp,
+			  const struct flowsig_finding *finding, struct flowsig_finding *message);
+/* Just after a message has verified, and for as long as its bytes last. */
 void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_listing *listing);
+/* Whether a packet that waits is now worth another hearing. */
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
 			 struct flowsig_finding *finding);
 
 static inline bool flowsig_finding_waits(const struct flowsig_finding *finding)
 {
-	return finding->awaits_session || finding->awaits_manifest;
+	return finding->awaits_session || finding->awaits_manifest || finding->awaits_proof;
 }
 
 #endif

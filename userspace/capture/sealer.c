@@ -118,23 +118,15 @@ static int drain(struct flowsig_sealer *sealer, bool ended, struct flowsig_why *
 	while (!sealer->err && (slot = flowsig_lineup_write(&sealer->lineup))) {
 		u64 waited = flowsig_time_apart(sealer->clock, slot->udp.frame.time);
 		bool forced = ended || flowsig_lineup_is_full(&sealer->lineup);
-		struct flowsig_sealing *stream = slot->awaits;
 
 		if (slot->state == FLOWSIG_SLOT_FRAGMENT) {
 			if (!forced && waited <= FLOWSIG_REASSEMBLY_TIME)
 				break;
 			flowsig_reassembly_give_up(&sealer->reassembly, slot->awaits);
-		} else if (stream->open == &slot->outgoing) {
+		} else {
 			if (!forced && waited < sealer->block_period)
 				break;
-			flowsig_block_seal(sealer, stream);
-		} else if (!forced) {
-			break;
-		} else if (stream->wake_at) {
-			flowsig_block_wake(sealer, stream);
-		} else {
-			fail(sealer, -EIO, "the scheme has kept packet %" PRIu64,
-			     slot->udp.frame.number);
+			flowsig_block_seal(sealer, slot->awaits);
 		}
 	}
 	if (sealer->err)
@@ -147,8 +139,7 @@ int flowsig_sealer_take(struct flowsig_sealer *sealer, const struct flowsig_fram
 {
 	struct flowsig_udp udp;
 
-	sealer->clock = frame->time;
-	flowsig_blocks_wake_due(sealer, frame->time);
+	flowsig_blocks_advance(sealer, frame->time);
 	switch (flowsig_udp_parse(&udp, sealer->reassembly.link_type, frame)) {
 	case FLOWSIG_UDP_OTHER:
 		if (flowsig_frame_is_stub(frame))
@@ -171,7 +162,7 @@ int flowsig_sealer_finish(struct flowsig_sealer *sealer, struct flowsig_sealed *
 {
 	if (drain(sealer, true, why))
 		return sealer->err;
-	flowsig_blocks_wake_due(sealer, U64_MAX);
+	flowsig_blocks_finish(sealer);
 	if (drain(sealer, true, why))
 		return sealer->err;
 	flowsig_lineup_finish(&sealer->lineup);
@@ -199,6 +190,9 @@ struct flowsig_sealer *flowsig_sealer_new(const struct flowsig_offline *session,
 			       NSEC_PER_USEC;
 	sealer->block_size = min_t(unsigned int, flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
 				   session->core.scheme->max_block);
+	sealer->batch_size = flowsig_session_hold(&session->core, sealer->block_size);
+	sealer->pace = 1;
+	TAILQ_INIT(&sealer->alarms);
 	sealer->streams = FLOWSIG_MAP(struct flowsig_sealing, FLOWSIG_MAX_STREAMS);
 	flowsig_parts_init(&sealer->parts, session->announcement, session->announcement_len);
 	flowsig_lineup_init(&sealer->lineup, mtu, outlet);
@@ -213,6 +207,7 @@ void flowsig_sealer_free(struct flowsig_sealer *sealer)
 	if (!sealer)
 		return;
 	flowsig_reassembly_flush(&sealer->reassembly);
+	flowsig_blocks_finish(sealer);
 	flowsig_lineup_uninit(&sealer->lineup);
 	for (size_t i = 0; i < sealer->streams.count; i++)
 		free((void *)((struct flowsig_sealing *)sealer->streams.items[i])->model.frame.data);

@@ -6,6 +6,9 @@
 #include "capture/sealer_block.h"
 #include "core/manifest.h"
 
+/* By then every graph has sent all that it owes, so a longer gap need not be measured. */
+#define LONGEST_STEP (2 * FLOWSIG_POOL_WAIT)
+
 static struct flowsig_slot *slot_of(struct flowsig_outgoing *outgoing)
 {
 	return container_of(outgoing, struct flowsig_slot, outgoing);
@@ -82,7 +85,16 @@ static void sink_aim(struct flowsig_sealer *sealer, struct flowsig_sealing *stre
 	sealer->place_time = place ? place->udp.frame.time : sealer->clock;
 }
 
-static struct flowsig_batch batch_init(struct flowsig_sealer *sealer)
+static size_t control_room(const struct flowsig_sealer *sealer,
+			   const struct flowsig_sealing *stream)
+{
+	size_t mtu = sealer->lineup.mtu;
+
+	return mtu - min_t(size_t, mtu, flowsig_udp_ip_len(&stream->model, 0));
+}
+
+static struct flowsig_batch batch_init(struct flowsig_sealer *sealer,
+				       const struct flowsig_sealing *stream)
 {
 	const struct flowsig_session *session = &sealer->session->core;
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
@@ -94,53 +106,87 @@ static struct flowsig_batch batch_init(struct flowsig_sealer *sealer)
 		.session = session,
 		.copies = sealer->flow->copies,
 		.now = now,
+		.clock = sealer->pace,
+		.block_size = sealer->block_size,
+		.period = sealer->block_period,
+		.deadline = stream->closes_at,
+		.room = control_room(sealer, stream),
 		.sink = &sealer->sink,
 		.scratch = &sealer->scratch,
 	};
 }
 
-/* A scheme asks to be woken by the real clock, and gets that delay in capture time. */
-static void note_wake(struct flowsig_sealer *sealer, struct flowsig_sealing *stream, u64 now)
+/* Only a graph sends anything by the clock, so other blocks can close when they are in the way. */
+static void set_alarm(struct flowsig_sealer *sealer, struct flowsig_sealing *stream)
 {
+	struct flowsig_sealing *before;
 	u64 at = stream->sender.wake_at;
 
-	stream->wake_at = at ? sealer->place_time + (at > now ? at - now : 1) : 0;
-	if (at)
-		sealer->next_wake = min_t(u64, sealer->next_wake ?: U64_MAX, stream->wake_at);
-}
-
-void flowsig_block_wake(struct flowsig_sealer *sealer, struct flowsig_sealing *stream)
-{
-	struct flowsig_batch batch = batch_init(sealer);
-
-	sink_aim(sealer, stream, NULL);
-	stream->sender.wake_at = 0;
-	flowsig_sender_wake(&stream->sender, &batch);
-	note_wake(sealer, stream, batch.now);
-}
-
-void flowsig_blocks_wake_due(struct flowsig_sealer *sealer, u64 time)
-{
-	if (!sealer->next_wake || sealer->next_wake > time)
+	if (stream->open_count && sealer->session->core.scheme->graph)
+		at = min_t(u64, at ?: U64_MAX, stream->closes_at);
+	if (at == stream->alarm_at)
 		return;
-	sealer->next_wake = 0;
-	for (size_t i = 0; i < sealer->streams.count; i++) {
-		struct flowsig_sealing *stream = sealer->streams.items[i];
-
-		if (stream->wake_at && stream->wake_at <= time)
-			flowsig_block_wake(sealer, stream);
-		else if (stream->wake_at)
-			sealer->next_wake = min_t(u64, sealer->next_wake ?: U64_MAX,
-						  stream->wake_at);
-	}
+	if (stream->alarm_at)
+		TAILQ_REMOVE(&sealer->alarms, stream, alarm);
+	stream->alarm_at = at;
+	if (!at)
+		return;
+	before = TAILQ_LAST(&sealer->alarms, flowsig_alarms);
+	while (before && before->alarm_at > at)
+		before = TAILQ_PREV(before, flowsig_alarms, alarm);
+	if (before)
+		TAILQ_INSERT_AFTER(&sealer->alarms, before, stream, alarm);
+	else
+		TAILQ_INSERT_HEAD(&sealer->alarms, stream, alarm);
 }
 
-static size_t control_room(const struct flowsig_sealer *sealer,
-			   const struct flowsig_sealing *stream)
+static void wake(struct flowsig_sealer *sealer, struct flowsig_sealing *stream)
 {
-	size_t mtu = sealer->lineup.mtu;
+	struct flowsig_batch batch;
 
-	return mtu - min_t(size_t, mtu, flowsig_udp_ip_len(&stream->model, 0));
+	if (stream->closes_at <= sealer->pace)
+		flowsig_block_seal(sealer, stream);
+	batch = batch_init(sealer, stream);
+	sink_aim(sealer, stream, NULL);
+	flowsig_sender_wake(&stream->sender, &batch);
+	set_alarm(sealer, stream);
+}
+
+static void ring_alarms(struct flowsig_sealer *sealer, u64 until, bool clock_runs)
+{
+	struct flowsig_sealing *stream;
+
+	while (!sealer->err && (stream = TAILQ_FIRST(&sealer->alarms)) && stream->alarm_at <= until) {
+		u64 step = max_t(u64, stream->alarm_at, sealer->pace) - sealer->pace;
+
+		sealer->pace += step;
+		sealer->clock += clock_runs ? step : 0;
+		wake(sealer, stream);
+	}
+	sealer->pace = until;
+}
+
+void flowsig_blocks_advance(struct flowsig_sealer *sealer, u64 time)
+{
+	u64 step = min_t(u64, flowsig_time_apart(time, sealer->clock), LONGEST_STEP);
+
+	ring_alarms(sealer, sealer->pace + step, time > sealer->clock);
+	sealer->clock = time;
+}
+
+void flowsig_blocks_finish(struct flowsig_sealer *sealer)
+{
+	ring_alarms(sealer, sealer->pace + LONGEST_STEP, true);
+	/* Any alarm that is left has been stopped by an error. */
+	while (!TAILQ_EMPTY(&sealer->alarms)) {
+		struct flowsig_sealing *stream = TAILQ_FIRST(&sealer->alarms);
+		struct flowsig_batch batch = batch_init(sealer, stream);
+
+		sink_aim(sealer, stream, NULL);
+		flowsig_sender_finish(&stream->sender, &batch);
+		stream->open_count = 0;
+		set_alarm(sealer, stream);
+	}
 }
 
 /* The scheme for the next @count packets, of which it may take fewer. */
@@ -170,7 +216,7 @@ static const struct flowsig_scheme *choose_scheme(const struct flowsig_sealer *s
 void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *stream)
 {
 	while (stream->open_count && !sealer->err) {
-		struct flowsig_batch batch = batch_init(sealer);
+		struct flowsig_batch batch = batch_init(sealer, stream);
 		const struct flowsig_scheme *scheme;
 		struct flowsig_outgoing *last = stream->open;
 		int err;
@@ -185,12 +231,15 @@ void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *s
 		last->next = NULL;
 
 		sink_aim(sealer, stream, slot_of(batch.first));
+		/* A graph's block has consecutive numbers, so no manifest may come inside it. */
+		if (!scheme->graph)
+			flowsig_sender_close(&stream->sender, &batch);
 		err = scheme->seal(&stream->sender, &batch);
 		if (err)
 			fail(sealer, err, "cannot sign a block: %s", strerror(-err));
 		sealer->sealed.counters[FLOWSIG_MANIFESTS] += scheme == &flowsig_manifest;
-		note_wake(sealer, stream, batch.now);
 	}
+	set_alarm(sealer, stream);
 }
 
 static void announce(struct flowsig_sealer *sealer, struct flowsig_sealing *stream,
@@ -243,10 +292,13 @@ void flowsig_block_gather(struct flowsig_sealer *sealer, struct flowsig_sealing 
 	slot->outgoing.datagram = slot->udp.datagram;
 	if (!stream->open_count++) {
 		stream->opened_at = time;
+		stream->closes_at = sealer->pace + sealer->block_period;
 		stream->tail = &stream->open;
 	}
 	*stream->tail = &slot->outgoing;
 	stream->tail = &slot->outgoing.next;
-	if (stream->open_count == sealer->block_size)
+	if (stream->open_count == sealer->batch_size)
 		flowsig_block_seal(sealer, stream);
+	else
+		set_alarm(sealer, stream);
 }

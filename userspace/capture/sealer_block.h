@@ -19,7 +19,9 @@ struct flowsig_sealing {
 	struct flowsig_sender sender;
 	struct flowsig_outgoing *open, **tail;
 	unsigned int open_count;
-	u64 opened_at, announced_at, wake_at;	/* in capture time */
+	u64 opened_at, announced_at;		/* in capture time */
+	u64 closes_at, alarm_at;		/* on the sealer's pace; no alarm is 0 */
+	TAILQ_ENTRY(flowsig_sealing) alarm;
 	struct flowsig_udp model;		/* the headers for its control packets */
 };
 
@@ -28,11 +30,13 @@ struct flowsig_sealer {
 	const struct flowsig_flow *flow;
 	u64 block_period;
 	unsigned int block_size;
+	unsigned int batch_size;
 	struct flowsig_sealed sealed;
 	int err;
 	struct flowsig_why why;
 	u64 clock;			/* the capture time of the latest frame */
-	u64 next_wake;			/* 0: none */
+	u64 pace;			/* follows it, but only forwards, and from 1 */
+	TAILQ_HEAD(flowsig_alarms, flowsig_sealing) alarms;	/* the soonest first */
 	struct flowsig_map streams;
 	struct flowsig_parts parts;
 
@@ -64,8 +68,9 @@ static inline void need(struct flowsig_sealer *sealer, bool has_memory)
 void flowsig_block_gather(struct flowsig_sealer *sealer, struct flowsig_sealing *stream,
 			  const struct flowsig_udp *udp);
 void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *stream);
-/* For schemes that ask to be woken: one stream now, or all that are due at capture time @time. */
-void flowsig_block_wake(struct flowsig_sealer *sealer, struct flowsig_sealing *stream);
-void flowsig_blocks_wake_due(struct flowsig_sealer *sealer, u64 time);
+/* Moves the clock to capture time @time, and on the way wakes each graph that is due. */
+void flowsig_blocks_advance(struct flowsig_sealer *sealer, u64 time);
+/* Sends what the graphs still owe, each message at its time, and so frees them. */
+void flowsig_blocks_finish(struct flowsig_sealer *sealer);
 
 #endif

@@ -23,64 +23,137 @@ static void write_original(struct flowsig_verifier *verifier, const struct flows
 static bool is_for_output(const struct flowsig_verifier *verifier,
 			  const struct flowsig_finding *finding)
 {
-	return verifier->outlet && finding->verdict == FLOWSIG_VERIFIED && !finding->is_manifest;
+	return verifier->outlet && finding->verdict == FLOWSIG_VERIFIED && !finding->is_message;
+}
+
+static const char *message_fault(const struct flowsig_datagram *message)
+{
+	switch (flowsig_control_kind(message->payload, message->len)) {
+	case FLOWSIG_KIND_SEAL:
+		return "is a seal that does not match its signature";
+	case FLOWSIG_KIND_SHARES:
+		return "carries shares that are damaged, or decode to nothing that its session signed";
+	}
+	return "is a manifest that does not match its signature";
 }
 
 static void count(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
 		  const struct flowsig_finding *finding)
 {
-	if (!finding->is_manifest)
+	if (!finding->is_message)
 		flowsig_tally_data(&verifier->tally, udp, finding);
-	/* Any other fault of a manifest is told of its packets. */
+	/* Any other fault of a message is told of its packets. */
 	else if (finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
 		flowsig_tally_refuse_control(&verifier->tally, udp, finding->verdict,
-					     "is a manifest that does not match its signature");
+					     message_fault(&udp->datagram));
 }
+
+static void adopt(struct flowsig_waiting *waiting, const struct flowsig_finding *finding)
+{
+	waiting->finding.verdict = finding->verdict;
+	waiting->finding.reason = finding->reason;
+}
+
+/* Its finding stands. Its copies fail as it did, or are repeats of what is genuine. */
+static void decide(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
+{
+	flowsig_hold_decide(&verifier->hold, waiting);
+	count(verifier, &waiting->udp, &waiting->finding);
+	for (struct flowsig_waiting *copy = waiting->is_copy ? NULL : waiting->copy; copy;
+	     copy = copy->copy) {
+		if (copy->decided)
+			continue;
+		if (waiting->finding.verdict == FLOWSIG_VERIFIED)
+			flowsig_judge_hear(&verifier->judge, &copy->udp, &copy->finding, NULL);
+		else
+			adopt(copy, &waiting->finding);
+		decide(verifier, copy);
+	}
+}
+
+static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting);
 
 static void rehear(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting,
 		   const u64 *block, bool last_chance)
 {
 	flowsig_judge_hear(&verifier->judge, &waiting->udp, &waiting->finding, block);
 	if (flowsig_finding_waits(&waiting->finding) && !last_chance)
-		return;
-	flowsig_hold_decide(&verifier->hold, waiting);
-	count(verifier, &waiting->udp, &waiting->finding);
+		enter_pool(verifier, waiting);
+	else
+		decide(verifier, waiting);
 }
 
-/* The manifest @udp has just verified: hears again what it lists, of the packets before it. */
+/* Follows every hearing that may have accepted something. */
+static void take_released(struct flowsig_verifier *verifier)
+{
+	struct flowsig_waiting *waiting;
+
+	while ((waiting = flowsig_pool_next(&verifier->judge.pool)))
+		rehear(verifier, waiting, NULL, false);
+}
+
+/* @udp has just given a message that verified: hears again what it bears on, of those before. */
 static void wake_listed(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
-	struct flowsig_waiting *waiting = TAILQ_FIRST(flowsig_hold_lane(&verifier->hold, udp));
 	struct flowsig_listing listing;
 
 	flowsig_judge_listing(&verifier->judge, &listing);
-	for (struct flowsig_waiting *next;
-	     waiting && waiting->udp.frame.number < udp->frame.number; waiting = next) {
-		next = TAILQ_NEXT(waiting, lane);
-		if (flowsig_listing_has(&listing, &waiting->udp, &waiting->finding))
-			rehear(verifier, waiting, &listing.claim.header.block, false);
+	take_released(verifier);
+	for (struct flowsig_waiting *waiting = TAILQ_FIRST(flowsig_hold_lane(&verifier->hold, udp));
+	     waiting && waiting->udp.frame.number < udp->frame.number;
+	     waiting = flowsig_hold_next(waiting)) {
+		if (!flowsig_listing_has(&listing, &waiting->udp, &waiting->finding))
+			continue;
+		rehear(verifier, waiting, &listing.claim.header.block, false);
+		take_released(verifier);
+	}
+}
+
+/* Straight after a hearing that left it waiting. Does nothing unless that gave it its first ticket. */
+static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
+{
+	struct flowsig_judge *judge = &verifier->judge;
+	struct flowsig_finding message;
+	int err;
+
+	if (!waiting->finding.awaits_proof || waiting->finding.waiter || waiting->is_copy)
+		return;
+	err = flowsig_hold_enter(&verifier->hold, waiting, &judge->claim);
+	if (err == -ENOMEM)
+		verifier->err = err;
+	if (err || !flowsig_judge_gather(judge, &waiting->udp, &waiting->finding, &message))
+		return;
+	if (message.verdict == FLOWSIG_VERIFIED) {
+		wake_listed(verifier, &waiting->udp);
+	} else if (message.verdict == FLOWSIG_REPLAYED) {
+		take_released(verifier);
+	} else {
+		while ((waiting = flowsig_pool_next(&judge->pool))) {
+			adopt(waiting, &message);
+			decide(verifier, waiting);
+		}
 	}
 }
 
 /* Hears again what waits for the session @id, and what follows a manifest that did. */
 static void wake_lane(struct flowsig_verifier *verifier, struct flowsig_lane *lane, const u8 *id)
 {
-	struct flowsig_waiting *waiting, *next;
 	bool has_manifests = false;
 
-	for (waiting = TAILQ_FIRST(lane); waiting; waiting = next) {
+	for (struct flowsig_waiting *waiting = TAILQ_FIRST(lane); waiting;
+	     waiting = flowsig_hold_next(waiting)) {
 		const struct flowsig_finding *finding = &waiting->finding;
 
-		next = TAILQ_NEXT(waiting, lane);
 		if (!(has_manifests && finding->awaits_manifest) &&
 		    !(finding->awaits_session &&
-		      !memcmp(finding->session_id, id, FLOWSIG_SESSION_ID_LEN)))
+		      !memcmp(finding->header.session, id, FLOWSIG_SESSION_ID_LEN)))
 			continue;
 		rehear(verifier, waiting, NULL, false);
-		if (finding->is_manifest && finding->verdict == FLOWSIG_VERIFIED) {
+		if (finding->is_message && finding->verdict == FLOWSIG_VERIFIED) {
 			has_manifests = true;
 			wake_listed(verifier, &waiting->udp);
 		}
+		take_released(verifier);
 	}
 }
 
@@ -114,28 +187,41 @@ static void take_part(struct flowsig_verifier *verifier, const struct flowsig_ud
 					     "is a damaged part of an announcement");
 }
 
-static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-			bool is_manifest)
+static void hold(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+		 const struct flowsig_finding *finding)
 {
-	struct flowsig_finding finding = { .is_manifest = is_manifest };
+	struct flowsig_waiting *waiting = flowsig_hold_add(&verifier->hold, udp, finding);
+
+	if (waiting)
+		enter_pool(verifier, waiting);
+	else
+		verifier->err = -ENOMEM;
+}
+
+static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			bool is_message)
+{
+	struct flowsig_finding finding = { .is_message = is_message };
 
 	flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
 	if (flowsig_finding_waits(&finding)) {
-		verifier->err = verifier->err ?: flowsig_hold_add(&verifier->hold, udp, &finding);
+		hold(verifier, udp, &finding);
 		return;
 	}
 	count(verifier, udp, &finding);
 	if (finding.verdict != FLOWSIG_VERIFIED)
 		return;
-	if (is_manifest)
+	if (is_message)
 		wake_listed(verifier, udp);
+	else
+		take_released(verifier);
 
 	if (!is_for_output(verifier, &finding))
 		return;
 	if (flowsig_hold_is_empty(&verifier->hold))
 		write_original(verifier, udp, &finding);
 	else
-		verifier->err = verifier->err ?: flowsig_hold_add(&verifier->hold, udp, &finding);
+		hold(verifier, udp, &finding);
 }
 
 static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
@@ -164,6 +250,8 @@ static void take_datagram(struct flowsig_verifier *verifier, const struct flowsi
 	}
 	switch (flowsig_control_kind(message->payload, message->len)) {
 	case FLOWSIG_KIND_MANIFEST:
+	case FLOWSIG_KIND_SEAL:
+	case FLOWSIG_KIND_SHARES:
 		take_judged(verifier, udp, true);
 		break;
 	case FLOWSIG_KIND_ANNOUNCEMENT:
@@ -206,8 +294,10 @@ static void release(struct flowsig_verifier *verifier, u64 now, bool ended)
 	struct flowsig_waiting *waiting;
 
 	while ((waiting = flowsig_hold_due(&verifier->hold, now, ended))) {
-		if (!waiting->decided)
+		if (!waiting->decided) {
 			rehear(verifier, waiting, NULL, true);
+			take_released(verifier);
+		}
 		if (is_for_output(verifier, &waiting->finding))
 			write_original(verifier, &waiting->udp, &waiting->finding);
 		flowsig_hold_drop(&verifier->hold);
@@ -241,6 +331,7 @@ int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsi
 int flowsig_verifier_finish(struct flowsig_verifier *verifier)
 {
 	flowsig_reassembly_flush(&verifier->reassembly);
+	verifier->judge.ended = true;
 	release(verifier, 0, true);
 	flowsig_tally_close(&verifier->tally, &verifier->roster);
 	return verifier->err;

@@ -18,7 +18,11 @@ static const struct flowsig_syntax syntax = {
 		"The other options are the keys of a [sign] section, with the same defaults:\n"
 		"  --scheme --degree --node-size --levels --modulus --block-size --block-period\n"
 		"  --trailer --oversize --copies --announce-interval --session-lifetime\n"
-		"  --control-port --bind-addresses\n",
+		"  --control-port --bind-addresses\n"
+		"and, for the schemes that take them:\n"
+		"  --saida-m --emss-hashes --emss-signed-hashes --augchain-a --augchain-p\n"
+		"  --piggyback-classes --piggyback-burst --piggyback-bursts\n"
+		"  --signature-packet --signature-pieces --signature-distance\n",
 	.own = { [OWN_MTU] = "mtu" },
 	.path_count = 2,
 };
