@@ -34,17 +34,6 @@ struct path {
 	const char *reason;
 };
 
-static const char *const reasons[FLOWSIG_COUNTER_COUNT + 1] = {
-	[FLOWSIG_UNSIGNED] = "has no proof, and no manifest in the capture lists it",
-	[FLOWSIG_MALFORMED] = "has a proof that is damaged or does not parse",
-	[FLOWSIG_FORGED] = "does not match its proof",
-	[FLOWSIG_REPLAYED] = "is genuine, but was seen before or is far out of order",
-	[FLOWSIG_STALE] = "is dated outside its session, or more than --max-age from its capture time",
-	[FLOWSIG_UNKNOWN_SESSION] = "is from a session that the capture does not announce in time",
-	[FLOWSIG_UNVERIFIABLE] = "found no room among the capture's streams",
-	[FLOWSIG_PENDING] = "needs packets that the capture does not have",
-};
-
 void flowsig_judge_init(struct flowsig_judge *judge, const struct flowsig_roster *roster,
 			u64 *counters)
 {
@@ -66,15 +55,6 @@ void flowsig_judge_uninit(struct flowsig_judge *judge)
 	flowsig_map_uninit(&judge->streams);
 	flowsig_map_uninit(&judge->paths);
 	flowsig_map_uninit(&judge->refused_paths);
-}
-
-/* Returns false, so that a check can end with it. */
-static bool find_for(struct flowsig_finding *finding, enum flowsig_counter verdict,
-		     const char *reason)
-{
-	finding->verdict = verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
-	finding->reason = reason ?: reasons[verdict];
-	return false;
 }
 
 static struct flowsig_terms terms_for(const struct flowsig_judge *judge,
@@ -118,20 +98,6 @@ static struct path_key path_of(const struct flowsig_endpoints *ends, u16 port, b
 		key.port = port;
 	}
 	return key;
-}
-
-/* @mark stands for a genuine packet. It proves nothing, and only sorts copies from replays. */
-static void note_genuine(struct flowsig_judge *judge, u64 mark, u64 time,
-			 struct flowsig_finding *finding)
-{
-	struct flowsig_recent *recent = &judge->recent[mark % FLOWSIG_RECENT_PACKETS];
-
-	if (finding->verdict == FLOWSIG_VERIFIED)
-		*recent = (struct flowsig_recent){ .mark = mark, .time = time };
-	else if (finding->verdict == FLOWSIG_REPLAYED)
-		finding->captured_twice = recent->mark == mark &&
-					  flowsig_time_apart(recent->time, time) <=
-					  FLOWSIG_TWICE_WITHIN;
 }
 
 static enum flowsig_counter check(struct flowsig_judge *judge, bool message,
@@ -192,23 +158,6 @@ static const char *why_pending(const struct flowsig_judge *judge, const struct s
 					       "is in a block with too many shares missing or altered";
 }
 
-/* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
-static void judge_late(struct flowsig_judge *judge, u64 mark, u64 time,
-		       struct flowsig_finding *finding)
-{
-	const struct flowsig_recent *recent = &judge->recent[mark % FLOWSIG_RECENT_PACKETS];
-
-	if (recent->mark == mark && !memcmp(recent->digest, judge->claim.digest, FLOWSIG_HASH_LEN)) {
-		find_for(finding, FLOWSIG_REPLAYED, NULL);
-		note_genuine(judge, mark, time, finding);
-	} else if (recent->mark == mark) {
-		find_for(finding, FLOWSIG_FORGED, "differs from the genuine packet with its number");
-	} else if (!finding->waiter) {
-		find_for(finding, FLOWSIG_REPLAYED,
-			 "has a number that is used or long past, and may be genuine or altered");
-	}
-}
-
 static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_finding *finding)
 {
 	struct flowsig_claim *claim = &judge->claim;
@@ -247,14 +196,12 @@ static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_fi
 	}
 	mark = (uintptr_t)stream * 0x9e3779b97f4a7c15 / 16 + claim->sequence;
 	if (repeats && claim->has_ticket) {
-		judge_late(judge, mark, time, finding);
+		flowsig_recent_judge(judge->recent, mark, time, claim->digest, finding);
 		return;
 	}
 	find_for(finding, verdict, finding->awaits_proof ? why_pending(judge, stream) : NULL);
-	note_genuine(judge, mark, time, finding);
-	if (verdict == FLOWSIG_VERIFIED && finding->is_deferred)
-		memcpy(judge->recent[mark % FLOWSIG_RECENT_PACKETS].digest, claim->digest,
-		       FLOWSIG_HASH_LEN);
+	flowsig_recent_note(judge->recent, mark, time, finding->is_deferred ? claim->digest : NULL,
+			    finding);
 }
 
 /* Judges a proof of @datagram, or the message that @datagram holds. */
@@ -353,7 +300,8 @@ static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *u
 			continue;
 		finding->session = stream->session;
 		find_for(finding, verdict, NULL);
-		note_genuine(judge, get_unaligned_be64(search->digest), udp->frame.time, finding);
+		flowsig_recent_note(judge->recent, get_unaligned_be64(search->digest),
+				    udp->frame.time, NULL, finding);
 		if (verdict == FLOWSIG_VERIFIED)
 			return true;
 	}

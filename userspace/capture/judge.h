@@ -3,35 +3,9 @@
 #ifndef FLOWSIG_CAPTURE_JUDGE_H
 #define FLOWSIG_CAPTURE_JUDGE_H
 
-#include "capture/roster.h"
+#include "capture/finding.h"
 #include "capture/udp.h"
 #include "core/manifest.h"
-
-/* A genuine copy this close to its original is the capture's doing, not a replay. */
-#define FLOWSIG_TWICE_WITHIN	(100 * NSEC_PER_MSEC)
-#define FLOWSIG_RECENT_PACKETS	4096
-
-/* Zero before a packet's first hearing, but for @is_message. */
-struct flowsig_finding {
-	bool is_message;		/* a manifest, a seal or a carrier of shares */
-	enum flowsig_counter verdict;
-	const char *reason;		/* unless it is verified; it follows "packet N" */
-	const struct flowsig_announced *session;
-	bool claims_proof;		/* so its destination is not just unrelated traffic */
-	bool captured_twice;
-	size_t footer_len;
-
-	/* With any of these, the verdict stands only if nothing more comes. */
-	bool awaits_session;
-	bool awaits_manifest;
-	bool awaits_proof;		/* which later packets carry */
-	bool is_deferred;		/* its scheme is one that may wait so */
-	u8 looks;			/* that blocks of its stream have earned it */
-	struct flowsig_header header;
-	struct flowsig_waiter *waiter;
-	bool hashed[2];			/* by whether the session is unbound */
-	u8 digest[2][FLOWSIG_HASH_LEN];
-};
 
 struct flowsig_judge {
 	const struct flowsig_roster *roster;
@@ -40,11 +14,7 @@ struct flowsig_judge {
 	struct flowsig_map paths;
 	struct flowsig_map refused_paths;
 	struct flowsig_budget budget;
-	struct flowsig_recent {
-		u64 mark;
-		u64 time;
-		u8 digest[FLOWSIG_HASH_LEN];	/* if its scheme is not prompt */
-	} recent[FLOWSIG_RECENT_PACKETS];
+	struct flowsig_recent recent[FLOWSIG_RECENT_PACKETS];
 	bool ended;			/* the capture has no more packets */
 	struct flowsig_pool pool;
 	struct flowsig_claim claim;
@@ -76,10 +46,5 @@ void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_lis
 /* Whether a packet that waits is now worth another hearing. */
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
 			 struct flowsig_finding *finding);
-
-static inline bool flowsig_finding_waits(const struct flowsig_finding *finding)
-{
-	return finding->awaits_session || finding->awaits_manifest || finding->awaits_proof;
-}
 
 #endif

@@ -16,14 +16,17 @@ struct flowsig_sealing {
 		u8 group[16];
 		u8 port[2];
 	} key;
+
+	TAILQ_ENTRY(flowsig_sealing) alarm;
 	struct flowsig_sender sender;
 	struct flowsig_outgoing *open, **tail;
 	unsigned int open_count;
 	u64 opened_at, announced_at;		/* in capture time */
 	u64 closes_at, alarm_at;		/* on the sealer's pace; no alarm is 0 */
-	TAILQ_ENTRY(flowsig_sealing) alarm;
 	struct flowsig_udp model;		/* the headers for its control packets */
 };
+
+TAILQ_HEAD(flowsig_alarms, flowsig_sealing);
 
 struct flowsig_sealer {
 	const struct flowsig_offline *session;
@@ -36,7 +39,7 @@ struct flowsig_sealer {
 	struct flowsig_why why;
 	u64 clock;			/* the capture time of the latest frame */
 	u64 pace;			/* follows it, but only forwards, and from 1 */
-	TAILQ_HEAD(flowsig_alarms, flowsig_sealing) alarms;	/* the soonest first */
+	struct flowsig_alarms alarms;	/* the soonest first */
 	struct flowsig_map streams;
 	struct flowsig_parts parts;
 
