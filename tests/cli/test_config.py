@@ -98,6 +98,65 @@ def test_output_reads_back_the_same(check, text):
     assert check(first.stdout).stdout == first.stdout
 
 
+SAIDA, EMSS, AUGCHAIN, PIGGYBACK = (
+    f"{SIGN}scheme = {name}\n" for name in ("saida", "emss", "augchain", "piggyback")
+)
+SEALS = ["signature_packet = repeat", "signature_distance = 16"]
+SCHEME_KEYS = ("saida_", "emss_", "augchain_", "piggyback_", "signature_")
+
+
+def scheme_settings(result):
+    return [line for line in settings(result) if line.startswith(SCHEME_KEYS)]
+
+
+@pytest.mark.parametrize(
+    ("text", "defaults", "promise"),
+    [
+        (SAIDA, [], "# Any 32 of a block's 64 packets verify it."),
+        (SAIDA + "block_size = 7", [], "# Any 4 of a block's 7 packets verify it."),
+        (EMSS, ["emss_hashes = 3", "emss_signed_hashes = 30", *SEALS], "# Receivers hold packets"),
+        (AUGCHAIN, ["augchain_a = 4", "augchain_p = 8", *SEALS], "one burst of 24 lost packets"),
+        (
+            PIGGYBACK,
+            ["piggyback_classes = 8", "piggyback_burst = 8", "piggyback_bursts = 2", *SEALS],
+            "bursts of 8 lost packets in a block, the first class survives 2 and the last 1.",
+        ),
+    ],
+)
+def test_scheme_shows_its_own_keys_and_its_promise(check, text, defaults, promise):
+    result = check(text)
+    assert scheme_settings(result) == defaults
+    assert promise in result.stdout
+    assert check(result.stdout).stdout == result.stdout
+    assert scheme_settings(check(SIGN)) == []
+
+
+@pytest.mark.parametrize(
+    ("start", "name", "least", "most"),
+    [
+        (SAIDA, "saida_m", 16, 64),
+        (SAIDA + "block_size = 256\n", "saida_m", 64, 255),
+        (EMSS, "block_size", 1, 256),
+        (EMSS, "emss_hashes", 1, 16),
+        (EMSS, "emss_signed_hashes", 3, 127),
+        (AUGCHAIN, "augchain_a", 2, 125),
+        (AUGCHAIN, "augchain_p", 1, 255),
+        (PIGGYBACK + "piggyback_bursts = 1\npiggyback_burst = 1\n", "piggyback_classes", 1, 63),
+        (PIGGYBACK + "piggyback_bursts = 1\npiggyback_classes = 63\n", "piggyback_burst", 1, 63),
+        (PIGGYBACK + "piggyback_burst = 1\npiggyback_classes = 1\n", "piggyback_bursts", 1, 126),
+        (EMSS + "signature_packet = erasure\n", "signature_pieces", 2, 16),
+        (EMSS, "signature_distance", 1, 255),
+    ],
+)
+def test_range_of_a_schemes_key(check, start, name, least, most):
+    for value in (least, most):
+        assert f"{name} = {value}" in settings(check(f"{start}{name} = {value}"))
+    for value in (least - 1, most + 1):
+        result = check(f"{start}{name} = {value}")
+        assert result.returncode == 2
+        assert name in result.stderr
+
+
 def test_layout_does_not_matter(check):
     untidy = (
         f"\ufeff# {'long ' * 200}\r\n\r\n  [ sign \t tv ]  # note\r\n"
@@ -161,6 +220,20 @@ def test_other_spellings(check, written, understood):
         (SIGN, "degree = 1", "2 to 1024"),
         (SIGN, "degree = 4\nscheme = star", "'degree'"),
         (SIGN, "degree = 4\nscheme = manifest", "'degree'"),
+        (SIGN, "saida_m = 32", "takes 'saida_m' only with 'scheme = saida'"),
+        (SAIDA, "emss_hashes = 2", "only with 'scheme = emss'"),
+        (EMSS, "augchain_p = 2", "only with 'scheme = augchain'"),
+        (AUGCHAIN, "piggyback_burst = 2", "only with 'scheme = piggyback'"),
+        (SAIDA, "signature_packet = repeat", "'scheme = emss', 'augchain' or 'piggyback'"),
+        (EMSS, "signature_pieces = 2", "only with 'signature_packet = erasure'"),
+        (EMSS, "signature_packet = twice", "not one of: repeat, erasure"),
+        (SAIDA, "saida_m = 15", "from 16 to 64, for blocks of 64"),
+        (SAIDA, "block_size = 257", "at most 256 with saida"),
+        (SAIDA, "degree = 2", "'degree'"),
+        (SIGN, "scheme = saida\nsignature = hors\nrate = 10", "verifies too late"),
+        (EMSS, "emss_signed_hashes = 2", "at least 'emss_hashes'"),
+        (PIGGYBACK, "piggyback_bursts = 100", "more than 127 digests"),
+        (VERIFY, "saida_m = 32", "does not belong in a verify section"),
         (SIGN, "trailer = header", "not one of: option, payload"),
         (SIGN, "oversize = drop", "not one of: manifest, fragment"),
         (SIGN, "copies = 0", "1 to 6"),

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A capture: a byte for its link type, then frames, each after its length, how much
- * the snap length cut, and the time since the last. The verifier may pass on only
- * what was signed; and whatever the signer signs must verify.
+ * A capture: a byte for its link type and scheme, then frames, each after its length,
+ * how much the snap length cut, and the time since the last. The verifier may pass on
+ * only what was signed; and whatever the signer signs must verify.
  */
 #include <pcap/dlt.h>
 
@@ -17,7 +17,13 @@
 #define START		(4102444800 * NSEC_PER_SEC)
 
 static const int links[] = { DLT_RAW, DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2 };
-static struct flowsig_offline session;
+static const struct flowsig_charter charters[] = {
+	{ .scheme = FLOWSIG_KIND_TREE, .degree = 2 },
+	{ .scheme = FLOWSIG_KIND_SAIDA, .pattern = { .saida = { 7, 15 } } },
+	{ .scheme = FLOWSIG_KIND_EMSS, .pattern = { .emss = { 1, 2 }, 2, 1 } },
+	{ .scheme = FLOWSIG_KIND_AUGCHAIN, .pattern = { .augchain = { 2, 2 }, 1, 1 } },
+};
+static struct flowsig_offline sessions[ARRAY_SIZE(charters)], *session;
 static struct flowsig_trust trust = { .until = U64_MAX };
 static struct flowsig_flow flow = {
 	.control_port = FLOWSIG_CONTROL_PORT,
@@ -83,7 +89,7 @@ static void run_signer(int link, const u8 *input, size_t len)
 	/* Another key stream, so that none of these blocks has a seed's salt. */
 	platform.random_state = 1;
 	verifier = flowsig_verifier_new(&flow, link, NULL);
-	sealer = flowsig_sealer_new(&session, &flow, FLOWSIG_MIN_MTU, link, &outlet);
+	sealer = flowsig_sealer_new(session, &flow, FLOWSIG_MIN_MTU, link, &outlet);
 	err = feed(sealer, input, len) ?: flowsig_sealer_finish(sealer, &sealed, &why);
 	require(!flowsig_verifier_finish(verifier));
 	/* A stray fragment that passes unsigned may spoil a signed datagram with its id. */
@@ -98,6 +104,7 @@ void target_run(const u8 *input, size_t len)
 	struct flowsig_outlet outlet = { check_genuine };
 	int link = links[len ? input[0] % ARRAY_SIZE(links) : 0];
 
+	session = &sessions[len ? input[0] / ARRAY_SIZE(links) % ARRAY_SIZE(sessions) : 0];
 	verifier = flowsig_verifier_new(&flow, link, &outlet);
 	require(!feed(NULL, input, len) && !flowsig_verifier_finish(verifier));
 	flowsig_verifier_free(verifier);
@@ -134,6 +141,7 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 
 	require(flowsig_udp_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
 	genuine[ipv6] = udp.datagram.ends;
+	seed[0] = (session - sessions) * ARRAY_SIZE(links);
 	seed_len = 1;
 	for (u8 i = 0; i < PACKETS; i++) {
 		bytes[len - PAYLOAD_LEN] = i;
@@ -147,7 +155,7 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	plain = exact_copy(seed, seed_len);
 	plain_len = seed_len;
 	seed_len = 1;
-	sealer = flowsig_sealer_new(&session, &flow, mtu, DLT_RAW, &outlet);
+	sealer = flowsig_sealer_new(session, &flow, mtu, DLT_RAW, &outlet);
 	require(!feed(sealer, plain, plain_len) && !flowsig_sealer_finish(sealer, &sealed, &why));
 	require(sealed.counters[FLOWSIG_SIGNED] == PACKETS);
 	flowsig_sealer_free(sealer);
@@ -155,7 +163,7 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	target_seed(seed, seed_len);
 }
 
-void target_init(void)
+static void seed_session(const struct flowsig_charter *charter)
 {
 	const struct flowsig_key_source *pair = target_key_pair();
 	const struct flowsig_contact contact = {};
@@ -163,26 +171,31 @@ void target_init(void)
 	const char *cause;
 	int len;
 
-	session.charter = (struct flowsig_charter){
-		.not_before = START,
-		.not_after = START + NSEC_PER_SEC,
-		.offline = true,
-		.scheme = FLOWSIG_KIND_TREE,
-		.degree = 2,
-		.signature = FLOWSIG_SIGNATURE_EFFS,
-	};
-	len = flowsig_announcement_build(session.announcement, &session.charter, &contact,
+	session->charter = *charter;
+	session->charter.not_before = START;
+	session->charter.not_after = START + NSEC_PER_SEC;
+	session->charter.offline = true;
+	session->charter.signature = FLOWSIG_SIGNATURE_EFFS;
+	len = flowsig_announcement_build(session->announcement, &session->charter, &contact,
 					 pair->public_key, pair->public_len, target_identity());
 	require(len > 0);
 	require(!flowsig_effs.import(&key, pair, &cause));
-	session.announcement_len = len;
-	flowsig_charter_session(&session.core, &session.charter, key);
-	memcpy(trust.identity, session.charter.identity, sizeof(trust.identity));
+	session->announcement_len = len;
+	flowsig_charter_session(&session->core, &session->charter, key);
+	memcpy(trust.identity, session->charter.identity, sizeof(trust.identity));
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		flow.trailer = ipv6 ? FLOWSIG_TRAILER_OPTION : FLOWSIG_TRAILER_PAYLOAD;
 		seed_stream(ipv6, FLOWSIG_DEFAULT_MTU, false);
 		/* Too small for a trailer: a manifest, in fragments. */
 		seed_stream(ipv6, 300, true);
+	}
+}
+
+void target_init(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sessions); i++) {
+		session = &sessions[i];
+		seed_session(&charters[i]);
 	}
 }

@@ -18,6 +18,12 @@ static const char *const samples[] = {
 	 "modulus = 3072\nlevels = 2\nblock_period = 1.5ms\nblock_size = 16\ntrailer = payload\n"
 	 "oversize = fragment\ncopies = 6\nsession_lifetime = 7d\nannounce_interval = 1s\n"
 	 "[sign b]\ngroup = 239.2.0.1:5004\nidentity = b\nscheme = manifest\n"),
+	"[sign s]\nmark = 1\nidentity = a\nscheme = saida\nblock_size = 128\nsaida_m = 40\n",
+	("[sign e]\nmark = 1\nidentity = a\nscheme = emss\nemss_hashes = 2\nemss_signed_hashes = 9\n"
+	 "signature_packet = erasure\nsignature_pieces = 4\nsignature_distance = 8\n"),
+	"[sign c]\nmark = 1\nidentity = a\nscheme = augchain\naugchain_a = 3\naugchain_p = 7\n",
+	("[sign p]\nmark = 1\nidentity = a\nscheme = piggyback\npiggyback_classes = 4\n"
+	 "piggyback_burst = 6\npiggyback_bursts = 3\n"),
 	("[sign h]\ngroup = 239.1.1.1:4712\nidentity = a\nscheme = each\nsignature = hors\n"
 	 "rate = 60\nslack = 100ms\ntime_service = fd00::1\n"
 	 "[verify h]\nmark = 1\nclock = sync\ntrust = KEY\n"),
@@ -61,6 +67,7 @@ static bool sections_equal(const struct flowsig_section *a, const struct flowsig
 	       x->lifetime_us == y->lifetime_us && x->degree == y->degree &&
 	       x->modulus == y->modulus && x->levels == y->levels && a->unbound == b->unbound &&
 	       x->rate == y->rate && x->slack_us == y->slack_us &&
+	       !memcmp(&x->pattern, &y->pattern, sizeof(x->pattern)) &&
 	       a->no_time_service == b->no_time_service &&
 	       !memcmp(&a->time_address, &b->time_address, sizeof(a->time_address)) &&
 	       !strcmp(a->identity_path ?: "", b->identity_path ?: "");
