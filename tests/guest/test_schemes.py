@@ -17,7 +17,7 @@ from harness.sockets import payloads
 from harness.target import STUDIO
 from harness.traffic import Sink, Source
 from harness.wait import wait_until
-from reference import signer, verifier
+from reference import deferred_verifier, signer
 from reference.signer import AUGCHAIN, EMSS, HOUR, PIGGYBACK, SAIDA
 from test_mutation import damage
 from test_sessions import Streams
@@ -114,9 +114,10 @@ def test_delivery_in_order(stream, version, scheme):
 @each_scheme
 def test_python_verifies_the_module(stream, version, scheme):
     s, data = stream(version, scheme, flags=signer.WIDE if version == 6 else 0), payloads(21)
-    python = verifier.Receiver(STUDIO.text, tolerance=HOUR)
-    packets = [packet.frame()[14:] for packet in s.intercept(data)]
-    assert verifier.delivered(python, packets, time.time_ns()) == data
+    python = deferred_verifier.Receiver(STUDIO.text, tolerance=HOUR)
+    for packet in s.intercept(data):
+        python.take(packet.frame()[14:], time.time_ns())
+    assert python.delivered == data
 
 
 def test_saida_fits_rtp_in_1500_bytes(stream):
