@@ -152,6 +152,7 @@ static int sign_block(struct flowsig_sender *sender, const struct flowsig_batch 
 	u8 *seal = batch->scratch->seal + FLOWSIG_MAGIC_LEN, *end;
 	struct flowsig_header header = block->header;
 	u8 links[FLOWSIG_MAX_LINKS];
+	unsigned int count = session->scheme->graph->seal_links(links, &block->span);
 	int err;
 
 	memcpy(batch->scratch->seal, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
@@ -160,7 +161,7 @@ static int sign_block(struct flowsig_sender *sender, const struct flowsig_batch 
 	put_unaligned_be16(block->span.count, seal + FLOWSIG_SEAL_COUNT_AT);
 	memcpy(seal + FLOWSIG_SEAL_PORT_AT, block->ends.port, sizeof(block->ends.port));
 	end = write_links(seal + FLOWSIG_SEAL_SIGNATURE_AT + session->key->signature_len, block,
-			  session, links, session->scheme->graph->seal_links(links, &block->span));
+			  session, links, count);
 	err = flowsig_message_sign(seal, end - seal, FLOWSIG_SEAL_SIGNATURE_AT, &block->ends, sender,
 				   batch);
 	return err ?: end - batch->scratch->seal;

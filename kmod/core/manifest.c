@@ -50,12 +50,12 @@ static unsigned int find_entry(const u8 *entries, unsigned int from, unsigned in
 }
 
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
-			   u8 (*digests)[FLOWSIG_HASH_LEN])
+			   u8 digests[][FLOWSIG_HASH_LEN])
 {
 	const struct flowsig_endpoints *ends = &batch->first->datagram.ends;
 	const struct flowsig_session *session = batch->session;
 	const struct flowsig_outgoing *packet = batch->first;
-	u8 own[FLOWSIG_HASH_LEN], entry[FLOWSIG_HASH_LEN];
+	u8 own[FLOWSIG_HASH_LEN] = { }, entry[FLOWSIG_HASH_LEN];
 	struct flowsig_hash_prefix context;
 	int err;
 

@@ -19,7 +19,7 @@ unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, si
 size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int count);
 /* Writes and signs the batch's manifest. Leaves its datagrams' @digests there, unless NULL. */
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
-			   u8 (*digests)[FLOWSIG_HASH_LEN]);
+			   u8 digests[][FLOWSIG_HASH_LEN]);
 
 /* For flowsig_message_check() and flowsig_message_accept(). */
 enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
