@@ -264,21 +264,28 @@ static void shares_outside_the_limits_are_malformed(void **state)
 	static const struct {
 		u8 needed, first, carried;
 		size_t len;
-		bool allowed;
+		enum flowsig_counter verdict;
 	} cases[] = {
-		{ 2, 0, 1, 1, true }, { 2, 0, 1, 0, false }, { 2, 0, 0, 4, false },
-		{ 0, 0, 1, 4, false }, { 20, 0, 16, 16, true }, { 20, 0, 17, 17, false },
-		{ 20, 0, 2, 5, false }, { 20, 254, 2, 4, true }, { 20, 255, 2, 4, false },
-		{ 12, 0, 1, 1024, true }, { 12, 0, 1, 1025, false },
-		{ 2, 47, 1, 1024, true }, { 2, 48, 1, 1024, false },
+		{ 2, 0, 1, 1, FLOWSIG_PENDING },
+		{ 2, 0, 1, 0, FLOWSIG_MALFORMED },
+		{ 2, 0, 0, 4, FLOWSIG_MALFORMED },
+		{ 0, 0, 1, 4, FLOWSIG_MALFORMED },
+		{ 20, 0, 16, 16, FLOWSIG_PENDING },
+		{ 20, 0, 17, 17, FLOWSIG_MALFORMED },
+		{ 20, 0, 2, 5, FLOWSIG_MALFORMED },
+		{ 20, 254, 2, 4, FLOWSIG_PENDING },
+		{ 20, 255, 2, 4, FLOWSIG_MALFORMED },
+		{ 12, 0, 1, 1024, FLOWSIG_PENDING },
+		{ 12, 0, 1, 1025, FLOWSIG_MALFORMED },
+		{ 2, 47, 1, 1024, FLOWSIG_PENDING },
+		{ 2, 48, 1, 1024, FLOWSIG_MALFORMED },
 	};
 	struct host *host = host_with(&saida, 1);
 	struct frame *frame;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		frame = carrier(host, cases[i].needed, cases[i].first, cases[i].carried, cases[i].len);
-		assert_int_equal(host_receive(host, frame),
-				 cases[i].allowed ? FLOWSIG_PENDING : FLOWSIG_MALFORMED);
+		assert_int_equal(host_receive(host, frame), cases[i].verdict);
 	}
 	frame = carrier(host, 2, 0, 1, 40);
 	frame->proof[LEAF_AT] = 1;
@@ -320,25 +327,29 @@ static void hash_carrier(u8 *node, const struct frame *frame)
 
 static void leaves_that_disagree_are_not_decoded_together(void **state)
 {
+	/* The first pair agrees, and the last holds one share twice. */
+	static const enum flowsig_counter verdicts[] = {
+		FLOWSIG_FORGED, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_MALFORMED,
+	};
 	struct host *host = host_with(&saida, 1);
 
-	for (unsigned int way = 0; way < 5; way++) {
+	for (unsigned int way = 0; way < ARRAY_SIZE(verdicts); way++) {
 		struct frame pair[2];
 
 		for (unsigned int i = 0; i < 2; i++) {
 			pair[i] = *carrier(host, 2 + (!i && way == 1), way == 4 ? 0 : i, 1,
-					   50 + (!i && way == 2));
+					   70 + (!i && way == 2));
 			pair[i].proof = exact_copy(pair[i].proof, pair[i].len);
 			pair[i].proof[LEAF_AT] = i;
 			pair[i].proof[LAST_AT] = 1;
+			/* The length and count of a manifest with one entry. */
+			memcpy(pair[i].proof + CARRIED_AT + 11, (u8[]){ 0, 100, 0, 1 }, 4);
 			pair[i].proof[TIME_AT + 7] += !i && way == 3;
 		}
 		for (unsigned int i = 0; i < 2; i++)
 			hash_carrier(pair[i].proof + CARRIED_AT + 1, &pair[!i]);
 		assert_heard(host, &pair[0], PENDING);
-		/* The first pair agrees, and the last holds one share twice. */
-		assert_int_equal(host_receive(host, &pair[1]),
-				 way % 4 ? FLOWSIG_PENDING : FLOWSIG_MALFORMED);
+		assert_int_equal(host_receive(host, &pair[1]), verdicts[way]);
 		free(pair[0].proof);
 		free(pair[1].proof);
 	}
@@ -350,6 +361,7 @@ static void every_byte_of_a_graph_is_covered(void **state)
 	struct host *host = host_with(&emss, 8);
 	const struct frame *seal = host->controls[0], *last = host->packets[7];
 	struct frame stray = *seal;
+	unsigned int checks;
 
 	for (size_t at = 0; at < seal->len; at++)
 		assert_int_not_equal(host_receive(host, changed(seal, at, seal->proof[at] ^ 1)),
@@ -369,6 +381,9 @@ static void every_byte_of_a_graph_is_covered(void **state)
 	assert_heard(host, changed(last, LEAF_AT, 8), FORGED);
 	assert_heard(host, last, VERIFIED);
 	assert_heard(host, last, REPLAYED);
+	checks = host->link->checks;
+	assert_heard(host, seal, REPLAYED);
+	assert_int_equal(host->link->checks, checks);
 	host_free(host);
 }
 
@@ -423,8 +438,10 @@ static void a_signature_does_not_excuse_a_bad_seal(void **state)
 	assert_int_equal(signed_afresh(host, frame), FLOWSIG_MALFORMED);
 
 	/* It links to 4, 5, 6 and 7. A link past the count, or a second to one index, is ignored. */
-	assert_int_equal(signed_afresh(host, changed(seal, SEAL_LINKS_AT, 255)), FLOWSIG_VERIFIED);
-	assert_heard(host, host->packets[4], PENDING);
+	frame = changed(seal, SEAL_LINKS_AT + 17, 8 + 4 * 16);
+	memset(frame->proof + SEAL_LINKS_AT + 1, 0, 16);	/* where that index's flag would lie */
+	assert_int_equal(signed_afresh(host, frame), FLOWSIG_VERIFIED);
+	assert_heard(host, host->packets[5], PENDING);
 	host_forget(host);
 	assert_int_equal(signed_afresh(host, changed(seal, SEAL_LINKS_AT + 17, 4)), FLOWSIG_VERIFIED);
 	assert_heard(host, host->packets[4], VERIFIED);
@@ -446,13 +463,31 @@ static void numbers_neither_wrap_nor_mix_kinds_of_block(void **state)
 
 		put_unaligned_be64(U64_MAX - 1, frame->proof + BLOCK_AT);
 		assert_heard(host, frame, MALFORMED);
-		assert_int_equal(host_try_batch(host, &flowsig_manifest, 8), 0);
+		assert_int_equal(host_try_batch(host, &flowsig_manifest, 32), 0);
 		assert_heard(host, host->controls[host->control_count - 1], VERIFIED);
 		put_unaligned_be64(manifest, frame->proof + BLOCK_AT);
-		for (frame->proof[LEAF_AT] = 0; frame->proof[LEAF_AT] < 8; frame->proof[LEAF_AT]++)
+		for (unsigned int i = 0; i < (s ? 32 : 8); i++) {
+			frame->proof[LEAF_AT] = i;
 			assert_heard(host, frame, FORGED);
+		}
 		host_free(host);
 	}
+}
+
+/* Its session may have been loaded again, with the other binding, while it waited. */
+static void a_waiting_digest_serves_only_its_own_binding(void **state)
+{
+	struct flowsig_datagram datagram = { .payload = (const u8 *)"x", .len = 1 };
+	struct flowsig_waiter waiter = { .unbound = true };
+	struct flowsig_session session = { };
+	struct flowsig_claim claim = { .session = &session, .datagram = &datagram, .waiter = &waiter };
+	u8 bound[FLOWSIG_HASH_LEN];
+
+	datagram.ends.source[0] = 0xfd;
+	flowsig_datagram_digest(waiter.digest, &datagram, true);
+	flowsig_datagram_digest(bound, &datagram, false);
+	flowsig_claim_digest(&claim);
+	assert_memory_equal(claim.digest, bound, sizeof(bound));
 }
 
 int main(void)
@@ -469,6 +504,7 @@ int main(void)
 		unit_test_case(links_outside_the_limits_are_malformed),
 		unit_test_case(a_signature_does_not_excuse_a_bad_seal),
 		unit_test_case(numbers_neither_wrap_nor_mix_kinds_of_block),
+		unit_test_case(a_waiting_digest_serves_only_its_own_binding),
 		unit_test_case(ten_forgeries_to_one_stop_nothing),
 	};
 
