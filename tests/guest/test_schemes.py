@@ -180,7 +180,9 @@ def test_altered_and_repeated_packets(stream, version, scheme):
     s.inject([altered, *packets[: at + 1], genuine, *packets[at + 1 :]])
     assert s.listener.take(len(data)) == data
     s.inject([altered, genuine])
-    s.received.expect(verified=16, replayed=2, forged=1, unverifiable=1)
+    # A waiting share is judged as soon as its manifest is known. A graph's packet just expires.
+    early = {"forged": 2} if scheme == SAIDA else {"forged": 1, "unverifiable": 1}
+    s.received.expect(verified=16, replayed=2, **early)
     assert not s.listener.drain()
 
 

@@ -231,9 +231,6 @@ void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *s
 		last->next = NULL;
 
 		sink_aim(sealer, stream, slot_of(batch.first));
-		/* A graph's block has consecutive numbers, so no manifest may come inside it. */
-		if (!scheme->graph)
-			flowsig_sender_close(&stream->sender, &batch);
 		err = scheme->seal(&stream->sender, &batch);
 		if (err)
 			fail(sealer, err, "cannot sign a block: %s", strerror(-err));
