@@ -142,11 +142,9 @@ static int __init flowsig_init(void)
 	err = flowsig_platform_init();
 	if (err)
 		return err;
-	if (!flowsig_signature_selftest()) {
-		pr_err("self-test failed\n");
-		err = -ENOTRECOVERABLE;
+	err = flowsig_tuning_init();
+	if (err)
 		goto err_platform;
-	}
 	err = flowsig_held_init();
 	if (err)
 		goto err_platform;

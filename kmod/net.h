@@ -92,5 +92,7 @@ struct flowsig_workspace {
 struct flowsig_workspace *flowsig_workspace(void);
 int flowsig_platform_init(void);
 void flowsig_platform_uninit(void);
+/* After the platform, and before anything else uses the core. */
+int flowsig_tuning_init(void);
 
 #endif

@@ -6,9 +6,6 @@
 #include <linux/kmod.h>
 #include <linux/random.h>
 #include <linux/slab.h>
-#ifdef CONFIG_X86_64
-#include <asm/cpufeature.h>
-#endif
 
 #include "net.h"
 
@@ -71,15 +68,6 @@ void *flowsig_key_alloc(size_t size)
 void flowsig_key_free(void *ptr, size_t size)
 {
 	kvfree_sensitive(ptr, size);
-}
-
-bool flowsig_cpu_has_adx(void)
-{
-#ifdef CONFIG_X86_64
-	return boot_cpu_has(X86_FEATURE_BMI2) && boot_cpu_has(X86_FEATURE_ADX);
-#else
-	return false;
-#endif
 }
 
 struct flowsig_workspace *flowsig_workspace(void)

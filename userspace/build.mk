@@ -9,6 +9,8 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
 LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
+ASM_SOURCES = $(wildcard kmod/core/arch/*.S)
+ASM_OBJECTS = $(ASM_SOURCES:%.S=$(BUILD)/obj/%.o)
 # Linked --as-needed, so only what has these depends on libpcap.
 CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)
 PLAN_SOURCES = $(wildcard userspace/plan/*.c)
@@ -22,7 +24,11 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(FLOWSIG_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/libflowsig.a: $(call objects,$(LIB_SOURCES))
+$(BUILD)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/libflowsig.a: $(call objects,$(LIB_SOURCES)) $(ASM_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 

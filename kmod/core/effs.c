@@ -321,5 +321,4 @@ const struct flowsig_signature flowsig_effs = {
 	.checked_len	= effs_checked_len,
 	.verify		= effs_verify,
 	.verify_more	= effs_verify_more,
-	.selftest	= flowsig_mont_selftest,
 };

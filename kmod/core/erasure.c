@@ -2,98 +2,47 @@
 /*
  * A Cauchy code over GF(256): share x is the sum of data share y over x + y.
  * Every square part of that matrix has an inverse in closed form, so decoding
- * needs no matrix in memory. Shares are public, so table lookups are fine.
+ * needs no matrix in memory.
  */
+#include "arch/gf.h"
 #include "erasure.h"
 
-#define POLYNOMIAL 0x11d
+/* Each missing share needs a spare, so there are at most half of either. */
+#define MAX_MISSING (FLOWSIG_MAX_SHARES / 2)
 
-static u8 twice(u8 a)
-{
-	return a << 1 ^ (a & 0x80 ? POLYNOMIAL & 0xff : 0);
-}
-
-static u8 multiply(u8 a, u8 b)
-{
-	u8 product = 0;
-
-	for (; b; b >>= 1, a = twice(a))
-		if (b & 1)
-			product ^= a;
-	return product;
-}
-
-/* Two generates the field, so its powers in one direction are the inverses of the other's. */
-static void inverses_init(u8 inverse[256])
-{
-	u8 up = 1, down = 1;
-
-	inverse[0] = 0;
-	do {
-		inverse[up] = down;
-		up = twice(up);
-		down = down & 1 ? (down ^ POLYNOMIAL) >> 1 : down >> 1;
-	} while (up != 1);
-}
+struct gaps {
+	unsigned int count;
+	u8 missing[MAX_MISSING];
+	u8 spares[MAX_MISSING];
+};
 
 static u8 *share(const struct flowsig_erasure *code, unsigned int index)
 {
 	return code->shares + index * code->share_len;
 }
 
-static void add_multiple(const struct flowsig_erasure *code, unsigned int to, unsigned int from,
-			 u8 factor)
+static void sum_into(const struct flowsig_erasure *code, unsigned int index,
+		     const struct flowsig_gf_term *terms, unsigned int count)
 {
-	const u8 *source = share(code, from);
-	u8 *sum = share(code, to);
-	u8 low[16], high[16];
-
-	low[0] = 0;
-	high[0] = 0;
-	for (unsigned int bit = 1, f = factor, g = multiply(factor, 16); bit < 16;
-	     bit *= 2, f = twice(f), g = twice(g)) {
-		for (unsigned int i = 0; i < bit; i++) {
-			low[bit + i] = low[i] ^ f;
-			high[bit + i] = high[i] ^ g;
-		}
-	}
-	for (size_t i = 0; i < code->share_len; i++)
-		sum[i] ^= low[source[i] & 15] ^ high[source[i] >> 4];
+	flowsig_gf_sum(share(code, index), code->shares, code->share_len, terms, count);
 }
 
 void flowsig_erasure_encode(const struct flowsig_erasure *code)
 {
-	u8 inverse[256];
+	struct flowsig_gf_term terms[FLOWSIG_MAX_SHARES];
 
-	inverses_init(inverse);
 	for (unsigned int x = code->needed; x < code->total; x++) {
-		memset(share(code, x), 0, code->share_len);
 		for (unsigned int y = 0; y < code->needed; y++)
-			add_multiple(code, x, y, inverse[x ^ y]);
+			terms[y] = (struct flowsig_gf_term){ y, flowsig_gf_inverse(x ^ y) };
+		sum_into(code, x, terms, code->needed);
 	}
 }
 
-/* The product of @own + each of @others, over that of @own + each of its @peers. */
-static u8 weight(u8 own, const u8 *peers, const u8 *others, unsigned int count,
-		 const u8 inverse[256])
+static bool find_gaps(struct gaps *gaps, const struct flowsig_erasure *code, const bool *present)
 {
-	u8 above = 1, below = 1;
+	unsigned int spare = code->needed;
 
-	for (unsigned int i = 0; i < count; i++) {
-		above = multiply(above, own ^ others[i]);
-		if (peers[i] != own)
-			below = multiply(below, own ^ peers[i]);
-	}
-	return multiply(above, inverse[below]);
-}
-
-bool flowsig_erasure_decode(const struct flowsig_erasure *code, const bool *present)
-{
-	/* Each missing share needs a spare, so there are at most half of either. */
-	u8 missing[FLOWSIG_MAX_SHARES / 2], spares[FLOWSIG_MAX_SHARES / 2];
-	u8 spare_weights[FLOWSIG_MAX_SHARES / 2], inverse[256];
-	unsigned int count = 0, spare = code->needed;
-
+	gaps->count = 0;
 	for (unsigned int y = 0; y < code->needed; y++) {
 		if (present[y])
 			continue;
@@ -101,25 +50,58 @@ bool flowsig_erasure_decode(const struct flowsig_erasure *code, const bool *pres
 			spare++;
 		if (spare == code->total)
 			return false;
-		missing[count] = y;
-		spares[count++] = spare++;
+		gaps->missing[gaps->count] = y;
+		gaps->spares[gaps->count++] = spare++;
 	}
+	return true;
+}
 
-	inverses_init(inverse);
+/* The product of @own + each of @others, over that of @own + each of its @peers. */
+static u8 weight(u8 own, const u8 *peers, const u8 *others, unsigned int count)
+{
+	u8 above = 1, below = 1;
+
 	for (unsigned int i = 0; i < count; i++) {
+		above = flowsig_gf_multiply(own ^ others[i], above);
+		if (peers[i] != own)
+			below = flowsig_gf_multiply(own ^ peers[i], below);
+	}
+	return flowsig_gf_multiply(above, flowsig_gf_inverse(below));
+}
+
+bool flowsig_erasure_decode(const struct flowsig_erasure *code, const bool *present)
+{
+	struct flowsig_gf_term terms[FLOWSIG_MAX_SHARES];
+	struct gaps gaps;
+
+	if (!find_gaps(&gaps, code, present))
+		return false;
+
+	/* Each gap takes a spare, less the known data's part in it, times the spare's weight. */
+	for (unsigned int i = 0; i < gaps.count; i++) {
+		u8 spare = gaps.spares[i], own = weight(spare, gaps.spares, gaps.missing, gaps.count);
+		unsigned int count = 0;
+
+		terms[count++] = (struct flowsig_gf_term){ spare, own };
 		for (unsigned int y = 0; y < code->needed; y++)
 			if (present[y])
-				add_multiple(code, spares[i], y, inverse[spares[i] ^ y]);
-		spare_weights[i] = weight(spares[i], spares, missing, count, inverse);
+				terms[count++] = (struct flowsig_gf_term){
+					y, flowsig_gf_multiply(own, flowsig_gf_inverse(spare ^ y))
+				};
+		sum_into(code, gaps.missing[i], terms, count);
 	}
-	for (unsigned int j = 0; j < count; j++) {
-		u8 own = weight(missing[j], missing, spares, count, inverse);
+	/* The data follows from those. It goes where the spares were, and then to its place. */
+	for (unsigned int j = 0; j < gaps.count; j++) {
+		u8 gap = gaps.missing[j], own = weight(gap, gaps.missing, gaps.spares, gaps.count);
 
-		memset(share(code, missing[j]), 0, code->share_len);
-		for (unsigned int i = 0; i < count; i++)
-			add_multiple(code, missing[j], spares[i],
-				     multiply(multiply(own, spare_weights[i]),
-					      inverse[spares[i] ^ missing[j]]));
+		for (unsigned int i = 0; i < gaps.count; i++)
+			terms[i] = (struct flowsig_gf_term){
+				gaps.missing[i],
+				flowsig_gf_multiply(own, flowsig_gf_inverse(gaps.spares[i] ^ gap))
+			};
+		sum_into(code, gaps.spares[j], terms, gaps.count);
 	}
+	for (unsigned int j = 0; j < gaps.count; j++)
+		memcpy(share(code, gaps.missing[j]), share(code, gaps.spares[j]), code->share_len);
 	return true;
 }

@@ -140,7 +140,7 @@ bool flowsig_mont_init(struct flowsig_mont *mont, const u8 *modulus, unsigned in
 		inverse *= 2 - mont->modulus[0] * inverse;
 	mont->inverse = -inverse;
 #ifdef FLOWSIG_MONT_TUNED
-	mont->tuned = flowsig_tuned_usable();
+	mont->tuned = flowsig_tuned_is_on(FLOWSIG_MONT_ADX);
 #else
 	mont->tuned = false;
 #endif
@@ -252,16 +252,17 @@ static bool paths_agree(struct selftest *test, unsigned int bits, bool all_ones)
 	return !memcmp(test->chosen, test->portable, len);
 }
 
-bool flowsig_mont_selftest(void)
+int flowsig_mont_adx_selftest(enum flowsig_tuned path)
 {
 	struct selftest *test = flowsig_key_alloc(sizeof(*test));
 	unsigned int bits = FLOWSIG_MONT_STEP_BITS;
 	bool good = true;
 
 	if (!test)
-		return false;
+		return -ENOMEM;
+	flowsig_tuned = BIT(path);
 	for (; good && bits <= FLOWSIG_MONT_MAX_BITS; bits += FLOWSIG_MONT_STEP_BITS)
 		good = paths_agree(test, bits, true) && paths_agree(test, bits, false);
 	flowsig_key_free(test, sizeof(*test));
-	return good;
+	return good ? 0 : -EIO;
 }

@@ -92,7 +92,4 @@ void flowsig_mont_mul_if(const struct flowsig_mont *mont, flowsig_limb_t *out,
 			 const flowsig_limb_t *base, flowsig_limb_t bit, flowsig_limb_t *spare,
 			 struct flowsig_product *work);
 
-/* Compares the tuned routine with the portable one. May sleep. */
-bool flowsig_mont_selftest(void);
-
 #endif

@@ -39,7 +39,32 @@ void flowsig_free(void *ptr);
 void *flowsig_key_alloc(size_t size);
 void flowsig_key_free(void *ptr, size_t size);
 
-/* Whether MULX, ADCX and ADOX may be used. */
-bool flowsig_cpu_has_adx(void);
+#define FLOWSIG_CPU_ADX		BIT(0)	/* and MULX */
+#define FLOWSIG_CPU_SHA		BIT(1)	/* and SSE4.1 */
+#define FLOWSIG_CPU_AVX2	BIT(2)
+#define FLOWSIG_CPU_AVX512	BIT(3)	/* F, BW, VL and DQ */
+#define FLOWSIG_CPU_IFMA	BIT(4)
+
+/* Those that may be used, which off x86-64 is none. */
+unsigned int flowsig_cpu_features(void);
+
+/*
+ * On x86-64, around every use of vector registers. The first may refuse, and then the
+ * portable code must do. In between nothing may sleep or call the rest of this file,
+ * and no more than some tens of microseconds may pass.
+ */
+#ifdef __KERNEL__
+bool flowsig_vector_begin(void);
+void flowsig_vector_end(void);
+#else
+static inline bool flowsig_vector_begin(void)
+{
+	return true;
+}
+
+static inline void flowsig_vector_end(void)
+{
+}
+#endif
 
 #endif

@@ -21,11 +21,3 @@ const struct flowsig_signature *flowsig_signature_by_name(const char *name)
 			return signatures[i];
 	return NULL;
 }
-
-bool flowsig_signature_selftest(void)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(signatures); i++)
-		if (signatures[i]->selftest && !signatures[i]->selftest())
-			return false;
-	return true;
-}

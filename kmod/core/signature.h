@@ -97,9 +97,6 @@ struct flowsig_signature {
 	enum flowsig_counter (*verify_more)(const struct flowsig_key *key, const u8 *signature,
 					    size_t checked_len, unsigned int level,
 					    struct flowsig_signature_scratch *scratch);
-
-	/* Optional: compares tuned routines with portable ones. May sleep. */
-	bool (*selftest)(void);
 };
 
 extern const struct flowsig_signature flowsig_effs, flowsig_hors;
@@ -107,6 +104,5 @@ extern const struct flowsig_signature flowsig_effs, flowsig_hors;
 /* Each returns NULL if there is no such algorithm. */
 const struct flowsig_signature *flowsig_signature_by_id(unsigned int id);
 const struct flowsig_signature *flowsig_signature_by_name(const char *name);
-bool flowsig_signature_selftest(void);
 
 #endif

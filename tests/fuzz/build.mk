@@ -39,7 +39,7 @@ $(FUZZ)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
-$(FUZZ)/libflowsig.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES))
+$(FUZZ)/libflowsig.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES))
 	rm -f $@
 	$(AR) rcs $@ $^
 

@@ -24,7 +24,7 @@ $(UNIT)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(UNIT)/libflowsig.a: $(LIB_SOURCES:%.c=$(UNIT)/obj/%.o)
+$(UNIT)/libflowsig.a: $(LIB_SOURCES:%.c=$(UNIT)/obj/%.o) $(ASM_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 

@@ -574,7 +574,6 @@ static void the_algorithm_is_listed(void **state)
 	assert_ptr_equal(flowsig_signature_by_name("effs"), &flowsig_effs);
 	assert_null(flowsig_signature_by_id(0));
 	assert_null(flowsig_signature_by_name("eff"));
-	assert_true(flowsig_signature_selftest());
 }
 
 int main(void)

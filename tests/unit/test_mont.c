@@ -235,13 +235,6 @@ static void unusable_moduli_are_refused(void **state)
 	assert_false(flowsig_mont_init(&mont, bytes, 2048));
 }
 
-static void the_selftest_passes_only_if_it_ran(void **state)
-{
-	assert_true(flowsig_mont_selftest());
-	platform.fail_in = 1;
-	assert_false(flowsig_mont_selftest());
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -250,7 +243,6 @@ int main(void)
 		unit_test_case(a_short_factor_may_have_any_length_and_exceed_the_modulus),
 		unit_test_case(reduction_holds_up_to_its_bound),
 		unit_test_case(unusable_moduli_are_refused),
-		unit_test_case(the_selftest_passes_only_if_it_ran),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

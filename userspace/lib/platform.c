@@ -12,7 +12,7 @@
 #include <cpuid.h>
 #endif
 
-#include "core/platform.h"
+#include "core/arch/gf.h"
 
 static_assert(sizeof(SHA256_CTX) <= sizeof(struct flowsig_hash_prefix), "SHA-256 state size");
 
@@ -105,14 +105,33 @@ void flowsig_key_free(void *ptr, size_t size)
 	sodium_free(ptr);
 }
 
-bool flowsig_cpu_has_adx(void)
+unsigned int flowsig_cpu_features(void)
 {
+	unsigned int features = 0;
 #ifdef __x86_64__
 	unsigned int eax, ebx, ecx, edx;
 
-	return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_BMI2) &&
-	       (ebx & bit_ADX);
-#else
-	return false;
+	if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx))
+		return 0;
+	if ((ebx & bit_BMI2) && (ebx & bit_ADX))
+		features |= FLOWSIG_CPU_ADX;
+	if (ebx & bit_AVX512IFMA)
+		features |= FLOWSIG_CPU_IFMA;
+	/* These also ask whether the kernel saves the registers. */
+	__builtin_cpu_init();
+	if ((ebx & bit_SHA) && __builtin_cpu_supports("sse4.1"))
+		features |= FLOWSIG_CPU_SHA;
+	if (__builtin_cpu_supports("avx2"))
+		features |= FLOWSIG_CPU_AVX2;
+	if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+	    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
+		features |= FLOWSIG_CPU_AVX512;
 #endif
+	return features;
+}
+
+__attribute__((constructor)) static void platform_init(void)
+{
+	flowsig_gf_init();
+	flowsig_tuned = flowsig_tuned_usable(0);
 }

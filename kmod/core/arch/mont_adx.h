@@ -4,14 +4,10 @@
 #define FLOWSIG_CORE_ARCH_MONT_ADX_H
 
 #include "../mont.h"
+#include "tuned.h"
 
 #if defined(__x86_64__) && FLOWSIG_LIMB_BITS == 64
 #define FLOWSIG_MONT_TUNED
-
-static inline bool flowsig_tuned_usable(void)
-{
-	return flowsig_cpu_has_adx();
-}
 
 /*
  * Two carry chains run at once: CF joins the halves of neighbouring products,

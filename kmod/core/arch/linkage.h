@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What lets one assembler file build in the kernel and in a program. */
+#ifndef FLOWSIG_CORE_ARCH_LINKAGE_H
+#define FLOWSIG_CORE_ARCH_LINKAGE_H
+
+#ifdef __KERNEL__
+#include <linux/linkage.h>
+#else
+#define SYM_FUNC_START(name)	.globl name; .hidden name; .type name, @function; .balign 16; name:
+#define SYM_FUNC_END(name)	.size name, . - name
+#define RET			ret
+	.section .note.GNU-stack, "", %progbits
+#endif
+	.text
+
+#endif
