@@ -62,7 +62,9 @@ static int words_read(struct job *job, const struct flowsig_call *call)
 			 i < OWN_COUNT ? own_names[i] : flowsig_setup_keys[i - OWN_COUNT]);
 		for (char *bar = job->names[i]; (bar = strchr(bar, '_'));)
 			*bar = '-';
-		options[i] = (struct option){ job->names[i], i < IPV4 || i > HELP, NULL, U8_MAX + i };
+		options[i].name = job->names[i];
+		options[i].has_arg = i < IPV4 || i > HELP;
+		options[i].val = U8_MAX + i;
 	}
 	while ((option = getopt_long(call->argc, call->argv, "h", options, NULL)) != -1) {
 		if (option == '?')
@@ -91,7 +93,8 @@ static int keys_read(struct job *job)
 			return flowsig_why_set(&job->why, -EINVAL, "--%s needs --scheme",
 					       job->names[OWN_COUNT + i]);
 		if (!flowsig_setup_set(setup, flowsig_setup_keys[i], "%s", given[i]))
-			return flowsig_why_set(&job->why, -EINVAL, "--%s: '%s' is empty or too long",
+			return flowsig_why_set(&job->why, -EINVAL,
+					       "--%s: '%s' is empty or too long",
 					       job->names[OWN_COUNT + i], given[i]);
 	}
 	return flowsig_setup_finish(setup, &job->why);
@@ -137,7 +140,8 @@ static int capture_read(struct job *job)
 		return err;
 	if (!survey->rate && !job->given[RATE])
 		return flowsig_why_set(&job->why, -EINVAL,
-				       "%s: its busiest stream spans no time; give --rate", job->capture);
+				       "%s: its busiest stream spans no time; give --rate",
+				       job->capture);
 	if (survey->cut_short)
 		flowsig_warn("measured only the first %d frames and %d streams",
 			     FLOWSIG_SURVEY_MAX_FRAMES, FLOWSIG_SURVEY_MAX_STREAMS);
@@ -185,11 +189,13 @@ static int forecast_all(struct flowsig_advice *advice, bool exact)
 	int err = 0;
 
 	if (exact)
-		return flowsig_forecast_exact(&advice->forecasts[advice->count++], &advice->question);
+		return flowsig_forecast_exact(&advice->forecasts[advice->count++],
+					      &advice->question);
 	for (unsigned int kind = 0; !err && kind < FLOWSIG_MAX_FORECASTS; kind++)
 		if (flowsig_scheme_by_kind(kind))
 			err = flowsig_forecast_best(&advice->forecasts[advice->count++],
-						    &advice->question, flowsig_scheme_by_kind(kind));
+						    &advice->question,
+						    flowsig_scheme_by_kind(kind));
 	return err;
 }
 
@@ -202,7 +208,8 @@ static int answer(struct job *job)
 	err = advice->question.simulator ? forecast_all(advice, job->exact) : -ENOMEM;
 	flowsig_simulator_free(advice->question.simulator);
 	if (err == -EMSGSIZE)
-		return flowsig_why_set(&job->why, err, "a payload of %u bytes leaves UDP no room for a proof",
+		return flowsig_why_set(&job->why, err,
+				       "a payload of %u bytes leaves UDP no room for a proof",
 				       advice->question.traffic.size);
 	if (err)
 		return flowsig_why_set(&job->why, err, "cannot simulate: %s", strerror(-err));

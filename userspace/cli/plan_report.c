@@ -27,12 +27,13 @@ static void print_question(const struct flowsig_advice *advice)
 		       group_text(survey).s, get_unaligned_be16(survey->ends.port));
 		if (survey->numbering)
 			printf("Their %s sequence numbers show %.3g%% loss.\n",
-			       strcmp(survey->numbering, "rtp") ? "flowsig" : "RTP", 100 * survey->loss);
+			       strcmp(survey->numbering, "rtp") ? "flowsig" : "RTP",
+			       100 * survey->loss);
 		else
 			puts("Loss cannot be measured: they have no RTP or flowsig sequence numbers.");
 	}
-	printf("Stream:  %u bytes, %u packets a second, IPv%d, MTU %u, ", traffic->size, traffic->rate,
-	       traffic->ipv6 ? 6 : 4, traffic->mtu);
+	printf("Stream:  %u bytes, %u packets a second, IPv%d, MTU %u, ", traffic->size,
+	       traffic->rate, traffic->ipv6 ? 6 : 4, traffic->mtu);
 	if (!traffic->loss)
 		puts("no loss");
 	else if (traffic->burst > 1)
@@ -48,9 +49,11 @@ static void print_forecast(const struct flowsig_forecast *forecast)
 	const struct flowsig_outcome *outcome = &forecast->outcome;
 	const char *gap = "  ";
 
-	printf("%-9s %5u %6.1f %7.1f %8.1f %7.1f %7.2f%% %6.2f %6.2f", forecast->setup.recipe.scheme->name,
+	printf("%-9s %5u %6.1f %7.1f %8.1f %7.1f %7.2f%% %6.2f %6.2f",
+	       forecast->setup.recipe.scheme->name,
 	       forecast->setup.flow.block_size, outcome->added_bytes, outcome->sender_delay / 1e6,
-	       outcome->receiver_delay / 1e6, outcome->delay / 1e6, floor(1e4 * outcome->share) / 100,
+	       outcome->receiver_delay / 1e6, outcome->delay / 1e6,
+	       floor(1e4 * outcome->share) / 100,
 	       outcome->sign_cpu / 1e3, outcome->verify_cpu / 1e3);
 	for (int bit = ARRAY_SIZE(miss_names) - 1; bit >= 0; bit--) {
 		if (forecast->misses & BIT(bit)) {
@@ -100,7 +103,8 @@ void flowsig_advice_print(const struct flowsig_advice *advice)
 	if (advice->count == 1)
 		printf("\n# This %s the goals.\n", advice->best->misses ? "misses" : "meets");
 	else if (advice->best->misses)
-		printf("\n# Nothing meets the goals. The nearest is %s:\n", best->recipe.scheme->name);
+		printf("\n# Nothing meets the goals. The nearest is %s:\n",
+		       best->recipe.scheme->name);
 	else
 		puts("\n# This meets the goals with the fewest bytes. For the [sign] section:");
 	for (size_t i = 0; i < FLOWSIG_SETUP_KEYS; i++)
@@ -183,8 +187,9 @@ json_t *flowsig_advice_json(const struct flowsig_advice *advice)
 		schemes = append(schemes, forecast_json(&advice->forecasts[i]));
 	return json_pack("{s:o, s:{s:i, s:i, s:i, s:b, s:f, s:f, s:f, s:f}, s:{s:f, s:f}, s:o, s:o}",
 			 "capture", survey_json(&advice->survey),
-			 "stream", "size", traffic->size, "rate", traffic->rate, "mtu", traffic->mtu,
-			 "ipv6", traffic->ipv6, "loss", traffic->loss, "burst", traffic->burst,
+			 "stream", "size", traffic->size, "rate", traffic->rate,
+			 "mtu", traffic->mtu, "ipv6", traffic->ipv6,
+			 "loss", traffic->loss, "burst", traffic->burst,
 			 "p", chain.p, "r", chain.r,
 			 "goals", "share", goals->share, "delay_ms", goals->delay / 1e6,
 			 "schemes", schemes, "best", forecast_json(advice->best));

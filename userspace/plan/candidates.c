@@ -2,6 +2,7 @@
 /* The settings that the planner tries. Those that the config's reader refuses drop out. */
 #include <math.h>
 
+#include "core/manifest.h"
 #include "plan/search.h"
 
 /* A block should fill even if its packets come a little late. */
@@ -27,7 +28,8 @@ static void add(struct maker *maker)
 	if (list->count == FLOWSIG_MAX_CANDIDATES || flowsig_setup_finish(&maker->setup, &why))
 		return;
 	for (size_t i = 0; i < list->count; i++)
-		if (!memcmp(list->at[i].setup.values, maker->setup.values, sizeof(maker->setup.values)))
+		if (!memcmp(list->at[i].setup.values, maker->setup.values,
+			    sizeof(maker->setup.values)))
 			return;
 	list->at[list->count++].setup = maker->setup;
 }
@@ -48,7 +50,8 @@ static unsigned int set_block(struct maker *maker, double part, unsigned int mos
 
 	us = fmax(fmin(us, 1.25 * size * gap), FLOWSIG_MIN_BLOCK_PERIOD_US);
 	set(maker, "block_size", size);
-	flowsig_setup_set(&maker->setup, "block_period", "%s", flowsig_duration_text(round_down(us)).s);
+	flowsig_setup_set(&maker->setup, "block_period", "%s",
+			  flowsig_duration_text(round_down(us)).s);
 	return size;
 }
 
@@ -70,19 +73,28 @@ static void list_trees(struct maker *maker, const struct flowsig_scheme *scheme)
 		most = set_block(maker, 1, most);
 		add(maker);
 		if (most <= 2 ||
-		    flowsig_simulate(&outcome, question->simulator, &maker->setup, &lossless, &one_block) ||
+		    flowsig_simulate(&outcome, question->simulator, &maker->setup, &lossless,
+				     &one_block) ||
 		    !outcome.falls_back)
 			break;
 	}
 }
 
+/* A block that needs a second manifest saves nothing, and waits longer. */
 static void list_manifests(struct maker *maker)
 {
 	static const double parts[] = { 1, 0.8, 0.5 };
+	const struct flowsig_question *question = maker->question;
+	struct flowsig_session session = {
+		.key = flowsig_simulator_key(question->simulator),
+		.wide = question->setup.recipe.wide,
+	};
+	unsigned int most = flowsig_manifest_capacity(&session,
+						      flowsig_traffic_room(&question->traffic));
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		for (unsigned int copies = 1; copies <= FLOWSIG_MAX_COPIES; copies++) {
-			set_block(maker, parts[i], FLOWSIG_MAX_DEFERRED_BLOCK);
+			set_block(maker, parts[i], most);
 			set(maker, "copies", copies);
 			add(maker);
 		}
@@ -91,11 +103,12 @@ static void list_manifests(struct maker *maker)
 
 static void list_saida(struct maker *maker)
 {
-	for (unsigned int most = FLOWSIG_MAX_DEFERRED_BLOCK, i = 0; most && i < 2; i++) {
+	for (unsigned int most = FLOWSIG_MAX_DEFERRED_BLOCK, i = 0; most && i < 3; i++) {
 		unsigned int n = set_block(maker, 1, most);
 
 		for (unsigned int twentieths = 5; twentieths <= 20; twentieths++) {
-			set(maker, "saida_m", min_t(unsigned int, DIV_ROUND_UP(n * twentieths, 20), U8_MAX));
+			set(maker, "saida_m",
+			    min_t(unsigned int, DIV_ROUND_UP(n * twentieths, 20), U8_MAX));
 			add(maker);
 		}
 		/* The next smaller power of two has a shorter path. */
@@ -124,10 +137,12 @@ static void list_emss(struct maker *maker, unsigned int size, unsigned int burst
 
 	for (size_t i = 0; i < ARRAY_SIZE(hashes); i++) {
 		for (unsigned int bursts = 2; bursts <= 6; bursts += 4) {
-			unsigned int range = max_t(unsigned int, bursts * burst, bursts * hashes[i] / 2);
+			unsigned int range = max_t(unsigned int, bursts * burst,
+						   bursts * hashes[i] / 2);
 
 			set(maker, "emss_hashes", hashes[i]);
-			set(maker, "emss_signed_hashes", fmin(fmin(range, size), FLOWSIG_MAX_LINKS));
+			set(maker, "emss_signed_hashes",
+			    fmin(fmin(range, size), FLOWSIG_MAX_LINKS));
 			add_with_seals(maker);
 		}
 	}
@@ -144,13 +159,13 @@ static void list_augchain(struct maker *maker, unsigned int size)
 	}
 }
 
-/* Few classes, since one carrier takes the links of them all and must fit. */
 static void list_piggyback(struct maker *maker, unsigned int burst)
 {
-	for (unsigned int classes = 1; classes <= 8; classes *= 2) {
-		for (unsigned int bursts = 1; bursts <= 4; bursts++) {
+	for (unsigned int classes = 2; classes <= 16; classes *= 2) {
+		for (unsigned int bursts = 1; bursts <= 8; bursts += 1 + bursts / 4) {
 			set(maker, "piggyback_classes", classes);
-			set(maker, "piggyback_burst", min_t(unsigned int, fmax(burst, classes), 32));
+			set(maker, "piggyback_burst",
+			    min_t(unsigned int, fmax(burst, classes), 32));
 			set(maker, "piggyback_bursts", bursts);
 			add_with_seals(maker);
 		}
@@ -177,7 +192,8 @@ static void list_graphs(struct maker *maker, const struct flowsig_scheme *scheme
 	}
 }
 
-void flowsig_candidates_list(struct flowsig_candidates *list, const struct flowsig_question *question,
+void flowsig_candidates_list(struct flowsig_candidates *list,
+			     const struct flowsig_question *question,
 			     const struct flowsig_scheme *scheme)
 {
 	struct maker maker = { .list = list, .question = question, .setup = question->setup };

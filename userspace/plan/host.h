@@ -119,7 +119,9 @@ void flowsig_sim_receiver_init(struct flowsig_sim_run *run);
 void flowsig_sim_receive(struct flowsig_sim_run *run);
 void flowsig_sim_receiver_finish(struct flowsig_sim_run *run);
 
-void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
-void flowsig_sim_count_verified(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
+void flowsig_sim_count_arrived(struct flowsig_sim_run *run,
+			       const struct flowsig_sim_packet *packet);
+void flowsig_sim_count_verified(struct flowsig_sim_run *run,
+				const struct flowsig_sim_packet *packet);
 
 #endif

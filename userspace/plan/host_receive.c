@@ -85,7 +85,8 @@ static enum flowsig_counter judge_message(struct flowsig_sim_run *run)
 	return verdict;
 }
 
-static enum flowsig_counter judge(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet,
+static enum flowsig_counter judge(struct flowsig_sim_run *run,
+				  const struct flowsig_sim_packet *packet,
 				  const struct flowsig_datagram *datagram)
 {
 	size_t skip = packet->control ? FLOWSIG_MAGIC_LEN : 0;

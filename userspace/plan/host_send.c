@@ -44,7 +44,7 @@ static bool cross(struct flowsig_sim_run *run, unsigned int count)
 	bool whole = true;
 
 	while (count--) {
-		sender->losing = sender->losing ? chance(sender) >= chain.r : chance(sender) < chain.p;
+		sender->losing = chance(sender) < (sender->losing ? 1 - chain.r : chain.p);
 		whole &= !sender->losing;
 	}
 	return whole;
@@ -70,7 +70,8 @@ static void transmit(struct flowsig_sim_run *run, struct flowsig_sim_packet *pac
 		free(packet);
 }
 
-static struct flowsig_sim_packet *packet_new(struct flowsig_sim_run *run, const u8 *proof, size_t len)
+static struct flowsig_sim_packet *packet_new(struct flowsig_sim_run *run, const u8 *proof,
+					     size_t len)
 {
 	struct flowsig_sim_packet *packet = malloc(sizeof(*packet) + len);
 
@@ -138,7 +139,8 @@ static void put_packet(struct flowsig_sink *sink, struct flowsig_outgoing *outgo
 	outcome->sender_delay += run->sender.clock - packet->written;
 	outcome->added_bytes += wire_len(traffic, size + trailer) - wire_len(traffic, size);
 	outcome->longest_trailer = max_t(size_t, outcome->longest_trailer, trailer);
-	outcome->fragments |= count_fragments(traffic, size + trailer) > count_fragments(traffic, size);
+	if (count_fragments(traffic, size + trailer) > count_fragments(traffic, size))
+		outcome->fragments = true;
 	transmit(run, packet, size + trailer);
 }
 
@@ -177,6 +179,12 @@ static const struct flowsig_scheme *choose_scheme(struct flowsig_sim_run *run, u
 	return &flowsig_manifest;
 }
 
+/* Even a block of one has a signature's worth of shares. */
+static u64 coding_work(u64 count)
+{
+	return FLOWSIG_WORK_SHARE * (count + 32) * (count + 32);
+}
+
 static void seal(struct flowsig_sim_run *run)
 {
 	struct flowsig_sim_sender *sender = &run->sender;
@@ -192,7 +200,7 @@ static void seal(struct flowsig_sim_run *run)
 		for (unsigned int i = 1; i <= batch.count; i++, done++)
 			sender->open[done].next = i < batch.count ? &sender->open[done + 1] : NULL;
 		if (scheme == &flowsig_saida)
-			run->outcome.work += FLOWSIG_WORK_SHARE * (batch.count + 32) * (batch.count + 32);
+			run->outcome.work += coding_work(batch.count);
 		err = scheme->seal(&sender->core, &batch);
 		run->err = run->err ?: err;
 	}

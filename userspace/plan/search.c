@@ -2,7 +2,7 @@
 /*
  * One block without loss shows a candidate's bytes and whether it fits. Then, from
  * the cheapest up, each gets longer and longer runs until it plainly misses a goal
- * or has lasted through the longest.
+ * or earns a final run. The first to meet the goals there is taken.
  */
 #include <stdlib.h>
 
@@ -10,12 +10,14 @@
 
 /* Of work, which is about nanoseconds. */
 #define MILLION		1000000ULL
-#define FIRST_RUN	(2 * MILLION)
-#define LAST_RUN	(128 * MILLION)
+#define FIRST_RUN	(3 * MILLION / 2)
 #define GROWTH		4
-#define SEARCH		(200 * MILLION)		/* for one scheme's candidates that fail */
+#define LAST_AUDITION	(24 * MILLION)
+#define SEARCH		(140 * MILLION)		/* for all the auditions of one scheme */
+#define FINAL_RUN	(96 * MILLION)
+#define MAX_FINALS	3
 #define TIMED_RUN	(10 * MILLION)
-#define EXACT_RUN	(1500 * MILLION)
+#define EXACT_RUN	(1200 * MILLION)
 
 static unsigned int misses_of(const struct flowsig_outcome *outcome,
 			      const struct flowsig_question *question)
@@ -24,7 +26,8 @@ static unsigned int misses_of(const struct flowsig_outcome *outcome,
 
 	if (outcome->falls_back || outcome->fragments)
 		misses |= FLOWSIG_MISS_MTU;
-	if (outcome->signatures * question->traffic.rate > FLOWSIG_PLAN_MAX_SIGNATURES * outcome->sent)
+	if (outcome->signatures * question->traffic.rate >
+	    FLOWSIG_PLAN_MAX_SIGNATURES * outcome->sent)
 		misses |= FLOWSIG_MISS_CPU;
 	if (outcome->delay > question->goals.delay)
 		misses |= FLOWSIG_MISS_DELAY;
@@ -67,8 +70,8 @@ static int add_cpu(struct flowsig_forecast *forecast, const struct flowsig_quest
 {
 	struct flowsig_trial trial = { .packets = U64_MAX, .work = TIMED_RUN, .timed = true };
 	struct flowsig_outcome timed;
-	int err = flowsig_simulate(&timed, question->simulator, &forecast->setup, &question->traffic,
-				   &trial);
+	int err = flowsig_simulate(&timed, question->simulator, &forecast->setup,
+				   &question->traffic, &trial);
 
 	forecast->outcome.sign_cpu = timed.sign_cpu;
 	forecast->outcome.verify_cpu = timed.verify_cpu;
@@ -76,14 +79,16 @@ static int add_cpu(struct flowsig_forecast *forecast, const struct flowsig_quest
 }
 
 /* Whether a longer run could show nothing new. */
-static bool is_settled(const struct flowsig_forecast *forecast, const struct flowsig_question *question)
+static bool is_settled(const struct flowsig_forecast *forecast,
+		       const struct flowsig_question *question)
 {
 	return !question->traffic.loss ||
 	       (forecast->outcome.arrived && !forecast->outcome.control_packets &&
 		forecast->setup.recipe.scheme->prompt);
 }
 
-int flowsig_forecast_exact(struct flowsig_forecast *forecast, const struct flowsig_question *question)
+int flowsig_forecast_exact(struct flowsig_forecast *forecast,
+			   const struct flowsig_question *question)
 {
 	int err;
 
@@ -94,29 +99,32 @@ int flowsig_forecast_exact(struct flowsig_forecast *forecast, const struct flows
 	return err ?: add_cpu(forecast, question);
 }
 
-/* Returns 1 if the candidate misses no more under loss than it did without, 0, or an error. */
-static int prove(struct flowsig_forecast *forecast, const struct flowsig_question *question,
-		 u64 *spent)
+/* Returns 1 if it seems to miss no more under loss than the @known, 0 if not, or an error. */
+static int audition(struct flowsig_forecast *forecast, const struct flowsig_question *question,
+		    unsigned int known, u64 *spent)
 {
 	const struct flowsig_outcome *outcome = &forecast->outcome;
-	unsigned int known = forecast->misses;
-	double goal = question->goals.share;
 
-	for (u64 work = FIRST_RUN;; work *= GROWTH) {
+	for (u64 work = FIRST_RUN; work <= LAST_AUDITION; work *= GROWTH) {
 		int err = run(forecast, question, work);
 
 		if (err)
 			return err;
 		*spent += outcome->work;
-		if (outcome->share + outcome->share_error < goal)
+		if (outcome->share + outcome->share_error < question->goals.share)
 			return 0;
 		/* A percentile means little in a run that had only a few bursts. */
 		if (forecast->misses & ~known & FLOWSIG_MISS_DELAY && work > FIRST_RUN)
 			return 0;
-		/* The first that passes is taken, so it must pass by more than luck. */
-		if (work >= LAST_RUN || is_settled(forecast, question))
-			return forecast->misses == known && outcome->share - outcome->share_error >= goal;
+		if (is_settled(forecast, question))
+			break;
 	}
+	return forecast->misses == known;
+}
+
+static int run_final(struct flowsig_forecast *forecast, const struct flowsig_question *question)
+{
+	return is_settled(forecast, question) ? 0 : run(forecast, question, FINAL_RUN);
 }
 
 static int by_promise(const void *one, const void *other)
@@ -128,38 +136,42 @@ static int by_promise(const void *one, const void *other)
 	return flowsig_forecast_beats(b, a) ? 1 : (a > b) - (a < b);
 }
 
-/* Of two that were not proved, the one with the better chance in a long run. */
-static bool is_nearer(const struct flowsig_forecast *a, const struct flowsig_forecast *b)
-{
-	return a->misses || b->misses ? flowsig_forecast_beats(a, b) :
-					a->outcome.share > b->outcome.share;
-}
-
 static int choose(struct flowsig_forecast *best, const struct flowsig_question *question,
 		  struct flowsig_forecast **order, size_t count)
 {
 	const struct flowsig_forecast *nearest = order[0];
+	unsigned int known = order[0]->misses, finals = 0;
 	u64 spent = 0;
 
-	for (size_t i = 0; i < count;) {
-		int proved = prove(order[i], question, &spent);
+	/* What has no room is not worth tuning. */
+	if (known & FLOWSIG_MISS_MTU) {
+		*best = *nearest;
+		return run(best, question, LAST_AUDITION);
+	}
+	for (size_t i = 0; finals < MAX_FINALS;) {
+		int passed = audition(order[i], question, known, &spent);
 
-		if (proved) {
+		if (passed) {
+			int err = passed < 0 ? passed : run_final(order[i], question);
+
 			*best = *order[i];
-			return min_t(int, proved, 0);
+			if (err || best->misses == known)
+				return err;
+			finals++;
 		}
-		if (is_nearer(order[i], nearest))
+		if (flowsig_forecast_beats(order[i], nearest))
 			nearest = order[i];
-		if (i == count - 1 || spent > 2 * SEARCH)
+		if (i == count - 1)
 			break;
 		/* Strides lengthen to keep pace with the work, and end on the sturdiest. */
-		i = min_t(size_t, max_t(size_t, i + 1, count * spent / SEARCH), count - 1);
+		i = min_t(size_t, max_t(size_t, i + 1 + finals, count * spent / SEARCH), count - 1);
 	}
 	*best = *nearest;
-	return best->outcome.work >= LAST_RUN ? 0 : run(best, question, LAST_RUN);
+	return best->outcome.work >= FINAL_RUN ? 0 : run_final(best, question);
 }
 
-int flowsig_forecast_best(struct flowsig_forecast *forecast, const struct flowsig_question *question,
+int flowsig_forecast_best(struct flowsig_forecast *forecast,
+			  const struct flowsig_question *question,
 			  const struct flowsig_scheme *scheme)
 {
 	struct flowsig_forecast *order[FLOWSIG_MAX_CANDIDATES];

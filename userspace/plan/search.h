@@ -35,8 +35,10 @@ struct flowsig_question {
 };
 
 /* Both return as flowsig_simulate() does. The first takes the question's setup as it is. */
-int flowsig_forecast_exact(struct flowsig_forecast *forecast, const struct flowsig_question *question);
-int flowsig_forecast_best(struct flowsig_forecast *forecast, const struct flowsig_question *question,
+int flowsig_forecast_exact(struct flowsig_forecast *forecast,
+			   const struct flowsig_question *question);
+int flowsig_forecast_best(struct flowsig_forecast *forecast,
+			  const struct flowsig_question *question,
 			  const struct flowsig_scheme *scheme);
 bool flowsig_forecast_beats(const struct flowsig_forecast *a, const struct flowsig_forecast *b);
 
@@ -50,7 +52,8 @@ struct flowsig_candidates {
 };
 
 /* Fills in the setups that are worth trying: at least one. */
-void flowsig_candidates_list(struct flowsig_candidates *list, const struct flowsig_question *question,
+void flowsig_candidates_list(struct flowsig_candidates *list,
+			     const struct flowsig_question *question,
 			     const struct flowsig_scheme *scheme);
 
 #endif

@@ -51,7 +51,8 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why)
 				  flowsig_duration_text(FLOWSIG_DEFAULT_BLOCK_PERIOD_US).s);
 	for (size_t i = 0; !err && i < FLOWSIG_SETUP_KEYS; i++)
 		if (*setup->values[i])
-			err = flowsig_draft_set(&draft, flowsig_setup_keys[i], setup->values[i], why);
+			err = flowsig_draft_set(&draft, flowsig_setup_keys[i], setup->values[i],
+						why);
 	err = err ?: flowsig_draft_end(&draft, why);
 	setup->recipe = draft.section.recipe;
 	setup->flow = draft.flow;

@@ -75,6 +75,11 @@ void flowsig_simulator_free(struct flowsig_simulator *simulator)
 	free(simulator);
 }
 
+struct flowsig_key *flowsig_simulator_key(const struct flowsig_simulator *simulator)
+{
+	return simulator->key;
+}
+
 static unsigned int group_of(const struct flowsig_sim_run *run, u64 serial)
 {
 	return serial / run->stretch % FLOWSIG_SIM_GROUPS;
@@ -86,7 +91,8 @@ void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig
 	run->groups[group_of(run, packet->serial)].arrived++;
 }
 
-void flowsig_sim_count_verified(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet)
+void flowsig_sim_count_verified(struct flowsig_sim_run *run,
+				const struct flowsig_sim_packet *packet)
 {
 	u64 delay = run->receiver.clock - packet->written;
 	unsigned int shift = 63 - __builtin_clzll(delay >> FLOWSIG_SIM_DELAY_BITS | 1);
@@ -162,7 +168,8 @@ static void run_init(struct flowsig_simulator *simulator, const struct flowsig_s
 	run->noise = simulator->noise;
 	run->hashed_len = trial->timed ? traffic->size : STAND_IN_LEN;
 	/* Long enough that one stretch's fate says little about the next's. */
-	run->stretch = max_t(u64, 2 * min_t(u64, setup->flow.block_size, in_period), 4 * traffic->burst);
+	run->stretch = max_t(u64, 2 * min_t(u64, setup->flow.block_size, in_period),
+			     4 * traffic->burst);
 	core_dice = ~trial->seed;
 	TAILQ_INIT(&run->wire);
 	flowsig_sim_sender_init(run, trial->seed);
@@ -188,7 +195,8 @@ static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_trial *t
 		count_signatures(run);
 		run->outcome.work += run->hashed_len;
 		if (run->err ||
-		    (closed && (run->outcome.sent >= trial->packets || run->outcome.work >= trial->work))) {
+		    (closed &&
+		     (run->outcome.sent >= trial->packets || run->outcome.work >= trial->work))) {
 			flowsig_sim_sender_finish(run);
 			return true;
 		}

@@ -80,6 +80,7 @@ struct flowsig_simulator;
  */
 struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setup);
 void flowsig_simulator_free(struct flowsig_simulator *simulator);
+struct flowsig_key *flowsig_simulator_key(const struct flowsig_simulator *simulator);
 
 /* Returns 0, -ENOMEM, or -EMSGSIZE if a trailer would make a datagram too long for IP. */
 int flowsig_simulate(struct flowsig_outcome *outcome, struct flowsig_simulator *simulator,

@@ -137,7 +137,8 @@ static bool take(struct stream *streams, int link_type, const struct flowsig_fra
 		return true;
 	len = get_unaligned_be16(frame->data + udp.body_at + 4);
 	payload = frame->data + udp.body_at + FLOWSIG_UDP_HEAD_LEN;
-	if (len < FLOWSIG_UDP_HEAD_LEN || flowsig_control_kind(payload, frame->data + end - payload))
+	if (len < FLOWSIG_UDP_HEAD_LEN ||
+	    flowsig_control_kind(payload, frame->data + end - payload))
 		return true;
 
 	while (stream->packets && memcmp(&stream->ends, &udp.datagram.ends, sizeof(stream->ends)))
@@ -161,6 +162,7 @@ static bool is_believable(struct sequence *sequence, const struct stream *stream
 static void sum_up(struct flowsig_survey *survey, struct stream *stream)
 {
 	const struct sequence *sequence = NULL;
+	u64 sent = stream->packets;
 
 	survey->ends = stream->ends;
 	survey->ipv6 = stream->ipv6;
@@ -175,18 +177,18 @@ static void sum_up(struct flowsig_survey *survey, struct stream *stream)
 		survey->numbering = "rtp";
 	}
 	if (sequence && sequence->lost) {
+		sent += sequence->lost;
 		survey->loss = (double)sequence->lost / (sequence->lost + sequence->came);
 		survey->burst = (double)sequence->lost / sequence->bursts;
 	}
-	/* As it was sent. */
 	if (stream->latest > stream->earliest)
-		survey->rate = (stream->packets - 1.0 + (sequence ? sequence->lost : 0)) * NSEC_PER_SEC /
-			       (stream->latest - stream->earliest);
+		survey->rate = (sent - 1.0) * NSEC_PER_SEC / (stream->latest - stream->earliest);
 }
 
 int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct flowsig_why *why)
 {
-	struct stream *streams = calloc(FLOWSIG_SURVEY_MAX_STREAMS, sizeof(*streams)), *busiest = streams;
+	struct stream *streams = calloc(FLOWSIG_SURVEY_MAX_STREAMS, sizeof(*streams));
+	struct stream *busiest = streams;
 	struct flowsig_input input = {};
 	struct flowsig_frame frame;
 	int err, got = 0;
