@@ -21,6 +21,7 @@
 #define FLOWSIG_WORK_SHARE	25	/* for each pair of packets in a block of SAIDA */
 #define FLOWSIG_WORK_SIGNATURE	15000	/* to make and check one of 2048 bits */
 #define FLOWSIG_WORK_TRY	80	/* of a packet against a manifest */
+#define FLOWSIG_WORK_STEP	30	/* along the list of delayed copies */
 
 struct flowsig_sim_packet {
 	TAILQ_ENTRY(flowsig_sim_packet) link;

@@ -105,7 +105,7 @@ static void put_control(struct flowsig_sink *sink, const u8 *message, size_t len
 	TAILQ_FOREACH_REVERSE(before, later, flowsig_sim_packets, link) {
 		if (before->left <= packet->left)
 			break;
-		run->outcome.work += 4;
+		run->outcome.work += FLOWSIG_WORK_STEP;
 	}
 	if (before)
 		TAILQ_INSERT_AFTER(later, before, packet, link);
