@@ -21,6 +21,7 @@
 #define FLOWSIG_WORK_SHARE	25	/* for each pair of packets in a block of SAIDA */
 #define FLOWSIG_WORK_SIGNATURE	15000	/* to make and check one of 2048 bits */
 #define FLOWSIG_WORK_TRY	80	/* of a packet against a manifest */
+#define FLOWSIG_WORK_STEP	30	/* along the list of delayed copies */
 
 struct flowsig_sim_packet {
 	TAILQ_ENTRY(flowsig_sim_packet) link;
@@ -119,7 +120,9 @@ void flowsig_sim_receiver_init(struct flowsig_sim_run *run);
 void flowsig_sim_receive(struct flowsig_sim_run *run);
 void flowsig_sim_receiver_finish(struct flowsig_sim_run *run);
 
-void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
-void flowsig_sim_count_verified(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet);
+void flowsig_sim_count_arrived(struct flowsig_sim_run *run,
+			       const struct flowsig_sim_packet *packet);
+void flowsig_sim_count_verified(struct flowsig_sim_run *run,
+				const struct flowsig_sim_packet *packet);
 
 #endif
