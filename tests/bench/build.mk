@@ -1,12 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
-$(BUILD)/bench: $(call objects,$(wildcard tests/bench/*.c) $(CAPTURE_SOURCES)) $(BUILD)/libflowsig.a
+BENCH_SOURCES = $(wildcard tests/bench/*.c) $(CAPTURE_SOURCES) userspace/plan/setup.c
+
+$(BUILD)/bench: $(call objects,$(BENCH_SOURCES)) $(BUILD)/libflowsig.a
 	$(LINK) -Wl,--wrap=flowsig_alloc
 
 # A second make, so that pkg-config is asked after the packages are installed.
 bench:
 	scripts/setup
 	$(MAKE) $(BUILD)/bench
+ifeq ($(BENCH_GUEST),0)
 	$(BUILD)/bench $(BUILD)/bench.json
+else
+	FLOWSIG_BUILD=$(BUILD) scripts/bench-guest --ratio
+	$(BUILD)/bench --guest $(BUILD)/bench-guest.json $(BUILD)/bench.json
+endif
 
 bench-guest:
 	scripts/setup

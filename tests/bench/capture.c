@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Offline verification of a capture in memory, beside libpcap reading the same bytes. */
-#include <err.h>
 #include <pcap/pcap.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,7 +9,9 @@
 #include "capture/verifier.h"
 #include "lib/config_keys.h"
 #include "measure.h"
+#include "parts.h"
 
+#define ROUNDS		101
 #define PAYLOAD_LEN	1024
 #define PACKETS		(64 * 64)
 #define PACKET_GAP	(2 * NSEC_PER_USEC)
@@ -131,7 +132,7 @@ static double time_verifying(const struct memory *memory, const struct flowsig_f
 	return took;
 }
 
-json_t *report_captures(void)
+void part_captures(json_t *report)
 {
 	struct flowsig_draft draft = { .flow.direction = FLOWSIG_SIGN, .path = "" };
 	struct flowsig_trust trust = { .until = U64_MAX };
@@ -144,6 +145,7 @@ json_t *report_captures(void)
 	static struct flowsig_offline session;
 	double read_rate, verify_rate;
 	struct memory memory;
+	bool met;
 
 	session_open(&session, &draft);
 	capture_make(&memory, &session, &draft.flow);
@@ -155,12 +157,12 @@ json_t *report_captures(void)
 	free(memory.bytes);
 	flowsig_offline_close(&session);
 
-	read_rate = NSEC_PER_SEC / median(reading);
-	verify_rate = NSEC_PER_SEC / median(verifying);
+	read_rate = NSEC_PER_SEC / median(reading, ROUNDS);
+	verify_rate = NSEC_PER_SEC / median(verifying, ROUNDS);
 	printf("\nCapture in memory, thousands of packets a second\n%-34s %8.0f\n",
 	       "libpcap read alone", read_rate / 1000);
-	return json_pack("{s:f, s:f, s:b}", "read_per_second", read_rate, "verify_per_second",
-			 verify_rate, "met",
-			 report_target("read and verify", verify_rate / 1000, "at least",
-				       TARGET / 1000, verify_rate >= TARGET));
+	met = report_target("read and verify", verify_rate / 1000, "at least", TARGET / 1000,
+			    verify_rate >= TARGET);
+	report_set(report, "captures", json_pack("{s:f, s:f, s:b}", "read_per_second", read_rate,
+						 "verify_per_second", verify_rate, "met", met));
 }

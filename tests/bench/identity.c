@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Times the forward-secure constructions, and weighs them by Cronin and others' metrics. */
-#include <err.h>
 #include <stdio.h>
 
 #include "dsa.h"
 #include "lib/fss/shape.h"
 #include "measure.h"
+#include "parts.h"
 
 #define TEN_YEARS	87660	/* of hours */
 #define MAX_STEPS	1024
@@ -35,12 +35,6 @@ struct trial {
 static double lap_us(void)
 {
 	return lap(1) / NSEC_PER_USEC;
-}
-
-static void need(bool ok)
-{
-	if (!ok)
-		errx(2, "a forward-secure operation failed");
 }
 
 static void time_signature(struct trial *trial, u32 period, double weight)
@@ -164,7 +158,7 @@ static void report_base(json_t *rows, const struct flowsig_fss_base *base, u32 p
 		json_array_append_new(rows, report_row(constructions[i], base, periods));
 }
 
-json_t *report_identities(void)
+void part_identities(json_t *report)
 {
 	json_t *rows = json_array(), *chosen;
 	double ms, bytes;
@@ -195,5 +189,5 @@ json_t *report_identities(void)
 			     ms < KEYGEN_TARGET);
 	met &= report_target("bytes in its signature", bytes, "at most", BYTES_TARGET,
 			     bytes <= BYTES_TARGET);
-	return json_pack("{s:o, s:b}", "rows", rows, "targets_met", met);
+	report_set(report, "identities", json_pack("{s:o, s:b}", "rows", rows, "targets_met", met));
 }

@@ -1,29 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the benchmark's parts share. */
+/*
+ * Contenders take turns on one CPU, a few hundred microseconds each, so that a
+ * change in the machine's speed falls on all alike.
+ */
 #ifndef FLOWSIG_TESTS_BENCH_MEASURE_H
 #define FLOWSIG_TESTS_BENCH_MEASURE_H
 
+#include <err.h>
 #include <jansson.h>
 
-#include "core/platform.h"
+#include "core/arch/tuned.h"
 
-#define ROUNDS 301
+#define MAX_ROUNDS 301
 
-/* Nanoseconds per packet or call, in each round. */
-struct series {
-	double sign[ROUNDS];
-	double verify[ROUNDS];
+/* Ends the run, since a figure for code that gives wrong answers is worthless. */
+#define need(ok) ((ok) ? (void)0 : errx(2, "%s:%d: failed: %s", __FILE__, __LINE__, #ok))
+
+enum side { SIGN, VERIFY, SIDES };
+
+/* The start of each contender's own struct. */
+struct contender {
+	void (*prepare)(struct contender *contender);	/* untimed and optional */
+	void (*run[SIDES])(struct contender *contender);
+	void (*uninit)(struct contender *contender);	/* optional */
+	unsigned int count;	/* packets or signatures in a round */
+	unsigned int warm_rounds;
+	double added_bytes;	/* per packet */
+
+	unsigned int tuned;	/* the paths that were on when it was made */
+	unsigned int rounds;
+	double ns[SIDES][MAX_ROUNDS];
 };
 
 /* CPU time since the last call, divided by @count. Other processes' turns are left out. */
 double lap(unsigned int count);
-double median(const double values[ROUNDS]);
-double median_ratio(const double over[ROUNDS], const double under[ROUNDS]);
-/* Prints a line, and returns @met. */
-bool report_target(const char *name, double value, const char *target, int bound, bool met);
+double median(const double *values, unsigned int count);
 
-json_t *report_hors(void);
-json_t *report_captures(void);
-json_t *report_identities(void);
+/* Returns @size bytes that start with a copy of @model, and are otherwise zero. */
+void *contender_new(size_t size, const struct contender *model);
+void contest_run(struct contender **contenders, size_t count, unsigned int rounds);
+void contest_free(struct contender **contenders, size_t count);
+
+double contender_ns(const struct contender *contender, enum side side);
+/* The median of each round's own ratio of times. */
+double contender_ratio(const struct contender *over, const struct contender *under, enum side side);
+
+/* Prints a line, and returns @met. */
+bool report_target(const char *name, double value, const char *target, double bound, bool met);
+/* Both take over @value. */
+void report_set(json_t *object, const char *key, json_t *value);
+void report_append(json_t *array, json_t *value);
+/* Adds a contender's times and size to @row, and returns it. */
+json_t *report_times(json_t *row, const struct contender *contender);
+/* Prints @rows, an array of flat objects with the same keys, and puts it in @report. */
+void report_table(json_t *report, const char *key, json_t *rows);
 
 #endif

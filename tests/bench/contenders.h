@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What can be timed. Those of flowsig import their keys afresh, under the paths that are on. */
+#ifndef FLOWSIG_TESTS_BENCH_CONTENDERS_H
+#define FLOWSIG_TESTS_BENCH_CONTENDERS_H
+
+#include "core/scheme.h"
+#include "measure.h"
+
+#define PACKETS		256
+#define MAX_PAYLOAD	2048
+/* Enough for a star of 128. It also keeps packets from sharing a set of the CPU's cache. */
+#define MAX_SURPLUS	2560
+
+struct packet {
+	u8 bytes[MAX_PAYLOAD + MAX_SURPLUS] __attribute__((aligned(64)));
+	struct flowsig_outgoing out;
+	size_t surplus_len;
+	struct flowsig_waiter *waiter;
+};
+
+/* Every contender works on these, so that none finds its data in a nearer cache. */
+extern struct packet packets[PACKETS];
+extern struct flowsig_scratch scratch;
+
+/* Gives the first @count packets new payloads of @len bytes. */
+void packets_fill(unsigned int count, size_t len);
+void packet_append_trailer(struct packet *packet, const u8 *proof, size_t len);
+
+/* What is zero or NULL has the config's default. */
+struct stream_settings {
+	size_t payload_len;
+	const char *scheme;
+	unsigned int block_size;
+	unsigned int degree;
+	bool uncached;	/* each packet is checked as if it were the stream's first */
+};
+
+struct stream_counts {
+	size_t packets;
+	size_t blocks;
+	size_t allocations;	/* while verifying */
+	size_t signature_checks;
+};
+
+/* A scheme with eFFS, from payloads to trailers and from trailers to verdicts. */
+struct contender *stream_new(const struct stream_settings *settings);
+/* Of the last round. */
+struct stream_counts stream_counts(const struct contender *contender);
+
+#define HORS_RATE		60
+#define HORS_PAYLOAD_LEN	48
+
+/* The same with TV-HORS on each packet. A round is one second of a simulated clock. */
+struct contender *hors_new(void);
+/* Per packet, off the packet's path. */
+double hors_prepare_ns(const struct contender *contender);
+double hors_generation_seconds(void);
+
+struct flowsig_key *effs_import(unsigned int bits, unsigned int levels);
+/* One signature on a digest. */
+struct contender *effs_new(unsigned int bits, unsigned int levels, unsigned int verify_level);
+
+/* Three ways to HMAC-SHA256 in OpenSSL. The last is not ordinary use, but a floor. */
+struct contender *hmac_ctx_new(size_t len);
+struct contender *hmac_evp_new(size_t len);
+struct contender *hmac_bare_new(size_t len);
+struct contender *gcm_new(size_t len);
+struct contender *ed25519_new(size_t len);
+
+/* Of two that have run. */
+static inline struct contender *contender_faster(struct contender *a, struct contender *b)
+{
+	return contender_ratio(a, b, SIGN) < 1 ? a : b;
+}
+
+#endif

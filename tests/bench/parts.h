@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Each part prints its figures, and adds them to the report under keys of its own. */
+#ifndef FLOWSIG_TESTS_BENCH_PARTS_H
+#define FLOWSIG_TESTS_BENCH_PARTS_H
+
+#include <jansson.h>
+
+void part_ratios(json_t *report);
+void part_paths(json_t *report);
+void part_captures(json_t *report);
+void part_identities(json_t *report);
+
+/* Adds the kernel's ratio from the file that scripts/bench-guest wrote. */
+void ratios_merge_guest(json_t *report, const char *path);
+
+#endif
