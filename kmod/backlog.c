@@ -182,21 +182,58 @@ static void expire(struct lane *lane, u64 now)
 	}
 }
 
-/* Moves what the pool has released to the front of the queue, or gives it all one @verdict. */
-static void take_released(struct lane *lane, enum flowsig_counter verdict)
+/* Moves the packets that overtook a new manifest to the front of the queue. */
+static void retry_listed(struct lane *lane, const struct flowsig_hearing *manifest)
 {
+	struct flowsig_held *held, *previous;
+
+	list_for_each_entry_safe_reverse(held, previous, &lane->waiting, link) {
+		if (!flowsig_receive_may_list(manifest, &held->packet, &held->wait))
+			continue;
+		/* Older ones have had as many. This bounds what a flood costs each manifest. */
+		if (held->wait.tries++ >= FLOWSIG_MANIFEST_TRIES)
+			break;
+		if (flowsig_receive_lists(manifest, &held->wait)) {
+			list_move(&held->link, &lane->queue);
+			lane->paused_until = 0;
+		}
+	}
+}
+
+/*
+ * Moves what the pool has released to the front of the queue. Returns the last of
+ * them that comes before packet @index of their block, if any does.
+ */
+static struct flowsig_held *queue_released(struct lane *lane, unsigned int index)
+{
+	struct flowsig_held *held, *before = NULL;
 	struct list_head *behind = &lane->queue;
-	struct flowsig_held *held;
 
 	while ((held = flowsig_pool_next(&lane->pool))) {
-		if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED) {
-			give_up(lane, held, verdict);
-			continue;
-		}
 		list_move(&held->link, behind);
 		behind = &held->link;
 		lane->paused_until = 0;
+		if (held->waiter->ticket.index < index)
+			before = held;
 	}
+	return before;
+}
+
+static void gather(struct lane *lane, const struct flowsig_hearing *hearing)
+{
+	struct flowsig_hearing message;
+	enum flowsig_counter verdict = flowsig_receive_gather(hearing, &message);
+	struct flowsig_held *held;
+
+	if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED) {
+		while ((held = flowsig_pool_next(&lane->pool)))
+			give_up(lane, held, verdict);
+		return;
+	}
+	/* Anyone can send the manifest of untouched packets in shares. */
+	if (message.is_manifest)
+		retry_listed(lane, &message);
+	queue_released(lane, 0);
 }
 
 /* For a waiting packet that has just been given a ticket. It may be gone afterwards. */
@@ -220,7 +257,7 @@ static void enter_pool(struct lane *lane, struct flowsig_held *held,
 	held->size += size;
 	account(lane, size);
 	flowsig_net_add(lane->fn, FLOWSIG_NET_HELD_BYTES, size);
-	take_released(lane, flowsig_receive_gather(hearing));
+	gather(lane, hearing);
 }
 
 static void start_waiting(struct lane *lane, struct flowsig_held *held,
@@ -248,32 +285,9 @@ static void retry_waiting(struct lane *lane)
 	list_splice_init(&lane->waiting, &lane->queue);
 }
 
-/* Moves the packets that overtook a new manifest to the front of the queue. */
-static void retry_listed(struct lane *lane, const struct flowsig_hearing *manifest)
-{
-	struct flowsig_held *held, *previous;
-
-	list_for_each_entry_safe_reverse(held, previous, &lane->waiting, link) {
-		if (!flowsig_receive_may_list(manifest, &held->packet, &held->wait))
-			continue;
-		/* Older ones have had as many. This bounds what a flood costs each manifest. */
-		if (held->wait.tries++ >= FLOWSIG_MANIFEST_TRIES)
-			break;
-		if (flowsig_receive_lists(manifest, &held->wait)) {
-			list_move(&held->link, &lane->queue);
-			lane->paused_until = 0;
-		}
-	}
-}
-
-/* What a verdict means for the lane's other packets. Returns whether the queue must pause. */
-static bool follow_up(struct lane *lane, const struct flowsig_hearing *hearing)
+static bool starts_pause(struct lane *lane, const struct flowsig_hearing *hearing)
 {
 	u64 now;
-
-	if (hearing->is_manifest)
-		retry_listed(lane, hearing);
-	take_released(lane, FLOWSIG_VERIFIED);
 
 	if (!hearing->overtakes || list_empty(&lane->waiting) || lane->paused_until)
 		return false;
@@ -282,6 +296,24 @@ static bool follow_up(struct lane *lane, const struct flowsig_hearing *hearing)
 		return false;
 	lane->paused_until = now + PAUSE;
 	return true;
+}
+
+/*
+ * What a verdict means for the lane's other packets. If this one is verified but
+ * must wait its turn, returns the place in the queue that it goes after.
+ */
+static struct list_head *follow_up(struct lane *lane, const struct flowsig_hearing *hearing)
+{
+	struct flowsig_held *before;
+	bool pauses;
+
+	if (hearing->is_manifest)
+		retry_listed(lane, hearing);
+	before = queue_released(lane, hearing->policy ? flowsig_workspace()->claim.index : 0);
+	pauses = starts_pause(lane, hearing);
+	if (before)
+		return &before->link;
+	return pauses && hearing->policy ? &lane->queue : NULL;
 }
 
 /* Until this has run, the lane's packets do not see a new session, so none can overtake. */
@@ -311,20 +343,23 @@ static struct flowsig_held *judge_next(struct lane *lane)
 	struct flowsig_held *held = first_held(&lane->queue);
 	struct flowsig_hearing hearing;
 	enum flowsig_counter verdict = held->verdict;
+	struct list_head *place;
 
 	if (!hearing_reopen(&hearing, lane, held)) {
 		give_up(lane, held, FLOWSIG_UNVERIFIABLE);
 		return NULL;
 	}
-	/* A packet that started a pause has been verified already. */
+	/* A packet that had to wait its turn has been verified already. */
 	if (verdict != FLOWSIG_VERIFIED)
 		verdict = flowsig_receive_judge(&hearing);
 	if (verdict == FLOWSIG_PENDING) {
 		start_waiting(lane, held, &hearing);
 		return NULL;
 	}
-	if (follow_up(lane, &hearing) && !held->control) {
+	place = follow_up(lane, &hearing);
+	if (place) {
 		held->verdict = verdict;
+		list_move(&held->link, place);
 		return NULL;
 	}
 	unlink(lane, held);
@@ -446,6 +481,7 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 	unsigned int result = NF_STOLEN;
 	enum flowsig_counter verdict;
 	struct flowsig_held *held;
+	struct list_head *place;
 
 	spin_lock(&lane->lock);
 	notice_sessions(lane);
@@ -467,12 +503,12 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 		}
 		verdict = FLOWSIG_UNVERIFIABLE;
 	}
-	if (follow_up(lane, hearing) && hearing->policy) {
-		held = hold(lane, hearing, state);
-		if (held) {
-			held->verdict = verdict;
-			goto out;
-		}
+	place = follow_up(lane, hearing);
+	held = place ? hold(lane, hearing, state) : NULL;
+	if (held) {
+		held->verdict = verdict;
+		list_move(&held->link, place);
+		goto out;
 	}
 	result = flowsig_receive_conclude(hearing, verdict) ? NF_ACCEPT : NF_DROP;
 out:

@@ -257,18 +257,18 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	return verdict;
 }
 
-enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing)
+enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing,
+					    struct flowsig_hearing *message)
 {
 	struct flowsig_claim *claim = &flowsig_workspace()->claim;
-	struct flowsig_hearing message;
 	enum flowsig_counter verdict;
 
 	if (!flowsig_pool_gather(hearing->pool, claim))
 		return FLOWSIG_PENDING;
-	flowsig_hearing_init(&message, hearing->fn, NULL, hearing->packet);
-	message.ifindex = hearing->ifindex;
+	flowsig_hearing_init(message, hearing->fn, NULL, hearing->packet);
+	message->ifindex = hearing->ifindex;
 	claim->datagram = &hearing->packet->datagram;
-	verdict = check_claim(&message, container_of(claim->session, struct flowsig_loaded, core),
+	verdict = check_claim(message, container_of(claim->session, struct flowsig_loaded, core),
 			      claim);
 	if (hearing->policy && claim->signature_checked && verdict != FLOWSIG_VERIFIED)
 		flowsig_flow_count(hearing->policy->flow, FLOWSIG_SIGNATURE_CHECKS);

@@ -48,9 +48,10 @@ void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *f
 enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing);
 /*
  * For a packet that was the last thing judged on this CPU, and has joined the pool.
- * Judges the message whose shares it completes, or returns FLOWSIG_PENDING.
+ * Judges the @message whose shares it completes, or returns FLOWSIG_PENDING.
  */
-enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing);
+enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing,
+					    struct flowsig_hearing *message);
 void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict);
 /* Counts the packet, and returns whether it goes on to the application. */
 bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_counter verdict);

@@ -87,11 +87,21 @@ enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
 	return FLOWSIG_VERIFIED;
 }
 
+/* A few small carriers of a larger code than the sender's would make for dear decoding. */
+static bool suits_session(const struct flowsig_claim *claim)
+{
+	const struct flowsig_ticket *ticket = &claim->ticket;
+
+	if (!claim->session->scheme->graph)
+		return flowsig_saida_sends(claim->session, ticket);
+	return ticket->len == ticket->share_len && ticket->needed <= FLOWSIG_MAX_SEAL_PIECES;
+}
+
 /* Shares prove nothing by themselves, so they are never accepted: they wait, or are refused. */
 static enum flowsig_counter carrier_check(struct flowsig_claim *claim,
 					  struct flowsig_receiver *receiver)
 {
-	if (claim->session->scheme->prompt || !flowsig_shares_parse(claim))
+	if (claim->session->scheme->prompt || !flowsig_shares_parse(claim) || !suits_session(claim))
 		return FLOWSIG_MALFORMED;
 	if (!flowsig_terms_allow(&claim->terms, claim->session, claim->header.time))
 		return FLOWSIG_STALE;

@@ -11,8 +11,8 @@
 #define FLOWSIG_MAX_SEAL_PIECES		16
 
 /*
- * As it is announced and given to the kernel. Only a sender follows it: each
- * packet says what it carries. What a scheme does not use is zero.
+ * As it is announced and given to the kernel. A receiver needs it only to
+ * limit SAIDA's carriers. What a scheme does not use is zero.
  */
 struct flowsig_pattern {
 	union {

@@ -11,6 +11,19 @@
 #define CARRIERS	4
 #define CARRIER_BYTES	1024
 
+static size_t full_share_len(const struct flowsig_session *session)
+{
+	size_t len = flowsig_manifest_len(session, session->pattern.saida.n_less_one + 1);
+
+	return DIV_ROUND_UP(flowsig_coded_len(len), session->pattern.saida.m_less_one + 1);
+}
+
+bool flowsig_saida_sends(const struct flowsig_session *session, const struct flowsig_ticket *ticket)
+{
+	return ticket->share_len == full_share_len(session) &&
+	       ticket->needed <= session->pattern.saida.m_less_one + 1;
+}
+
 static struct flowsig_spread plan(const struct flowsig_session *session, unsigned int count)
 {
 	unsigned int m = session->pattern.saida.m_less_one + 1;
@@ -25,7 +38,7 @@ static struct flowsig_spread plan(const struct flowsig_session *session, unsigne
 		return spread;
 	}
 	/* A short block keeps a full one's share size, and its ratio of shares sent to needed. */
-	spread.share_len = DIV_ROUND_UP(flowsig_coded_len(flowsig_manifest_len(session, n)), m);
+	spread.share_len = full_share_len(session);
 	spread.needed = DIV_ROUND_UP(len, spread.share_len);
 	extra = max_t(unsigned int, DIV_ROUND_UP(spread.needed * n, m), count) - count;
 	if (!extra)

@@ -114,8 +114,8 @@ def scheme_settings(result):
     [
         (SAIDA, [], "# Any 32 of a block's 64 packets verify it."),
         (SAIDA + "block_size = 7", [], "# Any 4 of a block's 7 packets verify it."),
-        (EMSS, ["emss_hashes = 3", "emss_signed_hashes = 30", *SEALS], "# Receivers hold packets"),
-        (AUGCHAIN, ["augchain_a = 4", "augchain_p = 8", *SEALS], "one burst of 24 lost packets"),
+        (EMSS, ["emss_hashes = 3", "emss_signed_hashes = 55", *SEALS], "# Receivers hold packets"),
+        (AUGCHAIN, ["augchain_a = 8", "augchain_p = 8", *SEALS], "one burst of 56 lost packets"),
         (
             PIGGYBACK,
             ["piggyback_classes = 8", "piggyback_burst = 8", "piggyback_bursts = 2", *SEALS],
@@ -366,7 +366,7 @@ def test_mutated_configs_are_refused_or_read_back_the_same(check):
 
 
 def test_every_key_and_counter_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "schemes"))
     keys = re.findall(r'{ "(\w+)", FLOWSIG_ON', (ROOT / "userspace/lib/config_keys.c").read_text())
     counters = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "kmod/core/counters.h").read_text())
     assert "group" in keys and "forged" in counters

@@ -170,7 +170,8 @@ def test_any_copy_of_a_seal_or_enough_pieces(tool, scheme, coding, needed):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_c_and_python_agree_under_heavy_loss(tool, scheme):
-    signed, rng = sign(tool, timed(packets(192), gap=FAST), scheme), random.Random(2)
+    weakened = scheme + " --emss-hashes 1 --emss-signed-hashes 8" * (scheme == "emss")
+    signed, rng = sign(tool, timed(packets(192), gap=FAST), weakened), random.Random(2)
     kept = signed[:1] + [record for record in signed[1:] if rng.random() > 0.5]
     report = json.loads(tool.text(kept, "-j").stdout)
     assert verdicts(report, kept) == by_python(tool.key, kept).verdicts
@@ -305,14 +306,16 @@ def payloads(report, size):
     ("scheme", "shape"),
     [
         (SAIDA, {}),
-        (SAIDA, {"k": 20, "carriers": 3, "carried": 5}),
+        (SAIDA, {"k": 16, "carriers": 3, "carried": 5}),
         (EMSS, {}),
         (signer.AUGCHAIN, {"pieces": 3}),
         (signer.PIGGYBACK, {"back": range(1, 12)}),
     ],
 )
 def test_c_verifies_python_in_any_order(judge, scheme, shape, version, flags):
-    session, sent = new_session(scheme, flags=flags), packets(11, version=version)
+    # For which a full block's shares are as large as those of 11 packets cut in 16.
+    pattern = bytes([57 if flags else 43, 63, 0, 0, 0]) if scheme == SAIDA else None
+    session, sent = new_session(scheme, flags=flags, pattern=pattern), packets(11, version=version)
     make = deferred_signer.saida if scheme == SAIDA else deferred_signer.graph
     block = make(session, sent, when=YEARS_AGO, **shape)
     del block[4]

@@ -18,7 +18,7 @@ from harness.target import STUDIO
 from harness.traffic import Sink, Source
 from harness.wait import wait_until
 from reference import deferred_verifier, signer
-from reference.signer import AUGCHAIN, EMSS, HOUR, PIGGYBACK, SAIDA
+from reference.signer import AUGCHAIN, EMSS, HOUR, MANIFEST, PIGGYBACK, SAIDA
 from test_mutation import damage
 from test_sessions import Streams
 
@@ -145,6 +145,26 @@ def test_promised_loss_is_survived(stream, version, scheme, lost):
     arrived = [payload for index, payload in enumerate(data) if index not in lost]
     assert s.listener.take(len(arrived)) == arrived
     s.received.expect(verified=len(arrived))
+
+
+def test_a_packet_goes_after_the_earlier_ones_that_it_proves(stream):
+    """Without packet 1, only the last links to the two between."""
+    s, data = stream(4, AUGCHAIN, size=5), payloads(5)
+    s.inject(without(s.intercept(data), [1]))
+    assert s.listener.take(4) == data[:1] + data[2:]
+
+
+def test_a_manifest_sent_in_shares_frees_its_untouched_packets(stream):
+    s, data = stream(4, SAIDA, size=4), payloads(4, 1472)
+    packets = s.intercept(data)
+    manifest = next(p for p in packets if p.dport == CONTROL_PORT and p.payload[5] == MANIFEST)
+    header, body = manifest.payload[4:34], manifest.payload[34:]
+    share = len(body).to_bytes(2) + body
+    proof = header[:1] + bytes([SAIDA]) + header[2:] + b"\x00\x00\x01" + share
+    s.inject(
+        [*data_of(packets), flood.with_proof(data_of(packets)[0].replace(payload=b"x"), proof)]
+    )
+    assert s.listener.take(4) == data
 
 
 def test_what_cannot_be_verified_is_counted_and_let_go(stream):
@@ -357,8 +377,10 @@ def test_the_planner_predicts_a_run_under_netem(lab, stream, name):
     counts = s.received.read()
     arrived = counts["verified"] + counts["unverifiable"]
     share = counts["verified"] / arrived
-    print(f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {plan} planned")
+    print(
+        f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {plan['best']['share']:.4f} planned"
+    )
     assert abs(arrived / count - 0.8) < 0.03
-    assert abs(share - plan["schemes"][0]["share"]) < 0.02
+    assert abs(share - plan["best"]["share"]) < 0.02
     numbers = [arrival.number for arrival in sink.arrivals(counts["verified"])]
     assert numbers == sorted(set(numbers))

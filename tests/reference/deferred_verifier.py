@@ -40,6 +40,7 @@ class Shares:
             if sibling:
                 pair = (sibling, node) if at % 2 else (node, sibling)
                 node = sha(6, bytes([level, at // 2]), proof.data[2:22], *pair)[:10]
+        self.size = size
         self.family = node, proof.data[2:30], last, self.k, size
 
 
@@ -97,7 +98,14 @@ class Receiver(verifier.Receiver):
         if proof.kind == SEAL:
             self.take_message(proof.data, packet, session, now)
         else:
-            self.gather(Shares(proof), proof, packet, session, now)
+            shares = Shares(proof)
+            if session.scheme == SAIDA:
+                m, n = session.pattern[0] + 1, session.pattern[1] + 1
+                coded = 2 + 20 + session.key.signature_size + n * session.node_size
+                require(shares.k <= m and shares.size == -(-coded // m), "malformed")
+            else:
+                require(shares.k <= 16 and len(shares.shares) == 1, "malformed")
+            self.gather(shares, proof, packet, session, now)
         self.settle(proof, packet.dst)
 
     def take_data(self, ip, packet, now):

@@ -264,31 +264,35 @@ static void shares_outside_the_limits_are_malformed(void **state)
 	static const struct {
 		u8 needed, first, carried;
 		size_t len;
-		enum flowsig_counter verdict;
+		bool parses;
 	} cases[] = {
-		{ 2, 0, 1, 1, FLOWSIG_PENDING },
-		{ 2, 0, 1, 0, FLOWSIG_MALFORMED },
-		{ 2, 0, 0, 4, FLOWSIG_MALFORMED },
-		{ 0, 0, 1, 4, FLOWSIG_MALFORMED },
-		{ 20, 0, 16, 16, FLOWSIG_PENDING },
-		{ 20, 0, 17, 17, FLOWSIG_MALFORMED },
-		{ 20, 0, 2, 5, FLOWSIG_MALFORMED },
-		{ 20, 254, 2, 4, FLOWSIG_PENDING },
-		{ 20, 255, 2, 4, FLOWSIG_MALFORMED },
-		{ 12, 0, 1, 1024, FLOWSIG_PENDING },
-		{ 12, 0, 1, 1025, FLOWSIG_MALFORMED },
-		{ 2, 47, 1, 1024, FLOWSIG_PENDING },
-		{ 2, 48, 1, 1024, FLOWSIG_MALFORMED },
+		{ 2, 0, 1, 1, true },
+		{ 2, 0, 1, 0, false },
+		{ 2, 0, 0, 4, false },
+		{ 0, 0, 1, 4, false },
+		{ 20, 0, 16, 16, true },
+		{ 20, 0, 17, 17, false },
+		{ 20, 0, 2, 5, false },
+		{ 20, 254, 2, 4, true },
+		{ 20, 255, 2, 4, false },
+		{ 12, 0, 1, 1024, true },
+		{ 12, 0, 1, 1025, false },
+		{ 2, 47, 1, 1024, true },
+		{ 2, 48, 1, 1024, false },
 	};
 	struct host *host = host_with(&saida, 1);
 	struct frame *frame;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct flowsig_claim claim = { .header.kind = FLOWSIG_KIND_SHARES };
+
 		frame = carrier(host, cases[i].needed, cases[i].first, cases[i].carried, cases[i].len);
-		assert_int_equal(host_receive(host, frame), cases[i].verdict);
+		claim.proof = frame->proof;
+		claim.proof_len = frame->len;
+		assert_int_equal(flowsig_shares_parse(&claim), cases[i].parses);
 	}
-	frame = carrier(host, 2, 0, 1, 40);
-	frame->proof[LEAF_AT] = 1;
+	frame = copy_of(host->controls[0]);
+	frame->proof[LEAF_AT] = frame->proof[LAST_AT] + 1;
 	assert_heard(host, frame, MALFORMED);
 	for (size_t len = 1; len <= NEEDED_AT + 1; len++) {
 		assert_heard(host, resized(host->packets[0], len), MALFORMED);
@@ -302,15 +306,35 @@ static void shares_outside_the_limits_are_malformed(void **state)
 	frame->proof[COUNT_AT + 1] = 1;
 	assert_heard(host, frame, MALFORMED);
 
+	host->link->session.scheme = &flowsig_tree;
+	assert_heard(host, host->controls[0], MALFORMED);
+	assert_int_equal(host->link->checks, 0);
+	host_free(host);
+}
+
+static void a_carrier_is_one_that_its_session_could_send(void **state)
+{
+	struct host *host = host_with(&saida, 1);
+	const struct flowsig_pattern *pattern = &host->link->session.pattern;
+	unsigned int m = pattern->saida.m_less_one + 1;
+	size_t len = DIV_ROUND_UP(2 + 20 + 2 * MOCK_LEVEL_LEN + 16 * (pattern->saida.n_less_one + 1), m);
+	struct frame *frame;
+
+	assert_heard(host, carrier(host, m, 0, 1, len), PENDING);
+	assert_heard(host, carrier(host, m + 1, 0, 1, len), MALFORMED);
+	assert_heard(host, carrier(host, m, 0, 1, len - 1), MALFORMED);
+	host_free(host);
+
+	host = host_with(&emss, 1);
+	assert_heard(host, carrier(host, 16, 0, 1, 10), PENDING);
+	assert_heard(host, carrier(host, 17, 0, 1, 10), MALFORMED);
+	assert_heard(host, carrier(host, 16, 0, 2, 10), MALFORMED);
+
 	/* Shares that decode to too little for a length, or to less than the length. */
 	assert_heard(host, carrier(host, 1, 0, 1, 1), MALFORMED);
 	frame = carrier(host, 1, 0, 1, 40);
 	memset(frame->proof + CARRIED_AT + 1, 0xff, 2);
 	assert_heard(host, frame, MALFORMED);
-
-	host->link->session.scheme = &flowsig_tree;
-	assert_heard(host, host->controls[0], MALFORMED);
-	assert_int_equal(host->link->checks, 0);
 	host_free(host);
 }
 
@@ -331,7 +355,7 @@ static void leaves_that_disagree_are_not_decoded_together(void **state)
 	static const enum flowsig_counter verdicts[] = {
 		FLOWSIG_FORGED, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_MALFORMED,
 	};
-	struct host *host = host_with(&saida, 1);
+	struct host *host = host_with(&emss, 1);
 
 	for (unsigned int way = 0; way < ARRAY_SIZE(verdicts); way++) {
 		struct frame pair[2];
@@ -342,8 +366,8 @@ static void leaves_that_disagree_are_not_decoded_together(void **state)
 			pair[i].proof = exact_copy(pair[i].proof, pair[i].len);
 			pair[i].proof[LEAF_AT] = i;
 			pair[i].proof[LAST_AT] = 1;
-			/* The length and count of a manifest with one entry. */
-			memcpy(pair[i].proof + CARRIED_AT + 11, (u8[]){ 0, 100, 0, 1 }, 4);
+			/* The length and count of a seal with one link. */
+			memcpy(pair[i].proof + CARRIED_AT + 11, (u8[]){ 0, 85, 0, 1 }, 4);
 			pair[i].proof[TIME_AT + 7] += !i && way == 3;
 		}
 		for (unsigned int i = 0; i < 2; i++)
@@ -498,6 +522,7 @@ int main(void)
 		unit_test_case(carriers_from_elsewhere_are_kept_apart),
 		unit_test_case(a_known_manifest_fixes_each_packet),
 		unit_test_case(shares_outside_the_limits_are_malformed),
+		unit_test_case(a_carrier_is_one_that_its_session_could_send),
 		unit_test_case(leaves_that_disagree_are_not_decoded_together),
 		unit_test_case(every_byte_of_a_graph_is_covered),
 		unit_test_case(each_packet_has_its_own_randomizer),

@@ -5,6 +5,10 @@
 
 #include "cli/plan.h"
 
+/* What Linux gives a socket, and about what it charges for a packet beside the payload. */
+#define DEFAULT_SOCKET_BUFFER	212992
+#define PACKET_OVERHEAD		1280
+
 /* By bit of enum flowsig_miss. */
 static const char *const miss_names[] = { "share", "delay", "cpu", "mtu" };
 
@@ -89,6 +93,20 @@ static size_t key_in_turn(size_t turn)
 	return (turn + FLOWSIG_SETUP_COMMON_KEYS) % FLOWSIG_SETUP_KEYS;
 }
 
+static void warn_of_bursts(const struct flowsig_advice *advice)
+{
+	const struct flowsig_setup *best = &advice->best->setup;
+	const struct flowsig_session session = {
+		.scheme = best->recipe.scheme, .pattern = best->recipe.pattern,
+	};
+	size_t burst = flowsig_session_hold(&session, best->flow.block_size);
+	size_t bytes = burst * (advice->question.traffic.size + PACKET_OVERHEAD);
+
+	if (bytes > DEFAULT_SOCKET_BUFFER)
+		printf("# %zu packets leave at once. Receivers need a socket buffer of %zu KiB.\n",
+		       burst, DIV_ROUND_UP(bytes, 1024));
+}
+
 void flowsig_advice_print(const struct flowsig_advice *advice)
 {
 	const struct flowsig_setup *best = &advice->best->setup;
@@ -111,6 +129,7 @@ void flowsig_advice_print(const struct flowsig_advice *advice)
 		if (*best->values[key_in_turn(i)])
 			printf("%s = %s\n", flowsig_setup_keys[key_in_turn(i)],
 			       best->values[key_in_turn(i)]);
+	warn_of_bursts(advice);
 }
 
 /* Each returns NULL if an allocation has failed, here or in what it is given. */
