@@ -343,6 +343,7 @@ def test_the_last_packets_are_verified_within_the_period(lab, stream, scheme):
 
 
 @pytest.mark.icount
+@pytest.mark.timed
 def test_configured_flows_roll_over_without_loss(lab):
     flows = [
         Flow(name, scheme=name, session_lifetime="6s", block_period="200ms") for name in DEFERRED
@@ -377,10 +378,9 @@ def test_the_planner_predicts_a_run_under_netem(lab, stream, name):
     counts = s.received.read()
     arrived = counts["verified"] + counts["unverifiable"]
     share = counts["verified"] / arrived
-    print(
-        f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {plan['best']['share']:.4f} planned"
-    )
+    planned = plan["best"]["share"]
+    print(f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {planned:.4f} planned")
     assert abs(arrived / count - 0.8) < 0.03
-    assert abs(share - plan["best"]["share"]) < 0.02
+    assert abs(share - planned) < 0.02
     numbers = [arrival.number for arrival in sink.arrivals(counts["verified"])]
     assert numbers == sorted(set(numbers))

@@ -87,6 +87,7 @@ def test_sender_restarts(lab):
 
 
 @pytest.mark.icount
+@pytest.mark.timed
 def test_roll_over_under_load(lab):
     """Here the clock waits for the emulator, so keys are ready as soon as on a real host."""
     flow = Flow("rolling", session_lifetime="4s")
