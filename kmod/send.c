@@ -207,6 +207,7 @@ static int batch_seal(struct flowsig_visit *v, struct flowsig_batch *batch)
 
 	if (!batch->count)
 		return -EMSGSIZE;
+	lockdep_assert_irqs_enabled();
 	flowsig_session_lock(v->session);
 	err = key_delay(v) ? -EAGAIN : scheme->seal(&v->stream->sender, batch);
 	flowsig_session_unlock(v->session);

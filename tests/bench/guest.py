@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Instruction counts of the real module. scripts/bench-guest runs it, in a GUEST_ICOUNT guest."""
+"""Figures of the real module. scripts/bench-guest runs each part in a guest that suits it."""
 
 import gc
 import json
@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import datapath
 from harness import flood, kernel
 from harness.crowd import Crowd, group_at
 from harness.daemon import Daemon, section
@@ -114,10 +115,22 @@ def bad_packets(lab, scheme, kinds, lossy=False):
         }
 
 
-def measure(lab):
+def ratio(lab):
+    figures = datapath.per_packet(lab)
+    yield "per_packet", figures
+    yield "ratios", {"kernel_vs_esp": round(figures["flowsig"] / figures["esp"], 3)}
+
+
+def scaling(lab):
+    yield "two_streams_vs_one", datapath.scaling(lab)
+
+
+def rest(lab):
+    yield "delay_us", datapath.delay(lab)
+
     one = per_packet(lab, flows=1, streams=4, identities=1)
     many = per_packet(lab, flows=1000, streams=4096, identities=256)
-    yield "per_packet", {"one_flow": one, "at_scale": many, "target_met": many <= 1.2 * one}
+    yield "at_scale", {"one_flow": one, "at_scale": many, "target_met": many <= 1.2 * one}
 
     runs = sorted(start_up(lab, 200) for _ in range(3))
     median = statistics.median(runs)
@@ -137,17 +150,19 @@ def measure(lab):
     )
 
 
-def main(path):
+def main(path, *parts):
     if not kernel.in_guest():
         sys.exit("This loads a kernel module. Run it with `make bench-guest`.")
     gc.disable()
     kernel.load_module()
-    results = {"kernel": os.uname().release, "unit": "instructions"}
-    for name, figures in measure(Lab(Network())):
-        print(name, json.dumps(figures, indent=2), flush=True)
-        results[name] = figures
-    Path(path).write_text(json.dumps(results, indent=2) + "\n")
+    lab, out = Lab(Network()), Path(path)
+    results = json.loads(out.read_text()) if out.exists() else {"kernel": os.uname().release}
+    for part in parts:
+        for name, figures in {"ratio": ratio, "scaling": scaling, "rest": rest}[part](lab):
+            print(name, json.dumps(figures, indent=2), flush=True)
+            results[name] = figures
+    out.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

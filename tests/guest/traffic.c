@@ -4,6 +4,8 @@
  *
  *	traffic send RATE SIZE COUNT	COUNT 0 runs until SIGTERM; prints how many it sent
  *	traffic receive			checks each datagram and writes a struct arrival
+ *	traffic pump FD SIZE BURST ROUNDS
+ *					sends a burst and reads it from FD, in turn; prints the time
  */
 #include <err.h>
 #include <errno.h>
@@ -24,6 +26,7 @@ struct arrival {
 	uint64_t number;
 	uint64_t sent;
 	uint64_t arrived;
+	uint64_t delivered;
 };
 
 /* A datagram is its number, its time of sending, and words that follow from those. */
@@ -99,7 +102,9 @@ static void receive_datagram(void)
 		.msg_controllen = sizeof(control),
 	};
 	ssize_t size = recvmsg(STDIN_FILENO, &message, 0);
-	struct arrival arrival = { .number = words[0], .sent = words[1] };
+	struct arrival arrival = {
+		.number = words[0], .sent = words[1], .delivered = now(CLOCK_REALTIME),
+	};
 	struct timespec stamp;
 
 	if (size < 0)
@@ -124,6 +129,23 @@ static void receive_stream(void)
 		receive_datagram();
 }
 
+static void pump(int from, size_t size, uint64_t burst, uint64_t rounds)
+{
+	uint64_t start = now(CLOCK_MONOTONIC);
+
+	if (fcntl(from, F_SETFL, 0))
+		err(1, "the socket to read");
+	while (rounds--) {
+		for (uint64_t i = 0; i < burst; i++)
+			if (send(STDIN_FILENO, words, size, 0) < 0)
+				err(1, "send");
+		for (uint64_t i = 0; i < burst; i++)
+			if (recv(from, words, sizeof(words), 0) != (ssize_t)size)
+				errx(1, "a datagram did not come back whole");
+	}
+	printf("%ju\n", (uintmax_t)(now(CLOCK_MONOTONIC) - start));
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 5 && !strcmp(argv[1], "send"))
@@ -132,7 +154,10 @@ int main(int argc, char **argv)
 			    parse_number(argv[4], 0, UINT64_MAX));
 	else if (argc == 2 && !strcmp(argv[1], "receive"))
 		receive_stream();
+	else if (argc == 6 && !strcmp(argv[1], "pump"))
+		pump(parse_number(argv[2], 3, 1023), parse_number(argv[3], 1, sizeof(words)),
+		     parse_number(argv[4], 1, 1024), parse_number(argv[5], 1, UINT64_MAX));
 	else
-		errx(2, "usage: traffic send RATE SIZE COUNT | traffic receive");
+		errx(2, "usage: traffic send RATE SIZE COUNT | receive | pump FD SIZE BURST ROUNDS");
 	return 0;
 }

@@ -25,9 +25,9 @@ def in_guest():
     return "flowsig_guest=1" in Path("/proc/cmdline").read_text().split()
 
 
-def load_module():
+def load_module(parameters=""):
     image = Path(os.environ["FLOWSIG_MODULE"]).read_bytes()
-    checked(libc.init_module(image, ctypes.c_ulong(len(image)), b""))
+    checked(libc.init_module(image, ctypes.c_ulong(len(image)), parameters.encode()))
 
 
 def unload_module():

@@ -11,9 +11,9 @@ from . import BUILD
 from .wait import TIMEOUT, settle
 
 SO_TIMESTAMPNS = 35
-RECORD = struct.Struct("QQQ")
+RECORD = struct.Struct("QQQQ")
 # Nanoseconds of the real-time clock. `arrived` is at the interface, ahead of verification.
-Arrival = collections.namedtuple("Arrival", "number sent arrived")
+Arrival = collections.namedtuple("Arrival", "number sent arrived delivered")
 
 
 class Program:
