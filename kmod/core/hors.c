@@ -5,6 +5,13 @@
 
 #define MAX_SALT_HISTORY 32768
 
+/* What is hashed for one step down a chain. */
+#define EPOCH_AT	(1 + FLOWSIG_HORS_ID_LEN)
+#define CHAIN_AT	(EPOCH_AT + 4)
+#define SALT_AT		(CHAIN_AT + 1)
+#define VALUE_AT	(SALT_AT + FLOWSIG_HORS_SALT_LEN)
+#define STEP_LEN	(VALUE_AT + FLOWSIG_HORS_VALUE_LEN)
+
 void flowsig_hors_params_write(u8 to[FLOWSIG_HORS_PUBLIC_LEN],
 			       const struct flowsig_hors_params *params)
 {
@@ -99,8 +106,8 @@ static u8 *input_start(u8 *input, enum flowsig_domain domain,
 {
 	input[0] = domain;
 	memcpy(input + 1, params->id, FLOWSIG_HORS_ID_LEN);
-	put_unaligned_be32(epoch, input + 1 + FLOWSIG_HORS_ID_LEN);
-	return input + 1 + FLOWSIG_HORS_ID_LEN + 4;
+	put_unaligned_be32(epoch, input + EPOCH_AT);
+	return input + EPOCH_AT + 4;
 }
 
 void flowsig_hors_step_salt(u8 *salt, const struct flowsig_hors_params *params, u32 epoch)
@@ -114,37 +121,68 @@ void flowsig_hors_step_salt(u8 *salt, const struct flowsig_hors_params *params, 
 	memzero_explicit(block, sizeof(block));
 }
 
-static void step_value(u8 *to, const u8 *from, const struct flowsig_hors_params *params, u32 epoch,
-		       unsigned int chain, const u8 *salt, u8 block[FLOWSIG_HASH_BLOCK])
-{
-	u8 *rest = input_start(block, FLOWSIG_DOMAIN_HORS_VALUE, params, epoch);
-
-	*rest++ = chain;
-	memcpy(rest, salt, FLOWSIG_HORS_SALT_LEN);
-	rest += FLOWSIG_HORS_SALT_LEN;
-	memcpy(rest, from, FLOWSIG_HORS_VALUE_LEN);
-	flowsig_hash_short(block, rest + FLOWSIG_HORS_VALUE_LEN - block);
-	memcpy(to, block, FLOWSIG_HORS_VALUE_LEN);
-}
-
 void flowsig_hors_step_value(u8 *value, const struct flowsig_hors_params *params, u32 epoch,
 			     unsigned int chain, const u8 *salt)
 {
 	u8 block[FLOWSIG_HASH_BLOCK];
 
-	step_value(value, value, params, epoch, chain, salt, block);
+	input_start(block, FLOWSIG_DOMAIN_HORS_VALUE, params, epoch);
+	block[CHAIN_AT] = chain;
+	memcpy(block + SALT_AT, salt, FLOWSIG_HORS_SALT_LEN);
+	memcpy(block + VALUE_AT, value, FLOWSIG_HORS_VALUE_LEN);
+	flowsig_hash_short(block, STEP_LEN);
+	memcpy(value, block, FLOWSIG_HORS_VALUE_LEN);
+}
+
+void flowsig_hors_walk_start(struct flowsig_sha_shorts *walk,
+			     const struct flowsig_hors_params *params)
+{
+	flowsig_sha_shorts_init(walk, STEP_LEN);
+	for (unsigned int place = 0; place < FLOWSIG_SHA_LANES; place++)
+		input_start(walk->blocks[place], FLOWSIG_DOMAIN_HORS_VALUE, params, 0);
+}
+
+void flowsig_hors_walk_set(struct flowsig_sha_shorts *walk, unsigned int place, unsigned int chain,
+			   const u8 *value)
+{
+	walk->blocks[place][CHAIN_AT] = chain;
+	memcpy(walk->blocks[place] + VALUE_AT, value, FLOWSIG_HORS_VALUE_LEN);
+}
+
+void flowsig_hors_walk_step(struct flowsig_sha_shorts *walk, unsigned int count, u32 epoch,
+			    const u8 *salt)
+{
+	for (unsigned int place = 0; place < count; place++) {
+		put_unaligned_be32(epoch, walk->blocks[place] + EPOCH_AT);
+		memcpy(walk->blocks[place] + SALT_AT, salt, FLOWSIG_HORS_SALT_LEN);
+	}
+	flowsig_sha_shorts_hash(walk, count);
+	for (unsigned int place = 0; place < count; place++)
+		memcpy(walk->blocks[place] + VALUE_AT, flowsig_sha_shorts_digest(walk, place),
+		       FLOWSIG_HORS_VALUE_LEN);
+}
+
+const u8 *flowsig_hors_walk_value(const struct flowsig_sha_shorts *walk, unsigned int place)
+{
+	return walk->blocks[place] + VALUE_AT;
 }
 
 void flowsig_hors_step_row(struct flowsig_hors_row *row, const struct flowsig_hors_params *params,
 			   u32 epoch, const struct flowsig_hors_row *next,
-			   const struct flowsig_hors_row *next_in_lane)
+			   const struct flowsig_hors_row *next_in_lane,
+			   struct flowsig_sha_shorts *walk)
 {
-	u8 block[FLOWSIG_HASH_BLOCK];
-
-	for (unsigned int chain = 0; chain < FLOWSIG_HORS_CHAINS; chain++)
-		step_value(row->values[chain], next_in_lane->values[chain], params,
-			   epoch + params->lanes, chain, next_in_lane->salt, block);
-	memzero_explicit(block, sizeof(block));
+	flowsig_hors_walk_start(walk, params);
+	for (unsigned int first = 0; first < FLOWSIG_HORS_CHAINS; first += FLOWSIG_SHA_LANES) {
+		for (unsigned int i = 0; i < FLOWSIG_SHA_LANES; i++)
+			flowsig_hors_walk_set(walk, i, first + i, next_in_lane->values[first + i]);
+		flowsig_hors_walk_step(walk, FLOWSIG_SHA_LANES, epoch + params->lanes,
+				       next_in_lane->salt);
+		for (unsigned int i = 0; i < FLOWSIG_SHA_LANES; i++)
+			memcpy(row->values[first + i], flowsig_hors_walk_value(walk, i),
+			       FLOWSIG_HORS_VALUE_LEN);
+	}
+	memzero_explicit(walk, sizeof(*walk));
 	memcpy(row->salt, next->salt, sizeof(row->salt));
 	flowsig_hors_step_salt(row->salt, params, epoch + 1);
 }

@@ -7,6 +7,7 @@
 #ifndef FLOWSIG_CORE_HORS_H
 #define FLOWSIG_CORE_HORS_H
 
+#include "arch/sha.h"
 #include "signature.h"
 
 #define FLOWSIG_HORS_CHAINS		256
@@ -71,10 +72,25 @@ u64 flowsig_hors_slack(const struct flowsig_hors_params *params);
 void flowsig_hors_step_salt(u8 *salt, const struct flowsig_hors_params *params, u32 epoch);
 void flowsig_hors_step_value(u8 *value, const struct flowsig_hors_params *params, u32 epoch,
 			     unsigned int chain, const u8 *salt);
-/* Makes the row of @epoch from that of the next, and from the next in its lane. May be in place. */
+/*
+ * The same for several chains of one epoch. Start once, set each place that is used, and
+ * step the first @count places as often as need be. The caller wipes @walk if it is secret.
+ */
+void flowsig_hors_walk_start(struct flowsig_sha_shorts *walk,
+			     const struct flowsig_hors_params *params);
+void flowsig_hors_walk_set(struct flowsig_sha_shorts *walk, unsigned int place, unsigned int chain,
+			   const u8 *value);
+void flowsig_hors_walk_step(struct flowsig_sha_shorts *walk, unsigned int count, u32 epoch,
+			    const u8 *salt);
+const u8 *flowsig_hors_walk_value(const struct flowsig_sha_shorts *walk, unsigned int place);
+/*
+ * Makes the row of @epoch from that of the next, and from the next in its lane. May be in
+ * place. Works in @walk, and leaves it wiped.
+ */
 void flowsig_hors_step_row(struct flowsig_hors_row *row, const struct flowsig_hors_params *params,
 			   u32 epoch, const struct flowsig_hors_row *next,
-			   const struct flowsig_hors_row *next_in_lane);
+			   const struct flowsig_hors_row *next_in_lane,
+			   struct flowsig_sha_shorts *walk);
 /* The chains whose values sign @digest. @head is the signature's. */
 void flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS], const struct flowsig_hors_params *params,
 		       const u8 *head, const u8 digest[FLOWSIG_HASH_LEN]);

@@ -32,6 +32,7 @@ struct signer {
 	u32 free_count;
 	const struct flowsig_hors_row *anchors;
 	struct flowsig_hors_row *rows;
+	struct flowsig_sha_shorts walk;	/* for flowsig_hors_prepare() alone */
 	u16 storage[];
 };
 
@@ -239,5 +240,5 @@ void flowsig_hors_prepare(struct flowsig_key *key)
 	flowsig_hors_step_row(&signer->rows[segment->slot[index]], params,
 			      params->lanes + segment->number * signer->layout.segment + index,
 			      source_row(signer, segment, index + 1),
-			      source_row(signer, segment, index + params->lanes));
+			      source_row(signer, segment, index + params->lanes), &signer->walk);
 }

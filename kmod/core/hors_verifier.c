@@ -113,50 +113,99 @@ static enum flowsig_counter learn_salt(struct verifier *verifier, u32 epoch, con
 	return FLOWSIG_VERIFIED;
 }
 
-static enum flowsig_counter learn_value(struct verifier *verifier, struct lane *lane,
-					unsigned int index, u32 epoch, const u8 *value)
+/* A chain that a signature names, and the value that it claims. */
+struct pick {
+	struct chain *chain;
+	const u8 *value;
+};
+
+/* The stalest first. */
+static void sort_picks(struct pick picks[FLOWSIG_HORS_PICKS], struct lane *lane,
+		       const u8 chains[FLOWSIG_HORS_PICKS], const u8 *values)
 {
-	const struct flowsig_hors_params *params = &verifier->key.params;
-	struct chain *chain = &lane->chains[index];
-	u8 walk[FLOWSIG_HORS_VALUE_LEN];
+	u32 keys[FLOWSIG_HORS_PICKS];
 
-	if (chain->epoch > epoch)
-		return FLOWSIG_STALE;
-	/* Too far to walk: only a checkpoint can mend that. */
-	if (epoch - chain->epoch > (u32)FLOWSIG_HORS_MAX_WALK * params->lanes ||
-	    chain->epoch + params->lanes < verifier->oldest_salt)
-		return FLOWSIG_PENDING;
+	for (unsigned int i = 0; i < FLOWSIG_HORS_PICKS; i++)
+		keys[i] = (lane->chains[chains[i]].epoch + 1) * FLOWSIG_HORS_PICKS - 1 - i;
+	/* Counting leaves the CPU no branch to guess. */
+	for (unsigned int i = 0; i < FLOWSIG_HORS_PICKS; i++) {
+		unsigned int rank = 0;
 
-	memcpy(walk, value, sizeof(walk));
-	for (u32 at = epoch; at > chain->epoch; at -= params->lanes)
-		flowsig_hors_step_value(walk, params, at, index, salt_of(verifier, at));
-	if (memcmp(walk, chain->value, sizeof(walk)))
-		return FLOWSIG_FORGED;
-	chain->epoch = epoch;
-	memcpy(chain->value, value, sizeof(walk));
-	return FLOWSIG_VERIFIED;
+		for (unsigned int other = 0; other < FLOWSIG_HORS_PICKS; other++)
+			rank += keys[other] < keys[i];
+		picks[rank].chain = &lane->chains[chains[i]];
+		picks[rank].value = values + i * FLOWSIG_HORS_VALUE_LEN;
+	}
 }
 
-/* The freshest chain goes first, since it exposes a bad packet for the fewest hashes. */
-static enum flowsig_counter learn_values(struct verifier *verifier, struct lane *lane, u32 epoch,
-					 const u8 chains[FLOWSIG_HORS_PICKS], const u8 *values)
+/* If not, only a checkpoint can mend that. */
+static bool is_within_walk(const struct verifier *verifier, const struct chain *chain, u32 epoch)
 {
-	enum flowsig_counter verdict = FLOWSIG_VERIFIED;
-	u32 left = BIT(FLOWSIG_HORS_PICKS) - 1;
+	u32 lanes = verifier->key.params.lanes;
 
-	while (left && verdict == FLOWSIG_VERIFIED) {
-		size_t best = 0;
+	return epoch - chain->epoch <= FLOWSIG_HORS_MAX_WALK * lanes &&
+	       chain->epoch + lanes >= verifier->oldest_salt;
+}
 
-		for (size_t i = 1; i < FLOWSIG_HORS_PICKS; i++)
-			if ((left & BIT(i)) &&
-			    (!(left & BIT(best)) ||
-			     lane->chains[chains[i]].epoch > lane->chains[chains[best]].epoch))
-				best = i;
-		left &= ~BIT(best);
-		verdict = learn_value(verifier, lane, chains[best], epoch,
-				      values + best * FLOWSIG_HORS_VALUE_LEN);
+/* Walks @count sorted picks down side by side, and stops at the step where one fails. */
+static bool learn_together(const struct verifier *verifier, const struct lane *lane, u32 epoch,
+			   const struct pick *picks, unsigned int count,
+			   struct flowsig_sha_shorts *walk)
+{
+	bool held = true;
+
+	for (unsigned int i = 0; i < count; i++)
+		flowsig_hors_walk_set(walk, i, picks[i].chain - lane->chains, picks[i].value);
+	for (u32 at = epoch; ; at -= verifier->key.params.lanes) {
+		for (; count && picks[count - 1].chain->epoch >= at; count--) {
+			struct chain *chain = picks[count - 1].chain;
+
+			if (memcmp(flowsig_hors_walk_value(walk, count - 1), chain->value,
+				   sizeof(chain->value))) {
+				held = false;
+				continue;
+			}
+			chain->epoch = epoch;
+			memcpy(chain->value, picks[count - 1].value, sizeof(chain->value));
+		}
+		if (!count || !held)
+			return held;
+		flowsig_hors_walk_step(walk, count, at, salt_of(verifier, at));
 	}
-	return verdict;
+}
+
+/*
+ * The freshest chain goes first and alone, since it exposes a bad packet for the fewest
+ * hashes. A value that was known already proves nothing, so the others go together only
+ * after a new one has held, which each genuine value can do once.
+ */
+static enum flowsig_counter learn_values(struct verifier *verifier, struct lane *lane, u32 epoch,
+					 const u8 chains[FLOWSIG_HORS_PICKS], const u8 *values,
+					 struct flowsig_signature_scratch *scratch)
+{
+	unsigned int too_far = 0, left = FLOWSIG_HORS_PICKS;
+	struct flowsig_sha_shorts *walk = (void *)scratch;
+	struct pick picks[FLOWSIG_HORS_PICKS];
+	bool proven = false;
+
+	_Static_assert(sizeof(*walk) <= sizeof(*scratch), "a walk fits the scratch");
+	_Static_assert(FLOWSIG_HORS_PICKS <= FLOWSIG_SHA_LANES, "a walk has a place for each pick");
+	sort_picks(picks, lane, chains, values);
+	if (picks[left - 1].chain->epoch > epoch)
+		return FLOWSIG_STALE;
+	while (too_far < left && !is_within_walk(verifier, picks[too_far].chain, epoch))
+		too_far++;
+
+	flowsig_hors_walk_start(walk, &verifier->key.params);
+	while (left > too_far) {
+		unsigned int first = proven ? too_far : left - 1;
+
+		proven = picks[first].chain->epoch < epoch;
+		if (!learn_together(verifier, lane, epoch, picks + first, left - first, walk))
+			return FLOWSIG_FORGED;
+		left = first;
+	}
+	return too_far ? FLOWSIG_PENDING : FLOWSIG_VERIFIED;
 }
 
 enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN],
@@ -193,7 +242,8 @@ enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 diges
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 	flowsig_hors_pick(chains, params, signature, digest);
-	verdict = learn_values(verifier, lane, epoch, chains, signature + FLOWSIG_HORS_HEAD_LEN);
+	verdict = learn_values(verifier, lane, epoch, chains, signature + FLOWSIG_HORS_HEAD_LEN,
+			       scratch);
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 	memcpy(lane->digest, digest, sizeof(lane->digest));

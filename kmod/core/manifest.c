@@ -54,25 +54,22 @@ int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct f
 {
 	const struct flowsig_endpoints *ends = &batch->first->datagram.ends;
 	const struct flowsig_session *session = batch->session;
-	const struct flowsig_outgoing *packet = batch->first;
-	u8 own[FLOWSIG_HASH_LEN] = { }, entry[FLOWSIG_HASH_LEN];
-	struct flowsig_hash_prefix context;
+	struct flowsig_sha_batch *hashes = &batch->scratch->hashes;
+	u8 context[FLOWSIG_HASH_BLOCK];
 	int err;
 
 	flowsig_batch_header(to, FLOWSIG_KIND_MANIFEST, sender, batch);
 	put_unaligned_be16(batch->count, to + COUNT_AT);
 	flowsig_random(to + SALT_AT, FLOWSIG_SALT_LEN);
 	memcpy(to + PORT_AT, ends->port, sizeof(ends->port));
-	flowsig_context_init(&context, FLOWSIG_DOMAIN_ENTRY, to, to + SALT_AT);
+	flowsig_context_write(context, FLOWSIG_DOMAIN_ENTRY, to, to + SALT_AT);
 
-	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
-		u8 *digest = digests ? digests[i] : own;
-
-		flowsig_datagram_digest(digest, &packet->datagram, session->unbound);
-		hash_entry(entry, &context, digest);
-		flowsig_node_copy(to + flowsig_manifest_len(session, i), entry,
-				  flowsig_node_len(session));
-	}
+	flowsig_batch_digests(digests, batch);
+	flowsig_sha_start(hashes, context, flowsig_node_len(session));
+	for (unsigned int i = 0; i < batch->count; i++)
+		flowsig_sha_add(hashes, to + flowsig_manifest_len(session, i), 0, digests[i],
+				FLOWSIG_HASH_LEN);
+	flowsig_sha_flush(hashes);
 	err = flowsig_message_sign(to, flowsig_manifest_len(session, batch->count), SIGNATURE_AT,
 				   ends, sender, batch);
 	if (!err)
@@ -91,7 +88,8 @@ static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_bat
 	/* This may be a graph's packet with no room for links. A block's numbers have no gaps. */
 	flowsig_sender_close(sender, batch);
 	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
-	err = flowsig_manifest_write(message + FLOWSIG_MAGIC_LEN, sender, batch, NULL);
+	err = flowsig_manifest_write(message + FLOWSIG_MAGIC_LEN, sender, batch,
+				     batch->scratch->digests);
 	if (err)
 		return err;
 

@@ -17,7 +17,7 @@ unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, si
 
 /* Counted from its header. */
 size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int count);
-/* Writes and signs the batch's manifest. Leaves its datagrams' @digests there, unless NULL. */
+/* Writes and signs the batch's manifest. Leaves its datagrams' @digests there. */
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
 			   u8 digests[][FLOWSIG_HASH_LEN]);
 

@@ -104,22 +104,53 @@ void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool
 	put_unaligned_be16(datagram->len, to + sizeof(datagram->ends));
 }
 
+#define DATAGRAM_HEAD_LEN (1 + FLOWSIG_BINDING_LEN)
+
+static void datagram_head_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound)
+{
+	to[0] = FLOWSIG_DOMAIN_DATAGRAM;
+	flowsig_binding_write(to + 1, datagram, unbound);
+}
+
 void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
 			     bool unbound)
 {
-	u8 head[1 + FLOWSIG_BINDING_LEN];
+	u8 head[DATAGRAM_HEAD_LEN];
 
-	head[0] = FLOWSIG_DOMAIN_DATAGRAM;
-	flowsig_binding_write(head + 1, datagram, unbound);
+	datagram_head_write(head, datagram, unbound);
 	flowsig_hash(out, NULL, head, sizeof(head), datagram->payload, datagram->len);
+}
+
+void flowsig_batch_digests(u8 digests[][FLOWSIG_HASH_LEN], const struct flowsig_batch *batch)
+{
+	struct flowsig_sha_batch *hashes = &batch->scratch->hashes;
+	const struct flowsig_outgoing *packet = batch->first;
+
+	flowsig_sha_start(hashes, NULL, FLOWSIG_HASH_LEN);
+	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
+		const struct flowsig_datagram *datagram = &packet->datagram;
+		u8 *head = flowsig_sha_add(hashes, digests[i], DATAGRAM_HEAD_LEN, datagram->payload,
+					   datagram->len);
+
+		datagram_head_write(head, datagram, batch->session->unbound);
+	}
+	flowsig_sha_flush(hashes);
+}
+
+void flowsig_context_write(u8 to[FLOWSIG_HASH_BLOCK], enum flowsig_domain domain, const u8 *header,
+			   const u8 salt[FLOWSIG_SALT_LEN])
+{
+	memset(to, 0, FLOWSIG_HASH_BLOCK);
+	to[0] = domain;
+	memcpy(to + 1, header + FLOWSIG_BLOCK_NAME_AT, FLOWSIG_BLOCK_NAME_LEN);
+	memcpy(to + 1 + FLOWSIG_BLOCK_NAME_LEN, salt, FLOWSIG_SALT_LEN);
 }
 
 void flowsig_context_init(struct flowsig_hash_prefix *context, enum flowsig_domain domain,
 			  const u8 *header, const u8 salt[FLOWSIG_SALT_LEN])
 {
-	u8 block[FLOWSIG_HASH_BLOCK] = { domain };
+	u8 block[FLOWSIG_HASH_BLOCK];
 
-	memcpy(block + 1, header + FLOWSIG_BLOCK_NAME_AT, FLOWSIG_BLOCK_NAME_LEN);
-	memcpy(block + 1 + FLOWSIG_BLOCK_NAME_LEN, salt, FLOWSIG_SALT_LEN);
+	flowsig_context_write(block, domain, header, salt);
 	flowsig_hash_prefix_init(context, block);
 }

@@ -6,6 +6,7 @@
 #ifndef FLOWSIG_CORE_SCHEME_H
 #define FLOWSIG_CORE_SCHEME_H
 
+#include "arch/sha.h"
 #include "counters.h"
 #include "pattern.h"
 #include "signature.h"
@@ -66,8 +67,10 @@ static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
 /* Working memory for one call into the core; nothing in it outlives the call. */
 struct flowsig_scratch {
 	struct flowsig_signature_scratch signature;
+	struct flowsig_sha_batch hashes;
 	union {
 		u8 nodes[(2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS) * FLOWSIG_MAX_NODE_LEN];
+		u8 digests[FLOWSIG_MAX_BLOCK_SIZE][FLOWSIG_HASH_LEN];
 		struct {
 			struct flowsig_waiter *waiters[FLOWSIG_MAX_DEFERRED_BLOCK];
 			u8 digests[FLOWSIG_MAX_DEFERRED_BLOCK][FLOWSIG_HASH_LEN];
@@ -217,7 +220,11 @@ void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session
 void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound);
 void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
 			     bool unbound);
+/* The same for every packet of a batch, several at once. */
+void flowsig_batch_digests(u8 digests[][FLOWSIG_HASH_LEN], const struct flowsig_batch *batch);
 /* The prefix of every salted hash in the block whose proofs start with @header. */
+void flowsig_context_write(u8 to[FLOWSIG_HASH_BLOCK], enum flowsig_domain domain, const u8 *header,
+			   const u8 salt[FLOWSIG_SALT_LEN]);
 void flowsig_context_init(struct flowsig_hash_prefix *context, enum flowsig_domain domain,
 			  const u8 *header, const u8 salt[FLOWSIG_SALT_LEN]);
 

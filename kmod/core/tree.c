@@ -15,6 +15,9 @@
 #define INDEX_AT	FIELDS_LEN
 #define SIGNATURE_AT	(INDEX_AT + 2)
 
+#define NODE_HEAD_LEN	4
+#define LEAF_HEAD_LEN	(NODE_HEAD_LEN + FLOWSIG_BINDING_LEN)
+
 enum { TAG_LEAF, TAG_INNER };
 
 /* A place in a tree whose nodes are stored level after level, leaves first. */
@@ -101,27 +104,36 @@ static u8 *copy_nodes(u8 *to, const u8 *from, unsigned int count, size_t node_le
 	return to;
 }
 
-static void hash_leaf(u8 *out, const struct flowsig_hash_prefix *context, unsigned int index,
-		      const struct flowsig_datagram *datagram, const struct flowsig_session *session)
+static void leaf_head_write(u8 *to, unsigned int index, const struct flowsig_datagram *datagram,
+			    const struct flowsig_session *session)
 {
-	u8 head[4 + FLOWSIG_BINDING_LEN] = { TAG_LEAF, 0, index >> 8, index };
-	u8 digest[FLOWSIG_HASH_LEN];
+	put_unaligned_be32(TAG_LEAF << 24 | index, to);
+	flowsig_binding_write(to + NODE_HEAD_LEN, datagram, session->unbound);
+}
 
-	flowsig_binding_write(head + 4, datagram, session->unbound);
-	flowsig_hash(digest, context, head, sizeof(head), datagram->payload, datagram->len);
-	flowsig_node_copy(out, digest, flowsig_node_len(session));
+static void parent_head_write(u8 *to, const struct place *at)
+{
+	put_unaligned_be32(TAG_INNER << 24 | (at->level + 1) << 16 | at->parent, to);
+}
+
+static void hash_leaf(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
+		      const struct flowsig_claim *claim)
+{
+	const struct flowsig_datagram *datagram = claim->datagram;
+	u8 head[LEAF_HEAD_LEN];
+
+	leaf_head_write(head, claim->index, datagram, claim->session);
+	flowsig_hash(out, context, head, sizeof(head), datagram->payload, datagram->len);
 }
 
 /* Hashes the parent of @at, given all its @children. */
-static void hash_parent(u8 *out, const struct flowsig_hash_prefix *context, const struct place *at,
-			const u8 *children)
+static void hash_parent(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
+			const struct place *at, const u8 *children)
 {
-	u8 head[] = { TAG_INNER, at->level + 1, at->parent >> 8, at->parent };
-	u8 digest[FLOWSIG_HASH_LEN];
+	u8 head[NODE_HEAD_LEN];
 
-	flowsig_hash(digest, context, head, sizeof(head), children,
-		     siblings_len(at) + at->node_len);
-	flowsig_node_copy(out, digest, at->node_len);
+	parent_head_write(head, at);
+	flowsig_hash(out, context, head, sizeof(head), children, siblings_len(at) + at->node_len);
 }
 
 static size_t path_at(const struct flowsig_session *session)
@@ -134,17 +146,31 @@ static size_t tree_proof_len(const struct flowsig_session *session, unsigned int
 	return path_at(session) + path_len(place_leaf(session, count, 0));
 }
 
-/* Fills in @nodes above the leaves, and returns the root. */
-static const u8 *build(u8 *nodes, const struct flowsig_hash_prefix *context, struct place level)
+/* Fills in @nodes a level at a time, and returns the root. */
+static const u8 *build(u8 *nodes, const u8 *context, const struct flowsig_batch *batch)
 {
-	for (; !place_is_root(&level); place_climb(&level)) {
-		struct place at = level;
+	struct place level = place_leaf(batch->session, batch->count, 0);
+	struct flowsig_sha_batch *hashes = &batch->scratch->hashes;
+	const struct flowsig_outgoing *packet = batch->first;
+	u8 *head;
 
-		for (; at.index < at.width; at.index += at.degree) {
+	flowsig_sha_start(hashes, context, level.node_len);
+	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
+		head = flowsig_sha_add(hashes, nodes + node_at(&level, i), LEAF_HEAD_LEN,
+				       packet->datagram.payload, packet->datagram.len);
+		leaf_head_write(head, i, &packet->datagram, batch->session);
+	}
+	flowsig_sha_flush(hashes);
+
+	for (; !place_is_root(&level); place_climb(&level)) {
+		for (struct place at = level; at.index < at.width; at.index += at.degree) {
 			place_find_siblings(&at);
-			hash_parent(nodes + node_at(&at, at.width + at.parent), context, &at,
-				    nodes + node_at(&at, at.index));
+			head = flowsig_sha_add(hashes, nodes + node_at(&at, at.width + at.parent),
+					       NODE_HEAD_LEN, nodes + node_at(&at, at.index),
+					       siblings_len(&at) + at.node_len);
+			parent_head_write(head, &at);
 		}
+		flowsig_sha_flush(hashes);
 	}
 	return nodes + node_at(&level, 0);
 }
@@ -166,7 +192,7 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 	struct flowsig_outgoing *packet, *next;
 	u8 *nodes = batch->scratch->nodes;
 	u8 *proof = batch->scratch->proof;
-	struct flowsig_hash_prefix context;
+	u8 context[FLOWSIG_HASH_BLOCK];
 	const u8 *root, *end;
 	unsigned int i;
 	int err;
@@ -174,11 +200,9 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 	flowsig_batch_header(proof, session->scheme->kind, sender, batch);
 	put_unaligned_be16(batch->count, proof + COUNT_AT);
 	flowsig_random(proof + SALT_AT, FLOWSIG_SALT_LEN);
-	flowsig_context_init(&context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
+	flowsig_context_write(context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
 
-	for (i = 0, packet = batch->first; i < batch->count; i++, packet = packet->next)
-		hash_leaf(nodes + i * node_len, &context, i, &packet->datagram, session);
-	root = build(nodes, &context, place_leaf(session, batch->count, 0));
+	root = build(nodes, context, batch);
 	err = flowsig_batch_sign(proof + SIGNATURE_AT, sender, batch, proof, FIELDS_LEN, root,
 				 node_len);
 	if (err)
@@ -295,7 +319,7 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 		flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
 	}
 
-	hash_leaf(claim->nodes[0], context, claim->index, claim->datagram, session);
+	hash_leaf(claim->nodes[0], context, claim);
 	while (!place_is_root(&at) && !(block && table.known[at.base + at.index])) {
 		end = copy_nodes(children, path, at.before, at.node_len);
 		end = copy_nodes(end, claim->nodes[at.level], 1, at.node_len);

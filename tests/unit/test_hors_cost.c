@@ -237,5 +237,7 @@ int main(void)
 		salts_case(nothing_is_walked_beyond_the_salts_that_are_kept),
 	};
 
+	/* Steps are counted as they reach the platform. No path changes how many there are. */
+	flowsig_tuned = 0;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

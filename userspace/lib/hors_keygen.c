@@ -36,6 +36,7 @@ int flowsig_chains_init(struct flowsig_chains *chains, const struct flowsig_hors
 	const struct flowsig_hors_layout layout = flowsig_hors_layout(params);
 	u32 lanes = params->lanes, first = lanes + layout.segments * layout.segment;
 	struct flowsig_hors_row *rows = flowsig_key_alloc(lanes * sizeof(*rows));
+	struct flowsig_sha_shorts walk;
 
 	chains->params = *params;
 	chains->anchors = flowsig_key_alloc(layout.secret_len);
@@ -58,7 +59,7 @@ int flowsig_chains_init(struct flowsig_chains *chains, const struct flowsig_hors
 	take_snapshots(chains, &layout, rows, first);
 	while (first--) {
 		flowsig_hors_step_row(&rows[first % lanes], &chains->params, first,
-				      &rows[(first + 1) % lanes], &rows[first % lanes]);
+				      &rows[(first + 1) % lanes], &rows[first % lanes], &walk);
 		take_snapshots(chains, &layout, rows, first);
 	}
 	flowsig_key_free(rows, lanes * sizeof(*rows));

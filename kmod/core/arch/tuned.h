@@ -8,6 +8,9 @@
 /* Id, the name of its module parameter, the CPU features that it needs, and what it is. */
 #define FLOWSIG_TUNED_PATHS(X)								\
 	X(MONT_ADX, mont_adx, FLOWSIG_CPU_ADX, "Montgomery products with MULX and ADX")	\
+	X(SHA_NI, sha_ni, FLOWSIG_CPU_SHA, "SHA-256 in pairs with the SHA extensions")	\
+	X(SHA_AVX2, sha_avx2, FLOWSIG_CPU_AVX2, "SHA-256 in 8 lanes with AVX2")		\
+	X(SHA_AVX512, sha_avx512, FLOWSIG_CPU_AVX512, "SHA-256 in 16 lanes with AVX-512") \
 	X(GF_AVX2, gf_avx2, FLOWSIG_CPU_AVX2, "the erasure code with AVX2")
 
 #define FLOWSIG_TUNED_ID(id, ...) FLOWSIG_##id,
