@@ -3,13 +3,14 @@
  * eFFS: Feige-Fiat-Shamir signatures with Wong and Lam's speed-ups. A signature
  * is the challenge, y[1], and then x and y for each further level.
  */
+#include "arch/sha.h"
 #include "effs_key.h"
 #include "wire.h"
 
 #define MAX_NUMBER_LEN		(FLOWSIG_EFFS_MAX_BITS / 8)
 /* With this many bytes more than n, a reduced r is within 2^-128 of uniform. */
 #define NONCE_EXTRA_LEN		16
-/* Dividing by R and this much more brings such a number below a factor of n. */
+/* Dividing by this power of two brings such a number below n. */
 #define NONCE_SHIFT_BITS	192
 
 struct challenge_input {
@@ -38,6 +39,7 @@ struct verify_work {
 	struct flowsig_product product;
 	flowsig_limb_t number[FLOWSIG_MAX_LIMBS];
 	flowsig_limb_t selected[FLOWSIG_MAX_LIMBS];
+	u16 values[FLOWSIG_EFFS_MAX_K];
 	struct challenge_input input;
 };
 
@@ -48,15 +50,17 @@ struct residues {
 
 struct sign_work {
 	struct verify_work common;
-	struct residues r[FLOWSIG_EFFS_MAX_LEVELS];	/* in Montgomery form */
-	struct residues x;
+	struct residues r[FLOWSIG_EFFS_MAX_LEVELS];
+	struct flowsig_mont_pair pair;
 	struct seed_input seed;
 	struct nonce_input nonce;
+	struct flowsig_sha_shorts hashes;
 	u8 nonce_bytes[MAX_NUMBER_LEN + FLOWSIG_HASH_LEN];
 };
 
 _Static_assert(sizeof(struct sign_work) <= sizeof(struct flowsig_signature_scratch),
 	       "eFFS outgrew its scratch");
+_Static_assert(FLOWSIG_EFFS_MAX_K / 8 <= FLOWSIG_MONT_MAX_FACTORS, "a factor for each byte");
 
 /* Levels count from 0 here. An x lies just before its y. */
 static size_t y_offset(const struct flowsig_effs_key *key, unsigned int level)
@@ -86,23 +90,30 @@ static void hash_challenge(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_effs_k
  * Multiplies the v[j] that @bits select, a limb's worth at a time, and returns
  * the product's limbs. 128 values below 2^16 cannot outgrow the smallest n.
  */
-static unsigned int multiply_selected(flowsig_limb_t *out, const struct flowsig_effs_key *key,
-				      const u8 *bits)
+static unsigned int multiply_selected(const struct flowsig_effs_key *key, const u8 *bits,
+				      struct verify_work *work)
 {
-	flowsig_limb_t batch = 1;
-	unsigned int limbs = 1;
+	unsigned int count = 0, limbs = 1;
+	const u16 *v = key->v;
 
-	out[0] = 1;
-	for (unsigned int j = 0; j < key->k; j++) {
-		/* Arithmetic, as a branch on a hash's bits is mispredicted half the time. */
-		batch *= 1 + (key->v[j] - 1) * (bits[j / 8] >> (7 - j % 8) & 1);
-		if (batch >> (FLOWSIG_LIMB_BITS - 16) || j == key->k - 1) {
-			flowsig_limb_t carry = flowsig_limbs_scale(out, batch, limbs);
+	/* Arithmetic, as a branch on a hash's bits is mispredicted half the time. */
+	for (unsigned int i = 0; i < key->k / 8; i++) {
+		unsigned int byte = bits[i];
 
-			if (carry)
-				out[limbs++] = carry;
-			batch = 1;
+#pragma GCC unroll 8
+		for (int bit = 7; bit >= 0; bit--) {
+			work->values[count] = *v++;
+			count += byte >> bit & 1;
 		}
+	}
+	flowsig_limbs_set(work->selected, 1, key->n.limbs);
+	while (count) {
+		flowsig_limb_t batch = 1;
+
+		for (unsigned int i = 0; i < key->v_per_limb && count; i++)
+			batch *= work->values[--count];
+		work->selected[limbs] = flowsig_limbs_scale(work->selected, batch, limbs);
+		limbs += !!work->selected[limbs];
 	}
 	return limbs;
 }
@@ -122,9 +133,8 @@ static bool recover_x(u8 *x, const struct flowsig_effs_key *key, const u8 *signa
 	    !flowsig_limbs_less(twice, n->modulus, n->limbs))
 		return false;
 
-	limbs = multiply_selected(work->selected, key, signature + level * (key->k / 8));
-	flowsig_mont_mul(n, y, y, y, &work->product);
-	flowsig_mont_mul_short(n, y, y, work->selected, limbs, &work->product);
+	limbs = multiply_selected(key, signature + level * (key->k / 8), work);
+	flowsig_mont_square_times(n, y, work->selected, limbs, &work->product);
 	flowsig_limbs_write(x, y, n->limbs);
 	return true;
 }
@@ -208,26 +218,38 @@ static void seed_nonces(struct flowsig_effs_secret *secret, const u8 digest[FLOW
 		     FLOWSIG_HASH_LEN);
 }
 
-/* The reduction also divides by a power of two, which leaves r as uniform as it was. */
+static void expand_seed(unsigned int blocks, struct sign_work *work)
+{
+	flowsig_sha_shorts_init(&work->hashes, sizeof(work->nonce));
+	for (unsigned int first = 0; first < blocks; first += FLOWSIG_SHA_LANES) {
+		unsigned int count = min_t(unsigned int, blocks - first, FLOWSIG_SHA_LANES);
+
+		for (unsigned int i = 0; i < count; i++) {
+			memcpy(work->hashes.blocks[i], &work->nonce, sizeof(work->nonce));
+			work->hashes.blocks[i][offsetof(struct nonce_input, block)] = first + i;
+		}
+		flowsig_sha_shorts_hash(&work->hashes, count);
+		for (unsigned int i = 0; i < count; i++)
+			memcpy(work->nonce_bytes + (first + i) * FLOWSIG_HASH_LEN,
+			       flowsig_sha_shorts_digest(&work->hashes, i), FLOWSIG_HASH_LEN);
+	}
+}
+
+/*
+ * Leaves r * 2^(bits / 2) in work->common.number. The reduction divides by a
+ * power of two, which leaves r as uniform as it was.
+ */
 static void draw_r(const struct flowsig_effs_key *key, unsigned int level, struct sign_work *work)
 {
+	unsigned int shift = FLOWSIG_LIMBS(NONCE_SHIFT_BITS);
 	struct flowsig_product *wide = &work->common.product;
 	size_t len = key->number_len + NONCE_EXTRA_LEN;
 
 	work->nonce.level = level;
-	for (unsigned int block = 0; block * FLOWSIG_HASH_LEN < len; block++) {
-		work->nonce.block = block;
-		flowsig_hash(work->nonce_bytes + block * FLOWSIG_HASH_LEN, NULL, &work->nonce,
-			     sizeof(work->nonce), "", 0);
-	}
-	for (unsigned int i = 0; i < 2; i++) {
-		const struct flowsig_mont *mont = &key->secret->factors[i].mont;
-		unsigned int shift = mont->limbs + FLOWSIG_LIMBS(NONCE_SHIFT_BITS);
-
-		flowsig_limbs_set(wide->limb, 0, mont->limbs + shift);
-		flowsig_limbs_read(wide->limb, work->nonce_bytes, len / FLOWSIG_LIMB_LEN);
-		flowsig_mont_reduce(mont, work->r[level].mod[i], wide, shift);
-	}
+	expand_seed(DIV_ROUND_UP(len, FLOWSIG_HASH_LEN), work);
+	flowsig_limbs_set(wide->limb + key->n.limbs, 0, shift);
+	flowsig_limbs_read(wide->limb, work->nonce_bytes, len / FLOWSIG_LIMB_LEN);
+	flowsig_mont_reduce(&key->n, work->common.number, wide, shift);
 }
 
 /* Garner's formula, into work->number. Spoils @a. As q < p, both residues are reduced mod p. */
@@ -241,38 +263,42 @@ static void combine(const struct flowsig_effs_secret *secret, struct residues *a
 	flowsig_mont_lift(&secret->factors[1].mont, work->number, a->mod[0], a->mod[1]);
 }
 
-static void write_x(u8 *to, const struct flowsig_effs_key *key, const struct residues *r,
-		    struct sign_work *work)
+/* From what draw_r() left, each of these divisions by R takes out the power of two. */
+static void write_x(u8 *to, const struct flowsig_effs_key *key, struct residues *r,
+		    struct verify_work *work)
 {
-	struct flowsig_product *product = &work->common.product;
-	const flowsig_limb_t one = 1;
-
 	for (unsigned int i = 0; i < 2; i++) {
 		const struct flowsig_mont *mont = &key->secret->factors[i].mont;
 
-		flowsig_mont_mul(mont, work->x.mod[i], r->mod[i], r->mod[i], product);
-		flowsig_mont_mul_short(mont, work->x.mod[i], work->x.mod[i], &one, 1, product);
+		memcpy(work->product.limb, work->number, key->number_len);
+		flowsig_mont_reduce(mont, r->mod[i], &work->product, mont->limbs);
 	}
-	combine(key->secret, &work->x, &work->common);
-	flowsig_limbs_write(to, work->common.number, key->n.limbs);
+	flowsig_mont_square(&key->n, work->number, &work->product);
+	flowsig_limbs_write(to, work->number, key->n.limbs);
 }
 
 /* Spoils @r. The challenge is public, so it may index the tables. */
 static void write_y(u8 *to, const struct flowsig_effs_key *key, struct residues *r,
-		    const u8 *bits, struct verify_work *work)
+		    const u8 *bits, struct sign_work *work)
 {
-	for (unsigned int byte = 0; byte < key->k / 8; byte++) {
-		for (unsigned int i = 0; i < 2; i++) {
-			const struct flowsig_effs_factor *factor = &key->secret->factors[i];
+	const struct flowsig_effs_factor *factors = key->secret->factors;
+	struct flowsig_mont_pair *pair = &work->pair;
 
-			flowsig_mont_mul(&factor->mont, r->mod[i], r->mod[i],
-					 flowsig_effs_product(factor, byte, bits[byte]),
-					 &work->product);
-		}
+	for (unsigned int i = 0; i < 2; i++) {
+		pair->mont[i] = &factors[i].mont;
+		pair->value[i] = r->mod[i];
 	}
-	combine(key->secret, r, work);
-	flowsig_mont_abs(&key->n, work->number, &work->product);
-	flowsig_limbs_write(to, work->number, key->n.limbs);
+	pair->count = key->k / 8;
+	for (unsigned int i = 0; i < 2 * pair->count; i++) {
+		pair->factors[i] = flowsig_effs_product(&factors[i % 2], i / 2, bits[i / 2]);
+		/* Packets have pushed the tables out of the cache. Let the misses overlap. */
+		for (size_t at = 0; at < key->number_len / 2; at += FLOWSIG_EFFS_CACHE_LINE)
+			__builtin_prefetch((const u8 *)pair->factors[i] + at);
+	}
+	flowsig_mont_mul_pair(pair, &work->common.product);
+	combine(key->secret, r, &work->common);
+	flowsig_mont_abs(&key->n, work->common.number, &work->common.product);
+	flowsig_limbs_write(to, work->common.number, key->n.limbs);
 }
 
 static int effs_sign(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN], u8 *signature,
@@ -292,7 +318,7 @@ static int effs_sign(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN]
 		u8 *x = work->common.input.x + level * len;
 
 		draw_r(key, level, work);
-		write_x(x, key, &work->r[level], work);
+		write_x(x, key, &work->r[level], &work->common);
 		if (level)
 			memcpy(signature + y_offset(key, level) - len, x, len);
 	}
@@ -300,7 +326,7 @@ static int effs_sign(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN]
 	memcpy(signature, challenge, key->challenge_len);
 	for (unsigned int level = 0; level < key->levels; level++)
 		write_y(signature + y_offset(key, level), key, &work->r[level],
-			challenge + level * (key->k / 8), &work->common);
+			challenge + level * (key->k / 8), work);
 
 	/* A signature that is wrong modulo only one prime would let anyone factor n. */
 	sound = check_levels(key, digest, signature, key->levels, &work->common);

@@ -72,6 +72,7 @@ static const char *read_public(struct flowsig_effs_key *key, const u8 *from, siz
 			return "eFFS public value has a Jacobi symbol other than +1";
 	}
 
+	key->v_per_limb = FLOWSIG_LIMB_BITS / (32 - __builtin_clz(key->v[key->k - 1]));
 	key->challenge_len = key->k * key->levels / 8;
 	key->base.ops = &flowsig_effs;
 	key->base.signature_len = key->challenge_len + (2 * key->levels - 1) * key->number_len;
@@ -152,7 +153,8 @@ static const char *read_roots(const struct flowsig_effs_key *key,
 	const struct flowsig_mont *mont = &factor->mont;
 
 	flowsig_mont_r_squared(mont, work->r_squared);
-	memcpy(flowsig_effs_product(factor, 0, 0), work->r_squared, key->number_len / 2);
+	flowsig_mont_mul(mont, flowsig_effs_product(factor, 0, 0), work->r_squared, work->r_squared,
+			 &work->product);
 	for (unsigned int byte = 1; byte < key->k / 8; byte++)
 		to_montgomery(mont, flowsig_effs_product(factor, byte, 0), 1, work);
 

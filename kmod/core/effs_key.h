@@ -7,6 +7,7 @@
 #include "mont.h"
 
 #define FLOWSIG_EFFS_HALF_LIMBS	FLOWSIG_LIMBS(FLOWSIG_EFFS_MAX_BITS / 2)
+#define FLOWSIG_EFFS_CACHE_LINE	64
 
 /* What a signer knows modulo one prime factor. */
 struct flowsig_effs_factor {
@@ -14,7 +15,7 @@ struct flowsig_effs_factor {
 	/*
 	 * For each byte of a level's challenge and each of its 256 values, the
 	 * product of the roots that it selects, in Montgomery form. Those of the
-	 * first byte carry one more factor R, which makes up y's 2^bits.
+	 * first byte carry two more factors R, which make up y's 2^bits.
 	 */
 	flowsig_limb_t *products;
 };
@@ -26,7 +27,7 @@ struct flowsig_effs_secret {
 	u8 seed[FLOWSIG_EFFS_SEED_LEN];
 	struct flowsig_effs_factor factors[2];			/* p, then q */
 	flowsig_limb_t q_inverse[FLOWSIG_EFFS_HALF_LIMBS];	/* mod p, in Montgomery form */
-	flowsig_limb_t tables[];
+	flowsig_limb_t tables[] __attribute__((aligned(FLOWSIG_EFFS_CACHE_LINE)));
 };
 
 struct flowsig_effs_key {
@@ -34,6 +35,7 @@ struct flowsig_effs_key {
 	struct flowsig_effs_secret *secret;	/* NULL in a key that only verifies */
 	unsigned int k;
 	unsigned int levels;
+	unsigned int v_per_limb;		/* how many v always have a product that fits */
 	size_t number_len;			/* bytes in n, an x or a y */
 	size_t challenge_len;
 	u8 hash[FLOWSIG_HASH_LEN];

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "mont.h"
-#include "arch/mont_adx.h"
+#include "arch/mont_tuned.h"
 
 void flowsig_limbs_read(flowsig_limb_t *out, const u8 *from, unsigned int limbs)
 {
@@ -110,10 +110,6 @@ static inline flowsig_limb_t add_row(const struct flowsig_mont *mont, flowsig_li
 	unsigned int limbs = mont->limbs;
 	flowsig_limb_t carry = 0;
 
-#ifdef FLOWSIG_MONT_TUNED
-	if (mont->tuned)
-		return flowsig_tuned_add_row(sum, a, factor, limbs);
-#endif
 	for (unsigned int i = 0; i < limbs; i++) {
 		flowsig_wide_t product = (flowsig_wide_t)a[i] * factor + sum[i] + carry;
 
@@ -121,6 +117,18 @@ static inline flowsig_limb_t add_row(const struct flowsig_mont *mont, flowsig_li
 		carry = high_limb(product);
 	}
 	return carry;
+}
+
+/* Adds @a times @b to @sum, which has the modulus's size but is zero from limb @b_limbs on. */
+static void multiply(const struct flowsig_mont *mont, flowsig_limb_t *sum, const flowsig_limb_t *a,
+		     const flowsig_limb_t *b, unsigned int b_limbs)
+{
+	if (flowsig_mont_uses(FLOWSIG_MONT_ADX)) {
+		flowsig_mont_adx_multiply(sum, a, mont->limbs, b, b_limbs);
+		return;
+	}
+	for (unsigned int i = 0; i < b_limbs; i++)
+		sum[mont->limbs + i] = add_row(mont, sum + i, a, b[i]);
 }
 
 bool flowsig_mont_init(struct flowsig_mont *mont, const u8 *modulus, unsigned int bits)
@@ -139,11 +147,6 @@ bool flowsig_mont_init(struct flowsig_mont *mont, const u8 *modulus, unsigned in
 	for (unsigned int good = 3; good < FLOWSIG_LIMB_BITS; good *= 2)
 		inverse *= 2 - mont->modulus[0] * inverse;
 	mont->inverse = -inverse;
-#ifdef FLOWSIG_MONT_TUNED
-	mont->tuned = flowsig_tuned_is_on(FLOWSIG_MONT_ADX);
-#else
-	mont->tuned = false;
-#endif
 	return true;
 }
 
@@ -181,8 +184,13 @@ void flowsig_mont_reduce(const struct flowsig_mont *mont, flowsig_limb_t *out,
 	flowsig_limb_t *rest = wide->limb, top = 0;
 	unsigned int limbs = mont->limbs;
 
+	while (flowsig_mont_uses(FLOWSIG_MONT_ADX) && shift >= FLOWSIG_ADX_BLOCK) {
+		top = flowsig_mont_adx_clear_block(rest, mont->modulus, limbs, mont->inverse, top);
+		shift -= FLOWSIG_ADX_BLOCK;
+		rest += FLOWSIG_ADX_BLOCK;
+	}
 	/* Each step adds the multiple of the modulus that clears the lowest limb. */
-	for (; shift--; rest++) {
+	for (; shift; shift--, rest++) {
 		flowsig_wide_t sum = add_row(mont, rest, mont->modulus, rest[0] * mont->inverse);
 
 		sum = sum + rest[limbs] + top;
@@ -190,7 +198,10 @@ void flowsig_mont_reduce(const struct flowsig_mont *mont, flowsig_limb_t *out,
 		top = high_limb(sum);
 	}
 	/* What is left is below twice the modulus. */
-	copy_if(out, rest, subtract(out, rest, mont->modulus, limbs) & ~top, limbs);
+	if (flowsig_mont_uses(FLOWSIG_MONT_ADX))
+		flowsig_mont_adx_settle(out, rest, mont->modulus, limbs, top);
+	else
+		copy_if(out, rest, subtract(out, rest, mont->modulus, limbs) & ~top, limbs);
 }
 
 void flowsig_mont_mul_short(const struct flowsig_mont *mont, flowsig_limb_t *out,
@@ -200,17 +211,53 @@ void flowsig_mont_mul_short(const struct flowsig_mont *mont, flowsig_limb_t *out
 	unsigned int limbs = mont->limbs;
 
 	memset(work->limb, 0, 2 * limbs * sizeof(*out));
-	for (unsigned int i = 0; i < b_limbs; i++)
-		work->limb[limbs + i] = add_row(mont, work->limb + i, a, b[i]);
+	multiply(mont, work->limb, a, b, b_limbs);
 	flowsig_mont_reduce(mont, out, work, limbs);
+}
+
+void flowsig_mont_square(const struct flowsig_mont *mont, flowsig_limb_t *a,
+			 struct flowsig_product *work)
+{
+	const flowsig_limb_t *factor = a;
+
+	if (flowsig_mont_uses(FLOWSIG_MONT_IFMA) &&
+	    flowsig_mont_ifma_chain(mont, a, &factor, 1, work))
+		return;
+	if (flowsig_mont_uses(FLOWSIG_MONT_ADX)) {
+		flowsig_mont_adx_square(work, a, mont->limbs);
+		flowsig_mont_reduce(mont, a, work, mont->limbs);
+	} else {
+		flowsig_mont_mul(mont, a, a, a, work);
+	}
+}
+
+void flowsig_mont_square_times(const struct flowsig_mont *mont, flowsig_limb_t *a,
+			       const flowsig_limb_t *b, unsigned int b_limbs,
+			       struct flowsig_product *work)
+{
+	const flowsig_limb_t *factors[] = { a, b };
+
+	if (flowsig_mont_uses(FLOWSIG_MONT_IFMA) &&
+	    flowsig_mont_ifma_chain(mont, a, factors, ARRAY_SIZE(factors), work))
+		return;
+	flowsig_mont_square(mont, a, work);
+	flowsig_mont_mul_short(mont, a, a, b, b_limbs, work);
+}
+
+void flowsig_mont_mul_pair(const struct flowsig_mont_pair *pair, struct flowsig_product *work)
+{
+	if (flowsig_mont_uses(FLOWSIG_MONT_IFMA) && flowsig_mont_ifma_pair(pair, work))
+		return;
+	for (unsigned int i = 0; i < 2 * pair->count; i++)
+		flowsig_mont_mul(pair->mont[i % 2], pair->value[i % 2], pair->value[i % 2],
+				 pair->factors[i], work);
 }
 
 void flowsig_mont_lift(const struct flowsig_mont *mont, flowsig_limb_t *out,
 		       const flowsig_limb_t *a, const flowsig_limb_t *b)
 {
 	memmove(out, b, mont->limbs * sizeof(*out));
-	for (unsigned int i = 0; i < mont->limbs; i++)
-		out[mont->limbs + i] = add_row(mont, out + i, mont->modulus, a[i]);
+	multiply(mont, out, mont->modulus, a, mont->limbs);
 }
 
 void flowsig_mont_mul_if(const struct flowsig_mont *mont, flowsig_limb_t *out,
@@ -219,50 +266,4 @@ void flowsig_mont_mul_if(const struct flowsig_mont *mont, flowsig_limb_t *out,
 {
 	flowsig_mont_mul(mont, spare, out, base, work);
 	copy_if(out, spare, bit, mont->limbs);
-}
-
-struct selftest {
-	struct flowsig_mont mont;
-	struct flowsig_product work;
-	u8 modulus[FLOWSIG_MONT_MAX_BITS / 8];
-	flowsig_limb_t portable[FLOWSIG_MAX_LIMBS];
-	flowsig_limb_t chosen[FLOWSIG_MAX_LIMBS];
-};
-
-/* Squares a number a few times on each path. All ones make every carry as long as it can be. */
-static bool paths_agree(struct selftest *test, unsigned int bits, bool all_ones)
-{
-	struct flowsig_mont *mont = &test->mont;
-	size_t len = bits / 8;
-
-	memset(test->modulus, 0xff, len);
-	if (!all_ones)
-		flowsig_random(test->modulus + 1, len - 2);
-	if (!flowsig_mont_init(mont, test->modulus, bits))
-		return false;
-	memcpy(test->chosen, mont->modulus, len);
-	test->chosen[0] -= 2;
-	memcpy(test->portable, test->chosen, len);
-
-	for (unsigned int i = 0; i < 4; i++)
-		flowsig_mont_mul(mont, test->chosen, test->chosen, test->chosen, &test->work);
-	mont->tuned = false;
-	for (unsigned int i = 0; i < 4; i++)
-		flowsig_mont_mul(mont, test->portable, test->portable, test->portable, &test->work);
-	return !memcmp(test->chosen, test->portable, len);
-}
-
-int flowsig_mont_adx_selftest(enum flowsig_tuned path)
-{
-	struct selftest *test = flowsig_key_alloc(sizeof(*test));
-	unsigned int bits = FLOWSIG_MONT_STEP_BITS;
-	bool good = true;
-
-	if (!test)
-		return -ENOMEM;
-	flowsig_tuned = BIT(path);
-	for (; good && bits <= FLOWSIG_MONT_MAX_BITS; bits += FLOWSIG_MONT_STEP_BITS)
-		good = paths_agree(test, bits, true) && paths_agree(test, bits, false);
-	flowsig_key_free(test, sizeof(*test));
-	return good ? 0 : -EIO;
 }

@@ -30,12 +30,21 @@ struct flowsig_mont {
 	flowsig_limb_t modulus[FLOWSIG_MAX_LIMBS];
 	flowsig_limb_t inverse;	/* of minus the modulus, in one limb */
 	unsigned int limbs;
-	bool tuned;		/* use the routine in arch/ */
 };
 
-/* A product before its reduction. Whoever passes secrets wipes it. */
+/* A product before its reduction, and room to make it. Whoever passes secrets wipes it. */
 struct flowsig_product {
-	flowsig_limb_t limb[2 * FLOWSIG_MAX_LIMBS];
+	flowsig_limb_t limb[3 * FLOWSIG_MAX_LIMBS + 2];
+};
+
+#define FLOWSIG_MONT_MAX_FACTORS	16
+
+/* Two numbers, each with its own modulus of one size and its own @count factors, at least 1. */
+struct flowsig_mont_pair {
+	const struct flowsig_mont *mont[2];
+	flowsig_limb_t *value[2];
+	unsigned int count;
+	const flowsig_limb_t *factors[2 * FLOWSIG_MONT_MAX_FACTORS];	/* of each in turn */
 };
 
 /* From and to big-endian bytes. */
@@ -72,6 +81,16 @@ static inline void flowsig_mont_mul(const struct flowsig_mont *mont, flowsig_lim
 {
 	flowsig_mont_mul_short(mont, out, a, b, mont->limbs, work);
 }
+
+/* In place, @a^2 / R. */
+void flowsig_mont_square(const struct flowsig_mont *mont, flowsig_limb_t *a,
+			 struct flowsig_product *work);
+/* In place, @a^2 * @b / R^2. @b is as above, but with zeros after it up to the modulus's size. */
+void flowsig_mont_square_times(const struct flowsig_mont *mont, flowsig_limb_t *a,
+			       const flowsig_limb_t *b, unsigned int b_limbs,
+			       struct flowsig_product *work);
+/* In place, multiplies each value by its factors, dividing by R each time. No factor is a value. */
+void flowsig_mont_mul_pair(const struct flowsig_mont_pair *pair, struct flowsig_product *work);
 
 /*
  * Divides @wide by W, which is 2 to the bits in @shift limbs. @wide has @shift

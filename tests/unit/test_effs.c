@@ -3,6 +3,7 @@
 #include <openssl/bn.h>
 #include <openssl/sha.h>
 
+#include "core/arch/tuned.h"
 #include "core/effs_key.h"
 #include "lib/effs_keygen.h"
 #include "support.h"
@@ -305,7 +306,7 @@ static BIGNUM *reference_x(const struct pair *pair, const u8 *fresh, u64 counter
 	for (input[34] = 0; input[34] < sizeof(bytes) / 32; input[34]++)
 		SHA256(input, sizeof(input), bytes + 32 * input[34]);
 	r = number(bytes, pair->len + 16);
-	halve(r, pair->bits + 192, pair->n);
+	halve(r, pair->bits / 2 + 192, pair->n);
 	BN_mod_sqr(r, r, pair->n, ctx);
 	return r;
 }
@@ -345,6 +346,31 @@ static void r_does_not_repeat_when_randomness_fails(void **state)
 	assert_true(BN_cmp(first, reference_z(one_level, 0)));
 	flowsig_effs.free(key);
 	flowsig_effs.free(clone);
+}
+
+/* Vector registers may be refused at any call, so no path may need a key of its own. */
+static void every_path_makes_the_same_signature_and_accepts_it(void **state)
+{
+	unsigned int all = flowsig_tuned_usable(0);
+	const unsigned int paths[] = {
+		all, all & ~BIT(FLOWSIG_MONT_IFMA), all & ~BIT(FLOWSIG_MONT_ADX), 0
+	};
+	u8 first[FLOWSIG_MAX_SIGNATURE];
+	struct pair *pair;
+
+	platform.random_stuck = true;
+	for_each_pair(pair) {
+		for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+			flowsig_tuned = paths[i];
+			sign(pair->signer);
+			atomic64_sub(1, &flowsig_effs_key_of(pair->signer)->secret->signatures);
+			if (!i)
+				memcpy(first, signature, sizeof(first));
+			assert_memory_equal(signature, first, pair->signer->signature_len);
+			assert_true(verifies(pair, FLOWSIG_ALL_LEVELS));
+		}
+	}
+	flowsig_tuned = all;
 }
 
 static void flip_products(const struct flowsig_effs_factor *factor, unsigned int byte)
@@ -588,6 +614,7 @@ int main(void)
 		unit_test_case(a_good_first_level_does_not_pass_for_both),
 		unit_test_case(r_is_full_length_and_drawn_from_every_source),
 		unit_test_case(r_does_not_repeat_when_randomness_fails),
+		unit_test_case(every_path_makes_the_same_signature_and_accepts_it),
 		unit_test_case(a_fault_modulo_one_prime_releases_nothing),
 		unit_test_case(the_self_check_covers_every_level),
 		unit_test_case(signing_needs_the_secret_and_leaves_none_behind),

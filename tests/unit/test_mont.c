@@ -2,15 +2,16 @@
 /* Montgomery arithmetic against libcrypto's, on each path and at each size. */
 #include <openssl/bn.h>
 
-#include "core/mont.h"
+#include "core/arch/mont_tuned.h"
 #include "support.h"
 
 #define MAX_LEN	(FLOWSIG_MONT_MAX_BITS / 8)
-#define VALUES	10
+#define VALUES	12
 
 struct field {
 	struct flowsig_mont mont;
 	struct flowsig_product work;
+	struct field *other;	/* of the same size */
 	unsigned int bits;
 	BN_CTX *ctx;
 	BIGNUM *n, *r_inverse, *want, *spare;
@@ -77,28 +78,50 @@ static void field_init(struct field *f, enum shape shape)
 	BN_sub(f->value[2], f->n, BN_value_one());
 	BN_rshift1(f->value[3], f->n);
 	BN_sub(f->value[4], f->n, f->value[3]);
+	BN_sub(f->value[5], f->value[2], BN_value_one());
+	power_of_two(f->value[6], f->bits - 1);
+	BN_sub(f->value[7], f->value[6], BN_value_one());
 	for (int i = 0; i < VALUES; i++) {
 		BN_mod(f->value[i], f->value[i], f->n, f->ctx);
 		to_limbs(f->limbs[i], f->value[i], f->mont.limbs);
 	}
 }
 
+/* With no path for products, with each that this CPU has, and with both. */
+static void on_every_path(void (*check)(struct field *f), struct field *f)
+{
+	unsigned int all = flowsig_tuned_usable(0);
+
+	for (unsigned int set = 0; set < 4; set++) {
+		flowsig_tuned = (set & 1) << FLOWSIG_MONT_ADX | (set >> 1) << FLOWSIG_MONT_IFMA;
+		if (!(flowsig_tuned & ~all))
+			check(f);
+	}
+	flowsig_tuned = all;
+}
+
 static void in_every_field(void (*check)(struct field *f))
 {
-	struct field f = { .ctx = BN_CTX_new() };
+	struct field f = { .ctx = BN_CTX_new() }, other = { .ctx = f.ctx };
 
+	f.other = &other;
 	for (f.bits = 512; f.bits <= FLOWSIG_MONT_MAX_BITS; f.bits += 512) {
+		other.bits = f.bits;
 		for (enum shape shape = 0; shape < SHAPES; shape++) {
 			BN_CTX_start(f.ctx);
 			field_init(&f, shape);
-			if (f.mont.tuned)
-				check(&f);
-			f.mont.tuned = false;
-			check(&f);
+			field_init(&other, (shape + 1) % SHAPES);
+			on_every_path(check, &f);
 			BN_CTX_end(f.ctx);
 		}
 	}
 	BN_CTX_free(f.ctx);
+}
+
+static void want_times(struct field *f, const BIGNUM *factor)
+{
+	BN_mod_mul(f->want, f->want, factor, f->n, f->ctx);
+	BN_mod_mul(f->want, f->want, f->r_inverse, f->n, f->ctx);
 }
 
 static void check_pair(struct field *f, int i, int j)
@@ -107,8 +130,8 @@ static void check_pair(struct field *f, int i, int j)
 	flowsig_limb_t spare[FLOWSIG_MAX_LIMBS];
 	unsigned int limbs = f->mont.limbs;
 
-	BN_mod_mul(f->want, f->value[i], f->value[j], f->n, f->ctx);
-	BN_mod_mul(f->want, f->want, f->r_inverse, f->n, f->ctx);
+	BN_copy(f->want, f->value[i]);
+	want_times(f, f->value[j]);
 	flowsig_mont_mul(&f->mont, f->out, a, b, &f->work);
 	expect(f, limbs);
 
@@ -116,6 +139,13 @@ static void check_pair(struct field *f, int i, int j)
 	flowsig_mont_mul_if(&f->mont, f->out, b, j % 2, spare, &f->work);
 	if (j % 2 == 0)
 		BN_copy(f->want, f->value[i]);
+	expect(f, limbs);
+
+	BN_copy(f->want, f->value[i]);
+	want_times(f, f->value[i]);
+	want_times(f, f->value[j]);
+	memcpy(f->out, a, f->bits / 8);
+	flowsig_mont_square_times(&f->mont, f->out, b, limbs, &f->work);
 	expect(f, limbs);
 
 	BN_mod_sub(f->want, f->value[i], f->value[j], f->n, f->ctx);
@@ -159,6 +189,12 @@ static void check_singles(struct field *f)
 		flowsig_mont_abs(&f->mont, f->out, &f->work);
 		expect(f, limbs);
 
+		BN_copy(f->want, f->value[i]);
+		want_times(f, f->value[i]);
+		memcpy(f->out, f->limbs[i], f->bits / 8);
+		flowsig_mont_square(&f->mont, f->out, &f->work);
+		expect(f, limbs);
+
 		BN_lshift(f->want, f->value[i], FLOWSIG_LIMB_BITS);
 		BN_sub(f->want, f->want, f->value[i]);
 		memcpy(f->out, f->limbs[i], f->bits / 8);
@@ -177,15 +213,19 @@ static void operations_on_one_number_match_libcrypto(void **state)
 
 static void check_short_products(struct field *f)
 {
-	flowsig_limb_t ones[FLOWSIG_MAX_LIMBS];
+	flowsig_limb_t ones[FLOWSIG_MAX_LIMBS] = {};
 
-	memset(ones, 0xff, sizeof(ones));
 	for (unsigned int limbs = 1; limbs <= f->mont.limbs; limbs++) {
+		ones[limbs - 1] = ~(flowsig_limb_t)0;
 		power_of_two(f->want, limbs * FLOWSIG_LIMB_BITS);
 		BN_sub_word(f->want, 1);
-		BN_mod_mul(f->want, f->want, f->value[2], f->n, f->ctx);
-		BN_mod_mul(f->want, f->want, f->r_inverse, f->n, f->ctx);
+		want_times(f, f->value[2]);
 		flowsig_mont_mul_short(&f->mont, f->out, f->limbs[2], ones, limbs, &f->work);
+		expect(f, f->mont.limbs);
+
+		want_times(f, f->value[2]);
+		memcpy(f->out, f->limbs[2], f->bits / 8);
+		flowsig_mont_square_times(&f->mont, f->out, ones, limbs, &f->work);
 		expect(f, f->mont.limbs);
 	}
 }
@@ -193,6 +233,40 @@ static void check_short_products(struct field *f)
 static void a_short_factor_may_have_any_length_and_exceed_the_modulus(void **state)
 {
 	in_every_field(check_short_products);
+}
+
+/* Every pair of values, and then chains of every length. */
+static void check_chains(struct field *f)
+{
+	struct field *fields[] = { f, f->other };
+
+	for (unsigned int round = 0; round < VALUES * VALUES + FLOWSIG_MONT_MAX_FACTORS; round++) {
+		struct flowsig_mont_pair pair = { .count = 1 };
+
+		if (round >= VALUES * VALUES)
+			pair.count += round - VALUES * VALUES;
+		for (unsigned int i = 0; i < 2; i++) {
+			struct field *side = fields[i];
+			unsigned int pick = round / VALUES % VALUES;
+
+			pair.mont[i] = &side->mont;
+			pair.value[i] = memcpy(side->out, side->limbs[round % VALUES], f->bits / 8);
+			BN_copy(side->want, side->value[round % VALUES]);
+			for (unsigned int j = 0; j < pair.count; j++) {
+				pair.factors[2 * j + i] = side->limbs[pick];
+				want_times(side, side->value[pick]);
+				pick = 1 + random_below(VALUES - 1);
+			}
+		}
+		flowsig_mont_mul_pair(&pair, &f->work);
+		expect(f, f->mont.limbs);
+		expect(f->other, f->mont.limbs);
+	}
+}
+
+static void chains_side_by_side_match_libcrypto(void **state)
+{
+	in_every_field(check_chains);
 }
 
 static void check_reductions(struct field *f)
@@ -241,6 +315,7 @@ int main(void)
 		unit_test_case(operations_on_pairs_match_libcrypto),
 		unit_test_case(operations_on_one_number_match_libcrypto),
 		unit_test_case(a_short_factor_may_have_any_length_and_exceed_the_modulus),
+		unit_test_case(chains_side_by_side_match_libcrypto),
 		unit_test_case(reduction_holds_up_to_its_bound),
 		unit_test_case(unusable_moduli_are_refused),
 	};

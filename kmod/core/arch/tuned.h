@@ -11,6 +11,8 @@
 	X(SHA_NI, sha_ni, FLOWSIG_CPU_SHA, "SHA-256 in pairs with the SHA extensions")	\
 	X(SHA_AVX2, sha_avx2, FLOWSIG_CPU_AVX2, "SHA-256 in 8 lanes with AVX2")		\
 	X(SHA_AVX512, sha_avx512, FLOWSIG_CPU_AVX512, "SHA-256 in 16 lanes with AVX-512") \
+	X(MONT_IFMA, mont_ifma, FLOWSIG_CPU_AVX512 | FLOWSIG_CPU_IFMA,			\
+	  "Montgomery products with AVX-512 IFMA")					\
 	X(GF_AVX2, gf_avx2, FLOWSIG_CPU_AVX2, "the erasure code with AVX2")
 
 #define FLOWSIG_TUNED_ID(id, ...) FLOWSIG_##id,
