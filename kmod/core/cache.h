@@ -26,6 +26,7 @@ struct flowsig_block {
 	size_t checked_len;	/* of its signature */
 	u16 count;
 	u16 unseen;		/* packets still to be accepted */
+	u16 nodes;		/* in a tree's table */
 	u8 kind;
 	struct flowsig_hash_prefix context;
 	u8 data[];		/* the scheme's */

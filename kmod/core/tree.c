@@ -30,19 +30,28 @@ struct place {
 	unsigned int index;
 	unsigned int parent;
 	unsigned int before;	/* siblings to the left */
-	unsigned int after;	/* siblings to the right */
+	unsigned int siblings;
 };
 
-static void place_find_siblings(struct place *at)
+static inline void place_find_siblings(struct place *at)
 {
+	unsigned int first;
+
 	/* Spare the default degree a division on every level of every packet. */
 	at->parent = at->degree == 2 ? at->index / 2 : at->index / at->degree;
-	at->before = at->index - at->parent * at->degree;
-	at->after = min_t(unsigned int, at->degree - at->before, at->width - at->index) - 1;
+	first = at->parent * at->degree;
+	at->before = at->index - first;
+	at->siblings = min_t(unsigned int, at->degree, at->width - first) - 1;
 }
 
-static struct place place_leaf(const struct flowsig_session *session, unsigned int count,
-			       unsigned int index)
+/* The index of sibling @nth. Which side it is on is as good as random, so this has no branch. */
+static unsigned int place_sibling(const struct place *at, unsigned int nth)
+{
+	return at->index - at->before + nth + (nth >= at->before);
+}
+
+static inline struct place place_leaf(const struct flowsig_session *session, unsigned int count,
+				      unsigned int index)
 {
 	struct place at = {
 		.node_len = flowsig_node_len(session),
@@ -60,7 +69,7 @@ static bool place_is_root(const struct place *at)
 	return at->width == 1;
 }
 
-static void place_climb(struct place *at)
+static inline void place_climb(struct place *at)
 {
 	at->level++;
 	at->base += at->width;
@@ -71,10 +80,10 @@ static void place_climb(struct place *at)
 
 static size_t siblings_len(const struct place *at)
 {
-	return (at->before + at->after) * at->node_len;
+	return at->siblings * at->node_len;
 }
 
-static size_t path_len(struct place at)
+static inline size_t path_len(struct place at)
 {
 	size_t len = 0;
 
@@ -94,14 +103,6 @@ static unsigned int node_count(struct place at)
 static size_t node_at(const struct place *at, unsigned int index)
 {
 	return (at->base + index) * at->node_len;
-}
-
-/* Returns the end of the copy. */
-static u8 *copy_nodes(u8 *to, const u8 *from, unsigned int count, size_t node_len)
-{
-	for (; count; count--, to += node_len, from += node_len)
-		flowsig_node_copy(to, from, node_len);
-	return to;
 }
 
 static void leaf_head_write(u8 *to, unsigned int index, const struct flowsig_datagram *datagram,
@@ -127,8 +128,8 @@ static void hash_leaf(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix
 }
 
 /* Hashes the parent of @at, given all its @children. */
-static void hash_parent(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
-			const struct place *at, const u8 *children)
+static inline void hash_parent(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
+			       const struct place *at, const u8 *children)
 {
 	u8 head[NODE_HEAD_LEN];
 
@@ -175,12 +176,12 @@ static const u8 *build(u8 *nodes, const u8 *context, const struct flowsig_batch 
 	return nodes + node_at(&level, 0);
 }
 
-static u8 *write_path(u8 *to, const u8 *nodes, struct place at)
+static inline u8 *write_path(u8 *to, const u8 *nodes, struct place at)
 {
 	for (; !place_is_root(&at); place_climb(&at)) {
-		to = copy_nodes(to, nodes + node_at(&at, at.index - at.before), at.before,
-				at.node_len);
-		to = copy_nodes(to, nodes + node_at(&at, at.index + 1), at.after, at.node_len);
+		for (unsigned int nth = 0; nth < at.siblings; nth++, to += at.node_len)
+			flowsig_node_copy(to, nodes + node_at(&at, place_sibling(&at, nth)),
+					  at.node_len);
 	}
 	return to;
 }
@@ -218,7 +219,7 @@ static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *
 	return 0;
 }
 
-static struct place claim_leaf(const struct flowsig_claim *claim)
+static inline struct place claim_leaf(const struct flowsig_claim *claim)
 {
 	return place_leaf(claim->session, claim->count, claim->index);
 }
@@ -239,22 +240,20 @@ static bool tree_parse(struct flowsig_claim *claim)
 struct table {
 	u8 *nodes;
 	bool *known;
-	unsigned int count;
 };
 
 static struct table table_of(struct flowsig_block *block, const struct flowsig_claim *claim)
 {
 	struct table table = {
 		.nodes = block->data + FIELDS_LEN + claim->session->key->signature_len,
-		.count = node_count(claim_leaf(claim)),
 	};
 
-	table.known = (bool *)(table.nodes + table.count * flowsig_node_len(claim->session));
+	table.known = (bool *)(table.nodes + block->nodes * flowsig_node_len(claim->session));
 	return table;
 }
 
-static void table_trust(const struct table *table, const struct place *at, unsigned int index,
-			const u8 *value)
+static inline void table_trust(const struct table *table, const struct place *at,
+			       unsigned int index, const u8 *value)
 {
 	flowsig_node_copy(table->nodes + node_at(at, index), value, at->node_len);
 	table->known[at->base + index] = true;
@@ -268,16 +267,13 @@ static size_t wanted_signature_len(const struct flowsig_claim *claim)
 }
 
 /* Whether the rest of a path, from the known node @at upwards, is the cached one. */
-static bool path_is_cached(const u8 *path, const u8 *nodes, struct place at)
+static inline bool path_is_cached(const u8 *path, const u8 *nodes, struct place at)
 {
 	for (; !place_is_root(&at); place_climb(&at)) {
-		for (unsigned int i = at.index - at.before; i <= at.index + at.after; i++) {
-			if (i == at.index)
-				continue;
-			if (!flowsig_node_equal(path, nodes + node_at(&at, i), at.node_len))
+		for (unsigned int nth = 0; nth < at.siblings; nth++, path += at.node_len)
+			if (!flowsig_node_equal(path, nodes + node_at(&at, place_sibling(&at, nth)),
+						at.node_len))
 				return false;
-			path += at.node_len;
-		}
 	}
 	return true;
 }
@@ -305,7 +301,7 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 	const u8 *proof = claim->proof, *path = proof + path_at(session);
 	const struct flowsig_hash_prefix *context = &claim->context;
 	struct flowsig_block *block = claim->block;
-	u8 *children = claim->scratch->nodes, *end;
+	u8 *children = claim->scratch->nodes;
 	struct place at = claim_leaf(claim);
 	struct table table = { };
 
@@ -321,11 +317,12 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 
 	hash_leaf(claim->nodes[0], context, claim);
 	while (!place_is_root(&at) && !(block && table.known[at.base + at.index])) {
-		end = copy_nodes(children, path, at.before, at.node_len);
-		end = copy_nodes(end, claim->nodes[at.level], 1, at.node_len);
-		copy_nodes(end, path + at.before * at.node_len, at.after, at.node_len);
+		flowsig_node_copy(children + at.before * at.node_len, claim->nodes[at.level],
+				  at.node_len);
+		for (unsigned int nth = 0; nth < at.siblings; nth++, path += at.node_len)
+			flowsig_node_copy(children + (nth + (nth >= at.before)) * at.node_len, path,
+					  at.node_len);
 		hash_parent(claim->nodes[at.level + 1], context, &at, children);
-		path += siblings_len(&at);
 		place_climb(&at);
 	}
 	claim->hashed = at.level;
@@ -343,7 +340,8 @@ static struct flowsig_block *cache_block(const struct flowsig_claim *claim,
 					 struct flowsig_receiver *receiver)
 {
 	struct place at = claim_leaf(claim);
-	size_t table_len = node_count(at) * (at.node_len + sizeof(bool));
+	unsigned int nodes = node_count(at);
+	size_t table_len = nodes * (at.node_len + sizeof(bool));
 	struct flowsig_block *block;
 	struct table table;
 
@@ -356,9 +354,10 @@ static struct flowsig_block *cache_block(const struct flowsig_claim *claim,
 	if (!block)
 		return NULL;
 	block->context = claim->context;
+	block->nodes = nodes;
 	memcpy(block->data, claim->proof, FIELDS_LEN);
 	table = table_of(block, claim);
-	memset(table.known, 0, table.count * sizeof(bool));
+	memset(table.known, 0, nodes * sizeof(bool));
 	while (!place_is_root(&at))
 		place_climb(&at);
 	table_trust(&table, &at, 0, claim->nodes[at.level]);
@@ -381,14 +380,9 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 
 	table = table_of(block, claim);
 	for (struct place at = claim_leaf(claim); at.level < claim->hashed; place_climb(&at)) {
-		for (unsigned int i = at.index - at.before; i <= at.index + at.after; i++) {
-			if (i == at.index) {
-				table_trust(&table, &at, i, claim->nodes[at.level]);
-			} else {
-				table_trust(&table, &at, i, path);
-				path += at.node_len;
-			}
-		}
+		table_trust(&table, &at, at.index, claim->nodes[at.level]);
+		for (unsigned int nth = 0; nth < at.siblings; nth++, path += at.node_len)
+			table_trust(&table, &at, place_sibling(&at, nth), path);
 	}
 }
 

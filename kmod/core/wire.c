@@ -50,23 +50,47 @@ bool flowsig_header_read(struct flowsig_header *header, const u8 *from, size_t l
 	return true;
 }
 
+static u64 ones_add(u64 sum, u64 word)
+{
+	sum += word;
+	return sum + (sum < word);
+}
+
+static u64 native_word(const u8 *from)
+{
+	u64 word;
+
+	memcpy(&word, from, sizeof(word));
+	return word;
+}
+
+static u16 ones_fold(u64 sum)
+{
+	u32 half = (sum + (sum << 32 | sum >> 32)) >> 32;
+
+	/* Added to itself with its halves swapped, the upper half has the end-around carry. */
+	return (half + (half << 16 | half >> 16)) >> 16;
+}
+
 /* The folded one's complement sum of @len bytes and @start. */
 static u16 ones_sum(const u8 *data, size_t len, u64 start)
 {
-	u64 sum = start, word, carries = 0;
-	u8 rest[8] = { 0 };
+	u64 even = 0, odd = 0;
+	u16 native;
 
-	for (; len >= 8; data += 8, len -= 8) {
-		word = get_unaligned_be64(data);
-		sum += word;
-		carries += sum < word;
+	/* Such a sum is the same in either byte order, but for a swap at the end. */
+	for (; len >= 32; data += 32, len -= 32) {
+		even = ones_add(even, ones_add(native_word(data), native_word(data + 8)));
+		odd = ones_add(odd, ones_add(native_word(data + 16), native_word(data + 24)));
 	}
-	memcpy(rest, data, len);
-	word = get_unaligned_be64(rest);
-	sum = (sum >> 32) + (u32)sum + (word >> 32) + (u32)word + carries;
-	while (sum >> 16)
-		sum = (sum >> 16) + (u16)sum;
-	return sum;
+	for (; len >= 8; data += 8, len -= 8)
+		even = ones_add(even, native_word(data));
+	for (; len >= 2; data += 2, len -= 2)
+		start += get_unaligned_be16(data);
+	if (len)
+		start += *data << 8;
+	native = ones_fold(ones_add(even, odd));
+	return ones_fold(start + get_unaligned_be16(&native));
 }
 
 /* The OCS of a surplus area of @surplus_len bytes that ends with this option. */

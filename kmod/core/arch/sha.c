@@ -8,10 +8,9 @@
 /* Blocks of each lane in one use of the vector registers: 10 to 30 microseconds. */
 #define STRETCH		32
 
-/* The fewest messages for which a path beats what would run in its place. */
-#define AVX2_MIN		3
-#define AVX512_MIN		2
-#define AVX512_MIN_OVER_NI	11
+/* The fewest messages for which lanes beat the platform, and AVX-512 beats SHA-NI. */
+#define LANES_MIN		2
+#define AVX512_MIN_OVER_NI	14
 
 static const u8 initial_state[FLOWSIG_HASH_LEN] = {
 	0x6a, 0x09, 0xe6, 0x67, 0xbb, 0x67, 0xae, 0x85, 0x3c, 0x6e, 0xf3, 0x72, 0xa5, 0x4f, 0xf5, 0x3a,
@@ -28,9 +27,9 @@ void flowsig_sha_avx512_x16(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data
 /* If this is true, the caller has the vector registers. */
 static bool lanes_begin(unsigned int count)
 {
-	return (flowsig_tuned_is_on(FLOWSIG_SHA_NI) ||
-		(flowsig_tuned_is_on(FLOWSIG_SHA_AVX512) && count >= AVX512_MIN) ||
-		(flowsig_tuned_is_on(FLOWSIG_SHA_AVX2) && count >= AVX2_MIN)) &&
+	bool wide = flowsig_tuned_is_on(FLOWSIG_SHA_AVX512) || flowsig_tuned_is_on(FLOWSIG_SHA_AVX2);
+
+	return (flowsig_tuned_is_on(FLOWSIG_SHA_NI) || (wide && count >= LANES_MIN)) &&
 	       flowsig_vector_begin();
 }
 
