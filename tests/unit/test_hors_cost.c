@@ -95,6 +95,25 @@ static void a_chain_is_walked_only_so_far_and_a_checkpoint_mends_it(void **state
 	rig_uninit(&rig);
 }
 
+static void only_a_new_value_buys_a_walk_of_all_chains(void **state)
+{
+	const struct flowsig_hors_params params = {
+		.epoch_ns = 4 * NSEC_PER_MSEC, .epochs = 300, .lanes = 2,
+	};
+	struct signed_digest one, forged;
+
+	rig_init(&rig, params, RIG_ORIGIN);
+	rig_checkpoint(&rig, 0);
+	one = rig_sign(&rig, 2 * 100);
+	forged = one;
+	flowsig_random(forged.signature + FLOWSIG_HORS_HEAD_LEN + FLOWSIG_HORS_VALUE_LEN,
+		       (FLOWSIG_HORS_PICKS - 1) * FLOWSIG_HORS_VALUE_LEN);
+	assert_cost(&forged, FORGED, 2 * 100 - 1 + FLOWSIG_HORS_PICKS * 100);
+	assert_cost(&forged, FORGED, 100);
+	assert_cost(&one, VERIFIED, (FLOWSIG_HORS_PICKS - 1) * 100);
+	rig_uninit(&rig);
+}
+
 /* A checkpoint with a true salt, and values that nothing leads to. */
 static void give_checkpoint(u32 epoch)
 {
@@ -231,6 +250,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		unit_test_case(on_a_live_stream_a_bad_packet_costs_a_few_hashes),
 		unit_test_case(a_chain_is_walked_only_so_far_and_a_checkpoint_mends_it),
+		unit_test_case(only_a_new_value_buys_a_walk_of_all_chains),
 		unit_test_case(a_checkpoint_takes_back_no_newer_value),
 		salts_case(a_beacon_needs_a_checkpoint_its_time_and_its_length),
 		salts_case(a_long_walk_that_fails_bars_long_walks_for_a_while),

@@ -5,6 +5,31 @@
 #include "core/arch/sha.h"
 #include "support.h"
 
+/* A program is never refused the vector registers, so this builds a copy that can be. */
+static struct {
+	unsigned int refuse_in;	/* if not 0, which request from now is refused */
+	unsigned int granted;
+	bool held;
+} vectors;
+
+static inline bool vectors_begin(void)
+{
+	assert_false(vectors.held);
+	vectors.held = !vectors.refuse_in || --vectors.refuse_in;
+	vectors.granted += vectors.held;
+	return vectors.held;
+}
+
+static inline void vectors_end(void)
+{
+	assert_true(vectors.held);
+	vectors.held = false;
+}
+
+#define flowsig_vector_begin	vectors_begin
+#define flowsig_vector_end	vectors_end
+#include "core/arch/sha.c"
+
 #define SHA_PATHS (BIT(FLOWSIG_SHA_NI) | BIT(FLOWSIG_SHA_AVX2) | BIT(FLOWSIG_SHA_AVX512))
 #define MAX_COUNT (2 * FLOWSIG_SHA_LANES + 3)
 
@@ -22,7 +47,7 @@ struct message {
 	u8 digest[FLOWSIG_HASH_LEN];
 };
 
-static struct flowsig_sha_batch batch;
+static struct flowsig_sha_batch hashes;
 static u8 prefix[FLOWSIG_HASH_BLOCK];
 
 static void message_init(struct message *message, bool prefixed, size_t head_len, size_t tail_len)
@@ -46,21 +71,24 @@ static void message_init(struct message *message, bool prefixed, size_t head_len
 }
 
 /* Frees the messages. */
-static void assert_digests(struct message *messages, unsigned int count, bool prefixed)
+static void assert_digests(struct message *messages, unsigned int count, bool prefixed,
+			   unsigned int refuse_in)
 {
 	size_t out_len = FLOWSIG_HASH_LEN >> random_below(2);
 	u8 out[MAX_COUNT][FLOWSIG_HASH_LEN + 1];
 
 	for_each_mix(all) {
 		memset(out, 0, sizeof(out));
-		flowsig_sha_start(&batch, prefixed ? prefix : NULL, out_len);
+		vectors.refuse_in = refuse_in;
+		flowsig_sha_start(&hashes, prefixed ? prefix : NULL, out_len);
 		for (unsigned int i = 0; i < count; i++) {
 			const struct message *one = &messages[i];
 
-			memcpy(flowsig_sha_add(&batch, out[i], one->head_len, one->tail, one->tail_len),
+			memcpy(flowsig_sha_add(&hashes, out[i], one->head_len, one->tail, one->tail_len),
 			       one->head, one->head_len);
 		}
-		flowsig_sha_flush(&batch);
+		flowsig_sha_flush(&hashes);
+		assert_false(vectors.held);
 		for (unsigned int i = 0; i < count; i++) {
 			assert_memory_equal(out[i], messages[i].digest, out_len);
 			assert_true(all_zero(out[i] + out_len, sizeof(*out) - out_len));
@@ -79,7 +107,7 @@ static void every_head_and_every_short_tail(void **state)
 		for (size_t len = 0; len < 5 * FLOWSIG_HASH_BLOCK; len += ARRAY_SIZE(messages)) {
 			for (size_t i = 0; i < ARRAY_SIZE(messages); i++)
 				message_init(&messages[i], head_len & 1, head_len, len + i);
-			assert_digests(messages, ARRAY_SIZE(messages), head_len & 1);
+			assert_digests(messages, ARRAY_SIZE(messages), head_len & 1, 0);
 		}
 	}
 }
@@ -96,7 +124,7 @@ static void every_count_of_like_and_of_ragged_lengths(void **state)
 			for (unsigned int i = 0; i < count; i++)
 				message_init(&messages[i], round & 1, 42,
 					     round < 2 ? like : random_below(like + 1));
-			assert_digests(messages, count, round & 1);
+			assert_digests(messages, count, round & 1, 0);
 		}
 	}
 }
@@ -108,7 +136,34 @@ static void the_largest_datagram_among_others(void **state)
 	for (unsigned int every = 1; every <= ARRAY_SIZE(messages); every += 4) {
 		for (unsigned int i = 0; i < ARRAY_SIZE(messages); i++)
 			message_init(&messages[i], true, 42, i % every ? random_below(200) : 65507);
-		assert_digests(messages, ARRAY_SIZE(messages), true);
+		assert_digests(messages, ARRAY_SIZE(messages), true, 0);
+	}
+}
+
+static void a_refusal_at_any_point_changes_no_digest(void **state)
+{
+	struct message messages[MAX_COUNT];
+
+	for (unsigned int refuse_in = 1; refuse_in < 10; refuse_in++) {
+		for (unsigned int i = 0; i < MAX_COUNT; i++)
+			message_init(&messages[i], true, 42, random_below(6000));
+		assert_digests(messages, MAX_COUNT, true, refuse_in);
+	}
+}
+
+static void long_messages_give_the_registers_back_on_the_way(void **state)
+{
+	static const u8 tail[65507];
+	u8 out[2][FLOWSIG_HASH_LEN];
+
+	for_each_mix(all) {
+		vectors.refuse_in = 0;
+		vectors.granted = 0;
+		flowsig_sha_start(&hashes, NULL, FLOWSIG_HASH_LEN);
+		flowsig_sha_add(&hashes, out[0], 0, tail, sizeof(tail));
+		flowsig_sha_add(&hashes, out[1], 0, tail, sizeof(tail));
+		flowsig_sha_flush(&hashes);
+		assert_int_equal(vectors.granted, flowsig_tuned ? DIV_ROUND_UP(sizeof(tail), 2048) : 0);
 	}
 }
 
@@ -124,6 +179,7 @@ static void one_block_messages_of_every_length_and_count(void **state)
 			memcpy(shorts.blocks[count - 1], plain[count - 1], len);
 			for_each_mix(all) {
 				memset(&shorts.lanes, 0, sizeof(shorts.lanes));
+				vectors.refuse_in = !random_below(8);
 				flowsig_sha_shorts_hash(&shorts, count);
 				for (unsigned int i = 0; i < count; i++) {
 					crypto_hash_sha256(digest, plain[i], len);
@@ -141,6 +197,8 @@ int main(void)
 		unit_test_case(every_head_and_every_short_tail),
 		unit_test_case(every_count_of_like_and_of_ragged_lengths),
 		unit_test_case(the_largest_datagram_among_others),
+		unit_test_case(a_refusal_at_any_point_changes_no_digest),
+		unit_test_case(long_messages_give_the_registers_back_on_the_way),
 		unit_test_case(one_block_messages_of_every_length_and_count),
 	};
 
