@@ -16,8 +16,17 @@ static const struct part {
 } parts[] = {
 	{ "ratios", "host", part_ratios },
 	{ "paths", "host", part_paths },
+	{ "sizes", "host", part_sizes },
+	{ "blocks", "host", part_blocks },
+	{ "schemes", "host", part_schemes },
+	{ "effs", "host", part_effs },
+	{ "workloads", "host", part_workloads },
 	{ "captures", "host", part_captures },
 	{ "identities", "host", part_identities },
+	{ "rates", "tables", part_rates },
+	{ "speedups", "tables", part_speedups },
+	{ "levels", "tables", part_levels },
+	{ "signatures", "tables", part_signatures },
 };
 
 static void usage(void)

@@ -2,7 +2,7 @@
 BENCH_SOURCES = $(wildcard tests/bench/*.c) $(CAPTURE_SOURCES) userspace/plan/setup.c
 
 $(BUILD)/bench: $(call objects,$(BENCH_SOURCES)) $(BUILD)/libflowsig.a
-	$(LINK) -Wl,--wrap=flowsig_alloc
+	$(LINK) -Wl,--wrap=flowsig_alloc -lgmp
 
 # A second make, so that pkg-config is asked after the packages are installed.
 bench:
@@ -15,8 +15,20 @@ else
 	$(BUILD)/bench --guest $(BUILD)/bench-guest.json $(BUILD)/bench.json
 endif
 
+tables:
+	scripts/setup plots
+	$(MAKE) $(BUILD)/bench
+	$(BUILD)/bench $(BUILD)/tables.json tables
+	/usr/bin/python3 tests/bench/plot.py $(BUILD)/tables.json $(BUILD)/plots
+
+# Puts the last figures of `make bench` and `make tables` into the documentation.
+figures:
+	scripts/setup plots
+	/usr/bin/python3 tests/bench/figures.py docs/performance.md $(BUILD)/bench.json $(BUILD)/tables.json
+	/usr/bin/python3 tests/bench/plot.py $(BUILD)/tables.json docs/plots
+
 bench-guest:
 	scripts/setup
 	FLOWSIG_BUILD=$(BUILD) scripts/bench-guest
 
-.PHONY: bench bench-guest
+.PHONY: bench tables figures bench-guest

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What can be timed. Those of flowsig import their keys afresh, under the paths that are on. */
+/* What can be timed. Each runs under the tuned paths that were on when it was made. */
 #ifndef FLOWSIG_TESTS_BENCH_CONTENDERS_H
 #define FLOWSIG_TESTS_BENCH_CONTENDERS_H
 
 #include "core/scheme.h"
 #include "measure.h"
+
+#define AVX512_FEATURES	(FLOWSIG_CPU_AVX512 | FLOWSIG_CPU_IFMA)
 
 #define PACKETS		256
 #define MAX_PAYLOAD	2048
@@ -32,7 +34,10 @@ struct stream_settings {
 	const char *scheme;
 	unsigned int block_size;
 	unsigned int degree;
-	bool uncached;	/* each packet is checked as if it were the stream's first */
+	struct flowsig_key *key;
+	unsigned int packets;	/* in a round */
+	bool uncached;		/* each packet is checked as if it were the stream's first */
+	bool within_mtu;	/* under a manifest, if the trailers would outgrow 1500 bytes */
 };
 
 struct stream_counts {
@@ -42,8 +47,9 @@ struct stream_counts {
 	size_t signature_checks;
 };
 
-/* A scheme with eFFS, from payloads to trailers and from trailers to verdicts. */
+/* A scheme, from payloads to trailers and from trailers to verdicts. */
 struct contender *stream_new(const struct stream_settings *settings);
+const struct flowsig_scheme *stream_scheme(const struct contender *contender);
 /* Of the last round. */
 struct stream_counts stream_counts(const struct contender *contender);
 
@@ -56,9 +62,15 @@ struct contender *hors_new(void);
 double hors_prepare_ns(const struct contender *contender);
 double hors_generation_seconds(void);
 
-struct flowsig_key *effs_import(unsigned int bits, unsigned int levels);
-/* One signature on a digest. */
-struct contender *effs_new(unsigned int bits, unsigned int levels, unsigned int verify_level);
+/* Imported once for each set of tuned paths, under that set, and never freed. */
+struct flowsig_key *effs_key(unsigned int bits, unsigned int levels);
+/* One signature on a digest. Verifying goes on @from a level that has been checked, or from 0. */
+struct contender *signature_levels_new(struct flowsig_key *key, unsigned int from, unsigned int to);
+
+static inline struct contender *signature_new(struct flowsig_key *key)
+{
+	return signature_levels_new(key, 0, FLOWSIG_ALL_LEVELS);
+}
 
 /* Three ways to HMAC-SHA256 in OpenSSL. The last is not ordinary use, but a floor. */
 struct contender *hmac_ctx_new(size_t len);

@@ -82,6 +82,21 @@ void contest_free(struct contender **contenders, size_t count)
 	}
 }
 
+void contest_enter(struct contest *contest, struct contender *contender, json_t *row)
+{
+	need(row && contest->count < MAX_CONTENDERS);
+	contest->contenders[contest->count] = contender;
+	contest->rows[contest->count++] = row;
+}
+
+void contest_finish(struct contest *contest, unsigned int rounds, json_t *rows)
+{
+	contest_run(contest->contenders, contest->count, rounds);
+	for (size_t i = 0; i < contest->count; i++)
+		report_append(rows, report_times(contest->rows[i], contest->contenders[i]));
+	contest_free(contest->contenders, contest->count);
+}
+
 double contender_ns(const struct contender *contender, enum side side)
 {
 	return median(contender->ns[side], contender->rounds);

@@ -11,7 +11,8 @@
 
 #include "core/arch/tuned.h"
 
-#define MAX_ROUNDS 301
+#define MAX_ROUNDS	301
+#define MAX_CONTENDERS	64
 
 /* Ends the run, since a figure for code that gives wrong answers is worthless. */
 #define need(ok) ((ok) ? (void)0 : errx(2, "%s:%d: failed: %s", __FILE__, __LINE__, #ok))
@@ -32,6 +33,13 @@ struct contender {
 	double ns[SIDES][MAX_ROUNDS];
 };
 
+/* Contenders, each with the start of its row in a table. */
+struct contest {
+	struct contender *contenders[MAX_CONTENDERS];
+	json_t *rows[MAX_CONTENDERS];
+	size_t count;
+};
+
 /* CPU time since the last call, divided by @count. Other processes' turns are left out. */
 double lap(unsigned int count);
 double median(const double *values, unsigned int count);
@@ -40,6 +48,10 @@ double median(const double *values, unsigned int count);
 void *contender_new(size_t size, const struct contender *model);
 void contest_run(struct contender **contenders, size_t count, unsigned int rounds);
 void contest_free(struct contender **contenders, size_t count);
+/* Takes over @contender and @row. */
+void contest_enter(struct contest *contest, struct contender *contender, json_t *row);
+/* Runs and frees the contenders, and appends their finished rows to @rows. */
+void contest_finish(struct contest *contest, unsigned int rounds, json_t *rows);
 
 double contender_ns(const struct contender *contender, enum side side);
 /* The median of each round's own ratio of times. */

@@ -36,7 +36,7 @@ static void run(struct contender *all[CONTENDERS])
 	all[TREE] = stream_new(&(struct stream_settings){ .payload_len = PAYLOAD_LEN });
 	all[HMAC] = hmac_ctx_new(PAYLOAD_LEN);
 	all[HMAC_OTHER] = hmac_evp_new(PAYLOAD_LEN);
-	all[EFFS] = effs_new(2048, 1, FLOWSIG_ALL_LEVELS);
+	all[EFFS] = signature_new(effs_key(2048, 1));
 	all[ED25519_DIGEST] = ed25519_new(FLOWSIG_HASH_LEN);
 	all[HORS] = hors_new();
 	all[ED25519_SMALL] = ed25519_new(HORS_PAYLOAD_LEN);
@@ -103,7 +103,7 @@ static json_t *report_hors(const struct contender *hors, const struct contender 
 	bool met = report_target("TV-HORS, added bytes", hors->added_bytes, "at most",
 				 HORS_BYTES_TARGET, hors->added_bytes <= HORS_BYTES_TARGET);
 
-	met &= report_target("TV-HORS, signing rate over Ed25519's", 1 / sign, "above", 30,
+	met &= report_target("TV-HORS signs, times as fast", 1 / sign, "above", 30,
 			     1 / sign > 30);
 	printf("%-34s %8.1f\n", "preparing, us per packet", prepare_us);
 	printf("%-34s %8.2f\n", "chains for ten minutes, seconds", hors_generation_seconds());
@@ -147,7 +147,7 @@ static void report_without(json_t *report, const char *key, unsigned int feature
 
 void part_paths(json_t *report)
 {
-	report_without(report, "ratios_without_avx512", FLOWSIG_CPU_AVX512 | FLOWSIG_CPU_IFMA);
+	report_without(report, "ratios_without_avx512", AVX512_FEATURES);
 	report_without(report, "ratios_portable", ~0U);
 }
 

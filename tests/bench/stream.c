@@ -4,7 +4,7 @@
 #include "core/manifest.h"
 #include "plan/setup.h"
 
-#define CONTROL_ROOM	1472
+#define ROOM		1472	/* for a payload and its trailer */
 #define CONTROL_HEADS	28	/* IPv4 and UDP */
 #define MAX_FRAMES	(8 * PACKETS)
 
@@ -13,6 +13,7 @@ struct stream {
 	struct stream_settings settings;
 	struct stream_counts counts;
 	struct flowsig_session session;
+	const struct flowsig_scheme *scheme;	/* the session's, or a manifest */
 	struct flowsig_sender sender;
 	struct flowsig_sink sink;
 	struct flowsig_batch batch;
@@ -32,7 +33,7 @@ static struct {
 	unsigned int count;
 	size_t added_bytes;
 	size_t control_len;
-	u8 control_bytes[MAX_FRAMES * CONTROL_ROOM / 2];
+	u8 control_bytes[MAX_FRAMES * ROOM / 2];
 } wire;
 
 static size_t allocations;
@@ -89,7 +90,7 @@ static void stream_sign(struct contender *contender)
 	unsigned int hold = flowsig_session_hold(&stream->session, batch->block_size);
 	u64 blocks = stream->sender.blocks;
 
-	if (stream->session.scheme == &flowsig_manifest)
+	if (stream->scheme == &flowsig_manifest)
 		hold = min_t(unsigned int, hold,
 			     flowsig_manifest_capacity(&stream->session, batch->room));
 	for (unsigned int done = 0; done < contender->count;) {
@@ -98,7 +99,7 @@ static void stream_sign(struct contender *contender)
 		batch->deadline = batch->clock + batch->period;
 		for (unsigned int i = 1; i <= batch->count; i++, done++)
 			packets[done].out.next = i < batch->count ? &packets[done + 1].out : NULL;
-		need(!stream->session.scheme->seal(&stream->sender, batch));
+		need(!stream->scheme->seal(&stream->sender, batch));
 	}
 	batch->first = NULL;
 	batch->count = 0;
@@ -205,7 +206,6 @@ static void stream_uninit(struct contender *contender)
 
 	flowsig_sender_finish(&stream->sender, &stream->batch);
 	flowsig_receiver_uninit(&stream->receiver);
-	flowsig_effs.free(stream->session.key);
 }
 
 /* The config's own reader supplies the defaults. */
@@ -223,6 +223,17 @@ static void setup_read(struct flowsig_setup *setup, const struct stream_settings
 		errx(2, "%s", why.text);
 }
 
+static const struct flowsig_scheme *choose_scheme(const struct stream *stream)
+{
+	const struct flowsig_scheme *scheme = stream->session.scheme;
+	size_t len = stream->settings.payload_len;
+
+	if (!stream->settings.within_mtu)
+		return scheme;
+	len += flowsig_surplus_len(len, scheme->proof_len(&stream->session, stream->batch.block_size));
+	return len <= ROOM ? scheme : &flowsig_manifest;
+}
+
 struct contender *stream_new(const struct stream_settings *settings)
 {
 	struct stream *stream = contender_new(sizeof(*stream), &(struct contender){
@@ -232,12 +243,13 @@ struct contender *stream_new(const struct stream_settings *settings)
 		.warm_rounds = FLOWSIG_CACHE_MIN_BLOCKS,
 	});
 	struct flowsig_setup setup = {};
+	unsigned int block;
 
 	setup_read(&setup, settings);
 	stream->settings = *settings;
 	stream->session = (struct flowsig_session){
 		.scheme = setup.recipe.scheme,
-		.key = effs_import(setup.recipe.modulus, setup.recipe.levels),
+		.key = settings->key ?: effs_key(setup.recipe.modulus, setup.recipe.levels),
 		.not_after = U64_MAX,
 		.degree = setup.recipe.degree,
 		.pattern = setup.recipe.pattern,
@@ -249,7 +261,7 @@ struct contender *stream_new(const struct stream_settings *settings)
 		.clock = 1,
 		.block_size = setup.flow.block_size,
 		.period = setup.flow.block_period_us * NSEC_PER_USEC,
-		.room = CONTROL_ROOM,
+		.room = ROOM,
 		.sink = &stream->sink,
 		.scratch = &scratch,
 	};
@@ -262,11 +274,16 @@ struct contender *stream_new(const struct stream_settings *settings)
 	stream->budget.limit = FLOWSIG_CACHE_MAX_BYTES;
 	flowsig_receiver_init(&stream->receiver, &stream->budget);
 	flowsig_pool_init(&stream->pool);
-	/* Small blocks are slow, and their turns should be no longer than the others'. */
-	stream->contender.count = min_t(unsigned int, PACKETS, 32 *
-					min_t(unsigned int, stream->batch.block_size,
-					      stream->session.scheme->max_block));
+	stream->scheme = choose_scheme(stream);
+	/* Whole blocks. Small ones are slow, and their turns should be no longer than others'. */
+	block = min_t(unsigned int, stream->batch.block_size, stream->scheme->max_block);
+	stream->contender.count = settings->packets ?: block * min_t(unsigned int, PACKETS / block, 32);
 	return &stream->contender;
+}
+
+const struct flowsig_scheme *stream_scheme(const struct contender *contender)
+{
+	return stream_of((struct contender *)contender)->scheme;
 }
 
 struct stream_counts stream_counts(const struct contender *contender)
