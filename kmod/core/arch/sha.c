@@ -18,12 +18,6 @@ static const u8 initial_state[FLOWSIG_HASH_LEN] = {
 };
 
 #ifdef __x86_64__
-/* Each takes as many states and pointers as its name says, and at least one block. */
-void flowsig_sha_ni_x1(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
-void flowsig_sha_ni_x2(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
-void flowsig_sha_avx2_x8(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
-void flowsig_sha_avx512_x16(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
-
 /* If this is true, the caller has the vector registers. */
 static bool lanes_begin(unsigned int count)
 {

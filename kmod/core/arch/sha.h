@@ -75,4 +75,10 @@ static inline const u8 *flowsig_sha_shorts_digest(const struct flowsig_sha_short
 	return shorts->lanes.states[index];
 }
 
+/* For sha.c alone. Each takes as many states and pointers as its name says, and at least one block. */
+void flowsig_sha_ni_x1(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
+void flowsig_sha_ni_x2(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
+void flowsig_sha_avx2_x8(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
+void flowsig_sha_avx512_x16(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
+
 #endif

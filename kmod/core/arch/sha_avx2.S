@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* SHA-256 of 8 messages, one in each word of a register. sha.c declares the function. */
+/* SHA-256 of 8 messages, one in each word of a register. sha.h declares the function. */
 #include "linkage.h"
 
 #ifdef __x86_64__
-#include "sha_constants.h"
+#include "sha_constants.inc"
 
 #define STATES		%rdi
 #define DATA		%rsi

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * SHA-256 with the SHA extensions. One message waits on the latency of its
- * rounds, so a second fits in between. sha.c declares the functions.
+ * rounds, so a second fits in between. sha.h declares the functions.
  */
 #include "linkage.h"
 
 #ifdef __x86_64__
-#include "sha_constants.h"
+#include "sha_constants.inc"
 
 	.section .rodata
 	.balign	16
