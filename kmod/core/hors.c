@@ -138,8 +138,10 @@ void flowsig_hors_walk_start(struct flowsig_sha_shorts *walk,
 			     const struct flowsig_hors_params *params)
 {
 	flowsig_sha_shorts_init(walk, STEP_LEN);
-	for (unsigned int place = 0; place < FLOWSIG_SHA_LANES; place++)
-		input_start(walk->blocks[place], FLOWSIG_DOMAIN_HORS_VALUE, params, 0);
+	for (unsigned int place = 0; place < FLOWSIG_SHA_LANES; place++) {
+		walk->blocks[place][0] = FLOWSIG_DOMAIN_HORS_VALUE;
+		memcpy(walk->blocks[place] + 1, params->id, FLOWSIG_HORS_ID_LEN);
+	}
 }
 
 void flowsig_hors_walk_set(struct flowsig_sha_shorts *walk, unsigned int place, unsigned int chain,
