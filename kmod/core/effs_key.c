@@ -201,7 +201,7 @@ static int import_secret(struct flowsig_effs_key *key, const u8 *from, size_t le
 	*why = read_factors(key, from + FLOWSIG_EFFS_SECRET_HEAD, work);
 	from += flowsig_effs_roots_offset(bits);
 	for (unsigned int i = 0; i < 2 && !*why; i++) {
-		key->secret->factors[i].products = key->secret->tables + i * table_limbs;
+		key->secret->factors[i].products = key->secret->tables + i * (key->n.limbs / 2);
 		*why = read_roots(key, &key->secret->factors[i], from + i * (bits / 16), work);
 	}
 	flowsig_key_free(work, sizeof(*work));

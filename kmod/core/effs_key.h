@@ -16,6 +16,7 @@ struct flowsig_effs_factor {
 	 * For each byte of a level's challenge and each of its 256 values, the
 	 * product of the roots that it selects, in Montgomery form. Those of the
 	 * first byte carry two more factors R, which make up y's 2^bits.
+	 * The two primes' entries alternate, as each is read with the other.
 	 */
 	flowsig_limb_t *products;
 };
@@ -48,7 +49,7 @@ struct flowsig_effs_key {
 static inline flowsig_limb_t *flowsig_effs_product(const struct flowsig_effs_factor *factor,
 						   unsigned int byte, unsigned int value)
 {
-	return factor->products + (byte * 256 + value) * factor->mont.limbs;
+	return factor->products + (byte * 256 + value) * 2 * factor->mont.limbs;
 }
 
 int flowsig_effs_import(struct flowsig_key **out, const struct flowsig_key_source *source,

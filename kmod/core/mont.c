@@ -184,12 +184,12 @@ void flowsig_mont_reduce(const struct flowsig_mont *mont, flowsig_limb_t *out,
 	flowsig_limb_t *rest = wide->limb, top = 0;
 	unsigned int limbs = mont->limbs;
 
+	/* Each step adds the multiple of the modulus that clears the lowest block or limb. */
 	while (flowsig_mont_uses(FLOWSIG_MONT_ADX) && shift >= FLOWSIG_ADX_BLOCK) {
 		top = flowsig_mont_adx_clear_block(rest, mont->modulus, limbs, mont->inverse, top);
 		shift -= FLOWSIG_ADX_BLOCK;
 		rest += FLOWSIG_ADX_BLOCK;
 	}
-	/* Each step adds the multiple of the modulus that clears the lowest limb. */
 	for (; shift; shift--, rest++) {
 		flowsig_wide_t sum = add_row(mont, rest, mont->modulus, rest[0] * mont->inverse);
 
