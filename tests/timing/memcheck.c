@@ -75,7 +75,7 @@ static struct flowsig_key *import(const struct flowsig_signature *ops,
 	struct flowsig_key *key;
 
 	if (ops->import(&key, source, &why))
-		errx(1, "cannot import a key: %s", why);
+		errx(1, "a key was refused: %s", why);
 	return key;
 }
 
@@ -118,12 +118,12 @@ static struct flowsig_key *read_effs_key(unsigned int bits, unsigned int levels)
 	return key;
 }
 
-static void sign(struct flowsig_key *key, u64 now, unsigned int public_parts)
+static void sign_one(struct flowsig_key *key, u64 now, unsigned int public_parts)
 {
 	randombytes_buf(digest, sizeof(digest));
 	published = 0;
 	if (key->ops->sign(key, digest, signature, now, &scratch))
-		errx(1, "%s did not sign", key->ops->name);
+		errx(1, "%s made no signature", key->ops->name);
 	if (published != public_parts)
 		errx(1, "%s published %u parts, not %u", key->ops->name, published, public_parts);
 }
@@ -156,7 +156,7 @@ static void sign_with_hors(void)
 
 		while (flowsig_hors.timed->plan(key, now))
 			flowsig_hors.timed->prepare(key);
-		sign(key, now, 1);
+		sign_one(key, now, 1);
 	}
 	flowsig_hors.free(key);
 	free(anchors);
@@ -169,7 +169,7 @@ static bool path_is_clean(const char *name, unsigned int paths, struct flowsig_k
 	flowsig_tuned = paths;
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		for (unsigned int round = 0; round < SIGNATURES; round++)
-			sign(keys[i], 0, 2 * sizes[i].levels);
+			sign_one(keys[i], 0, 2 * sizes[i].levels);
 	sign_with_hors();
 	errors = VALGRIND_COUNT_ERRORS - errors;
 	printf("%-12s %u branches or addresses depend on a secret\n", name, errors);

@@ -4,21 +4,6 @@
 
 #ifdef FLOWSIG_MONT_TUNED
 
-/* mont_ifma.S knows these offsets. */
-struct flowsig_ifma_chain {
-	u64 *value;
-	const u64 *modulus;
-	u64 inverse;
-};
-
-/* Adds @block times @factors to the @count limbs at @sum, and writes a block more. */
-void flowsig_mont_adx_add_block(u64 *sum, const u64 *block, size_t count, const u64 *factors);
-/* @count is not 0, and @digits has room for 48. With two chains, their factors alternate. */
-void flowsig_mont_ifma_2048(const struct flowsig_ifma_chain *chain, const u64 *const *factors,
-			    size_t count, u64 *digits);
-void flowsig_mont_ifma_2x1024(const struct flowsig_ifma_chain *chains, const u64 *const *factors,
-			      size_t count, u64 *digits);
-
 void flowsig_mont_adx_multiply(u64 *sum, const u64 *a, size_t a_limbs, const u64 *b, size_t b_limbs)
 {
 	for (size_t i = 0; i < a_limbs; i += FLOWSIG_ADX_BLOCK)

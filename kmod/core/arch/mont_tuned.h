@@ -11,7 +11,7 @@
 #define FLOWSIG_MONT_TUNED
 #define flowsig_mont_uses(path)	flowsig_tuned_is_on(path)
 #else
-#define flowsig_mont_uses(path)	false
+#define flowsig_mont_uses(path)	(false && flowsig_tuned_is_on(path))
 #endif
 
 #define FLOWSIG_ADX_BLOCK	8	/* limbs */
@@ -39,5 +39,20 @@ bool flowsig_mont_ifma_chain(const struct flowsig_mont *mont, flowsig_limb_t *a,
 			     const flowsig_limb_t *const *factors, unsigned int count,
 			     struct flowsig_product *work);
 bool flowsig_mont_ifma_pair(const struct flowsig_mont_pair *pair, struct flowsig_product *work);
+
+/* The rest is for mont_tuned.c alone. mont_ifma.S knows this layout. */
+struct flowsig_ifma_chain {
+	u64 *value;
+	const u64 *modulus;
+	u64 inverse;
+};
+
+/* Adds @block times @factors to the @count limbs at @sum, and writes a block more. */
+void flowsig_mont_adx_add_block(u64 *sum, const u64 *block, size_t count, const u64 *factors);
+/* @count is not 0, and @digits has room for 48. With two chains, their factors alternate. */
+void flowsig_mont_ifma_2048(const struct flowsig_ifma_chain *chain, const u64 *const *factors,
+			    size_t count, u64 *digits);
+void flowsig_mont_ifma_2x1024(const struct flowsig_ifma_chain *chains, const u64 *const *factors,
+			      size_t count, u64 *digits);
 
 #endif
