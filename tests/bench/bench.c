@@ -29,7 +29,7 @@ static const struct part {
 	{ "signatures", "tables", part_signatures },
 };
 
-static void usage(void)
+static void list_parts_and_exit(void)
 {
 	fputs("usage: bench [--guest GUEST.json] OUTPUT.json [PART | SET]...\n", stderr);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
@@ -46,7 +46,7 @@ static unsigned int choose(const char *name)
 		if (!strcmp(name, parts[i].name) || !strcmp(name, parts[i].set))
 			chosen |= BIT(i);
 	if (!chosen)
-		usage();
+		list_parts_and_exit();
 	return chosen;
 }
 
@@ -97,7 +97,7 @@ int main(int argc, char **argv)
 		argv += 2;
 	}
 	if (argc < 2 || argv[1][0] == '-')
-		usage();
+		list_parts_and_exit();
 	for (int i = 2; i < argc; i++)
 		chosen |= choose(argv[i]);
 	chosen = chosen ?: choose("host");

@@ -21,8 +21,8 @@ enum side { SIGN, VERIFY, SIDES };
 
 /* The start of each contender's own struct. */
 struct contender {
-	void (*prepare)(struct contender *contender);	/* untimed and optional */
 	void (*run[SIDES])(struct contender *contender);
+	void (*prepare)(struct contender *contender);	/* untimed and optional */
 	void (*uninit)(struct contender *contender);	/* optional */
 	unsigned int count;	/* packets or signatures in a round */
 	unsigned int warm_rounds;

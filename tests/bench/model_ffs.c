@@ -11,13 +11,14 @@
 #define MAX_K		128
 #define MAX_T		4
 #define MAX_LEN		512
+#define CACHE_LINE	64
 
 /* The product of every subset of each @window values. */
 struct products {
 	mpz_srcptr modulus;
 	unsigned int window;
-	size_t count;
-	mpz_t *entries;
+	size_t stride;	/* limbs in an entry */
+	mp_limb_t *limbs;
 };
 
 struct values {
@@ -39,47 +40,61 @@ static struct ffs *ffs_of(const struct flowsig_key *key)
 	return container_of((struct flowsig_key *)key, struct ffs, model.key);
 }
 
+static mpz_srcptr entry_view(mpz_t view, const struct products *products, size_t index)
+{
+	return mpz_roinit_n(view, products->limbs + index * products->stride, products->stride);
+}
+
 static void products_init(struct products *products, const mpz_t *values, unsigned int k,
 			  unsigned int window, mpz_srcptr modulus)
 {
+	size_t count, longest = 0;
+	mpz_t entry, view;
+
 	window = window ?: 1;
-	*products = (struct products){ modulus, window, .count = k / window << window };
-	products->entries = calloc(products->count, sizeof(mpz_t));
-	need(products->entries);
-	for (size_t i = 0; i < products->count; i++) {
+	count = k / window << window;
+	for (unsigned int j = 0; j < k; j++)
+		longest = max_t(size_t, longest, mpz_sizeinbase(values[j], 2));
+	products->modulus = modulus;
+	products->window = window;
+	products->stride = min_t(size_t, mpz_size(modulus),
+				 DIV_ROUND_UP(window * longest, GMP_NUMB_BITS));
+	products->limbs = calloc(count * products->stride, sizeof(mp_limb_t));
+	need(products->limbs);
+	mpz_init(entry);
+	for (size_t i = 0; i < count; i++) {
 		unsigned int subset = i % BIT(window);
-		mpz_ptr entry = products->entries[i];
 
-		mpz_init_set_ui(entry, 1);
-		if (!subset)
-			continue;
-		mpz_mul(entry, products->entries[i - (subset & -subset)],
-			values[(i >> window) * window + __builtin_ctz(subset)]);
+		mpz_set_ui(entry, 1);
+		if (subset)
+			mpz_mul(entry, entry_view(view, products, i - (subset & -subset)),
+				values[(i >> window) * window + __builtin_ctz(subset)]);
 		mpz_mod(entry, entry, modulus);
+		number_write((u8 *)(products->limbs + i * products->stride),
+			     products->stride * sizeof(mp_limb_t), entry);
 	}
-}
-
-static void products_uninit(struct products *products)
-{
-	for (size_t i = 0; i < products->count; i++)
-		mpz_clear(products->entries[i]);
-	free(products->entries);
+	mpz_clear(entry);
 }
 
 /* Multiplies @number by the values that @challenge picks. Small ones are gathered unreduced. */
 static void products_apply(struct ffs *ffs, const struct products *products, mpz_t number,
 			   const u8 *challenge)
 {
-	unsigned int window = products->window;
+	unsigned int window = products->window, count = 0;
+	size_t picked[MAX_K];
+	mpz_t view;
 
-	mpz_set_ui(ffs->product, 1);
 	for (unsigned int at = 0; at < ffs->settings.k; at += window) {
 		unsigned int subset = (challenge[at / 8] >> at % 8) % BIT(window);
 
-		if (!subset)
-			continue;
-		mpz_mul(ffs->product, ffs->product,
-			products->entries[(at / window << window) + subset]);
+		picked[count] = (at / window << window) + subset;
+		for (size_t i = 0; i < products->stride; i += CACHE_LINE / sizeof(mp_limb_t))
+			__builtin_prefetch(products->limbs + picked[count] * products->stride + i);
+		count += !!subset;
+	}
+	mpz_set_ui(ffs->product, 1);
+	for (unsigned int i = 0; i < count; i++) {
+		mpz_mul(ffs->product, ffs->product, entry_view(view, products, picked[i]));
 		if (mpz_size(ffs->product) > mpz_size(products->modulus))
 			mpz_tdiv_r(ffs->product, ffs->product, products->modulus);
 	}
@@ -210,9 +225,9 @@ static void ffs_free(struct flowsig_key *key)
 {
 	struct ffs *ffs = ffs_of(key);
 
-	products_uninit(&ffs->v);
-	products_uninit(&ffs->s[0]);
-	products_uninit(&ffs->s[1]);
+	free(ffs->v.limbs);
+	free(ffs->s[0].limbs);
+	free(ffs->s[1].limbs);
 	for (int i = 0; i < MAX_T; i++)
 		mpz_clear(ffs->r[i]);
 	mpz_clears(ffs->a, ffs->b, ffs->product, NULL);

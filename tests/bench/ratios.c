@@ -11,7 +11,8 @@
 #define BYTES_TARGET	428
 #define HORS_BYTES_TARGET 220
 
-enum { TREE, HMAC, EFFS, ED25519_DIGEST, HORS, ED25519_SMALL, HMAC_OTHER, CONTENDERS };
+/* Three contests, so that no unrelated work empties the caches between two turns. */
+enum { TREE, HMAC, HMAC_OTHER, EFFS, ED25519_DIGEST, HORS, ED25519_SMALL, CONTENDERS };
 
 static const struct target {
 	const char *key;
@@ -40,7 +41,9 @@ static void run(struct contender *all[CONTENDERS])
 	all[ED25519_DIGEST] = ed25519_new(FLOWSIG_HASH_LEN);
 	all[HORS] = hors_new();
 	all[ED25519_SMALL] = ed25519_new(HORS_PAYLOAD_LEN);
-	contest_run(all, CONTENDERS, ROUNDS);
+	contest_run(all + TREE, EFFS - TREE, ROUNDS);
+	contest_run(all + EFFS, HORS - EFFS, ROUNDS);
+	contest_run(all + HORS, CONTENDERS - HORS, ROUNDS);
 	if (contender_faster(all[HMAC], all[HMAC_OTHER]) != all[HMAC]) {
 		slower = all[HMAC];
 		all[HMAC] = all[HMAC_OTHER];

@@ -20,10 +20,10 @@ struct rival {
 	u8 key[KEY_LEN];
 	void (*mac)(struct rival *rival, const u8 *payload, u8 *tag);
 
-	HMAC_CTX *hmac;
-	EVP_MAC_CTX *evp;
+	struct hmac_ctx_st *hmac;
+	struct evp_mac_ctx_st *evp;
 	SHA256_CTX inner, outer;
-	EVP_CIPHER_CTX *gcm[SIDES];
+	struct evp_cipher_ctx_st *gcm[SIDES];
 	u8 public[crypto_sign_PUBLICKEYBYTES], secret[crypto_sign_SECRETKEYBYTES];
 };
 
