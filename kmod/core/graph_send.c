@@ -257,7 +257,6 @@ static size_t write_proof(const struct flowsig_open_block *block, const struct f
 
 static void hash_batch(struct flowsig_open_block *block, const struct flowsig_batch *batch)
 {
-	const struct flowsig_outgoing *packet = batch->first;
 	struct flowsig_scratch *scratch = batch->scratch;
 	struct flowsig_span *span = &block->span;
 
@@ -266,9 +265,7 @@ static void hash_batch(struct flowsig_open_block *block, const struct flowsig_ba
 	block->header.time = batch->now;
 	flowsig_random(scratch->deferred.randomizers + span->first * FLOWSIG_RANDOMIZER_LEN,
 		       batch->count * FLOWSIG_RANDOMIZER_LEN);
-	for (unsigned int i = span->first; i < span->count; i++, packet = packet->next)
-		flowsig_datagram_digest(scratch->deferred.digests[i], &packet->datagram,
-					batch->session->unbound);
+	flowsig_batch_digests(scratch->deferred.digests + span->first, batch);
 	for (unsigned int step = 0; step < batch->count; step++) {
 		unsigned int i = batch->session->scheme->graph->order(span, step);
 
