@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0
+# `make cross` runs the core's unit tests under qemu-user, and builds the module for arm64.
+# `make cross-powerpc CROSS_TESTS=wire` runs one test on one target.
+CROSS_TARGETS = arm64 powerpc
+CROSS_KEYS = $(BUILD)/cross/keys
+CROSS_KEY_FILES = $(addprefix $(CROSS_KEYS)/,3072-1 3072-2 4096-1 4096-2)
+# Those left out are of announcements, identities and nft, which need more libraries.
+CROSS_TESTS = $(filter-out announcement fss% identity% nft%,\
+	$(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c)))
+
+cross:
+	scripts/setup cross
+	$(MAKE) $(CROSS_TARGETS:%=cross-%) cross-module
+
+$(CROSS_TARGETS:%=cross-%): cross-%: $(CROSS_KEY_FILES)
+	root=$$(tests/cross/sysroot $*) && $(MAKE) CROSS_TARGET=$* CROSS_ROOT="$$root" cross-run
+
+cross-module:
+	root=$$(tests/cross/sysroot arm64) && $(MAKE) module KDIR="$$root/build" ARCH=arm64 \
+		CROSS_COMPILE=aarch64-linux-gnu- MODULE_DIR=$(BUILD)/cross/arm64
+
+$(BUILD)/cross/make-key: $(call objects,tests/cross/keys.c) $(BUILD)/libflowsig.a
+	@mkdir -p $(CROSS_KEYS)
+	$(LINK)
+
+$(CROSS_KEY_FILES): $(CROSS_KEYS)/%: $(BUILD)/cross/make-key
+	$< $(subst -, ,$*) >$@.new && mv $@.new $@
+
+ifdef CROSS_TARGET
+CROSS = $(BUILD)/cross/$(CROSS_TARGET)
+CROSS_GNU = $(CROSS_TARGET:arm64=aarch64)-linux-gnu
+CROSS_QEMU = qemu-$(patsubst powerpc,ppc,$(CROSS_TARGET:arm64=aarch64)) -L /usr/$(CROSS_GNU) \
+	-E LD_LIBRARY_PATH=$(CROSS_ROOT)/lib
+CROSS_SOURCES = $(filter kmod/%,$(LIB_SOURCES)) tests/cross/target.c \
+	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
+	$(addprefix userspace/lib/,assembly.c effs_keygen.c hors_keygen.c hors_plan.c log.c \
+		pieces.c platform.c text.c timesync.c voucher.c)
+CROSS_RUNTIME = $(if $(filter powerpc,$(CROSS_TARGET)),$(CROSS)/obj/tests/cross/crypto_runtime.o)
+CROSS_RUNS = $(CROSS_TESTS:%=cross-run-%)
+
+cross-run: $(CROSS_RUNS)
+
+$(CROSS_RUNS): cross-run-%: $(CROSS)/%
+	$(CROSS_QEMU) $<
+
+$(CROSS)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CROSS_GNU)-gcc $(FLOWSIG_CFLAGS) -O2 -ffunction-sections -isystem $(CROSS_ROOT)/include \
+		-DCROSS_KEYS='"$(abspath $(CROSS_KEYS))"' -MMD -MP -c -o $@ $<
+
+$(CROSS)/libflowsig.a: $(CROSS_SOURCES:%.c=$(CROSS)/obj/%.o)
+	rm -f $@
+	$(CROSS_GNU)-ar rcs $@ $^
+
+$(CROSS_TESTS:%=$(CROSS)/%): $(CROSS)/%: $(CROSS)/obj/tests/unit/test_%.o \
+		$(CROSS_RUNTIME) $(CROSS)/libflowsig.a
+	$(CROSS_GNU)-gcc -o $@ $^ $(UNIT_WRAPPED:%=-Wl,--wrap=%) -Wl,--wrap=flowsig_effs_keygen \
+		-Wl,--gc-sections -L$(CROSS_ROOT)/lib -l:libcrypto.a -l:libsodium.a -lcmocka -latomic -lm
+
+-include $(shell find $(CROSS) -name '*.d' 2>/dev/null)
+
+.PHONY: cross-run $(CROSS_RUNS)
+endif
+
+.PHONY: cross cross-module $(CROSS_TARGETS:%=cross-%)
