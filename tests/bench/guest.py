@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import datapath
+import forecast
 from harness import flood, kernel
 from harness.crowd import Crowd, group_at
 from harness.daemon import Daemon, section
@@ -125,6 +126,10 @@ def scaling(lab):
     yield "two_streams_vs_one", datapath.scaling(lab)
 
 
+def planner(lab):
+    yield "planner_vs_netem", forecast.compare(lab)
+
+
 def rest(lab):
     yield "delay_us", datapath.delay(lab)
 
@@ -150,6 +155,9 @@ def rest(lab):
     )
 
 
+PARTS = {part.__name__: part for part in (ratio, rest, planner, scaling)}
+
+
 def main(path, *parts):
     if not kernel.in_guest():
         sys.exit("This loads a kernel module. Run it with `make bench-guest`.")
@@ -158,7 +166,7 @@ def main(path, *parts):
     lab, out = Lab(Network()), Path(path)
     results = json.loads(out.read_text()) if out.exists() else {"kernel": os.uname().release}
     for part in parts:
-        for name, figures in {"ratio": ratio, "scaling": scaling, "rest": rest}[part](lab):
+        for name, figures in PARTS[part](lab):
             print(name, json.dumps(figures, indent=2), flush=True)
             results[name] = figures
     out.write_text(json.dumps(results, indent=2) + "\n")

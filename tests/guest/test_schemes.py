@@ -2,20 +2,17 @@
 """SAIDA and the graphs of digests, whose packets wait at the receiver for later ones."""
 
 import contextlib
-import json
 import random
 import time
 
 import pytest
-from harness import BUILD, direct, flood
+from harness import direct, flood
 from harness.direct import DEFERRED, GROUP, MIB, PORT, Pair, held_bytes, new_session, u8
 from harness.frames import CONTROL_PORT, Datagram, Wire
 from harness.lab import OUTCOMES, Flow
 from harness.netlink import Attr, Cmd
-from harness.network import run
 from harness.sockets import payloads
 from harness.target import STUDIO
-from harness.traffic import Sink, Source
 from harness.wait import wait_until
 from reference import deferred_verifier, signer
 from reference.signer import AUGCHAIN, EMSS, HOUR, MANIFEST, PIGGYBACK, SAIDA
@@ -24,15 +21,6 @@ from test_sessions import Streams
 
 MS = 1_000_000
 SEAL, SHARES = 9, 10
-
-# signer.PATTERNS, as options.
-SEALS = " --signature-packet repeat --signature-distance 16"
-KEYS = {
-    "saida": "--saida-m 32",
-    "emss": "--emss-hashes 3 --emss-signed-hashes 30" + SEALS,
-    "augchain": "--augchain-a 4 --augchain-p 8" + SEALS,
-    "piggyback": "--piggyback-classes 8 --piggyback-burst 8 --piggyback-bursts 2" + SEALS,
-}
 
 each_scheme = pytest.mark.parametrize("scheme", DEFERRED.values(), ids=DEFERRED)
 
@@ -190,6 +178,7 @@ def test_a_later_copy_of_the_seal_will_do(stream, version, pieces):
 
 
 @each_scheme
+@pytest.mark.exhaustive
 def test_altered_and_repeated_packets(stream, version, scheme):
     """Each comes once while the genuine packet may be waiting, and once when all is known."""
     s, data = stream(version, scheme, size=16), payloads(16)
@@ -207,6 +196,7 @@ def test_altered_and_repeated_packets(stream, version, scheme):
 
 
 @each_scheme
+@pytest.mark.exhaustive
 def test_a_full_size_packet_goes_under_a_manifest(stream, scheme):
     s, data = stream(4, scheme, size=16), payloads(20) + payloads(1, 1472) + payloads(27, 100)
     s.send(data)
@@ -215,6 +205,7 @@ def test_a_full_size_packet_goes_under_a_manifest(stream, scheme):
 
 
 @each_scheme
+@pytest.mark.exhaustive
 def test_trailer_in_the_payload(stream, scheme):
     s, data = stream(6, scheme), payloads(16)
     flow = direct.sign_flow(size=16, period_us=1_000_000) | {Attr.TRAILER: u8(1)}
@@ -268,6 +259,7 @@ def test_packets_wait_for_their_session_and_then_for_each_other(stream, scheme):
 
 @pytest.mark.icount
 @each_scheme
+@pytest.mark.exhaustive
 def test_flood(stream, scheme):
     """Ten forgeries go ahead of each packet. A block's first copy of its seal is lost as well."""
     s, data, rng = stream(4, scheme), payloads(128, 1024), random.Random(1)
@@ -295,6 +287,7 @@ def test_flood(stream, scheme):
 
 
 @pytest.mark.icount
+@pytest.mark.exhaustive
 def test_a_full_queue_gives_up_the_oldest(stream):
     s, data, rng = stream(4, EMSS), payloads(64, 1024), random.Random(1)
     packets = s.intercept(data)
@@ -308,6 +301,7 @@ def test_a_full_queue_gives_up_the_oldest(stream):
 
 
 @each_scheme
+@pytest.mark.exhaustive
 def test_mutants(stream, scheme):
     s, data, rng = stream(6, scheme, size=16), payloads(21), random.Random(scheme)
     packets = s.intercept(data)
@@ -344,6 +338,7 @@ def test_the_last_packets_are_verified_within_the_period(lab, stream, scheme):
 
 @pytest.mark.icount
 @pytest.mark.timed
+@pytest.mark.exhaustive
 def test_configured_flows_roll_over_without_loss(lab):
     flows = [
         Flow(name, scheme=name, session_lifetime="6s", block_period="200ms") for name in DEFERRED
@@ -356,31 +351,3 @@ def test_configured_flows_roll_over_without_loss(lab):
     for each in streams:
         each.flow_on()
         each.expect_no_loss()
-
-
-@pytest.mark.icount
-@pytest.mark.soak
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", DEFERRED)
-def test_the_planner_predicts_a_run_under_netem(lab, stream, name):
-    """20% loss in bursts of 8. Over this many packets a share varies by about half a point."""
-    rate, count, keys = 5000, 60_000, KEYS[name].split()
-    terms = f"--size 64 --rate {rate} --loss 20% --burst 8 --block-size 64 --block-period 100ms"
-    plan = json.loads(
-        run(BUILD / "flowsig", "-j", "plan", "--scheme", name, *terms.split(), *keys).stdout
-    )
-
-    s = stream(4, DEFERRED[name], period_us=100_000)
-    sink = lab.closing(Sink(s.listener.sock))
-    with s.pair.sender.netem("loss gemodel 3.125% 12.5% 100% 0%"):
-        lab.closing(Source(s.sock, rate, 64, count)).wait()
-        s.pair.wait_empty()
-    counts = s.received.read()
-    arrived = counts["verified"] + counts["unverifiable"]
-    share = counts["verified"] / arrived
-    planned = plan["best"]["share"]
-    print(f"{name}: {arrived / count:.4f} arrived, {share:.4f} verified, {planned:.4f} planned")
-    assert abs(arrived / count - 0.8) < 0.03
-    assert abs(share - planned) < 0.02
-    numbers = [arrival.number for arrival in sink.arrivals(counts["verified"])]
-    assert numbers == sorted(set(numbers))
