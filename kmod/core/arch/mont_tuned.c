@@ -57,6 +57,7 @@ bool flowsig_mont_ifma_pair(const struct flowsig_mont_pair *pair, struct flowsig
 		for (unsigned int i = 0; i < 2 * pair->count; i++)
 			flowsig_mont_ifma_2048(&chains[i % 2], &pair->factors[i], 1, work->limb);
 	flowsig_vector_end();
+	memzero_explicit(chains, sizeof(chains));
 	return true;
 }
 

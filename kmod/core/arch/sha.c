@@ -21,10 +21,10 @@ static const u8 initial_state[FLOWSIG_HASH_LEN] = {
 /* If this is true, the caller has the vector registers. */
 static bool lanes_begin(unsigned int count)
 {
-	bool wide = flowsig_tuned_is_on(FLOWSIG_SHA_AVX512) || flowsig_tuned_is_on(FLOWSIG_SHA_AVX2);
+	bool any = flowsig_tuned_is_on(FLOWSIG_SHA_NI) || flowsig_tuned_is_on(FLOWSIG_SHA_AVX2) ||
+		   flowsig_tuned_is_on(FLOWSIG_SHA_AVX512);
 
-	return (flowsig_tuned_is_on(FLOWSIG_SHA_NI) || (wide && count >= LANES_MIN)) &&
-	       flowsig_vector_begin();
+	return any && count >= LANES_MIN && flowsig_vector_begin();
 }
 
 /* Advances the first @count states, and spoils the other lanes. */
