@@ -64,6 +64,7 @@ def test_each_path_alone_agrees_with_python(lab, only):
             new_session(scheme),
             deferred_verifier.Receiver(STUDIO.text, tolerance=HOUR),
         )
+        python.announce(session.message, time.time_ns())
         pair.verify(session)
         pair.sign(session, size=len(data), period_us=1_000_000)
         with contextlib.closing(Wire(pair.receiver)) as wire:
