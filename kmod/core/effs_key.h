@@ -28,7 +28,7 @@ struct flowsig_effs_secret {
 	u8 seed[FLOWSIG_EFFS_SEED_LEN];
 	struct flowsig_effs_factor factors[2];			/* p, then q */
 	flowsig_limb_t q_inverse[FLOWSIG_EFFS_HALF_LIMBS];	/* mod p, in Montgomery form */
-	flowsig_limb_t tables[] __attribute__((aligned(FLOWSIG_EFFS_CACHE_LINE)));
+	flowsig_limb_t tables[] __aligned(FLOWSIG_EFFS_CACHE_LINE);
 };
 
 struct flowsig_effs_key {

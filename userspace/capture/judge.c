@@ -16,6 +16,7 @@ struct stream {
 		u32 stream;
 	} key;
 	const struct flowsig_announced *session;
+
 	LIST_ENTRY(stream) link;	/* on its path */
 	bool on_path;
 	u64 first_block;	/* that was accepted */

@@ -32,6 +32,7 @@ typedef int64_t s64;
 #define min_t(type, a, b) ({ type a_ = (a), b_ = (b); a_ < b_ ? a_ : b_; })
 #define max_t(type, a, b) ({ type c_ = (a), d_ = (b); c_ > d_ ? c_ : d_; })
 #define memzero_explicit	explicit_bzero
+#define __aligned(bytes)	__attribute__((aligned(bytes)))
 
 #define FLOWSIG_UNALIGNED(bits)							\
 static inline u##bits get_unaligned_be##bits(const void *from)			\

@@ -8,10 +8,6 @@
 struct flowsig_gf_multiples flowsig_gf_multiples[256];
 static u8 inverses[256];
 
-/* As flowsig_gf_sum(), for @len of at least AVX2_WIDTH. */
-void flowsig_gf_sum_avx2(u8 *out, const u8 *rows, size_t len, const struct flowsig_gf_term *terms,
-			 unsigned int count, const struct flowsig_gf_multiples *multiples);
-
 static u8 slow_multiply(unsigned int a, unsigned int b)
 {
 	unsigned int product = 0;

@@ -33,4 +33,8 @@ u8 flowsig_gf_inverse(u8 a);
 void flowsig_gf_sum(u8 *out, const u8 *rows, size_t len, const struct flowsig_gf_term *terms,
 		    unsigned int count);
 
+/* The same in assembler, for rows of at least 32 bytes. */
+void flowsig_gf_sum_avx2(u8 *out, const u8 *rows, size_t len, const struct flowsig_gf_term *terms,
+			 unsigned int count, const struct flowsig_gf_multiples *multiples);
+
 #endif

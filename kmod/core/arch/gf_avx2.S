@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* A byte shuffle looks up 32 half-bytes at once in a factor's table of multiples. */
-#include "linkage.h"
+#include "linkage.inc"
 
 #ifdef __x86_64__
 

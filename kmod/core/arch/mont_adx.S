@@ -4,7 +4,7 @@
  * limbs is multiplied by one limb after another, while the eight limbs of the
  * sum that are still changing, the window, stay in %r8 to %r15.
  */
-#include "linkage.h"
+#include "linkage.inc"
 
 #ifdef __x86_64__
 

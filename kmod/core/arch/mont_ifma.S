@@ -7,7 +7,7 @@
  * The digits have room for 32 / @ways bits more than R. Each factor is shifted
  * up by as many, so every product equals mont.c's and both use the same tables.
  */
-#include "linkage.h"
+#include "linkage.inc"
 
 #ifdef __x86_64__
 

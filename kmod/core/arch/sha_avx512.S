@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* SHA-256 of 16 messages, one in each word of a register. sha.h declares the function. */
-#include "linkage.h"
+#include "linkage.inc"
 
 #ifdef __x86_64__
 #include "sha_constants.inc"

@@ -3,7 +3,7 @@
  * SHA-256 with the SHA extensions. One message waits on the latency of its
  * rounds, so a second fits in between. sha.h declares the functions.
  */
-#include "linkage.h"
+#include "linkage.inc"
 
 #ifdef __x86_64__
 #include "sha_constants.inc"
