@@ -18,6 +18,7 @@ module:
 	cp $(KOBJ)/flowsig.ko $(MODULE_DIR)/flowsig.ko
 
 include userspace/build.mk
+include packaging/build.mk
 -include tests/*/build.mk
 
 demo:
