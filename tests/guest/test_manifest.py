@@ -28,6 +28,14 @@ def is_manifest(packet):
     return packet.dport == CONTROL_PORT and packet.payload.startswith(MANIFEST_START)
 
 
+def may_be_fragment(frame):
+    """Only announcements, whose parts need an MTU of 1280. A first fragment speaks for the rest."""
+    if frame[12:14] != b"\x08\x00":
+        return False
+    later = int.from_bytes(frame[20:22]) & 0x1FFF
+    return later or frame[42:48] in (b"FSIG\x01\x80", b"FSIG\x01\x85")
+
+
 def record(lab, channel, data, manifests):
     """Sends. Returns (time, frame, Datagram) for the group, once all copies have passed."""
     seen, missing = [], len(data) + 3 * manifests
@@ -37,7 +45,7 @@ def record(lab, channel, data, manifests):
     while missing:
         frame, ((_, _, stamp),), _, _ = wire.sock.recvmsg(2048, 64)
         packet = Datagram.parse(frame)
-        assert not is_fragment(frame)
+        assert not is_fragment(frame) or may_be_fragment(frame)
         if packet and packet.dst == channel.group:
             seconds, nanoseconds = struct.unpack("qq", stamp)
             seen.append((seconds * SECOND + nanoseconds, frame, packet))
