@@ -11,7 +11,7 @@ import pytest
 from captures import SLL2, TEMPLATES, Tool, fragments, packets, pcap, timed
 from reference import deferred_signer, deferred_verifier, forgeries, hors_signer, signer, verifier
 from reference.fields import Refused
-from reference.packet import CONTROL_PORT, ip_packet
+from reference.packet import CONTROL_PORT, ip_packet, option
 from reference.signer import EACH, EMSS, MANIFEST, SAIDA, STAR, TREE, WIDE, Session
 from tshark import FIELDS, dissect, outcome, tshark
 
@@ -243,6 +243,7 @@ def outcomes(start, cases, *options):
 
 def test_marks_the_trailers_that_a_receiver_counts_as_malformed():
     tree, twin, each = Session(STUDIO), Session(STUDIO), Session(STUDIO, EACH)
+    hors = hors_session()
     victim = forgeries.Victim(tree.sign(packets(5, 21))[2], tree, twin)
     table = forgeries.flatten(forgeries.ANY_SCHEME, forgeries.TREES)
     cases = {name: (counter, alter(victim)) for name, (counter, alter) in table.items()}
@@ -250,11 +251,15 @@ def test_marks_the_trailers_that_a_receiver_counts_as_malformed():
     alone = each.sign(packets(1))[0]
     cases["each-overflows"] = "malformed", alone.with_proof(block=2**64 - 1)
     cases["each-just-fits"] = "forged", alone.with_proof(block=2**64 - 2)
+    one_node = victim.inner(index=5, path=victim.path[:16])
+    cases["index-is-count-and-path-fits"] = "malformed", one_node
+    short = hors.sign(packets(1), sign=hors.key.signer(5))[0]
+    cases["long-form"] = "malformed", short.with_options(option(bytes(short.proof), long=True))
     meaning = {"malformed": "malformed", "forged": "clean", "unsigned": "absent"}
     wanted = {name: meaning[counter] for name, (counter, _) in cases.items()}
     # With no UDP length there is no trailer to find, and Wireshark marks that itself.
     wanted |= dict.fromkeys(["udp-length-past-packet", "udp-length-7", "udp-length-0"], "absent")
-    start = announce(tree) + announce(twin) + announce(each)
+    start = announce(tree) + announce(twin) + announce(each) + announce(hors)
     assert outcomes(start, {name: packet for name, (_, packet) in cases.items()}) == wanted
 
 
@@ -296,6 +301,7 @@ def test_marks_malformed_control_messages():
         "hors-with-saida": control(hors_session(SAIDA).message),
         "part-digest": changed(part, 17, part.payload[17] ^ 1),
         "part-index": changed(part, 16, 2),
+        "part-of-too-much": control(signer.parts(bytes(16385))[0]),
         "part-long": grown(part, 1),
         "seal-count": changed(seal, 34, 1, 1),
         "seal-link-cut": grown(seal, -1),
