@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes -Wformat=2 $(WERROR)
-PACKAGES = libsodium libcrypto libmnl libnftnl inih jansson libpcap libsystemd
+PACKAGES = libsodium libcrypto libmnl libnftnl jansson libpcap libsystemd
 
 # The core is written for the kernel's dialect, which has no strict aliasing.
 FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -Iuserspace \

@@ -53,7 +53,8 @@ def test_the_earliest_until_wins(check, tmp_path, in_file, order, other):
         (f"{A} until", "[until TIME]"),
         (f"{A} until soon", "not a time"),
         (f"{A} from 239.1.1.1", "source address"),
-        ("x" * 197, "longer than 196"),
+        ("x" * 4096, "not a public key"),
+        ("x" * 4097, "longer than 4096"),
         ("\0", "not text"),
     ],
 )

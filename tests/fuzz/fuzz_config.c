@@ -12,6 +12,8 @@ static const char *const samples[] = {
 	"[sign tv]\ngroup = 239.1.1.1:5004\nidentity = id.key\n",
 	"[verify tv]\ngroup = [ff3e::8000:1]:5004\ntrust = KEY\n",
 	"\xef\xbb\xbf# a\r\n [ sign m ] ; b\r\n\tmark=0x100000\nidentity = /a b\nscheme = star",
+	("[SIGN 'q']\nMark: \"0X10\"\nidentity = ' a #\"b' ; c\nBlock-Period = .5 Seconds\n"
+	 "bind_addresses = No\n[verify q]\nmark = 1\ntrust = \"KEY\" FROM '::1'\n"),
 	"[verify m]\nmark = 2097152\nmode = monitor\nverify_level = all\n",
 	("[sign a]\ngroup = 239.1.0.0/16:5004-5010\ngroup = [ff3e::/96]:1\ncontrol_port = 4781\n"
 	 "bind_addresses = off\nidentity = a\nscheme = tree\ndegree = 4\nsignature = effs\n"

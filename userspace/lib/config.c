@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads the config's lines and sections, and checks its flows against one another. */
-#include <ini.h>
 #include <stdlib.h>
 
 #include "lib/config_keys.h"
+#include "lib/text_guess.h"
 
 #define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 /* During a roll-over the kernel holds two keys where it otherwise holds one. */
@@ -14,8 +14,6 @@ struct reader {
 	struct flowsig_why *why;
 	struct flowsig_lines lines;
 	unsigned int line;	/* being read or, after a failure, to blame */
-	int err;
-	bool awaits_setting;	/* inih has a line, and has not called back */
 	bool in_section;
 	struct flowsig_draft draft;
 	size_t groups[2];	/* by direction */
@@ -140,6 +138,22 @@ static int section_end(struct reader *reader)
 	return check_newest_flow(reader);
 }
 
+static int direction_parse(struct flowsig_flow *flow, const char *kind, struct flowsig_why *why)
+{
+	struct flowsig_guess guess = { .word = kind };
+
+	for (int direction = FLOWSIG_SIGN; direction <= FLOWSIG_VERIFY; direction++) {
+		if (!strcasecmp(kind, flowsig_direction_name(direction))) {
+			flow->direction = direction;
+			return 0;
+		}
+		flowsig_guess_offer(&guess, flowsig_direction_name(direction));
+	}
+	return flowsig_why_set(why, -EINVAL, "unknown section " FLOWSIG_QUOTED "%s", kind,
+			       guess.best ? flowsig_guess_text(&guess).s :
+					    "; use [sign NAME] or [verify NAME]");
+}
+
 static int section_begin(struct reader *reader, char *header)
 {
 	const struct flowsig_config *config = reader->config;
@@ -153,18 +167,15 @@ static int section_begin(struct reader *reader, char *header)
 		return flowsig_why_set(why, -EINVAL, "a section's line must end with its ']'");
 	*end = '\0';
 	kind = strtok_r(header + 1, " \t", &end) ?: "";
-	name = strtok_r(NULL, " \t", &end);
-	if (strcmp(kind, "sign") && strcmp(kind, "verify"))
-		return flowsig_why_set(why, -EINVAL,
-				       "unknown section '%s'; use [sign NAME] or [verify NAME]",
-				       kind);
-	if (!name || strtok_r(NULL, " \t", &end) || strlen(name) > FLOWSIG_MAX_NAME ||
-	    name[strspn(name, NAME_CHARS)] || *name == '-')
+	name = flowsig_line_unwrap(end);
+	if (direction_parse(&draft->flow, kind, why))
+		return -EINVAL;
+	if (!*name || strlen(name) > FLOWSIG_MAX_NAME || name[strspn(name, NAME_CHARS)] ||
+	    *name == '-')
 		return flowsig_why_set(why, -EINVAL,
 				       "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
 				       FLOWSIG_MAX_NAME);
 
-	draft->flow.direction = strcmp(kind, "sign") ? FLOWSIG_VERIFY : FLOWSIG_SIGN;
 	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
 	if (twin)
 		return flowsig_why_set(why, -EINVAL, "[%s %s] is already on line %u", kind, name,
@@ -180,55 +191,46 @@ static int section_begin(struct reader *reader, char *header)
 	return flowsig_draft_begin(draft, why);
 }
 
-/*
- * Gives inih the next setting. It never sees the other lines, because it cuts
- * long section names short, is silent on empty sections, and takes an indent
- * for a continuation.
- */
-static char *next_setting(char *buffer, int size, void *context)
+static int setting_read(struct reader *reader, char *line)
 {
-	struct reader *reader = context;
-	char line[FLOWSIG_MAX_LINE + 1];
+	char *value = strpbrk(line, FLOWSIG_SEPARATORS), *name;
 
-	if (reader->awaits_setting)
-		reader->err = flowsig_why_set(reader->why, -EINVAL,
-					      "expected 'key = value' or a [section]");
-	while (!reader->err) {
-		int got = flowsig_line_read(&reader->lines, line, reader->why);
-
-		reader->line++;
-		if (got <= 0) {
-			reader->err = got;
-			break;
-		}
-		if (*line == '[') {
-			reader->err = section_end(reader) ?: section_begin(reader, line);
-		} else if (*line) {
-			if (snprintf(buffer, size, "%s\n", line) >= size) {
-				reader->err = flowsig_why_set(reader->why, -EINVAL,
-							      "the line is too long for inih");
-				break;
-			}
-			reader->awaits_setting = true;
-			return buffer;
-		}
-	}
-	return NULL;
+	/* In "group 239.1.1.1:5004", the colon is the port's. */
+	if (value && *value == ':' && memchr(line, '.', value - line))
+		value = NULL;
+	if (!value)
+		return flowsig_why_set(reader->why, -EINVAL,
+				       "expected 'key = value' or a [section]");
+	*value++ = '\0';
+	name = flowsig_line_unwrap(line);
+	if (!reader->in_section)
+		return flowsig_why_set(reader->why, -EINVAL,
+				       FLOWSIG_QUOTED " comes before any [sign NAME] or [verify NAME]",
+				       name);
+	reader->draft.line = reader->line;
+	return flowsig_draft_set_typed(&reader->draft, name, flowsig_line_unwrap(value),
+				       reader->why);
 }
 
-static int on_setting(void *context, const char *section, const char *name, const char *value)
+static int lines_read(struct reader *reader)
 {
-	struct reader *reader = context;
+	char line[FLOWSIG_MAX_LINE + 1], copy[sizeof(line)];
 
-	reader->awaits_setting = false;
-	reader->draft.line = reader->line;
-	if (reader->in_section)
-		reader->err = flowsig_draft_set(&reader->draft, name, value, reader->why);
-	else
-		reader->err = flowsig_why_set(reader->why, -EINVAL,
-					      "'%s' comes before any [sign NAME] or [verify NAME]",
-					      name);
-	return !reader->err;
+	for (reader->line = 1;; reader->line++) {
+		int err = flowsig_line_read(&reader->lines, line, reader->why);
+
+		if (err <= 0)
+			return err ?: section_end(reader);
+		if (!*line)
+			continue;
+		err = *line == '[' ? section_end(reader) : 0;
+		if (err)
+			return err;
+		memcpy(copy, line, strlen(line) + 1);
+		err = *line == '[' ? section_begin(reader, copy) : setting_read(reader, copy);
+		if (err)
+			return flowsig_line_blame(line, err, reader->why);
+	}
 }
 
 /* The module takes datagrams to a control port for itself. */
@@ -264,9 +266,7 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	int err;
 
 	*config = (struct flowsig_config){ .path = path };
-	if (ini_parse_stream(next_setting, &reader, on_setting, &reader) && !reader.err)
-		reader.err = flowsig_why_set(why, -EINVAL, "cannot be parsed");
-	err = reader.err ?: section_end(&reader);
+	err = lines_read(&reader);
 	for (size_t i = 0; !err && i < config->flows.count; i++)
 		err = check_control_ports(&reader, i);
 	if (!err)

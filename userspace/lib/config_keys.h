@@ -21,6 +21,9 @@ struct flowsig_draft {
 int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why);
 int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
 		      struct flowsig_why *why);
+/* The same from a file, where case matters only in paths and public keys. Changes both strings. */
+int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
+			    struct flowsig_why *why);
 /* Checks the keys against one another. */
 int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
 

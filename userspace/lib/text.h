@@ -10,6 +10,9 @@
 
 #define USEC_PER_SEC	1000000ULL
 
+/* A format for input in a message: however long it is, the cause after it must fit. */
+#define FLOWSIG_QUOTED	"'%.128s'"
+
 /* Returned by value, so that flowsig_x_text(x).s serves as an argument. */
 struct flowsig_text {
 	char s[128];

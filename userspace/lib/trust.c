@@ -1,11 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <ctype.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/lines.h"
+#include "lib/text_guess.h"
 #include "lib/trust.h"
+
+static char *word_next(char **rest)
+{
+	char *word = strtok_r(*rest, " \t", rest);
+
+	return word ? flowsig_line_unwrap(word) : NULL;
+}
+
+static int refuse_word(const char *word, struct flowsig_why *why)
+{
+	struct flowsig_guess guess = { .word = word };
+
+	flowsig_guess_offer(&guess, "from");
+	flowsig_guess_offer(&guess, "until");
+	return flowsig_why_set(why, -EINVAL,
+			       "at " FLOWSIG_QUOTED ": the form is KEY [from PREFIX] [until TIME]%s",
+			       word, guess.distance ? flowsig_guess_text(&guess).s : "");
+}
 
 static int limits_parse(struct flowsig_trust *trust, char **rest, struct flowsig_why *why)
 {
@@ -13,18 +33,18 @@ static int limits_parse(struct flowsig_trust *trust, char **rest, struct flowsig
 	const char *word;
 	int err = 0;
 
-	while (!err && (word = strtok_r(NULL, " \t", rest))) {
-		const char *argument = strtok_r(NULL, " \t", rest);
+	while (!err && (word = word_next(rest))) {
+		char *argument = word_next(rest);
 
-		if (argument && !strcmp(word, "from") && !(trust->flags & FLOWSIG_TRUST_FROM)) {
+		if (argument && !strcasecmp(word, "from") && !(trust->flags & FLOWSIG_TRUST_FROM)) {
 			trust->flags |= FLOWSIG_TRUST_FROM;
 			err = flowsig_prefix_parse(&trust->from, argument, why);
-		} else if (argument && !strcmp(word, "until") && until == U64_MAX) {
+		} else if (argument && !strcasecmp(word, "until") && until == U64_MAX) {
+			for (char *c = argument; *c; c++)
+				*c = *c == 't' || *c == 'z' ? toupper(*c) : *c;
 			err = flowsig_time_parse(&until, argument, why);
 		} else {
-			err = flowsig_why_set(why, -EINVAL,
-					      "at '%s': the form is KEY [from PREFIX] [until TIME]",
-					      word);
+			err = refuse_word(word, why);
 		}
 	}
 	trust->until = until;
@@ -59,11 +79,12 @@ int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct 
 {
 	struct flowsig_trust trust = {};
 	struct flowsig_pubkey key;
-	char *rest = strdupa(line);
+	char *copy = strdupa(line), *rest = flowsig_line_unwrap(copy);
+	/* Cut where no key reaches, so that a message that quotes it keeps its cause. */
+	const char *text = strndupa(word_next(&rest) ?: "", sizeof(struct flowsig_text));
 	bool repeats = false;
 
-	if (flowsig_pubkey_parse(&key, strtok_r(rest, " \t", &rest) ?: "", why) ||
-	    limits_parse(&trust, &rest, why))
+	if (flowsig_pubkey_parse(&key, text, why) || limits_parse(&trust, &rest, why))
 		return -EINVAL;
 	memcpy(trust.identity, key.fingerprint, sizeof(trust.identity));
 
@@ -92,8 +113,11 @@ static int lines_add(struct flowsig_trust_list *list, FILE *file, const char *pa
 
 		if (!got)
 			return 0;
-		if (got > 0 && *line)
+		if (got > 0 && *line) {
 			got = flowsig_trust_add(list, line, why);
+			if (got)
+				flowsig_line_blame(line, got, why);
+		}
 		if (got < 0)
 			return flowsig_why_wrap(why, got, "%s:%u", path, number);
 	}
