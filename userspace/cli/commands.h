@@ -20,6 +20,8 @@ int flowsig_cli_pubkey(const struct flowsig_call *call);
 int flowsig_cli_evolve(const struct flowsig_call *call);
 int flowsig_cli_check(const struct flowsig_call *call);
 int flowsig_cli_show(const struct flowsig_call *call);
+int flowsig_cli_monitor(const struct flowsig_call *call);
+int flowsig_cli_metrics(const struct flowsig_call *call);
 int flowsig_cli_mode(const struct flowsig_call *call);
 int flowsig_cli_flush(const struct flowsig_call *call);
 int flowsig_cli_sign(const struct flowsig_call *call);

@@ -16,7 +16,10 @@ static const struct command {
 	int (*run)(const struct flowsig_call *call);
 	const char *help;
 } commands[] = {
-	{ "show", "", 0, true, flowsig_cli_show, "flows, sessions and counters (the default)" },
+	{ "show", "", 0, true, flowsig_cli_show, "flows, and why one is not working (the default)" },
+	{ "monitor", "", 0, true, flowsig_cli_monitor, "print events until interrupted" },
+	{ "metrics", "[-c FILE]", OWN_OPTIONS, false, flowsig_cli_metrics,
+	  "print counters and lifetimes for Prometheus" },
 	{ "keygen", "FILE [OPTION...]", OWN_OPTIONS, true, flowsig_cli_keygen,
 	  "make an identity, and print its public key" },
 	{ "pubkey", "FILE", 1, true, flowsig_cli_pubkey, "print an identity's public key" },
@@ -42,7 +45,7 @@ static int print_usage(void)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		printf("  %s %-*s %s\n", commands[i].name, 25 - (int)strlen(commands[i].name),
 		       commands[i].args, commands[i].help);
-	puts("\n  -j, --json                 print JSON (all but check, mode and flush)\n"
+	puts("\n  -j, --json                 print JSON (all but metrics, check, mode and flush)\n"
 	     "  -h, --help                 print this text\n"
 	     "  -V, --version              print the version\n\n"
 	     "Exit status: 0 success, 1 verification failed, 2 bad usage or input.");

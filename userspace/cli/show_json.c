@@ -38,12 +38,6 @@ static json_t *hex(const u8 *bytes, size_t len)
 	return json_string(flowsig_hex_text(bytes, len).s);
 }
 
-/* The kernel takes any bytes for a name, and JSON only UTF-8. */
-static json_t *name_json(const char *name)
-{
-	return json_string(name) ?: hex((const u8 *)name, strlen(name));
-}
-
 static json_t *ranges_json(const struct flowsig_range *ranges, size_t count)
 {
 	json_t *array = json_array();
@@ -147,7 +141,7 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 			counters = with(counters, flowsig_counter_name(flow, i),
 					number(flow->counters[i]));
 
-	o = with(o, "name", name_json(flow->name));
+	o = with(o, "name", json_string(flowsig_name_text(flow->name).s));
 	o = with(o, "direction", json_string(flowsig_direction_name(flow->direction)));
 	o = with(o, "groups", ranges_json(flow->groups, flow->group_count));
 	o = with(o, "mark", number_or_null(flow->mark, flow->mark));

@@ -2,9 +2,7 @@
 /* The state, for people. */
 #include <inttypes.h>
 
-#include "cli/state.h"
-
-#define SHORT_FINGERPRINT 8
+#include "cli/diagnosis.h"
 
 static void print_ranges(const char *label, const struct flowsig_range *ranges, size_t count)
 {
@@ -28,7 +26,7 @@ static void print_verifying(const struct flowsig_flow *flow)
 	for (size_t i = 0; i < flow->trust_count; i++) {
 		const struct flowsig_trust *trust = &flow->trust[i];
 
-		printf("  trust: %s", flowsig_hex_text(trust->identity, SHORT_FINGERPRINT).s);
+		printf("  trust: %s", flowsig_fingerprint_text(trust->identity).s);
 		if (trust->flags & FLOWSIG_TRUST_FROM)
 			printf(" from %s", flowsig_prefix_text(&trust->from).s);
 		if (trust->until != U64_MAX)
@@ -37,16 +35,31 @@ static void print_verifying(const struct flowsig_flow *flow)
 	}
 }
 
-static void print_session(const struct flowsig_loaded *session)
+static struct flowsig_text age_text(u64 ns)
+{
+	u64 s = ns / NSEC_PER_SEC;
+	struct flowsig_text text;
+
+	if (s < 60)
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "s", s);
+	else if (s < 3600)
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "m %" PRIu64 "s", s / 60, s % 60);
+	else
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "h %" PRIu64 "m", s / 3600, s / 60 % 60);
+	return text;
+}
+
+static void print_session(const struct flowsig_loaded *session, u64 now)
 {
 	const struct flowsig_charter *charter = &session->charter;
 
-	printf("  session: %s of %s, %s, %s, %s %s%s\n",
+	printf("  session: %s of %s, %s, %s, %s old, %s %s%s\n",
 	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
-	       flowsig_hex_text(charter->identity, SHORT_FINGERPRINT).s, flowsig_charter_scheme(charter),
+	       flowsig_fingerprint_text(charter->identity).s, flowsig_charter_scheme(charter),
 	       flowsig_charter_signature(charter),
-	       charter->not_after < flowsig_clock_ns(CLOCK_REALTIME) ? "ended" : "until",
-	       flowsig_time_text(charter->not_after).s, session->waiting ? " (next)" : "");
+	       age_text(now > charter->not_before ? now - charter->not_before : 0).s,
+	       charter->not_after < now ? "ended" : "until", flowsig_time_text(charter->not_after).s,
+	       session->waiting ? " (next)" : "");
 }
 
 static struct flowsig_text span_text(u64 ns)
@@ -91,11 +104,39 @@ static void print_counter(const char *name, u64 value, bool *any)
 	*any = true;
 }
 
-static void print_flow(const struct flowsig_state *state, const struct flowsig_flow *flow)
+static void print_rates(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
 {
+	double seconds = (double)(watch->now.info.raw_time - watch->before.info.raw_time) / 1e9;
+	u64 gains[FLOWSIG_COUNTER_COUNT];
 	bool any = false;
 
-	printf("%s %s\n", flowsig_direction_name(flow->direction), flow->name);
+	flowsig_watch_gains(watch, flow, gains);
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++) {
+		if (!gains[i] || !flowsig_counter_name(flow, i))
+			continue;
+		printf("%s %.0f %s", any ? "," : "  each second:", gains[i] / seconds,
+		       flowsig_counter_name(flow, i));
+		any = true;
+	}
+	if (any)
+		putchar('\n');
+}
+
+static void print_problems(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
+{
+	struct flowsig_diagnosis diagnosis;
+
+	flowsig_diagnose(&diagnosis, watch, flow);
+	for (size_t i = 0; i < diagnosis.count; i++)
+		printf("  problem: %s\n    %s\n", diagnosis.at[i].cause, diagnosis.at[i].remedy);
+}
+
+static void print_flow(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
+{
+	const struct flowsig_state *state = &watch->now;
+	bool any = false;
+
+	printf("%s %s\n", flowsig_direction_name(flow->direction), flowsig_name_text(flow->name).s);
 	print_ranges("group", flow->groups, flow->group_count);
 	if (flow->mark)
 		printf("  mark: 0x%08x\n", flow->mark);
@@ -106,7 +147,7 @@ static void print_flow(const struct flowsig_state *state, const struct flowsig_f
 
 	for (size_t i = 0; i < state->sessions.count; i++) {
 		if (flowsig_flow_uses(flow, &state->sessions.at[i])) {
-			print_session(&state->sessions.at[i]);
+			print_session(&state->sessions.at[i], state->info.wall_time);
 			print_timing(state, &state->sessions.at[i]);
 			any = true;
 		}
@@ -117,16 +158,20 @@ static void print_flow(const struct flowsig_state *state, const struct flowsig_f
 	any = false;
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		print_counter(flowsig_counter_name(flow, i), flow->counters[i], &any);
-	puts(any ? "\n" : "  counters: all zero\n");
+	puts(any ? "" : "  counters: all zero");
+	print_rates(watch, flow);
+	print_problems(watch, flow);
+	putchar('\n');
 }
 
-void flowsig_state_print(const struct flowsig_state *state)
+void flowsig_watch_print(const struct flowsig_watch *watch)
 {
+	const struct flowsig_state *state = &watch->now;
 	const struct flowsig_info *info = &state->info;
 	bool any = false;
 
 	for (size_t i = 0; i < state->flows.count; i++)
-		print_flow(state, &state->flows.at[i]);
+		print_flow(watch, &state->flows.at[i]);
 	printf("namespace\n  flows: %zu\n  mark mask: 0x%08x\n", state->flows.count,
 	       info->mark_mask);
 	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)

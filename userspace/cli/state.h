@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* All that the module holds for this namespace, and its two printed forms. */
+/* All that the module holds for this namespace. */
 #ifndef FLOWSIG_CLI_STATE_H
 #define FLOWSIG_CLI_STATE_H
 
@@ -11,8 +11,15 @@ struct flowsig_state {
 	struct flowsig_sessions sessions;
 };
 
+/* Flows come in order of direction and name, and sessions oldest first. Empty on failure. */
+int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *module);
+void flowsig_state_uninit(struct flowsig_state *state);
+
 /* Whether @flow signs with @session, or would accept packets of it. */
 bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session);
+bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
+			   const struct flowsig_charter *charter, enum flowsig_direction direction);
+
 /* How a verifying session stands with its sender's clock. In nanoseconds. */
 struct flowsig_timing {
 	bool bounded;
@@ -27,10 +34,16 @@ bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_
 /* Returns NULL for a counter of the other direction. */
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
 const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
+/*
+ * The kernel takes any bytes for a name. One that would need quoting anywhere, which no config
+ * can give, comes out in hexadecimal.
+ */
+struct flowsig_text flowsig_name_text(const char *name);
+/* Its start, which is enough for people. */
+struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN]);
 const char *flowsig_charter_scheme(const struct flowsig_charter *charter);
 const char *flowsig_charter_signature(const struct flowsig_charter *charter);
 
-void flowsig_state_print(const struct flowsig_state *state);
 /* Returns NULL if memory runs out. */
 json_t *flowsig_state_json(const struct flowsig_state *state);
 

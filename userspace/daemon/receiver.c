@@ -29,14 +29,6 @@ static void notice_malformed(struct flowsig_daemon *daemon)
 		flowsig_warn("an announcement is malformed, or from a newer flowsig");
 }
 
-static bool is_timely(const struct flowsig_charter *charter, u64 tolerance)
-{
-	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
-
-	return charter->not_before <= now + tolerance &&
-	       (now <= charter->not_after || now - charter->not_after <= tolerance);
-}
-
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
 		 const struct flowsig_trusted *trusted, const struct flowsig_sighting *sighting)
 {
@@ -45,7 +37,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 	int err;
 
 	clock = flowsig_plan_clock(&daemon->plan, charter, announcement->horizon);
-	if (!clock.sync && !is_timely(charter, trusted->tolerance)) {
+	if (!clock.sync && !flowsig_charter_is_timely(charter, trusted->tolerance)) {
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, announcement, UNTIMELY);
 		return;
 	}
@@ -89,7 +81,7 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
 		       "its session or period ends after the key's 'until'");
 	else if (!trusted->sync && !flowsig_signature_by_id(charter->signature)->timed &&
-		 !is_timely(charter, trusted->tolerance))
+		 !flowsig_charter_is_timely(charter, trusted->tolerance))
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
 	else if (!flowsig_announcement_verify(&announcement))
 		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");

@@ -135,7 +135,7 @@ void flowsig_charter_session(struct flowsig_session *session, const struct flows
 	memcpy(session->hash, charter->hash, sizeof(session->hash));
 }
 
-static bool reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
+bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
 {
 	for (size_t i = 0; i < charter->group_count; i++)
 		for (size_t j = 0; j < flow->group_count; j++)
@@ -144,10 +144,18 @@ static bool reaches(const struct flowsig_charter *charter, const struct flowsig_
 	return charter->unbound || !charter->group_count || flow->mark;
 }
 
+bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance)
+{
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+
+	return charter->not_before <= now + tolerance &&
+	       (now <= charter->not_after || now - charter->not_after <= tolerance);
+}
+
 bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
 			   const struct flowsig_flow *flow)
 {
-	if ((charter->unbound && !flow->unbound) || !reaches(charter, flow))
+	if ((charter->unbound && !flow->unbound) || !flowsig_charter_reaches(charter, flow))
 		return false;
 	for (size_t i = 0; i < flow->trust_count; i++)
 		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)) &&

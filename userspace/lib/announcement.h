@@ -54,6 +54,10 @@ void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig
 			   size_t count);
 void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
 			     struct flowsig_key *key);
+/* Whether the session may send to any destination of @flow. */
+bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow);
+/* Whether it is valid now, by this host's clock, give or take @tolerance nanoseconds. */
+bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance);
 /* Whether the verify flow @flow would take packets of this session. */
 bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
 			   const struct flowsig_flow *flow);

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0
+/* flowsig metrics: the state in Prometheus's text format. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "cli/watch.h"
+#include "lib/config.h"
+
+#define USAGE "usage: flowsig metrics [-c FILE]"
+
+#define COUNTER_ROW(id, name, directions, help) { name, help, false },
+#define NET_COUNTER_ROW(id, name, gauge, help) { name, help, gauge },
+
+struct metric {
+	const char *name;
+	const char *help;
+	bool gauge;
+};
+
+static const struct metric flow_metrics[] = { FLOWSIG_COUNTERS(COUNTER_ROW) };
+static const struct metric net_metrics[] = { FLOWSIG_NET_COUNTERS(NET_COUNTER_ROW) };
+
+/* Prints the heading, and returns the name that the samples take. */
+static struct flowsig_text begin(const struct metric *metric)
+{
+	struct flowsig_text name;
+
+	snprintf(name.s, sizeof(name.s), "flowsig_%s%s", metric->name, metric->gauge ? "" : "_total");
+	printf("# HELP %s %s\n# TYPE %s %s\n", name.s, metric->help, name.s,
+	       metric->gauge ? "gauge" : "counter");
+	return name;
+}
+
+/* The caller adds any labels of its own, the closing brace and the value. */
+static void open_sample(const struct flowsig_text *name, const struct flowsig_flow *flow)
+{
+	printf("%s{flow=\"%s\",direction=\"%s\"", name->s, flowsig_name_text(flow->name).s,
+	       flowsig_direction_name(flow->direction));
+}
+
+static void print_packets(const struct flowsig_flows *flows)
+{
+	static const struct metric metric = {
+		"packets", "data packets, by what became of them", false
+	};
+	struct flowsig_text name = begin(&metric);
+
+	for (size_t i = 0; i < flows->count; i++) {
+		for (int counter = 0; counter <= FLOWSIG_PORT_GUARD; counter++) {
+			const char *outcome = flowsig_counter_name(&flows->at[i], counter);
+
+			if (!outcome)
+				continue;
+			open_sample(&name, &flows->at[i]);
+			printf(",outcome=\"%s\"} %" PRIu64 "\n", outcome,
+			       flows->at[i].counters[counter]);
+		}
+	}
+}
+
+static void print_counters(const struct flowsig_state *state)
+{
+	for (int counter = FLOWSIG_PORT_GUARD + 1; counter < FLOWSIG_COUNTER_COUNT; counter++) {
+		struct metric metric = flow_metrics[counter];
+		struct flowsig_text name;
+
+		/* It falls when a gap is filled, which Prometheus would take for a restart. */
+		metric.gauge = counter == FLOWSIG_LOST;
+		name = begin(&metric);
+		for (size_t i = 0; i < state->flows.count; i++) {
+			if (!flowsig_counter_name(&state->flows.at[i], counter))
+				continue;
+			open_sample(&name, &state->flows.at[i]);
+			printf("} %" PRIu64 "\n", state->flows.at[i].counters[counter]);
+		}
+	}
+	for (int counter = 0; counter < FLOWSIG_NET_COUNTER_COUNT; counter++)
+		printf("%s %" PRIu64 "\n", begin(&net_metrics[counter]).s,
+		       state->info.counters[counter]);
+}
+
+static u64 seconds_left(const struct flowsig_state *state, u64 end)
+{
+	return end > state->info.wall_time ? (end - state->info.wall_time) / NSEC_PER_SEC : 0;
+}
+
+static void print_sessions(const struct flowsig_state *state)
+{
+	static const struct metric metric = {
+		"session_remaining_seconds", "time until a session ends", true
+	};
+	struct flowsig_text name = begin(&metric);
+
+	for (size_t i = 0; i < state->flows.count; i++) {
+		for (size_t j = 0; j < state->sessions.count; j++) {
+			const struct flowsig_charter *charter = &state->sessions.at[j].charter;
+
+			if (!flowsig_flow_uses(&state->flows.at[i], &state->sessions.at[j]))
+				continue;
+			open_sample(&name, &state->flows.at[i]);
+			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
+			       flowsig_fingerprint_text(charter->identity).s,
+			       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
+			       seconds_left(state, charter->not_after));
+		}
+	}
+}
+
+static void print_identity(const struct flowsig_state *state, const struct flowsig_text *name,
+			   const struct flowsig_flow *flow, const struct flowsig_pubkey *key, u64 until)
+{
+	u64 end = min_t(u64, flowsig_pubkey_expiry(key), until);
+
+	open_sample(name, flow);
+	printf(",identity=\"%s\"} ", flowsig_fingerprint_text(key->fingerprint).s);
+	if (end == U64_MAX)
+		puts("+Inf");
+	else
+		printf("%" PRIu64 "\n", seconds_left(state, end));
+}
+
+/* A key may have several entries, one for each of its sources. They share their "until". */
+static bool is_repeat(const struct flowsig_pubkey *keys, size_t index)
+{
+	for (size_t i = 0; i < index; i++)
+		if (flowsig_pubkey_equal(&keys[i], &keys[index]))
+			return true;
+	return false;
+}
+
+/* The module knows only fingerprints, so these come from the config. */
+static int print_identities(const struct flowsig_state *state, const struct flowsig_config *config)
+{
+	static const struct metric metric = {
+		"identity_remaining_seconds", "time until a key runs out or is retired", true
+	};
+	struct flowsig_text name = begin(&metric);
+	int status = 0;
+
+	for (size_t i = 0; i < config->flows.count; i++) {
+		const struct flowsig_pubkey *trusted = config->sections[i].trusted;
+		const struct flowsig_flow *flow = &config->flows.at[i];
+		struct flowsig_identity *identity;
+		struct flowsig_why why;
+
+		for (size_t j = 0; j < flow->trust_count; j++)
+			if (!is_repeat(trusted, j))
+				print_identity(state, &name, flow, &trusted[j], flow->trust[j].until);
+		if (flow->direction != FLOWSIG_SIGN)
+			continue;
+		if (flowsig_config_open_identity(config, i, &identity, &why)) {
+			status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+			continue;
+		}
+		print_identity(state, &name, flow, flowsig_identity_pubkey(identity), U64_MAX);
+		flowsig_identity_close(identity);
+	}
+	return status;
+}
+
+/* A config that is being edited must not cost the counters, so they come first. */
+static int print_all(const struct flowsig_state *state, const char *path)
+{
+	struct flowsig_config config;
+	struct flowsig_why why;
+	int status;
+
+	print_packets(&state->flows);
+	print_counters(state);
+	print_sessions(state);
+	if (!path && access(FLOWSIG_DEFAULT_CONFIG, F_OK) && errno == ENOENT)
+		return 0;
+	if (flowsig_config_load(&config, path ?: FLOWSIG_DEFAULT_CONFIG, &why))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	status = print_identities(state, &config);
+	flowsig_config_uninit(&config);
+	return status;
+}
+
+int flowsig_cli_metrics(const struct flowsig_call *call)
+{
+	static const struct option options[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	struct flowsig_watch watch;
+	const char *path = NULL;
+	int option, status;
+
+	while ((option = getopt_long(call->argc, call->argv, "c:h", options, NULL)) != -1) {
+		if (option == 'h') {
+			puts("Usage: flowsig metrics [-c FILE]\n\n"
+			     "Prints counters, and the time left on sessions and identities, for Prometheus.\n\n"
+			     "  -c, --config FILE   where the identities are named (" FLOWSIG_DEFAULT_CONFIG ")");
+			return 0;
+		}
+		if (option != 'c')
+			return flowsig_fail(FLOWSIG_EXIT_USAGE, USAGE);
+		path = optarg;
+	}
+	if (optind != call->argc)
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, USAGE);
+	status = flowsig_watch_init(&watch);
+	if (status)
+		return status;
+	status = print_all(&watch.now, path);
+	flowsig_watch_uninit(&watch);
+	return status;
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+
+#include "cli/state.h"
+
+#define COUNTER_ROW(id, name, directions, ...) \
+	[FLOWSIG_##id] = { name, directions },
+#define NET_COUNTER_ROW(id, name, ...) \
+	[FLOWSIG_NET_##id] = name,
+
+const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter)
+{
+	static const struct {
+		const char *name;
+		unsigned int directions;
+	} rows[] = { FLOWSIG_COUNTERS(COUNTER_ROW) };
+	unsigned int own = flow->direction == FLOWSIG_SIGN ? FLOWSIG_ON_SIGN : FLOWSIG_ON_VERIFY;
+
+	return rows[counter].directions & own ? rows[counter].name : NULL;
+}
+
+const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
+{
+	static const char * const names[] = { FLOWSIG_NET_COUNTERS(NET_COUNTER_ROW) };
+
+	return names[counter];
+}
+
+struct flowsig_text flowsig_name_text(const char *name)
+{
+	struct flowsig_text text;
+
+	for (const char *at = name; *at; at++)
+		if (*at <= ' ' || *at > '~' || *at == '"' || *at == '\\')
+			return flowsig_hex_text((const u8 *)name, strlen(name));
+	snprintf(text.s, sizeof(text.s), "%s", name);
+	return text;
+}
+
+struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN])
+{
+	return flowsig_hex_text(fingerprint, 8);
+}
+
+const char *flowsig_charter_scheme(const struct flowsig_charter *charter)
+{
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
+
+	return scheme ? scheme->name : "unknown";
+}
+
+const char *flowsig_charter_signature(const struct flowsig_charter *charter)
+{
+	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
+
+	return signature ? signature->name : "unknown";
+}
+
+bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session)
+{
+	if (flow->direction != session->direction)
+		return false;
+	if (flow->direction == FLOWSIG_SIGN)
+		return !strcmp(flow->name, session->name);
+	return flowsig_charter_suits(&session->charter, session->horizon, flow);
+}
+
+bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
+			   const struct flowsig_charter *charter, enum flowsig_direction direction)
+{
+	for (size_t i = 0; i < sessions->count; i++)
+		if (sessions->at[i].direction == direction &&
+		    !memcmp(sessions->at[i].charter.hash, charter->hash, sizeof(charter->hash)))
+			return true;
+	return false;
+}
+
+static const char *why_no_bound(const struct flowsig_loaded *session)
+{
+	static const char * const causes[] = {
+		[FLOWSIG_SYNC_NO_SERVICE] = "the sender has 'time_service = off'; use 'clock = system'",
+		[FLOWSIG_SYNC_NO_ROUTE] = "there is no route to the sender's time service",
+		[FLOWSIG_SYNC_NO_REPLY] =
+			"the sender does not answer; it must accept unicast UDP on its control port",
+		[FLOWSIG_SYNC_BAD_REPLY] = "time replies come with a bad signature",
+	};
+
+	if (!session->clock.sync)
+		return "'clock = system' needs a 'clock_error' for TV-HORS";
+	if (session->sync < ARRAY_SIZE(causes) && causes[session->sync])
+		return causes[session->sync];
+	return "no time reply yet; flowsigd must be running";
+}
+
+bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
+			    const struct flowsig_loaded *session)
+{
+	u64 raw = state->info.raw_time;
+
+	*timing = (struct flowsig_timing){};
+	if (session->direction != FLOWSIG_VERIFY || !(session->timed || session->clock.sync))
+		return false;
+	if (session->clock.sync ? !session->has_bound : !session->clock.error_us) {
+		timing->problem = why_no_bound(session);
+		return true;
+	}
+	timing->bounded = true;
+	timing->width = 2 * NSEC_PER_USEC * session->clock.error_us;
+	if (session->clock.sync) {
+		timing->age = raw > session->bound.sent ? raw - session->bound.sent : 0;
+		timing->width = flowsig_bound_width(&session->bound, raw);
+	}
+	if (session->timed && timing->width >= flowsig_hors_slack(&session->hors))
+		timing->problem = "the sender's 'slack' is too small for a bound this wide";
+	return true;
+}
+
+static int flow_compare(const void *first, const void *second)
+{
+	const struct flowsig_flow *a = first, *b = second;
+
+	return (int)a->direction - (int)b->direction ?: strverscmp(a->name, b->name);
+}
+
+static int session_compare(const void *first, const void *second)
+{
+	const struct flowsig_loaded *a = first, *b = second;
+
+	return (a->charter.not_before > b->charter.not_before) -
+	       (a->charter.not_before < b->charter.not_before);
+}
+
+int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *module)
+{
+	int err;
+
+	*state = (struct flowsig_state){};
+	err = flowsig_module_get_flows(module, &state->flows) ?:
+	      flowsig_module_get_info(module, &state->info) ?:
+	      flowsig_module_get_sessions(module, &state->sessions);
+	if (err) {
+		flowsig_state_uninit(state);
+		return err;
+	}
+	if (state->flows.count)
+		qsort(state->flows.at, state->flows.count, sizeof(*state->flows.at), flow_compare);
+	if (state->sessions.count)
+		qsort(state->sessions.at, state->sessions.count, sizeof(*state->sessions.at),
+		      session_compare);
+	return 0;
+}
+
+void flowsig_state_uninit(struct flowsig_state *state)
+{
+	free(state->sessions.at);
+	flowsig_flows_uninit(&state->flows);
+	*state = (struct flowsig_state){};
+}
