@@ -200,6 +200,7 @@ def test_every_key_is_found_from_a_slip(check):
         (SIGN, "scheme = tree\u200b", "zero-width space"),
         (SIGN, "group = 239.1.1.2:1\u20132", "U+2013"),
         ("", SIGN.replace("\n", "\r"), "not in CR alone"),
+        ("", ("# tv\n" + SIGN).replace("\n", "\r"), "not in CR alone"),
     ],
     ids=lambda text: ascii(text[:30]),
 )

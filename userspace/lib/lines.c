@@ -5,6 +5,7 @@
 
 #define MAX_FILE	(128 << 20)
 #define BYTE_ORDER_MARK	"\xef\xbb\xbf"
+#define CR_ALONE	"lines must end in LF or CRLF, not in CR alone"
 
 /* A quote hides a comment only if it opens the value, so that bob's.key needs no care. */
 struct quoting {
@@ -45,7 +46,7 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 		      struct flowsig_why *why)
 {
 	size_t start = lines->bytes, len = 0;
-	bool comment = false, after_space = true;
+	bool comment = false, after_space = true, after_cr = false;
 	struct quoting quoting = {};
 	int c;
 
@@ -60,6 +61,10 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 			break;
 		if (iscntrl(c) && !isspace(c))
 			return refuse_byte(lines, c, why);
+		/* Or a first comment would swallow the whole file, and leave nothing protected. */
+		if (comment && after_cr && !isspace(c))
+			return flowsig_why_set(why, -EINVAL, CR_ALONE);
+		after_cr = c == '\r' || (after_cr && isspace(c));
 		comment |= after_space && starts_comment(c) && quoting.place != IN_QUOTES;
 		after_space = isspace(c);
 		if (comment || (after_space && (!len || len == FLOWSIG_MAX_LINE)))
@@ -91,7 +96,7 @@ int flowsig_line_blame(const char *line, int err, struct flowsig_why *why)
 	static const struct {
 		const char *bytes, *remark;
 	} suspects[] = {
-		{ "\r", "lines must end in LF or CRLF, not in CR alone" },
+		{ "\r", CR_ALONE },
 		{ "\u00a0", "the line has a no-break space, U+00A0" },
 		{ "\u202f", "the line has a no-break space, U+202F" },
 		{ "\u200b", "the line has a zero-width space, U+200B" },
