@@ -23,7 +23,7 @@ def test_help_and_version(run, program):
         ("flowsig pubkey a b", "pubkey FILE"),
         ("flowsig -j check a", "usage: flowsig check FILE"),
         ("flowsig metrics now", "metrics [-c FILE]"),
-        ("flowsig -j metrics", "metrics [-c FILE]"),
+        ("flowsig -j metrics", "usage: flowsig metrics"),
         ("flowsig mode tv", "FLOW monitor|enforce"),
         ("flowsig mode tv off", "enforce, monitor"),
         ("flowsig check absent.conf", "absent.conf: No such file"),

@@ -13,7 +13,16 @@ from harness.lab import Lab  # noqa: E402
 from harness.network import Network  # noqa: E402
 
 CORE = ("applications", "delivery", "forgery", "protocol")
-EXHAUSTIVE = ("diagnosis", "identity", "limits", "parameters", "reload", "topology", "versions")
+EXHAUSTIVE = (
+    "diagnosis",
+    "identity",
+    "limits",
+    "parameters",
+    "reload",
+    "service",
+    "topology",
+    "versions",
+)
 
 
 @pytest.fixture(scope="session")

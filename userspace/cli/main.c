@@ -18,7 +18,7 @@ static const struct command {
 } commands[] = {
 	{ "show", "", 0, true, flowsig_cli_show, "flows, and why one is not working (the default)" },
 	{ "monitor", "", 0, true, flowsig_cli_monitor, "print events until interrupted" },
-	{ "metrics", "[-c FILE]", OWN_OPTIONS, false, flowsig_cli_metrics,
+	{ "metrics", "[OPTION...]", OWN_OPTIONS, false, flowsig_cli_metrics,
 	  "print counters and lifetimes for Prometheus" },
 	{ "keygen", "FILE [OPTION...]", OWN_OPTIONS, true, flowsig_cli_keygen,
 	  "make an identity, and print its public key" },
