@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* flowsig check. Its output is itself a config, with remarks as comments. */
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "lib/config.h"
 #include "lib/pieces.h"
@@ -30,7 +32,8 @@ static int check_identities(const struct flowsig_config *config)
 		if (config->flows.at[i].direction != FLOWSIG_SIGN)
 			continue;
 		err = flowsig_config_open_identity(config, i, &identity, &why);
-		if (err == -EACCES) {
+		/* What root may not read, as inside the unit's sandbox, the daemon cannot either. */
+		if (err == -EACCES && geteuid()) {
 			flowsig_warn("%s; the identity is not checked", why.text);
 			continue;
 		}

@@ -178,19 +178,20 @@ static void report_unsigned(struct exam *exam)
 		       "control port filtered, or the sender no longer signs: nothing arrives on port %u",
 		       exam->flow->control_port);
 	else
-		report(exam, "Set 'trailer = payload' or 'scheme = manifest' at the sender.",
-		       "trailer stripped on the path: the sender signs, but packets arrive without a proof");
+		report(exam, "Set 'trailer = payload' at the sender or, across NAT, 'bind_addresses = off' at both ends.",
+		       "trailer stripped on the path, or a manifest's packets rewritten: the sender signs, but packets arrive without a proof");
 }
 
 static void examine_verifying(struct exam *exam)
 {
 	const u64 *counts = exam->counts;
 
-	if ((counts[FLOWSIG_UNKNOWN_SESSION] || counts[FLOWSIG_UNSIGNED] || !exam->has_session) &&
-	    !report_sessions(exam)) {
-		if (counts[FLOWSIG_UNKNOWN_SESSION])
+	if (counts[FLOWSIG_UNKNOWN_SESSION]) {
+		if (!report_sessions(exam))
 			report_unknown_session(exam);
-		else if (counts[FLOWSIG_UNSIGNED])
+	} else if (exam->has_session || !report_sessions(exam)) {
+		/* With a session of its own, another sender's announcement would explain nothing. */
+		if (counts[FLOWSIG_UNSIGNED])
 			report_unsigned(exam);
 	}
 	if (counts[FLOWSIG_STALE])

@@ -9,17 +9,27 @@
 
 #define USAGE "usage: flowsig metrics [-c FILE]"
 
-#define COUNTER_ROW(id, name, directions, help) { name, help, false },
-#define NET_COUNTER_ROW(id, name, gauge, help) { name, help, gauge },
+/* "lost" falls when a gap is filled, which Prometheus would take for a counter's restart. */
+#define COUNTER_ROW(id, name, directions, help) \
+	[FLOWSIG_##id] = { name, help, FLOWSIG_##id == FLOWSIG_LOST, directions },
+#define NET_COUNTER_ROW(id, name, gauge, help) \
+	[FLOWSIG_NET_##id] = { name, help, gauge, 0 },
 
 struct metric {
 	const char *name;
 	const char *help;
 	bool gauge;
+	unsigned int directions;	/* of the flows that have it */
 };
 
 static const struct metric flow_metrics[] = { FLOWSIG_COUNTERS(COUNTER_ROW) };
 static const struct metric net_metrics[] = { FLOWSIG_NET_COUNTERS(NET_COUNTER_ROW) };
+
+static bool applies(enum flowsig_counter counter, const struct flowsig_flow *flow)
+{
+	return flow_metrics[counter].directions &
+	       (flow->direction == FLOWSIG_SIGN ? FLOWSIG_ON_SIGN : FLOWSIG_ON_VERIFY);
+}
 
 /* Prints the heading, and returns the name that the samples take. */
 static struct flowsig_text begin(const struct metric *metric)
@@ -42,18 +52,16 @@ static void open_sample(const struct flowsig_text *name, const struct flowsig_fl
 static void print_packets(const struct flowsig_flows *flows)
 {
 	static const struct metric metric = {
-		"packets", "data packets, by what became of them", false
+		"packets", "data packets, by what became of them", false, FLOWSIG_ON_BOTH
 	};
 	struct flowsig_text name = begin(&metric);
 
 	for (size_t i = 0; i < flows->count; i++) {
 		for (int counter = 0; counter <= FLOWSIG_PORT_GUARD; counter++) {
-			const char *outcome = flowsig_counter_name(&flows->at[i], counter);
-
-			if (!outcome)
+			if (!applies(counter, &flows->at[i]))
 				continue;
 			open_sample(&name, &flows->at[i]);
-			printf(",outcome=\"%s\"} %" PRIu64 "\n", outcome,
+			printf(",outcome=\"%s\"} %" PRIu64 "\n", flow_metrics[counter].name,
 			       flows->at[i].counters[counter]);
 		}
 	}
@@ -62,14 +70,10 @@ static void print_packets(const struct flowsig_flows *flows)
 static void print_counters(const struct flowsig_state *state)
 {
 	for (int counter = FLOWSIG_PORT_GUARD + 1; counter < FLOWSIG_COUNTER_COUNT; counter++) {
-		struct metric metric = flow_metrics[counter];
-		struct flowsig_text name;
+		struct flowsig_text name = begin(&flow_metrics[counter]);
 
-		/* It falls when a gap is filled, which Prometheus would take for a restart. */
-		metric.gauge = counter == FLOWSIG_LOST;
-		name = begin(&metric);
 		for (size_t i = 0; i < state->flows.count; i++) {
-			if (!flowsig_counter_name(&state->flows.at[i], counter))
+			if (!applies(counter, &state->flows.at[i]))
 				continue;
 			open_sample(&name, &state->flows.at[i]);
 			printf("} %" PRIu64 "\n", state->flows.at[i].counters[counter]);
@@ -88,7 +92,7 @@ static u64 seconds_left(const struct flowsig_state *state, u64 end)
 static void print_sessions(const struct flowsig_state *state)
 {
 	static const struct metric metric = {
-		"session_remaining_seconds", "time until a session ends", true
+		"session_remaining_seconds", "time until a session ends", true, FLOWSIG_ON_BOTH
 	};
 	struct flowsig_text name = begin(&metric);
 
@@ -133,7 +137,7 @@ static bool is_repeat(const struct flowsig_pubkey *keys, size_t index)
 static int print_identities(const struct flowsig_state *state, const struct flowsig_config *config)
 {
 	static const struct metric metric = {
-		"identity_remaining_seconds", "time until a key runs out or is retired", true
+		"identity_remaining_seconds", "time until a key runs out or is retired", true, FLOWSIG_ON_BOTH
 	};
 	struct flowsig_text name = begin(&metric);
 	int status = 0;

@@ -118,8 +118,7 @@ static void print_rates(const struct flowsig_watch *watch, const struct flowsig_
 		       flowsig_counter_name(flow, i));
 		any = true;
 	}
-	if (any)
-		putchar('\n');
+	puts(any ? "" : "  each second: no packets");
 }
 
 static void print_problems(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
