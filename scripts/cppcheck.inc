@@ -13,3 +13,7 @@
 #define hlist_for_each_entry(pos, head, ...)		list_for_each_entry(pos, head, )
 #define hlist_for_each_entry_rcu(pos, head, ...)	list_for_each_entry(pos, head, )
 #define TAILQ_FOREACH(pos, head, member)		list_for_each_entry(pos, head, )
+#define LIST_FOREACH(pos, head, member)			list_for_each_entry(pos, head, )
+#define json_array_foreach(array, i, value)	for (i = 0; (value = json_array_get(array, i)); i++)
+#define json_object_foreach(object, key, value) \
+	for (key = first_key(object); key && (value = value_of(key)); key = next_key(key))

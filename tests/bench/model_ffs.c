@@ -49,7 +49,7 @@ static void products_init(struct products *products, const mpz_t *values, unsign
 			  unsigned int window, mpz_srcptr modulus)
 {
 	size_t count, longest = 0;
-	mpz_t entry, view;
+	mpz_t entry, view = {};
 
 	window = window ?: 1;
 	count = k / window << window;
@@ -82,7 +82,7 @@ static void products_apply(struct ffs *ffs, const struct products *products, mpz
 {
 	unsigned int window = products->window, count = 0;
 	size_t picked[MAX_K];
-	mpz_t view;
+	mpz_t view = {};
 
 	for (unsigned int at = 0; at < ffs->settings.k; at += window) {
 		unsigned int subset = (challenge[at / 8] >> at % 8) % BIT(window);

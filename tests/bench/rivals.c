@@ -86,7 +86,8 @@ static void mac_verify(struct contender *contender)
 }
 
 /* Also checks it against OpenSSL's one-shot function, twice since it reuses its state. */
-static struct contender *mac_finish(struct rival *rival, typeof(rival->mac) mac)
+static struct contender *mac_finish(struct rival *rival,
+				    void (*mac)(struct rival *rival, const u8 *payload, u8 *tag))
 {
 	u8 tag[SHA256_DIGEST_LENGTH], expected[SHA256_DIGEST_LENGTH];
 

@@ -31,7 +31,7 @@ struct path {
 		u16 port;
 		u16 unbound;
 	} key;
-	LIST_HEAD(, stream) streams;	/* the one with the latest manifest first */
+	LIST_HEAD(streams, stream) streams;	/* the one with the latest manifest first */
 	/* In refused_paths: what became of the last manifest that no session could check. */
 	enum flowsig_counter verdict;
 	const char *reason;
