@@ -19,6 +19,7 @@ from .netlink import Netlink
 from .wait import wait_until
 
 CLONE_NEWNET = 0x40000000
+SO_TIMESTAMPNS = 35
 SO_RCVBUFFORCE = 33
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
@@ -174,6 +175,10 @@ class Network:
         sysctl_path("net.ipv6.conf.default.disable_ipv6").write_text("1")
         # All hosts share one input queue per CPU, which gets a copy of a burst for each of them.
         sysctl_path("net.core.netdev_max_backlog").write_text("100000")
+        # The kernel patches its receive path whenever the first socket asks for timestamps or
+        # the last one closes, and QEMU 7.2 can then leave the other CPU on a stale breakpoint.
+        self.stamped = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self.stamped.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         run(*"ip link add switch up type bridge mcast_snooping 0".split())
 
     def add_hosts(self, *names):

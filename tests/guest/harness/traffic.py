@@ -8,9 +8,9 @@ import subprocess
 import tempfile
 
 from . import BUILD
+from .network import SO_TIMESTAMPNS
 from .wait import TIMEOUT, settle
 
-SO_TIMESTAMPNS = 35
 RECORD = struct.Struct("QQQQ")
 # Nanoseconds of the real-time clock. `arrived` is at the interface, ahead of verification.
 Arrival = collections.namedtuple("Arrival", "number sent arrived delivered")
