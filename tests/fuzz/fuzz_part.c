@@ -28,8 +28,8 @@ void target_init(void)
 	flowsig_random(message, sizeof(message));
 	flowsig_control_write(message, FLOWSIG_KIND_ANNOUNCEMENT, (const u8 *)"a session");
 	flowsig_parts_init(&parts, message, sizeof(message));
-	for (size_t i = 0; i < ARRAY_SIZE(genuine); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(genuine); i++)
 		lens[i] = flowsig_part_write(genuine[i], &parts, message, i);
+	for (size_t i = 0; i < ARRAY_SIZE(genuine); i++)
 		target_seed(genuine[i], lens[i]);
-	}
 }
