@@ -202,7 +202,8 @@ def test_memory_is_capped_without_the_daemon(lab, how):
             target.wire.inject(burst)
             peak = max(peak, host.netlink.net_counters()["held_bytes"])
         tally.expect(unknown_session=500 * bursts)
-        assert 0 < peak <= LANE_BYTES
+        # Another CPU may have counted a packet in, and not yet dropped the one that gives way.
+        assert 0 < peak <= LANE_BYTES + 4096
         wait_until(lambda: not host.netlink.net_counters()["held_bytes"], "the memory to be freed")
         expect_flowing(target, known)
     if how == "killed":
