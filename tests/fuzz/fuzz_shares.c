@@ -3,6 +3,7 @@
  * Riders and carriers, through the pool. No script may deliver a forgery or stop a
  * genuine packet. Any message in a well-formed tree must be gathered as it was coded.
  */
+#include "core/manifest.h"
 #include "core/shares.h"
 #include "script.h"
 
@@ -20,20 +21,38 @@ static const struct setup setups[] = { SAIDA(3, 6), SAIDA(4, 8), SAIDA(2, 8), EM
 static const unsigned int counts[] = { 6, 2, 1, 3 };
 static struct host *hosts[ARRAY_SIZE(setups)];
 
+/* Only a code that the session could have is let into the pool. */
+static bool choose_code(struct flowsig_spread *spread, const struct flowsig_session *session,
+			const struct tree *tree, size_t coded_len)
+{
+	unsigned int m = session->pattern.saida.m_less_one + 1;
+	unsigned int n = session->pattern.saida.n_less_one + 1;
+
+	if (session->scheme != &flowsig_saida) {
+		spread->per_carrier = 1;
+		spread->needed = 1 + tree->needed % 16;
+		spread->share_len = DIV_ROUND_UP(coded_len, spread->needed);
+		return true;
+	}
+	spread->per_carrier = 1 + tree->per_carrier % FLOWSIG_MAX_SHARES_CARRIED;
+	spread->share_len = DIV_ROUND_UP(flowsig_coded_len(flowsig_manifest_len(session, n)), m);
+	spread->needed = DIV_ROUND_UP(coded_len, spread->share_len);
+	return spread->needed <= m;
+}
+
 static void try_tree(struct host *host, const struct tree *tree, size_t body_len)
 {
 	static u8 message[FLOWSIG_HEADER_LEN + FLOWSIG_MAX_CODED];
 	size_t len = FLOWSIG_HEADER_LEN + body_len;
 	static struct flowsig_scratch scratch;
-	struct flowsig_spread spread = {
-		.per_carrier = 1 + tree->per_carrier % FLOWSIG_MAX_SHARES_CARRIED,
-		.needed = tree->needed ?: 1,
-	};
-	unsigned int enough = DIV_ROUND_UP(spread.needed, spread.per_carrier), total;
 	struct frame frame = { .ends = host->frames->ends, .control = true };
+	struct flowsig_spread spread = {};
+	unsigned int enough, total;
 
+	if (!choose_code(&spread, &host->link->session, tree, flowsig_coded_len(len)))
+		return;
+	enough = DIV_ROUND_UP(spread.needed, spread.per_carrier);
 	spread.carriers = enough + tree->spares;
-	spread.share_len = DIV_ROUND_UP(flowsig_coded_len(len), spread.needed);
 	total = spread.carriers * spread.per_carrier;
 	if (total > FLOWSIG_MAX_SHARES || spread.needed * spread.share_len > FLOWSIG_MAX_CODED ||
 	    total * spread.share_len > FLOWSIG_MAX_SHARE_BYTES ||
@@ -86,6 +105,6 @@ void target_init(void)
 		script_seed(hosts[i], i);
 	}
 	/* The largest, which mutation would hardly reach. */
-	memcpy(input, (u8[]){ OWN_TREE, 16, 3, 12, 12 }, 1 + sizeof(struct tree));
+	memcpy(input, (u8[]){ 3 | OWN_TREE, 15, 0, 12, 12 }, 1 + sizeof(struct tree));
 	target_seed(input, sizeof(input));
 }
