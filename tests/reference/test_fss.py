@@ -29,6 +29,8 @@ class Scheme(ctypes.Structure):
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("fss") / "fss.so"
     sources = [*ROOT.glob("userspace/lib/fss/*.c"), "userspace/lib/platform.c"]
+    # The platform chooses among the tuned paths as it starts.
+    sources += [*ROOT.glob("kmod/core/arch/*.[cS]"), "kmod/core/mont.c"]
     flags = "-shared -fPIC -D_GNU_SOURCE -Ikmod -Iuserspace -lsodium -lcrypto".split()
     subprocess.run(
         ["cc", "-o", path, *sources, "userspace/lib/log.c", *flags], cwd=ROOT, check=True
