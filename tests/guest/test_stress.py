@@ -189,9 +189,11 @@ def test_allocations_for_packets_fail(lab, version, scheme):
             try:
                 sock.send(payload)
             except OSError as error:
-                # The module could not hold it, or IPv4 could not route it and so it never came.
-                assert error.errno in (errno.EPERM, errno.ENOBUFS)
-                unrouted += error.errno == errno.ENOBUFS
+                # The module could not hold it, or the stack had no memory for a route and so
+                # it never came. IPv6 then falls back on its null route.
+                no_route = {4: errno.ENOBUFS, 6: errno.ENETUNREACH}[version]
+                assert error.errno in (errno.EPERM, errno.ENOBUFS, no_route)
+                unrouted += error.errno != errno.EPERM
             pair.wire.sock.send(next(forged))
         wait_until(lambda: not held_bytes(pair.sender), "the last block to leave")
     pair.wait_empty()
