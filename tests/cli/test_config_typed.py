@@ -195,6 +195,12 @@ def test_every_key_is_found_from_a_slip(check):
         (SIGN, "scheme = 'tree\"", "lacks its closing '"),
         (SIGN, 'scheme = ""', "has no value"),
         (SIGN, "scheme = tree;", "a space before its ';'"),
+        (SIGN, "group = 239.1.1.2:1 ; 239.1.1.3:1", "reads like a value"),
+        (SIGN, "group = 239.1.1.2:1 ;[ff3e::1]:1", "reads like a value"),
+        (VERIFY, "trust = KEY ; KEY", "reads like a value"),
+        (VERIFY, "trust = KEY ; Until @1900000000", "reads like a value"),
+        (VERIFY, "trust = KEY ; from 10.0.0.0/8", "reads like a value"),
+        (VERIFY, "trust = KEY ; from fd00::/8", "reads like a value"),
         (SIGN, "scheme = \u201ctree\u201d", "curly quotes"),
         (SIGN, "scheme\u00a0= tree", "no-break space"),
         (SIGN, "scheme = tree\u200b", "zero-width space"),
@@ -206,6 +212,15 @@ def test_every_key_is_found_from_a_slip(check):
 )
 def test_the_cause_is_named(check, start, mistake, cause):
     expect_refusal(check(f"{start}{mistake}\n"), start.count("\n") + 1, cause)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    ["; until further notice", "; from the studio", "; feed: A", "; 1.5 Mb/s", "# from 10.0.0.1"],
+)
+def test_a_remark_is_not_taken_for_a_value(check, comment):
+    result = check(f"; 239.1.1.3:1\n{SIGN}group = 239.1.1.2:1 {comment}\n")
+    assert result.returncode == 0, result.stderr
 
 
 def test_an_unseen_character_in_a_trust_file_is_named(check, tmp_path):

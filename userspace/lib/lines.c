@@ -42,12 +42,36 @@ static int refuse_byte(const struct flowsig_lines *lines, int c, struct flowsig_
 	return flowsig_why_set(why, -EINVAL, "byte 0x%02x is not text", c);
 }
 
+static bool starts_address(const char *text)
+{
+	int len = 0;
+
+	sscanf(text, " %*[0-9].%*[0-9].%*[0-9].%*[0-9]%n", &len);
+	if (!len)
+		sscanf(text, " %*[[0-9a-fA-F]:%*[0-9a-fA-F:]%n", &len);
+	return len;
+}
+
+/* Many formats put ';' between items. Lost in a comment, these would leave something unprotected. */
+static bool continues_value(const char *comment)
+{
+	const char *word = comment + strspn(comment, " \t");
+
+	if (!strncasecmp(word, "until", 5))
+		return strspn(word + 5 + strspn(word + 5, " \t\"'"), "@0123456789");
+	if (!strncasecmp(word, "from", 4))
+		return starts_address(word + 4);
+	return !strncmp(word, "fsig1", 5) || starts_address(word);
+}
+
 int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 1],
 		      struct flowsig_why *why)
 {
 	size_t start = lines->bytes, len = 0;
 	bool comment = false, after_space = true, after_cr = false;
 	struct quoting quoting = {};
+	char remark[48] = "";
+	size_t remark_len = 0;
 	int c;
 
 	while ((c = getc(lines->file)) != EOF) {
@@ -67,6 +91,8 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 		after_cr = c == '\r' || (after_cr && isspace(c));
 		comment |= after_space && starts_comment(c) && quoting.place != IN_QUOTES;
 		after_space = isspace(c);
+		if (comment && remark_len < sizeof(remark) - 1)
+			remark[remark_len++] = c;
 		if (comment || (after_space && (!len || len == FLOWSIG_MAX_LINE)))
 			continue;
 		if (len == FLOWSIG_MAX_LINE)
@@ -85,6 +111,10 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 	if (quoting.place == IN_QUOTES)
 		return flowsig_why_set(why, -EINVAL, "the value lacks its closing %c",
 				       quoting.quote);
+	if (len && *remark == ';' && continues_value(remark + 1))
+		return flowsig_why_set(why, -EINVAL, "%s; %s",
+				       "';' starts a comment, but what follows reads like a value",
+				       "remove the ';', give each item its own line, or use '#'");
 	while (len && isspace((u8)line[len - 1]))
 		len--;
 	line[len] = '\0';
