@@ -31,7 +31,7 @@ test:
 
 test-all:
 	scripts/setup
-	scripts/test 6.1 6.12 latest debug
+	scripts/test debug 6.1 6.12 latest
 
 clean:
 	rm -rf $(BUILD)

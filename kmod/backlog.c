@@ -116,6 +116,7 @@ static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
 	hearing->epoch = lane->epoch;
 	hearing->wait = held->wait;
 	hearing->arrival = &held->arrival;
+	hearing->held_since = held->arrived;
 	hearing->pool = &lane->pool;
 	hearing->waiter = held->waiter;
 	hearing->shadow = held->shadow;

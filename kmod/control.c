@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "backlog.h"
 #include "control.h"
+#include "drop.h"
 #include "netlink.h"
 #include "session.h"
 
@@ -130,7 +131,7 @@ static bool take(struct flowsig_net *fn, struct flowsig_packet *packet,
 		count_event(fn, is_within_rate(fn, &fn->piece_clock) &&
 			    flowsig_netlink_piece(fn, packet));
 	else if (kind != FLOWSIG_KIND_BEACON || !take_beacon(fn, message))
-		flowsig_net_count(fn, FLOWSIG_NET_CONTROL_REFUSED);
+		flowsig_drop_note_stray(fn, &message->ends, FLOWSIG_NET_CONTROL_REFUSED, false);
 	return false;
 }
 

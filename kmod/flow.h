@@ -44,6 +44,8 @@ struct flowsig_policy {
 
 struct flowsig_flow_stats {
 	u64 count[FLOWSIG_COUNTER_COUNT];
+	u64 added_bytes;
+	u64 delay_us;
 };
 
 struct flowsig_flow {
@@ -68,6 +70,16 @@ static inline void flowsig_flow_add(struct flowsig_flow *flow, enum flowsig_coun
 static inline void flowsig_flow_count(struct flowsig_flow *flow, enum flowsig_counter counter)
 {
 	flowsig_flow_add(flow, counter, 1);
+}
+
+static inline void flowsig_flow_add_bytes(struct flowsig_flow *flow, unsigned int bytes)
+{
+	this_cpu_add(flow->stats->added_bytes, bytes);
+}
+
+static inline void flowsig_flow_add_delay(struct flowsig_flow *flow, u64 ns)
+{
+	this_cpu_add(flow->stats->delay_us, div_u64(ns + NSEC_PER_USEC / 2, NSEC_PER_USEC));
 }
 
 static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_flow *flow)

@@ -10,6 +10,7 @@
 #include <net/netfilter/ipv6/nf_defrag_ipv6.h>
 
 #include "control.h"
+#include "drop.h"
 #include "hooks.h"
 #include "selector.h"
 
@@ -60,7 +61,8 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 		verdict = handle_segments(fn, policy, segments, state, handler);
 		goto out;
 	}
-	flowsig_flow_add(policy->flow, inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED, count);
+	flowsig_drop_note(policy, &packet->datagram.ends,
+			  inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED, count);
 	if (READ_ONCE(policy->monitor))
 		verdict = NF_ACCEPT;
 out:
@@ -91,6 +93,7 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
 	const struct flowsig_policy *policy;
 	struct flowsig_packet packet;
+	bool passed;
 
 	if (!selector)
 		return NF_ACCEPT;
@@ -101,8 +104,10 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 		return NF_ACCEPT;
 	case FLOWSIG_PARSE_FRAGMENT:
 		/* Reassembly refused it, or it lay inside another. No hook would see the whole. */
-		flowsig_net_count(fn, FLOWSIG_NET_FRAGMENTS_REFUSED);
-		return READ_ONCE(selector->enforcing) ? NF_DROP : NF_ACCEPT;
+		passed = !READ_ONCE(selector->enforcing);
+		flowsig_drop_note_stray(fn, &packet.datagram.ends, FLOWSIG_NET_FRAGMENTS_REFUSED,
+					passed);
+		return passed ? NF_ACCEPT : NF_DROP;
 	}
 
 	policy = flowsig_selector_find(selector, &packet);
@@ -111,7 +116,8 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 	policy = flowsig_selector_guard(selector, &packet);
 	if (!policy)
 		return NF_ACCEPT;
-	flowsig_flow_add(policy->flow, FLOWSIG_PORT_GUARD, flowsig_skb_datagrams(skb));
+	flowsig_drop_note(policy, &packet.datagram.ends, FLOWSIG_PORT_GUARD,
+			  flowsig_skb_datagrams(skb));
 	return READ_ONCE(policy->monitor) ? NF_ACCEPT : NF_DROP;
 }
 

@@ -14,6 +14,7 @@
 #include "receive_stream.h"
 #include "send_stream.h"
 #include "session.h"
+#include "version.h"
 
 #define SWEEP_INTERVAL (HZ / 2)
 
@@ -189,4 +190,5 @@ module_init(flowsig_init);
 module_exit(flowsig_exit);
 MODULE_LICENSE("GPL");
 MODULE_DESCRIPTION("Source authentication for UDP multicast");
+MODULE_VERSION(FLOWSIG_VERSION);
 MODULE_SOFTDEP("pre: nf_defrag_ipv6");

@@ -202,8 +202,8 @@ static int cmd_info_get(struct flowsig_request *request)
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_PERIOD_US, READ_ONCE(fn->block_period_us)) ||
 	    nla_put_u32(skb, FLOWSIG_A_BLOCK_SIZE, READ_ONCE(fn->block_size)) ||
 	    nla_put_u32(skb, FLOWSIG_A_GENERATION, flowsig_clock_generation()) ||
-	    nla_put_u64_64bit(skb, FLOWSIG_A_RAW_TIME, moment.raw, FLOWSIG_A_PAD) ||
-	    nla_put_u64_64bit(skb, FLOWSIG_A_WALL_TIME, moment.wall, FLOWSIG_A_PAD) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_RAW_TIME, moment.raw) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_WALL_TIME, moment.wall) ||
 	    nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters)) {
 		nlmsg_free(skb);
 		return -EMSGSIZE;

@@ -49,6 +49,12 @@ static inline u8 flowsig_request_u8(const struct flowsig_request *request, enum 
 
 /* Starts one message of a dump. */
 void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum flowsig_cmd cmd);
+
+static inline int flowsig_put_u64(struct sk_buff *skb, enum flowsig_attr type, u64 value)
+{
+	return nla_put_u64_64bit(skb, type, value, FLOWSIG_A_PAD);
+}
+
 /* Adds up per-CPU counters. */
 void flowsig_counters_sum(u64 *sums, const u64 __percpu *counters, unsigned int count);
 

@@ -173,13 +173,17 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 static bool put_flow(struct sk_buff *skb, const struct flowsig_flow *flow)
 {
 	const struct flowsig_policy *policy = flowsig_flow_policy(flow);
-	u64 counters[FLOWSIG_COUNTER_COUNT];
+	u64 counters[FLOWSIG_COUNTER_COUNT], added_bytes, delay_us;
 
 	flowsig_counters_sum(counters, flow->stats->count, ARRAY_SIZE(counters));
+	flowsig_counters_sum(&added_bytes, &flow->stats->added_bytes, 1);
+	flowsig_counters_sum(&delay_us, &flow->stats->delay_us, 1);
 	return !nla_put_string(skb, FLOWSIG_A_NAME, flow->name) &&
 	       !nla_put_u8(skb, FLOWSIG_A_DIRECTION, flow->direction) &&
 	       !nla_put_u16(skb, FLOWSIG_A_CONTROL_PORT, policy->control_port) &&
 	       !nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters) &&
+	       !flowsig_put_u64(skb, FLOWSIG_A_ADDED_BYTES, added_bytes) &&
+	       !flowsig_put_u64(skb, FLOWSIG_A_DELAY_US, delay_us) &&
 	       !put_nonzero(skb, FLOWSIG_A_MARK, policy->mark) &&
 	       !put_array(skb, FLOWSIG_A_GROUPS, policy->groups,
 			  policy->group_count * sizeof(*policy->groups)) &&

@@ -266,11 +266,6 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 	return 0;
 }
 
-static int put_u64(struct sk_buff *skb, enum flowsig_attr type, u64 value)
-{
-	return nla_put_u64_64bit(skb, type, value, FLOWSIG_A_PAD);
-}
-
 static bool put_signing(struct sk_buff *skb, const struct flowsig_loaded *session)
 {
 	u64 now = ktime_get_ns();
@@ -282,13 +277,25 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_loaded *sessio
 	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
 }
 
+static bool put_source(struct sk_buff *skb, struct flowsig_loaded *session)
+{
+	u8 source[sizeof(session->source)];
+
+	spin_lock_bh(&session->source_lock);
+	memcpy(source, session->source, sizeof(source));
+	spin_unlock_bh(&session->source_lock);
+	return !memchr_inv(source, 0, sizeof(source)) ||
+	       !nla_put(skb, FLOWSIG_A_SOURCE, sizeof(source), source);
+}
+
 static bool put_verifying(struct flowsig_net *fn, struct sk_buff *skb,
-			  const struct flowsig_loaded *session)
+			  struct flowsig_loaded *session)
 {
 	const struct flowsig_held_bound *held =
 		rcu_dereference_protected(session->bound, lockdep_is_held(&fn->lock));
 
-	return !put_u64(skb, FLOWSIG_A_HORIZON, session->horizon) &&
+	return !flowsig_put_u64(skb, FLOWSIG_A_HORIZON, session->horizon) &&
+	       put_source(skb, session) &&
 	       !nla_put_u8(skb, FLOWSIG_A_CLOCK,
 			   session->synced ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM) &&
 	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, session->clock_error_us) &&
@@ -320,8 +327,8 @@ static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flow
 	    nla_put_u8(skb, FLOWSIG_A_SCHEME, core->scheme->kind) ||
 	    nla_put_u16(skb, FLOWSIG_A_DEGREE, core->degree) ||
 	    nla_put_u8(skb, FLOWSIG_A_SIGNATURE, core->key->ops->id) ||
-	    put_u64(skb, FLOWSIG_A_NOT_BEFORE, core->not_before) ||
-	    put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_NOT_BEFORE, core->not_before) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
 	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
 	    (core->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
 		return false;

@@ -15,14 +15,14 @@ static enum flowsig_parse parse_ipv4(struct flowsig_packet *packet)
 
 	if (ip->protocol != IPPROTO_UDP)
 		return FLOWSIG_PARSE_OTHER;
-	if (ip_is_fragment(ip))
-		return FLOWSIG_PARSE_FRAGMENT;
 	packet->udp_offset = ip_hdrlen(packet->skb);
 	packet->multicast = ipv4_is_multicast(ip->daddr);
 	ipv6_addr_set_v4mapped(ip->saddr, &mapped);
 	memcpy(ends->source, &mapped, sizeof(mapped));
 	ipv6_addr_set_v4mapped(ip->daddr, &mapped);
 	memcpy(ends->group, &mapped, sizeof(mapped));
+	if (ip_is_fragment(ip))
+		return FLOWSIG_PARSE_FRAGMENT;
 	return packet->udp_offset < sizeof(*ip) ? FLOWSIG_PARSE_OTHER : FLOWSIG_PARSE_UDP;
 }
 
@@ -37,6 +37,8 @@ static enum flowsig_parse parse_ipv6(struct flowsig_packet *packet)
 	unsigned int offset = sizeof(*ip);
 	u8 next = ip->nexthdr;
 
+	memcpy(ends->source, &ip->saddr, sizeof(ends->source));
+	memcpy(ends->group, &ip->daddr, sizeof(ends->group));
 	packet->next_header_offset = offsetof(struct ipv6hdr, nexthdr);
 	while (next != NEXTHDR_UDP) {
 		struct ipv6_rt_hdr header;
@@ -57,8 +59,6 @@ static enum flowsig_parse parse_ipv6(struct flowsig_packet *packet)
 	packet->udp_offset = offset;
 	packet->multicast = ipv6_addr_is_multicast(&ip->daddr);
 	packet->misdirected |= ipv6_addr_v4mapped(&ip->daddr);
-	memcpy(ends->source, &ip->saddr, sizeof(ends->source));
-	memcpy(ends->group, &ip->daddr, sizeof(ends->group));
 	return FLOWSIG_PARSE_UDP;
 }
 

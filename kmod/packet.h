@@ -25,7 +25,7 @@ struct flowsig_packet {
 enum flowsig_parse {
 	FLOWSIG_PARSE_UDP,
 	FLOWSIG_PARSE_OTHER,
-	FLOWSIG_PARSE_FRAGMENT,
+	FLOWSIG_PARSE_FRAGMENT,	/* it has addresses, but no ports */
 };
 
 enum flowsig_parse flowsig_packet_parse(struct flowsig_packet *packet, struct sk_buff *skb, u8 pf);

@@ -8,6 +8,7 @@
 #include "backlog.h"
 #include "core/manifest.h"
 #include "core/range.h"
+#include "drop.h"
 #include "hooks.h"
 #include "receive.h"
 #include "receive_stream.h"
@@ -177,7 +178,7 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
 	if (claim->signature_checked)
-		WRITE_ONCE(session->used, jiffies);
+		flowsig_session_heard(session, claim->datagram->ends.source);
 	if (claim->header.kind == FLOWSIG_KIND_MANIFEST) {
 		struct flowsig_path path = manifest_path(hearing, claim);
 
@@ -459,10 +460,25 @@ bool flowsig_receive_lists(const struct flowsig_hearing *manifest, struct flowsi
 
 void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict)
 {
-	if (hearing->policy)
+	const struct flowsig_endpoints *ends = &hearing->packet->datagram.ends;
+
+	if (hearing->policy && verdict == FLOWSIG_VERIFIED)
 		flowsig_flow_count(hearing->policy->flow, verdict);
+	else if (hearing->policy)
+		flowsig_drop_note(hearing->policy, ends, verdict, 1);
 	else if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED)
-		flowsig_net_count(hearing->fn, FLOWSIG_NET_CONTROL_REFUSED);
+		flowsig_drop_note_stray(hearing->fn, ends, FLOWSIG_NET_CONTROL_REFUSED, false);
+}
+
+static void count_cost(const struct flowsig_hearing *hearing, unsigned int trailer_len)
+{
+	struct flowsig_flow *flow = hearing->policy->flow;
+
+	if (flowsig_packet_was_fragmented(hearing->packet))
+		flowsig_flow_count(flow, FLOWSIG_FRAGMENTED);
+	flowsig_flow_add_bytes(flow, trailer_len);
+	if (hearing->held_since)
+		flowsig_flow_add_delay(flow, ktime_get_ns() - hearing->held_since);
 }
 
 /* The nft guard drops what is still marked. */
@@ -487,10 +503,12 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
 	struct flowsig_packet *packet = hearing->packet;
 
 	if (policy && verdict == FLOWSIG_VERIFIED) {
+		unsigned int trailer_len = packet->footer_len + flowsig_packet_surplus(packet);
+
 		if (!hearing->shadow && flowsig_packet_vouch(packet))
 			verdict = FLOWSIG_UNVERIFIABLE;
-		else if (flowsig_packet_was_fragmented(packet))
-			flowsig_flow_count(policy->flow, FLOWSIG_FRAGMENTED);
+		else
+			count_cost(hearing, trailer_len);
 	}
 	flowsig_receive_count(hearing, verdict);
 	if (!policy || hearing->shadow)
@@ -512,7 +530,7 @@ static void count_by_shadow(const struct flowsig_hearing *hearing, const struct 
 
 	copy.skb = skb_copy(copy.skb, GFP_ATOMIC | __GFP_NOWARN);
 	if (!copy.skb) {
-		flowsig_flow_count(hearing->policy->flow, FLOWSIG_UNVERIFIABLE);
+		flowsig_drop_note(hearing->policy, &copy.datagram.ends, FLOWSIG_UNVERIFIABLE, 1);
 		return;
 	}
 	flowsig_hearing_init(&shadow, hearing->fn, hearing->policy, &copy);

@@ -28,6 +28,7 @@ struct flowsig_hearing {
 	int ifindex;
 	u64 epoch;		/* sessions with later news stay out of sight */
 	const struct flowsig_moment *arrival;	/* NULL if that is now */
+	u64 held_since;		/* the same moment, monotonic; 0 if it is now */
 	struct flowsig_pool *pool;		/* NULL outside the backlog */
 	const struct flowsig_waiter *waiter;	/* if it is or was in that pool */
 	bool shadow;		/* a copy that is only counted */

@@ -8,6 +8,7 @@
 
 #include "conntrack.h"
 #include "core/manifest.h"
+#include "drop.h"
 #include "hooks.h"
 #include "send.h"
 
@@ -38,7 +39,7 @@ static bool is_over(const struct flowsig_visit *v, size_t stream_limit, s64 net_
 static void discard(struct flowsig_visit *v, struct flowsig_held *held)
 {
 	if (!held->control)
-		flowsig_flow_count(v->flow, FLOWSIG_DROPPED);
+		flowsig_drop_note(v->policy, &held->packet.datagram.ends, FLOWSIG_DROPPED, 1);
 	list_del(&held->link);
 	account(v->fn, v->stream, -(long)held->size);
 	flowsig_held_drop(v->fn, held);
@@ -80,12 +81,14 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 {
 	struct flowsig_held *held = container_of(outgoing, struct flowsig_held, outgoing);
 	struct flowsig_visit *v = container_of(sink, struct flowsig_visit, sink);
+	unsigned int bare_len = held->packet.skb->len;
 
 	v->stream->open_count--;
 	if (len && flowsig_packet_append(&held->packet, v->fn->net, v->policy->trailer, proof, len)) {
 		discard(v, held);
 		return;
 	}
+	flowsig_flow_add_bytes(v->flow, held->packet.skb->len - bare_len);
 	if (held->packet.skb->len > flowsig_packet_mtu(&held->packet))
 		flowsig_flow_count(v->flow, FLOWSIG_FRAGMENTED);
 	make_ready(v, held, FLOWSIG_SIGNED);
@@ -308,20 +311,30 @@ static long resume_all(struct flowsig_visit *v, struct list_head *packets)
 {
 	struct flowsig_conntrack_memo memo = { };
 	struct flowsig_held *held, *next;
+	u64 now = ktime_get_ns(), delay = 0;
 	long bytes = 0;
 
 	list_for_each_entry_safe(held, next, packets, link) {
+		struct flowsig_endpoints ends = held->packet.datagram.ends;
 		enum flowsig_counter verdict = held->verdict;
-		bool control = held->control, sent;
+		unsigned int len = held->packet.skb->len;
+		bool control = held->control;
+		u64 gathered = held->due;
 
 		bytes += held->size;
 		flowsig_conntrack_share(&memo, held->packet.skb);
-		sent = flowsig_held_resume(v->fn, held);
-		if (!control)
-			flowsig_flow_count(v->flow, sent ? verdict : FLOWSIG_DROPPED);
-		else if (sent)
+		if (!flowsig_held_resume(v->fn, held)) {
+			if (!control)
+				flowsig_drop_note(v->policy, &ends, FLOWSIG_DROPPED, 1);
+		} else if (control) {
 			flowsig_net_count(v->fn, FLOWSIG_NET_CONTROL_SENT);
+			flowsig_flow_add_bytes(v->flow, len);
+		} else {
+			flowsig_flow_count(v->flow, verdict);
+			delay += verdict == FLOWSIG_SIGNED ? now - gathered : 0;
+		}
 	}
+	flowsig_flow_add_delay(v->flow, delay);
 	flowsig_conntrack_memo_uninit(&memo);
 	return bytes;
 }
@@ -429,7 +442,7 @@ unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *p
 
 drop:
 	spin_unlock(&v.stream->lock);
-	flowsig_flow_count(policy->flow, FLOWSIG_DROPPED);
+	flowsig_drop_note(policy, ends, FLOWSIG_DROPPED, 1);
 	return NF_DROP;
 }
 

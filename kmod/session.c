@@ -89,6 +89,17 @@ static bool session_is_valid(const struct flowsig_loaded *session, u64 wall)
 	return now >= session->core.not_before && now <= session->core.not_after;
 }
 
+void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16])
+{
+	WRITE_ONCE(session->used, jiffies);
+	/* It is only ever shown, and a change that this misses is seen with the next block. */
+	if (!data_race(memcmp(session->source, source, sizeof(session->source))))
+		return;
+	spin_lock(&session->source_lock);
+	memcpy(session->source, source, sizeof(session->source));
+	spin_unlock(&session->source_lock);
+}
+
 struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monotonic, u64 now)
 {
 	struct flowsig_loaded *successor, *session;
@@ -319,6 +330,7 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 		goto out_free;
 	sessions = fn->sessions;
 	session->serial = ++sessions->serial;
+	spin_lock_init(&session->source_lock);
 	list_add_tail(&session->link, &sessions->live);
 
 	if (session->flow) {

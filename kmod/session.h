@@ -43,6 +43,8 @@ struct flowsig_loaded {
 	u64 horizon;
 	u64 forgotten;		/* the latest time in a window that was evicted */
 	unsigned long used;	/* jiffies, at the last packet verified */
+	spinlock_t source_lock;	/* covers the next */
+	u8 source[16];		/* of the last signature verified; zero before the first */
 	u64 news;		/* the epoch in which it last became more usable */
 	bool wanted;		/* a packet waits for that to happen again */
 	bool synced;		/* its times are judged by @bound */
@@ -92,6 +94,8 @@ void flowsig_sessions_uninit(struct flowsig_net *fn);
 u64 flowsig_sessions_epoch(struct flowsig_net *fn);
 /* A verifying session. */
 struct flowsig_loaded *flowsig_session_find(struct flowsig_net *fn, const u8 *id);
+/* A signature of a verifying session has held. Call it with bottom halves off. */
+void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16]);
 /* The session that @flow signs with at these times, if any. */
 struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monotonic, u64 now);
 

@@ -7,7 +7,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 # DKMS looks only here, whatever the prefix.
 DKMSDIR ?= /usr/src
 
-VERSION := $(shell sed -n 's/.*FLOWSIG_VERSION "\(.*\)"/\1/p' userspace/lib/version.h)
+VERSION := $(shell sed -n 's/.*FLOWSIG_VERSION "\(.*\)"/\1/p' kmod/version.h)
 
 # Each of these is given a command, and calls it with a mode, a source and a destination.
 define each_file

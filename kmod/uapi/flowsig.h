@@ -29,8 +29,9 @@
  * FLOWSIG_CMD_FLOW_DEL		NAME, DIRECTION
  * FLOWSIG_CMD_FLOW_MODE	NAME, MODE; verify flows only
  * FLOWSIG_CMD_FLOW_GET (dump)
- *	One message per flow: what FLOW_SET took, and COUNTERS (enum
- *	flowsig_counter). Read with a buffer of FLOWSIG_MAX_MESSAGE bytes.
+ *	One message per flow: what FLOW_SET took, COUNTERS (enum
+ *	flowsig_counter), ADDED_BYTES and DELAY_US. Read with a buffer of
+ *	FLOWSIG_MAX_MESSAGE bytes.
  * FLOWSIG_CMD_FLUSH
  *	Removes every flow and session.
  *
@@ -66,8 +67,9 @@
  *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
  *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [PATTERN];
  *	for signing also NAME and, while it waits to take over, LEAD_US; for
- *	verifying HORIZON, CLOCK and CLOCK_ERROR_US, and under sync SYNC and
- *	[BOUND]. For TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
+ *	verifying HORIZON, CLOCK, CLOCK_ERROR_US and [SOURCE] (of the last
+ *	signature that held), and under sync SYNC and [BOUND]. For TV-HORS also
+ *	PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
  *	ANNOUNCEMENT: an unchecked announcement, or a part of one, that names a
@@ -198,6 +200,8 @@ enum flowsig_attr {
 	FLOWSIG_A_LOADED,		/* flag */
 	FLOWSIG_A_WIDE,			/* flag: node_size = 32 */
 	FLOWSIG_A_PATTERN,		/* u8[5]: as on the wire; absent: zeros */
+	FLOWSIG_A_ADDED_BYTES,		/* u64: in trailers, and in control packets sent */
+	FLOWSIG_A_DELAY_US,		/* u64: summed over signed or verified packets */
 	__FLOWSIG_A_COUNT
 };
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, kernel
-from harness.daemon import Identity
+from harness.daemon import Daemon, Identity, section
+from harness.guarded import Guarded, both, group, verify
 from harness.lab import FLOWS
 from harness.netlink import Attr
 from harness.sockets import payloads
@@ -84,6 +85,27 @@ def test_identity_that_others_can_read(lab, folder, mode):
     assert str(identity.path) in message
     assert "chmod" in message
     assert not lab.plain.netlink.flows()
+
+
+def test_a_bad_identity_fails_closed_but_spares_running_flows(lab, folder):
+    guarded, identity = lab.closing(Guarded(lab, [7000, 7001])), Identity()
+    identity.path.write_text("damaged")
+    config = section("sign", "out", group=both(2, 7010), identity=identity.path)
+    config += verify("in", group=both(1, 7000))
+
+    def check(closed):
+        probes = (guarded.probe(group(v, 1), port) for v in (4, 6) for port in (7000, 7001))
+        guarded.check([(probe, probe.dport != closed) for probe in probes])
+
+    check(closed=None)
+    assert "nft guard drops" in start(guarded.host, folder, config)
+    check(closed=7000)
+
+    Daemon(guarded.host, verify("in", group=both(1, 7001))).stop()
+    before = state(guarded.host)
+    assert "nft guard" not in start(guarded.host, folder, config)
+    assert state(guarded.host) == before
+    check(closed=7001)
 
 
 def test_missing_privilege(lab, folder):

@@ -53,6 +53,8 @@ def test_metrics(lab, tmp_path):
     assert got[f'flowsig_packets_total{{{main},outcome="forged"}}'] == 0
     assert got[f'flowsig_lost{{flow="{AWKWARD.hex()}",direction="verify"}}'] == 0
     assert got["flowsig_verify_sessions"] == 1
+    added = pair.receiver.show()["flows"][1]["added_bytes"]
+    assert got[f"flowsig_added_bytes_total{{{main}}}"] == added > 0
 
     studio = f'{main},identity="{STUDIO.fingerprint[:8].hex()}"'
     left = got[f'flowsig_session_remaining_seconds{{{studio},session="{session.id.hex()}"}}']

@@ -3,6 +3,7 @@
 
 import contextlib
 import ctypes
+import re
 import socket
 import struct
 import time
@@ -56,6 +57,9 @@ def test_wall_clock_wrong_by_an_hour(lab, target, version, shift, hors):
     station = Station(lab, target, version, shift=shift, hors=hors).start(Attr.BOUND)
     station.expect_delivery()
     station.expect([station.packet(when=time.time_ns())], stale=1)
+    metrics = target.host.flowsig("metrics").stdout
+    left = re.search(f'session="{station.session.id.hex()}"}} (\\d+)', metrics)[1]
+    assert abs(int(left) - (station.session.not_after - time.time_ns() - shift) / 1e9) < 60
     assert {len(request) for request in station.requests} == {320}
     assert len(set(station.requests)) == len(station.requests)
 

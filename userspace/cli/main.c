@@ -4,7 +4,7 @@
 #include <sodium.h>
 
 #include "cli/commands.h"
-#include "lib/version.h"
+#include "version.h"
 
 #define OWN_OPTIONS (-1)
 

@@ -84,9 +84,30 @@ static void print_counters(const struct flowsig_state *state)
 		       state->info.counters[counter]);
 }
 
-static u64 seconds_left(const struct flowsig_state *state, u64 end)
+static void print_costs(const struct flowsig_flows *flows)
 {
-	return end > state->info.wall_time ? (end - state->info.wall_time) / NSEC_PER_SEC : 0;
+	static const struct metric bytes = {
+		"added_bytes", "in trailers, and in control packets sent", false, FLOWSIG_ON_BOTH
+	};
+	static const struct metric delay = {
+		"delay_seconds", "for which signed or verified packets were held", false, FLOWSIG_ON_BOTH
+	};
+	struct flowsig_text name = begin(&bytes);
+
+	for (size_t i = 0; i < flows->count; i++) {
+		open_sample(&name, &flows->at[i]);
+		printf("} %" PRIu64 "\n", flows->at[i].added_bytes);
+	}
+	name = begin(&delay);
+	for (size_t i = 0; i < flows->count; i++) {
+		open_sample(&name, &flows->at[i]);
+		printf("} %.6f\n", flows->at[i].delay_us / 1e6);
+	}
+}
+
+static u64 seconds_left(u64 now, u64 end)
+{
+	return end > now ? (end - now) / NSEC_PER_SEC : 0;
 }
 
 static void print_sessions(const struct flowsig_state *state)
@@ -98,15 +119,16 @@ static void print_sessions(const struct flowsig_state *state)
 
 	for (size_t i = 0; i < state->flows.count; i++) {
 		for (size_t j = 0; j < state->sessions.count; j++) {
-			const struct flowsig_charter *charter = &state->sessions.at[j].charter;
+			const struct flowsig_loaded *session = &state->sessions.at[j];
+			const struct flowsig_charter *charter = &session->charter;
 
-			if (!flowsig_flow_uses(&state->flows.at[i], &state->sessions.at[j]))
+			if (!flowsig_flow_uses(&state->flows.at[i], session))
 				continue;
 			open_sample(&name, &state->flows.at[i]);
 			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
 			       flowsig_fingerprint_text(charter->identity).s,
 			       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
-			       seconds_left(state, charter->not_after));
+			       seconds_left(flowsig_session_now(state, session), charter->not_after));
 		}
 	}
 }
@@ -121,7 +143,7 @@ static void print_identity(const struct flowsig_state *state, const struct flows
 	if (end == U64_MAX)
 		puts("+Inf");
 	else
-		printf("%" PRIu64 "\n", seconds_left(state, end));
+		printf("%" PRIu64 "\n", seconds_left(state->info.wall_time, end));
 }
 
 /* A key may have several entries, one for each of its sources. They share their "until". */
@@ -172,6 +194,7 @@ static int print_all(const struct flowsig_state *state, const char *path)
 
 	print_packets(&state->flows);
 	print_counters(state);
+	print_costs(&state->flows);
 	print_sessions(state);
 	if (!path && access(FLOWSIG_DEFAULT_CONFIG, F_OK) && errno == ENOENT)
 		return 0;

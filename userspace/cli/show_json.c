@@ -93,6 +93,9 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	o = with(o, "groups", ranges_json(charter->groups, charter->group_count));
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "waiting", json_boolean(session->waiting));
+	else
+		o = with(o, "source", session->source.len ?
+				      json_string(flowsig_prefix_text(&session->source).s) : json_null());
 	if (session->timed)
 		o = with(o, "chains", chains_json(session));
 	if (flowsig_session_timing(&timing, state, session))
@@ -147,6 +150,8 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = with(o, "mark", number_or_null(flow->mark, flow->mark));
 	o = with(o, "control_port", number(flow->control_port));
 	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, flow) : with_verifying(o, flow);
+	o = with(o, "added_bytes", number(flow->added_bytes));
+	o = with(o, "delay_us", number(flow->delay_us));
 	return with(with(o, "sessions", sessions), "counters", counters);
 }
 

@@ -49,9 +49,10 @@ static struct flowsig_text age_text(u64 ns)
 	return text;
 }
 
-static void print_session(const struct flowsig_loaded *session, u64 now)
+static void print_session(const struct flowsig_state *state, const struct flowsig_loaded *session)
 {
 	const struct flowsig_charter *charter = &session->charter;
+	u64 now = flowsig_session_now(state, session);
 
 	printf("  session: %s of %s, %s, %s, %s old, %s %s%s\n",
 	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
@@ -60,6 +61,8 @@ static void print_session(const struct flowsig_loaded *session, u64 now)
 	       age_text(now > charter->not_before ? now - charter->not_before : 0).s,
 	       charter->not_after < now ? "ended" : "until", flowsig_time_text(charter->not_after).s,
 	       session->waiting ? " (next)" : "");
+	if (session->source.len)
+		printf("    sender: %s\n", flowsig_prefix_text(&session->source).s);
 }
 
 static struct flowsig_text span_text(u64 ns)
@@ -121,6 +124,31 @@ static void print_rates(const struct flowsig_watch *watch, const struct flowsig_
 	puts(any ? "" : "  each second: no packets");
 }
 
+static u64 passed(const struct flowsig_flow *flow)
+{
+	return flow->counters[flow->direction == FLOWSIG_SIGN ? FLOWSIG_SIGNED : FLOWSIG_VERIFIED];
+}
+
+/* Of the packets that passed while we watched, or failing that, of all. */
+static void print_cost(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
+{
+	static const struct flowsig_flow start;
+	const struct flowsig_flow *old;
+	u64 packets;
+
+	old = flowsig_flows_find(&watch->before.flows, flow->name, flow->direction);
+	if (!old || passed(old) >= passed(flow) || old->added_bytes > flow->added_bytes ||
+	    old->delay_us > flow->delay_us)
+		old = &start;
+	packets = passed(flow) - passed(old);
+	if (!packets)
+		return;
+	printf("  each packet%s: %.0f bytes added%s, held for %s\n", old == &start ? " so far" : "",
+	       (double)(flow->added_bytes - old->added_bytes) / packets,
+	       flow->direction == FLOWSIG_VERIFY ? " in its trailer" : "",
+	       span_text((flow->delay_us - old->delay_us) / packets * NSEC_PER_USEC).s);
+}
+
 static void print_problems(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
 {
 	struct flowsig_diagnosis diagnosis;
@@ -146,7 +174,7 @@ static void print_flow(const struct flowsig_watch *watch, const struct flowsig_f
 
 	for (size_t i = 0; i < state->sessions.count; i++) {
 		if (flowsig_flow_uses(flow, &state->sessions.at[i])) {
-			print_session(&state->sessions.at[i], state->info.wall_time);
+			print_session(state, &state->sessions.at[i]);
 			print_timing(state, &state->sessions.at[i]);
 			any = true;
 		}
@@ -159,6 +187,7 @@ static void print_flow(const struct flowsig_watch *watch, const struct flowsig_f
 		print_counter(flowsig_counter_name(flow, i), flow->counters[i], &any);
 	puts(any ? "" : "  counters: all zero");
 	print_rates(watch, flow);
+	print_cost(watch, flow);
 	print_problems(watch, flow);
 	putchar('\n');
 }

@@ -75,6 +75,13 @@ bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
 	return false;
 }
 
+u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_loaded *session)
+{
+	if (session->clock.sync && session->has_bound)
+		return flowsig_bound_at(&session->bound, state->info.raw_time);
+	return state->info.wall_time;
+}
+
 static const char *why_no_bound(const struct flowsig_loaded *session)
 {
 	static const char * const causes[] = {

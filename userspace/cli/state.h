@@ -20,6 +20,9 @@ bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loa
 bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
 			   const struct flowsig_charter *charter, enum flowsig_direction direction);
 
+/* The time by which the module judges @session: under time sync, the sender's. */
+u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_loaded *session);
+
 /* How a verifying session stands with its sender's clock. In nanoseconds. */
 struct flowsig_timing {
 	bool bounded;

@@ -58,6 +58,8 @@ int flowsig_install_init(struct flowsig_daemon *daemon);
 void flowsig_install_uninit(struct flowsig_daemon *daemon);
 /* Makes the kernel follow @plan and, on success, swaps it with the daemon's. */
 int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *plan);
+/* For a daemon that cannot start: closes what @flows would enforce, unless flows are in force. */
+void flowsig_install_guard(const struct flowsig_flows *flows);
 
 /* sender.c: signing sessions. */
 int flowsig_signers_init(struct flowsig_daemon *daemon);

@@ -75,12 +75,8 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 	struct flowsig_why why;
 
 	err = daemon->installed ? 0 : module_attach(daemon);
-	if (err) {
-		if (!daemon->started && (err == -ENOPKG || err == -EPROTO) &&
-		    !table_write(wanted, FLOWSIG_DEFAULT_MARK_MASK))
-			flowsig_warn("until then, the nft guard drops what this config would enforce");
+	if (err)
 		goto out_unlock;
-	}
 	err = flowsig_module_get_info(&daemon->module, &info) ?:
 	      flowsig_module_get_flows(&daemon->module, &before);
 	if (err) {
@@ -117,6 +113,44 @@ out_before:
 out_unlock:
 	flowsig_unlock(lock);
 	return err;
+}
+
+static bool enforces(const struct flowsig_flows *flows)
+{
+	for (size_t i = 0; i < flows->count; i++)
+		if (flows->at[i].direction == FLOWSIG_VERIFY && flows->at[i].mode == FLOWSIG_ENFORCE)
+			return true;
+	return false;
+}
+
+/* Flows that an earlier daemon left go on working, and the table that they have must stay. */
+static bool module_is_idle(u32 *mark_mask)
+{
+	struct flowsig_module module;
+	struct flowsig_flows flows = {};
+	struct flowsig_info info;
+	bool idle;
+	int err;
+
+	if (flowsig_module_init(&module))
+		return false;
+	err = flowsig_module_find(&module) ?: flowsig_module_get_info(&module, &info) ?:
+	      flowsig_module_get_flows(&module, &flows);
+	*mark_mask = err ? FLOWSIG_DEFAULT_MARK_MASK : info.mark_mask;
+	idle = err ? err == -ENOPKG || err == -EPROTO : !flows.count;
+	flowsig_flows_uninit(&flows);
+	flowsig_module_uninit(&module);
+	return idle;
+}
+
+void flowsig_install_guard(const struct flowsig_flows *flows)
+{
+	int lock = flowsig_lock_changes();
+	u32 mark_mask;
+
+	if (enforces(flows) && module_is_idle(&mark_mask) && !table_write(flows, mark_mask))
+		flowsig_warn("until then, the nft guard drops what this config would enforce");
+	flowsig_unlock(lock);
 }
 
 static void table_repair(struct flowsig_daemon *daemon)

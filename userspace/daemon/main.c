@@ -11,7 +11,7 @@
 #include "daemon/daemon.h"
 #include "lib/identity_record.h"
 #include "lib/lock.h"
-#include "lib/version.h"
+#include "version.h"
 
 static const char usage[] =
 	"Usage: flowsigd [-c FILE] [--state DIR]\n"
@@ -48,7 +48,8 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
 	if (daemon->started)
 		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
 			   (u64)(flowsig_clock_ns(CLOCK_MONOTONIC) / NSEC_PER_USEC));
-	err = flowsig_plan_init(&plan, daemon->config_path, &why);
+	err = flowsig_plan_init(&plan, daemon->config_path, &why) ?:
+	      flowsig_plan_gather(&plan, &why);
 	if (err)
 		flowsig_error("%s", why.text);
 	else
@@ -98,13 +99,18 @@ static int run(struct flowsig_daemon *daemon)
 	int status = FLOWSIG_EXIT_USAGE, lock;
 	struct flowsig_plan plan;
 	struct flowsig_why why;
+	bool ran = false;
 
 	if (flowsig_plan_init(&plan, daemon->config_path, &why))
 		return flowsig_fail(status, "%s", why.text);
 	lock = lock_namespace();
-	if (lock < 0 || loop_init(daemon))
+	if (lock < 0)
+		goto out_plan;
+	if (flowsig_plan_gather(&plan, &why)) {
+		flowsig_error("%s", why.text);
 		goto out_loop;
-	if (flowsig_services_init(daemon))
+	}
+	if (loop_init(daemon) || flowsig_services_init(daemon))
 		goto out_loop;
 	if (flowsig_announcements_init(daemon))
 		goto out_services;
@@ -116,6 +122,7 @@ static int run(struct flowsig_daemon *daemon)
 		goto out_signers;
 
 	if (!flowsig_install_plan(daemon, &plan)) {
+		ran = true;
 		status = sd_event_loop(daemon->loop);
 		if (status < 0)
 			status = flowsig_fail(FLOWSIG_EXIT_USAGE, "the event loop failed: %s",
@@ -135,7 +142,10 @@ out_services:
 	flowsig_services_uninit(&daemon->services);
 out_loop:
 	sd_event_unref(daemon->loop);
+	if (!ran)
+		flowsig_install_guard(&plan.config.flows);
 	flowsig_unlock(lock);
+out_plan:
 	flowsig_plan_uninit(&daemon->plan);
 	flowsig_plan_uninit(&plan);
 	return status;

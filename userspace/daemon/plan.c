@@ -64,24 +64,23 @@ static void trusted_merge(struct flowsig_plan *plan)
 
 int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsig_why *why)
 {
+	*plan = (struct flowsig_plan){};
+	return flowsig_config_load(&plan->config, path, why);
+}
+
+int flowsig_plan_gather(struct flowsig_plan *plan, struct flowsig_why *why)
+{
 	const struct flowsig_flows *flows = &plan->config.flows;
 	size_t trust_count = 0;
 	int err;
-
-	*plan = (struct flowsig_plan){};
-	err = flowsig_config_load(&plan->config, path, why);
-	if (err)
-		return err;
 
 	for (size_t i = 0; i < flows->count; i++)
 		trust_count += flows->at[i].trust_count;
 	plan->signers = calloc(flows->count + 1, sizeof(*plan->signers));
 	plan->upkeeps = calloc(flows->count + 1, sizeof(*plan->upkeeps));
 	plan->trusted = calloc(trust_count + 1, sizeof(*plan->trusted));
-	if (!plan->signers || !plan->upkeeps || !plan->trusted) {
-		err = flowsig_why_set(why, -ENOMEM, "out of memory");
-		goto err_uninit;
-	}
+	if (!plan->signers || !plan->upkeeps || !plan->trusted)
+		return flowsig_why_set(why, -ENOMEM, "out of memory");
 
 	for (size_t i = 0; i < flows->count; i++) {
 		if (flows->at[i].direction == FLOWSIG_VERIFY) {
@@ -90,14 +89,10 @@ int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsi
 		}
 		err = signer_add(plan, i, why);
 		if (err)
-			goto err_uninit;
+			return err;
 	}
 	trusted_merge(plan);
 	return 0;
-
-err_uninit:
-	flowsig_plan_uninit(plan);
-	return err;
 }
 
 void flowsig_plan_uninit(struct flowsig_plan *plan)

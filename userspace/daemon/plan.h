@@ -59,7 +59,10 @@ struct flowsig_plan {
 	size_t trusted_count;
 };
 
+/* Reads the config. */
 int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsig_why *why);
+/* Opens its identities and fills in the rest. A failure leaves the config. */
+int flowsig_plan_gather(struct flowsig_plan *plan, struct flowsig_why *why);
 void flowsig_plan_uninit(struct flowsig_plan *plan);
 /* Returns NULL if no flow trusts @identity. */
 const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *plan,

@@ -35,6 +35,8 @@ struct flowsig_flow {
 	size_t allow_count;
 
 	u64 counters[FLOWSIG_COUNTER_COUNT];
+	u64 added_bytes;
+	u64 delay_us;
 };
 
 /* Owns its flows. All zero is an empty list. */
@@ -50,7 +52,7 @@ const char *flowsig_clock_name(enum flowsig_clock clock);
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);
-/* Whether all but their counters are the same. */
+/* Whether all but their counters and costs are the same. */
 bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b);
 /* Whether a destination or a mark belongs to both, in one direction. */
 bool flowsig_flow_conflicts(const struct flowsig_flow *a, const struct flowsig_flow *b);

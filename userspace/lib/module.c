@@ -261,6 +261,8 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.allow = borrow_array(attrs[FLOWSIG_A_ALLOW_UNSIGNED], &flow.allow_count,
 				  sizeof(*flow.allow));
 	flowsig_attr_copy(flow.counters, sizeof(flow.counters), attrs[FLOWSIG_A_COUNTERS]);
+	flow.added_bytes = flowsig_attr_number(attrs[FLOWSIG_A_ADDED_BYTES]);
+	flow.delay_us = flowsig_attr_number(attrs[FLOWSIG_A_DELAY_US]);
 	return flowsig_flows_add(context, &flow);
 }
 
@@ -448,6 +450,8 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->waiting = attrs[FLOWSIG_A_LEAD_US];
 	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
 	session->horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
+	session->source.len = attrs[FLOWSIG_A_SOURCE] ? 128 : 0;
+	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr), attrs[FLOWSIG_A_SOURCE]);
 	read_timing(session, attrs);
 	flowsig_attr_copy(charter->hash, sizeof(charter->hash), attrs[FLOWSIG_A_HASH]);
 	flowsig_attr_copy(charter->identity, sizeof(charter->identity), attrs[FLOWSIG_A_IDENTITY]);

@@ -48,6 +48,7 @@ struct flowsig_loaded {
 	u64 raw_origin;				/* sign, timed */
 	u32 generation;				/* sign, timed */
 	u64 horizon;				/* verify */
+	struct flowsig_prefix source;		/* verify; of length 0 until it is heard */
 	struct flowsig_clock_choice clock;	/* verify */
 	enum flowsig_sync sync;			/* verify */
 	bool has_bound;
