@@ -137,7 +137,7 @@ static void give_up(struct lane *lane, struct flowsig_held *held, enum flowsig_c
 
 	unlink(lane, held);
 	if (hearing_reopen(&hearing, lane, held))
-		flowsig_receive_count(&hearing, verdict);
+		flowsig_receive_count(&hearing, verdict, held->shadow);
 	flowsig_held_drop(lane->fn, held);
 }
 

@@ -142,8 +142,11 @@ unsigned int flowsig_control_receive(struct flowsig_net *fn, struct flowsig_pack
 
 	if (flowsig_skb_is_merged(skb)) {
 		skb = flowsig_skb_segment(skb, true);
-		if (!skb)
+		if (!skb) {
+			flowsig_drop_note_stray(fn, &packet->datagram.ends,
+						FLOWSIG_NET_CONTROL_REFUSED, false);
 			return NF_DROP;
+		}
 	}
 	skb_list_walk_safe(skb, skb, next) {
 		skb_mark_not_on_list(skb);

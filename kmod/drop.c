@@ -4,19 +4,19 @@
 #define CREATE_TRACE_POINTS
 #include "trace.h"
 
-#define NAME(id, name, ...) name,
+#define FLOW_REASON(id, name, ...) \
+	[FLOWSIG_##id] = name,
+#define NET_REASON(id, name, ...) \
+	[FLOWSIG_NET_##id] = name,
 
-static const char * const flow_reasons[] = { FLOWSIG_COUNTERS(NAME) };
-static const char * const net_reasons[] = { FLOWSIG_NET_COUNTERS(NAME) };
+static const char * const flow_reasons[] = { FLOWSIG_COUNTERS(FLOW_REASON) };
+static const char * const net_reasons[] = { FLOWSIG_NET_COUNTERS(NET_REASON) };
 
-void flowsig_drop_note(const struct flowsig_policy *policy, const struct flowsig_endpoints *ends,
-		       enum flowsig_counter reason, unsigned int packets)
+void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints *ends,
+		       enum flowsig_counter reason, unsigned int packets, bool passed)
 {
-	struct flowsig_flow *flow = policy->flow;
-
 	flowsig_flow_add(flow, reason, packets);
-	trace_flowsig_drop(flow->fn->net, flow->name, flow_reasons[reason], ends, packets,
-			   READ_ONCE(policy->monitor));
+	trace_flowsig_drop(flow->fn->net, flow->name, flow_reasons[reason], ends, packets, passed);
 }
 
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,

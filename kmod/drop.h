@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every packet that is given up is counted and traced here. The caller frees it. */
+/* Counts and traces packets that are given up. The caller frees them. */
 #ifndef FLOWSIG_DROP_H
 #define FLOWSIG_DROP_H
 
 #include "flow.h"
 
-/* In monitor mode the @packets go on regardless, and the trace says so. */
-void flowsig_drop_note(const struct flowsig_policy *policy, const struct flowsig_endpoints *ends,
-		       enum flowsig_counter reason, unsigned int packets);
+/* They are @passed if monitor mode lets them go on regardless. */
+void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints *ends,
+		       enum flowsig_counter reason, unsigned int packets, bool passed);
 /* For a packet that belongs to no flow. */
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,
 			     enum flowsig_net_counter reason, bool passed);

@@ -47,7 +47,7 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 			   handler_t *handler)
 {
 	bool inbound = state->hook == NF_INET_LOCAL_IN;
-	unsigned int count, verdict = NF_DROP;
+	unsigned int count, verdict;
 	struct sk_buff *segments;
 
 	local_bh_disable();
@@ -61,10 +61,9 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 		verdict = handle_segments(fn, policy, segments, state, handler);
 		goto out;
 	}
-	flowsig_drop_note(policy, &packet->datagram.ends,
-			  inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED, count);
-	if (READ_ONCE(policy->monitor))
-		verdict = NF_ACCEPT;
+	verdict = READ_ONCE(policy->monitor) ? NF_ACCEPT : NF_DROP;
+	flowsig_drop_note(policy->flow, &packet->datagram.ends,
+			  inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED, count, verdict == NF_ACCEPT);
 out:
 	local_bh_enable();
 	return verdict;
@@ -116,9 +115,10 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 	policy = flowsig_selector_guard(selector, &packet);
 	if (!policy)
 		return NF_ACCEPT;
-	flowsig_drop_note(policy, &packet.datagram.ends, FLOWSIG_PORT_GUARD,
-			  flowsig_skb_datagrams(skb));
-	return READ_ONCE(policy->monitor) ? NF_ACCEPT : NF_DROP;
+	passed = READ_ONCE(policy->monitor);
+	flowsig_drop_note(policy->flow, &packet.datagram.ends, FLOWSIG_PORT_GUARD,
+			  flowsig_skb_datagrams(skb), passed);
+	return passed ? NF_ACCEPT : NF_DROP;
 }
 
 /*

@@ -458,14 +458,14 @@ bool flowsig_receive_lists(const struct flowsig_hearing *manifest, struct flowsi
 	return wait->listed;
 }
 
-void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict)
+void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict, bool passed)
 {
 	const struct flowsig_endpoints *ends = &hearing->packet->datagram.ends;
 
 	if (hearing->policy && verdict == FLOWSIG_VERIFIED)
 		flowsig_flow_count(hearing->policy->flow, verdict);
 	else if (hearing->policy)
-		flowsig_drop_note(hearing->policy, ends, verdict, 1);
+		flowsig_drop_note(hearing->policy->flow, ends, verdict, 1, passed);
 	else if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED)
 		flowsig_drop_note_stray(hearing->fn, ends, FLOWSIG_NET_CONTROL_REFUSED, false);
 }
@@ -501,6 +501,7 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
 {
 	const struct flowsig_policy *policy = hearing->policy;
 	struct flowsig_packet *packet = hearing->packet;
+	bool monitor = policy && READ_ONCE(policy->monitor);
 
 	if (policy && verdict == FLOWSIG_VERIFIED) {
 		unsigned int trailer_len = packet->footer_len + flowsig_packet_surplus(packet);
@@ -510,12 +511,12 @@ bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_coun
 		else
 			count_cost(hearing, trailer_len);
 	}
-	flowsig_receive_count(hearing, verdict);
+	flowsig_receive_count(hearing, verdict, monitor || hearing->shadow);
 	if (!policy || hearing->shadow)
 		return false;
 	if (verdict == FLOWSIG_VERIFIED)
 		unmark(hearing);
-	else if (READ_ONCE(policy->monitor))
+	else if (monitor)
 		pass_unverified(hearing);
 	else
 		return false;
@@ -530,7 +531,8 @@ static void count_by_shadow(const struct flowsig_hearing *hearing, const struct 
 
 	copy.skb = skb_copy(copy.skb, GFP_ATOMIC | __GFP_NOWARN);
 	if (!copy.skb) {
-		flowsig_drop_note(hearing->policy, &copy.datagram.ends, FLOWSIG_UNVERIFIABLE, 1);
+		flowsig_drop_note(hearing->policy->flow, &copy.datagram.ends, FLOWSIG_UNVERIFIABLE, 1,
+				  true);
 		return;
 	}
 	flowsig_hearing_init(&shadow, hearing->fn, hearing->policy, &copy);

@@ -53,7 +53,8 @@ enum flowsig_counter flowsig_receive_judge(struct flowsig_hearing *hearing);
  */
 enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearing,
 					    struct flowsig_hearing *message);
-void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict);
+/* A packet that failed is @passed if the application gets it regardless. */
+void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter verdict, bool passed);
 /* Counts the packet, and returns whether it goes on to the application. */
 bool flowsig_receive_conclude(struct flowsig_hearing *hearing, enum flowsig_counter verdict);
 

@@ -39,7 +39,7 @@ static bool is_over(const struct flowsig_visit *v, size_t stream_limit, s64 net_
 static void discard(struct flowsig_visit *v, struct flowsig_held *held)
 {
 	if (!held->control)
-		flowsig_drop_note(v->policy, &held->packet.datagram.ends, FLOWSIG_DROPPED, 1);
+		flowsig_drop_note(v->flow, &held->packet.datagram.ends, FLOWSIG_DROPPED, 1, false);
 	list_del(&held->link);
 	account(v->fn, v->stream, -(long)held->size);
 	flowsig_held_drop(v->fn, held);
@@ -81,14 +81,12 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 {
 	struct flowsig_held *held = container_of(outgoing, struct flowsig_held, outgoing);
 	struct flowsig_visit *v = container_of(sink, struct flowsig_visit, sink);
-	unsigned int bare_len = held->packet.skb->len;
 
 	v->stream->open_count--;
 	if (len && flowsig_packet_append(&held->packet, v->fn->net, v->policy->trailer, proof, len)) {
 		discard(v, held);
 		return;
 	}
-	flowsig_flow_add_bytes(v->flow, held->packet.skb->len - bare_len);
 	if (held->packet.skb->len > flowsig_packet_mtu(&held->packet))
 		flowsig_flow_count(v->flow, FLOWSIG_FRAGMENTED);
 	make_ready(v, held, FLOWSIG_SIGNED);
@@ -306,18 +304,30 @@ static void arm(struct flowsig_visit *v)
 	}
 }
 
+/* The bytes that a packet on the ready list puts on the wire, beyond what the application sent. */
+static unsigned int bytes_added(const struct flowsig_held *held)
+{
+	const struct flowsig_packet *packet = &held->packet;
+
+	if (held->control)
+		return packet->skb->len;
+	if (held->verdict != FLOWSIG_SIGNED)
+		return 0;
+	return packet->skb->len - flowsig_packet_payload_offset(packet) - held->outgoing.datagram.len;
+}
+
 /* Returns the memory that the packets took. */
 static long resume_all(struct flowsig_visit *v, struct list_head *packets)
 {
 	struct flowsig_conntrack_memo memo = { };
-	struct flowsig_held *held, *next;
 	u64 now = ktime_get_ns(), delay = 0;
+	struct flowsig_held *held, *next;
 	long bytes = 0;
 
 	list_for_each_entry_safe(held, next, packets, link) {
 		struct flowsig_endpoints ends = held->packet.datagram.ends;
 		enum flowsig_counter verdict = held->verdict;
-		unsigned int len = held->packet.skb->len;
+		unsigned int added = bytes_added(held);
 		bool control = held->control;
 		u64 gathered = held->due;
 
@@ -325,14 +335,17 @@ static long resume_all(struct flowsig_visit *v, struct list_head *packets)
 		flowsig_conntrack_share(&memo, held->packet.skb);
 		if (!flowsig_held_resume(v->fn, held)) {
 			if (!control)
-				flowsig_drop_note(v->policy, &ends, FLOWSIG_DROPPED, 1);
-		} else if (control) {
-			flowsig_net_count(v->fn, FLOWSIG_NET_CONTROL_SENT);
-			flowsig_flow_add_bytes(v->flow, len);
-		} else {
-			flowsig_flow_count(v->flow, verdict);
-			delay += verdict == FLOWSIG_SIGNED ? now - gathered : 0;
+				flowsig_drop_note(v->flow, &ends, FLOWSIG_DROPPED, 1, false);
+			continue;
 		}
+		flowsig_flow_add_bytes(v->flow, added);
+		if (control) {
+			flowsig_net_count(v->fn, FLOWSIG_NET_CONTROL_SENT);
+			continue;
+		}
+		flowsig_flow_count(v->flow, verdict);
+		if (verdict == FLOWSIG_SIGNED)
+			delay += now - gathered;
 	}
 	flowsig_flow_add_delay(v->flow, delay);
 	flowsig_conntrack_memo_uninit(&memo);
@@ -442,7 +455,7 @@ unsigned int flowsig_send(struct flowsig_net *fn, const struct flowsig_policy *p
 
 drop:
 	spin_unlock(&v.stream->lock);
-	flowsig_drop_note(policy, ends, FLOWSIG_DROPPED, 1);
+	flowsig_drop_note(policy->flow, ends, FLOWSIG_DROPPED, 1, false);
 	return NF_DROP;
 }
 

@@ -11,6 +11,17 @@
 
 #include "flow.h"
 
+#ifndef FLOWSIG_TRACE_HELPERS
+#define FLOWSIG_TRACE_HELPERS
+/* Netlink takes any bytes for a name. */
+static inline void flowsig_trace_name(char text[FLOWSIG_MAX_NAME + 1], const char *name)
+{
+	strscpy_pad(text, name, FLOWSIG_MAX_NAME + 1);
+	for (char *c = text; *c; c++)
+		*c = isascii(*c) && isgraph(*c) ? *c : '?';
+}
+#endif
+
 TRACE_EVENT(flowsig_drop,
 	    TP_PROTO(const struct net *net, const char *flow, const char *reason,
 		     const struct flowsig_endpoints *ends, unsigned int packets, bool passed),
@@ -27,10 +38,7 @@ TRACE_EVENT(flowsig_drop,
 			     __field(u32, packets)
 			     __field(bool, passed)),
 
-	    TP_fast_assign(strscpy_pad(__entry->flow, flow, sizeof(__entry->flow));
-			   /* Netlink takes any bytes for a name. */
-			   for (char *c = __entry->flow; *c; c++)
-				*c = isascii(*c) && isgraph(*c) ? *c : '?';
+	    TP_fast_assign(flowsig_trace_name(__entry->flow, flow);
 			   strscpy_pad(__entry->reason, reason, sizeof(__entry->reason));
 			   memcpy(__entry->source, ends->source, sizeof(__entry->source));
 			   memcpy(__entry->destination, ends->group, sizeof(__entry->destination));

@@ -197,6 +197,7 @@ def test_every_key_is_found_from_a_slip(check):
         (SIGN, "scheme = tree;", "a space before its ';'"),
         (SIGN, "group = 239.1.1.2:1 ; 239.1.1.3:1", "reads like a value"),
         (SIGN, "group = 239.1.1.2:1 ;[ff3e::1]:1", "reads like a value"),
+        (SIGN, "group = 239.1.1.2:1 ; [ff3e:0:0:0:0:0:0:1]:1", "reads like a value"),
         (VERIFY, "trust = KEY ; KEY", "reads like a value"),
         (VERIFY, "trust = KEY ; Until @1900000000", "reads like a value"),
         (VERIFY, "trust = KEY ; from 10.0.0.0/8", "reads like a value"),
@@ -216,7 +217,13 @@ def test_the_cause_is_named(check, start, mistake, cause):
 
 @pytest.mark.parametrize(
     "comment",
-    ["; until further notice", "; from the studio", "; feed: A", "; 1.5 Mb/s", "# from 10.0.0.1"],
+    [
+        "; until further notice",
+        "; from the studio",
+        "; 09:30:00 on",
+        "; 1.5 Mb/s",
+        "# from 10.0.0.1",
+    ],
 )
 def test_a_remark_is_not_taken_for_a_value(check, comment):
     result = check(f"; 239.1.1.3:1\n{SIGN}group = 239.1.1.2:1 {comment}\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, kernel
 from harness.daemon import Daemon, Identity, section
-from harness.guarded import Guarded, both, group, verify
+from harness.guarded import ENFORCED, OTHER_BITS, Guarded, both, group, verify
 from harness.lab import FLOWS
 from harness.netlink import Attr
 from harness.sockets import payloads
@@ -106,6 +106,14 @@ def test_a_bad_identity_fails_closed_but_spares_running_flows(lab, folder):
     assert "nft guard" not in start(guarded.host, folder, config)
     assert state(guarded.host) == before
     check(closed=7001)
+
+
+def test_a_mark_outside_the_mask_fails_closed(lab, folder):
+    guarded = lab.closing(Guarded(lab, [7000]))
+    guarded.host.sysctl("net.flowsig.mark_mask", 0xFF00)
+    assert "nft guard drops" in start(guarded.host, folder, verify("in", mark=hex(ENFORCED)))
+    marks = ENFORCED | OTHER_BITS, OTHER_BITS
+    guarded.check([(guarded.probe(group(4, 1), 7000, mark), mark == OTHER_BITS) for mark in marks])
 
 
 def test_missing_privilege(lab, folder):

@@ -175,6 +175,7 @@ def test_every_attribute_is_tried(netlink):
     replies = {Attr.UNSPEC, Attr.PAD, Attr.API_VERSION, Attr.MARK_MASK, Attr.COUNTERS}
     replies |= {Attr.WALL_TIME, Attr.READY, Attr.SOURCE, Attr.IFINDEX, Attr.LOADED}
     tried += [attrs for _, _, attrs in timed_requests(netlink).values()]
+    replies |= {Attr.ADDED_BYTES, Attr.DELAY_US}
     assert set().union(*tried) == set(Attr) - replies
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, kernel
+from harness.daemon import Daemon
 from harness.guarded import Guarded, both, group, verify
 from harness.netlink import UAPI
 
@@ -34,6 +35,16 @@ def test_other_interface_version(lab):
     ours = re.search(r"FLOWSIG_GENL_VERSION\s+(\d+)", UAPI)[1]
     for message in refusals(lab, BUILD / "newer"):
         assert f"the module has interface version {ours} and this program 99" in message
+
+
+def test_other_interface_version_spares_the_table_in_force(lab, tmp_path):
+    (host,) = lab.add_hosts("upgraded")
+    Daemon(host, verify("tv", group=both(1, PORT))).stop()
+    before = host.run("nft", "-s", "list", "ruleset").stdout
+    (tmp_path / "new.conf").write_text(verify("tv", group=both(1, UNRELATED_PORT)))
+    result = host.run(BUILD / "newer/flowsigd", "-c", tmp_path / "new.conf", check=False)
+    assert result.returncode == 2 and "interface version" in result.stderr
+    assert host.run("nft", "-s", "list", "ruleset").stdout == before
 
 
 def test_kmod_needs_nothing_outside_itself():

@@ -118,7 +118,7 @@ out_unlock:
 static bool enforces(const struct flowsig_flows *flows)
 {
 	for (size_t i = 0; i < flows->count; i++)
-		if (flows->at[i].direction == FLOWSIG_VERIFY && flows->at[i].mode == FLOWSIG_ENFORCE)
+		if (flowsig_flow_enforces(&flows->at[i]))
 			return true;
 	return false;
 }
@@ -137,7 +137,8 @@ static bool module_is_idle(u32 *mark_mask)
 	err = flowsig_module_find(&module) ?: flowsig_module_get_info(&module, &info) ?:
 	      flowsig_module_get_flows(&module, &flows);
 	*mark_mask = err ? FLOWSIG_DEFAULT_MARK_MASK : info.mark_mask;
-	idle = err ? err == -ENOPKG || err == -EPROTO : !flows.count;
+	/* A module of another version cannot be asked. */
+	idle = err ? err == -ENOPKG || (err == -EPROTO && !flowsig_nft_exists()) : !flows.count;
 	flowsig_flows_uninit(&flows);
 	flowsig_module_uninit(&module);
 	return idle;
@@ -148,8 +149,14 @@ void flowsig_install_guard(const struct flowsig_flows *flows)
 	int lock = flowsig_lock_changes();
 	u32 mark_mask;
 
-	if (enforces(flows) && module_is_idle(&mark_mask) && !table_write(flows, mark_mask))
+	if (!enforces(flows) || !module_is_idle(&mark_mask))
+		goto out_unlock;
+	/* A mark outside the mask may be why the start failed. */
+	for (size_t i = 0; i < flows->count; i++)
+		mark_mask |= flows->at[i].mark;
+	if (!table_write(flows, mark_mask))
 		flowsig_warn("until then, the nft guard drops what this config would enforce");
+out_unlock:
 	flowsig_unlock(lock);
 }
 

@@ -49,6 +49,11 @@ const char *flowsig_direction_name(enum flowsig_direction direction);
 const char *flowsig_mode_name(enum flowsig_mode mode);
 const char *flowsig_clock_name(enum flowsig_clock clock);
 
+static inline bool flowsig_flow_enforces(const struct flowsig_flow *flow)
+{
+	return flow->direction == FLOWSIG_VERIFY && flow->mode == FLOWSIG_ENFORCE;
+}
+
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);

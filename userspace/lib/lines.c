@@ -44,12 +44,13 @@ static int refuse_byte(const struct flowsig_lines *lines, int c, struct flowsig_
 
 static bool starts_address(const char *text)
 {
-	int len = 0;
+	size_t len;
+	char next;
 
-	sscanf(text, " %*[0-9].%*[0-9].%*[0-9].%*[0-9]%n", &len);
-	if (!len)
-		sscanf(text, " %*[[0-9a-fA-F]:%*[0-9a-fA-F:]%n", &len);
-	return len;
+	text += strspn(text, " \t[");
+	len = strspn(text, "0123456789abcdefABCDEF:");
+	return memmem(text, len, "::", 2) || sscanf(text, "%*[0-9].%*[0-9].%*[0-9].%c", &next) == 1 ||
+	       sscanf(text, "%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%c", &next) == 1;
 }
 
 /* Many formats put ';' between items. Lost in a comment, these would leave something unprotected. */

@@ -18,6 +18,8 @@ struct flowsig_nft_watch;
 int flowsig_nft_apply(const struct flowsig_flow *flows, size_t count, u32 mark_mask);
 /* Succeeds if there is no table. */
 int flowsig_nft_remove(void);
+/* False also if the kernel cannot say. */
+bool flowsig_nft_exists(void);
 
 /* Returns NULL and sets errno on failure. */
 struct flowsig_nft_watch *flowsig_nft_watch_open(void);

@@ -17,11 +17,6 @@ struct flowsig_cover {
 	size_t count;
 };
 
-static inline bool flowsig_flow_enforces(const struct flowsig_flow *flow)
-{
-	return flow->direction == FLOWSIG_VERIFY && flow->mode == FLOWSIG_ENFORCE;
-}
-
 static inline bool flowsig_flow_guards_ports(const struct flowsig_flow *flow)
 {
 	return flowsig_flow_enforces(flow) && flow->port_guard && flow->group_count;

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Follows nf_tables events, to notice when somebody else changes our table. */
+/* Whether our table is there, and whether somebody else has changed it. */
 #include <stdlib.h>
 #include <sys/socket.h>
 
 #include <libmnl/libmnl.h>
+#include <libnftnl/common.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
@@ -24,6 +25,23 @@ struct flowsig_nft_watch {
 	bool damaged;	/* by one that has ended, since our own last one */
 	struct nlmsghdr buffer[DATAGRAM_BYTES / sizeof(struct nlmsghdr)];
 };
+
+bool flowsig_nft_exists(void)
+{
+	struct mnl_socket *socket = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC);
+	struct nlmsghdr message[4096 / sizeof(struct nlmsghdr)] = {};
+	bool exists;
+
+	if (!socket)
+		return false;
+	nftnl_nlmsg_build_hdr((char *)message, NFT_MSG_GETTABLE, NFPROTO_INET, 0, FLOWSIG_NFT_SEQ);
+	mnl_attr_put_strz(message, NFTA_TABLE_NAME, FLOWSIG_NFT_TABLE);
+	exists = mnl_socket_sendto(socket, message, message->nlmsg_len) > 0 &&
+		 mnl_socket_recvfrom(socket, message, sizeof(message)) > 0 &&
+		 message->nlmsg_type != NLMSG_ERROR;
+	mnl_socket_close(socket);
+	return exists;
+}
 
 struct flowsig_nft_watch *flowsig_nft_watch_open(void)
 {
