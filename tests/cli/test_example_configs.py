@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The configs in examples/, through flowsig check."""
+"""The configs in examples/ and the README, through flowsig check."""
 
 import pytest
+import readme
 from test_config import ROOT, settings
 
 EXAMPLES = ROOT / "examples"
@@ -22,3 +23,11 @@ def test_both_ends_are_accepted_and_agree(check, tmp_path, key, name):
     assert ends[0] == ends[1]
     assert key in result.stdout and "mode = enforce" in settings(result)
     assert f"[`{name}`]({name})" in (EXAMPLES / "README.md").read_text()
+
+
+def test_the_readmes_configs(check):
+    """`make test-boot` runs its commands whole."""
+    text = readme.config("sign") + readme.config("verify").replace(readme.KEY, "KEY")
+    result = check(text.replace("/var/lib/flowsig/studio.key", "id.key"))
+    assert result.returncode == 0, result.stderr
+    assert "[sign tv]" in result.stdout and "[verify tv]" in result.stdout

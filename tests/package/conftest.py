@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from system import ROOT, run
+import readme
+from system import BOTH, ROOT, run
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +16,7 @@ def debs(tmp_path_factory):
         return Path(built).resolve()
     clone = tmp_path_factory.mktemp("clone")
     run("git", "clone", "-q", ROOT.as_uri(), clone)
-    run("make", "deb", cwd=clone)
+    run("bash", "-ec", readme.block("make deb").splitlines()[0], cwd=clone)
     assert not run("git", "status", "--porcelain", cwd=clone).stdout
     return clone / "build/deb"
 
@@ -35,6 +36,6 @@ def packages(debs):
 @pytest.fixture(scope="session")
 def unpacked(packages, tmp_path_factory):
     root = tmp_path_factory.mktemp("unpacked")
-    for name in ("flowsig", "flowsig-dkms"):
+    for name in BOTH:
         run("dpkg-deb", "-x", packages[name], root)
     return root

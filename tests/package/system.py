@@ -2,12 +2,15 @@
 """A throw-away copy of this system to install packages in."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 # Those of an outer make would send an inner one to another build folder.
 ENV = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "BUILD")}
+BOTH = "flowsig-dkms", "flowsig"
+NEXT = "99.0"
 RECORDED = ("modprobe", "insmod", "rmmod", "nft", "deb-systemd-invoke")
 ENTER = """
 mount -t overlay -o lowerdir=/,upperdir=upper,workdir=work overlay root
@@ -31,6 +34,19 @@ def run(*argv, check=True, env=None, **options):
 
 def files(root):
     return {str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir()}
+
+
+def repack(package, folder):
+    """The same package as a later release."""
+    tree = folder / package.stem
+    run("dpkg-deb", "-R", package, tree)
+    version = run("dpkg-deb", "-f", package, "Version").stdout.strip()
+    (tree / "DEBIAN/md5sums").unlink()
+    for path in (*tree.glob("DEBIAN/*"), *tree.glob("usr/src/*/dkms.conf")):
+        path.write_text(re.sub(rf"(?<![\d.]){re.escape(version)}\b", NEXT, path.read_text()))
+    for sources in list(tree.glob("usr/src/*")):
+        sources.rename(sources.with_name(f"flowsig-{NEXT}"))
+    run("dpkg-deb", "-Znone", "-b", tree, folder)
 
 
 class System:

@@ -7,27 +7,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from system import ROOT, System, run
+from system import BOTH, NEXT, ROOT, System, repack, run
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="a chroot needs root")
 
-BOTH = "flowsig-dkms", "flowsig"
 KEY, CONFIG = "/var/lib/flowsig/studio.key", "/etc/flowsig/flowsig.conf"
 RESTART = "deb-systemd-invoke try-restart flowsig.service"
-NEXT = "99.0"
-
-
-def repack(package, folder):
-    """The same package as a later release."""
-    tree = folder / package.stem
-    run("dpkg-deb", "-R", package, tree)
-    version = run("dpkg-deb", "-f", package, "Version").stdout.strip()
-    (tree / "DEBIAN/md5sums").unlink()
-    for path in (*tree.glob("DEBIAN/*"), *tree.glob("usr/src/*/dkms.conf")):
-        path.write_text(re.sub(rf"(?<![\d.]){re.escape(version)}\b", NEXT, path.read_text()))
-    for sources in list(tree.glob("usr/src/*")):
-        sources.rename(sources.with_name(f"flowsig-{NEXT}"))
-    run("dpkg-deb", "-Znone", "-b", tree, folder)
 
 
 @pytest.fixture(scope="module")

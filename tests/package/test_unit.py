@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The systemd unit, as systemd-analyze reads it. No test here starts it."""
+"""The systemd unit, as systemd-analyze reads it. test_boot.py starts it."""
 
 import json
 import re
