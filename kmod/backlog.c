@@ -529,7 +529,7 @@ void flowsig_backlog_wake(struct flowsig_net *fn)
 	}
 }
 
-/* A timer is armed only for a packet in the lane, so once that is empty it stays off. */
+/* A timer is armed only for a packet or a pause, so in a lane with neither it stays off. */
 void flowsig_backlog_purge(struct flowsig_net *fn)
 {
 	for (struct lane *lane = fn->backlog->lanes; lane < fn->backlog->lanes + LANES; lane++) {

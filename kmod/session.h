@@ -42,7 +42,7 @@ struct flowsig_loaded {
 	struct hlist_node by_id;
 	u64 horizon;
 	u64 forgotten;		/* the latest time in a window that was evicted */
-	unsigned long used;	/* jiffies, at the last packet verified */
+	unsigned long used;	/* jiffies, at the last signature that held */
 	spinlock_t source_lock;	/* covers the next */
 	u8 source[16];		/* of the last signature verified; zero before the first */
 	u64 news;		/* the epoch in which it last became more usable */

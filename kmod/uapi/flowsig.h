@@ -77,7 +77,8 @@
  *	Senders repeat it, so a lost event needs no recovery. For a loaded session
  *	that needs checkpoints or time it comes with LOADED: a whole one once a
  *	second, and every part.
- * FLOWSIG_CMD_PIECE (event)	DATA: an unchecked piece of a checkpoint
+ * FLOWSIG_CMD_PIECE (event)
+ *	DATA: an unchecked piece of a checkpoint; SOURCE and IFINDEX likewise.
  */
 #ifndef _UAPI_FLOWSIG_H
 #define _UAPI_FLOWSIG_H

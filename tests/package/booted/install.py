@@ -23,8 +23,10 @@ def test_systemd_is_init():
 
 
 def test_install():
-    """The guest has its kernel's headers, and no network to fetch a package over."""
-    command = readme.block("make deb").splitlines()[1].replace("linux-headers-amd64", "--yes")
+    """The guest has nftables and its kernel's headers, and no network to fetch them over."""
+    command = (
+        readme.block("make deb").splitlines()[1].replace("linux-headers-amd64 nftables", "--yes")
+    )
     sh(command, cwd=Path(os.environ["FLOWSIG_DEBS"]).parents[1])
     assert sh("modinfo -F version flowsig").strip() == sh("flowsig --version").split()[1]
     assert (service("UnitFileState"), service("ActiveState")) == ("enabled", "inactive")
