@@ -37,8 +37,8 @@ def table(host):
 
 
 def settings(host):
-    flows = host.netlink.flows()
-    return {name: attrs | {Attr.COUNTERS: None} for name, attrs in flows.items()}
+    totals = dict.fromkeys([Attr.COUNTERS, Attr.ADDED_BYTES, Attr.DELAY_US])
+    return {name: attrs | totals for name, attrs in host.netlink.flows().items()}
 
 
 def test_untouched_flows_lose_nothing(lab):
