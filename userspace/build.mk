@@ -8,7 +8,7 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 	$(WARNINGS) $(shell pkg-config --cflags $(PACKAGES))
 FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
-LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/fss/*.c)
+LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/*/*.c)
 ASM_SOURCES = $(wildcard kmod/core/arch/*.S)
 ASM_OBJECTS = $(ASM_SOURCES:%.S=$(BUILD)/obj/%.o)
 # Linked --as-needed, so only what has these depends on libpcap.

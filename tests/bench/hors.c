@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "contenders.h"
 #include "core/receiver.h"
-#include "lib/hors_keygen.h"
+#include "lib/session/hors_keygen.h"
 #include "lib/text.h"
 
 #define SLACK_US	100000

@@ -4,7 +4,7 @@
  * Only a genuine one may verify, and one that parses must be written back the same.
  */
 #include "core/range.h"
-#include "lib/announcement.h"
+#include "lib/control/announcement.h"
 #include "target.h"
 
 enum { ID_AT = 6, BODY_AT = 14 };

@@ -12,8 +12,8 @@
 
 #include "core/arch/tuned.h"
 #include "core/effs_key.h"
-#include "lib/effs_keygen.h"
-#include "lib/hors_plan.h"
+#include "lib/session/effs_keygen.h"
+#include "lib/session/hors_plan.h"
 #include "lib/text.h"
 
 #define SIGNATURES 4

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "core/range.h"
-#include "lib/announcement.h"
+#include "lib/control/announcement.h"
 #include "support.h"
 
 enum { ID_AT = 6, BODY_AT = 14, KEY_LEN = 100 };

@@ -2,7 +2,7 @@
 /* Genuine packets: their format, and their delivery under loss, reordering and duplication. */
 #include <openssl/sha.h>
 
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 #include "link.h"
 
 static size_t write_binding(u8 *to, const struct link *link, const struct packet *packet)

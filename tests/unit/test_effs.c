@@ -5,7 +5,7 @@
 
 #include "core/arch/tuned.h"
 #include "core/effs_key.h"
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 #include "support.h"
 
 struct pair {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Packets that must be refused, and must leave the genuine ones unharmed. */
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 #include "link.h"
 
 static struct flowsig_key *effs_key;

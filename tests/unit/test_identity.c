@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "lib/identity.h"
-#include "lib/identity_record.h"
+#include "lib/identity/record.h"
 #include "support.h"
 
 #define HOUR	(3600 * NSEC_PER_SEC)

@@ -2,7 +2,7 @@
 /* What SAIDA promises. */
 #include "core/shares.h"
 #include "host.h"
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 
 static void round_trip(struct host *host, unsigned int count)
 {

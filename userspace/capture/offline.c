@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "capture/sealer.h"
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 
 static int announce(struct flowsig_offline *session, const struct flowsig_section *section,
 		    const struct flowsig_key_source *pair, struct flowsig_identity *identity,

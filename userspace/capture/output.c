@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
-#include "lib/identity_file.h"
+#include "lib/identity/file.h"
 
 #define BUFFER_LEN (128 << 10)
 

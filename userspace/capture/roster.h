@@ -4,7 +4,7 @@
 #define FLOWSIG_CAPTURE_ROSTER_H
 
 #include "capture/map.h"
-#include "lib/announcement.h"
+#include "lib/control/announcement.h"
 
 /* Anyone can make these, so they have a table of their own. */
 #define FLOWSIG_MAX_STRANGERS 1024

@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "lib/config.h"
-#include "lib/pieces.h"
+#include "lib/control/pieces.h"
 
 /* What flowsigd would say if it started now. */
 static void warn_of_clock(const struct flowsig_identity *identity)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "lib/identity_record.h"
+#include "lib/identity/record.h"
 
 #define RETRY		NSEC_PER_SEC
 #define REMINDER	(FLOWSIG_DAY_S * NSEC_PER_SEC)

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/keygen.h"
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 
 int flowsig_keygen_init(struct flowsig_keygen *keygen)
 {

@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "lib/config.h"
-#include "lib/hors_keygen.h"
+#include "lib/session/hors_keygen.h"
 
 /* From start to finish, the fields after @busy belong to the thread. */
 struct flowsig_keygen {

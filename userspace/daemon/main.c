@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "lib/identity_record.h"
+#include "lib/identity/record.h"
 #include "lib/lock.h"
 #include "version.h"
 

@@ -7,9 +7,9 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
-#include "lib/announcement.h"
-#include "lib/pieces.h"
-#include "lib/timesync.h"
+#include "lib/control/announcement.h"
+#include "lib/control/pieces.h"
+#include "lib/control/timesync.h"
 
 struct flowsig_daemon;
 

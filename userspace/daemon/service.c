@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "lib/pieces.h"
+#include "lib/control/pieces.h"
 
 #define MAX_SERVICES		(4 * FLOWSIG_MAX_FLOWS)
 #define TICK_US			100000

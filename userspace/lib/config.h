@@ -5,11 +5,11 @@
 
 #include <stdio.h>
 
-#include "lib/announcement.h"
-#include "lib/hors_plan.h"
+#include "lib/config/trust.h"
+#include "lib/control/announcement.h"
 #include "lib/identity.h"
-#include "lib/trust.h"
-#include "lib/tuning.h"
+#include "lib/session/hors_plan.h"
+#include "lib/session/tuning.h"
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
 #define FLOWSIG_MAX_TRUST_FILES	16

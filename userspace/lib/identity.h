@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_LIB_IDENTITY_H
 #define FLOWSIG_LIB_IDENTITY_H
 
-#include "lib/identity_clock.h"
+#include "lib/identity/clock.h"
 
 #define FLOWSIG_MAX_PERIOD_S	FLOWSIG_YEAR_S
 #define FLOWSIG_MAX_LIFETIME_S	(100 * FLOWSIG_YEAR_S)

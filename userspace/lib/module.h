@@ -8,9 +8,9 @@
 
 #include "core/bound.h"
 #include "core/hors.h"
-#include "lib/announcement.h"
-#include "lib/flow.h"
-#include "lib/netlink.h"
+#include "lib/control/announcement.h"
+#include "lib/module/flow.h"
+#include "lib/module/netlink.h"
 
 #define FLOWSIG_NEEDS_PRIVILEGE \
 	"permission denied; run as root, or with CAP_NET_ADMIN in the initial user namespace"

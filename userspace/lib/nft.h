@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_LIB_NFT_H
 #define FLOWSIG_LIB_NFT_H
 
-#include "flow.h"
+#include "lib/module/flow.h"
 
 /* Elements that one class of destinations may need once its overlaps are cut apart. */
 #define FLOWSIG_NFT_MAX_RANGES 65536

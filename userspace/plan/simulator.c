@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "lib/effs_keygen.h"
+#include "lib/session/effs_keygen.h"
 #include "plan/host.h"
 
 #define STAND_IN_LEN	16

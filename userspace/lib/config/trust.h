@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Lists of trusted keys, from lines of the form KEY [from PREFIX] [until TIME]. */
+#ifndef FLOWSIG_LIB_CONFIG_TRUST_H
+#define FLOWSIG_LIB_CONFIG_TRUST_H
+
+#include <stdio.h>
+
+#include "lib/identity/pubkey.h"
+#include "lib/module/flow.h"
+
+/* All zero is an empty list. It takes at most FLOWSIG_MAX_TRUST entries. */
+struct flowsig_trust_list {
+	struct flowsig_trust *at;
+	struct flowsig_pubkey *keys;	/* beside them */
+	size_t count;
+};
+
+/*
+ * A key's earliest "until" holds for all of its entries, in whatever order they
+ * come. A line that repeats a key and its sources adds no entry.
+ */
+int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_why *why);
+/* Adds every line of a trust file. Gives "path:line: cause", and may have added some. */
+int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct flowsig_why *why);
+void flowsig_trust_uninit(struct flowsig_trust_list *list);
+
+/* Writes @prefix and a line that flowsig_trust_add() takes. */
+void flowsig_trust_print(const char *prefix, const struct flowsig_trust *trust,
+			 const struct flowsig_pubkey *key, FILE *out);
+
+#endif
