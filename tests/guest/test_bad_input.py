@@ -10,7 +10,6 @@ from harness import BUILD, kernel
 from harness.daemon import Daemon, Identity, section
 from harness.guarded import ENFORCED, OTHER_BITS, Guarded, both, group, verify
 from harness.lab import FLOWS
-from harness.netlink import Attr
 from harness.sockets import payloads
 
 NOBODY = 65534
@@ -40,9 +39,7 @@ def start(host, folder, config, program=BUILD / "flowsigd", **options):
 
 def state(host):
     """The flows and rules, without the counters."""
-    flows = host.netlink.flows()
-    for attrs in flows.values():
-        del attrs[Attr.COUNTERS]
+    flows = host.netlink.settings()
     return flows, host.netlink.sessions(), host.run("nft", "-s", "list", "ruleset").stdout
 
 

@@ -3,7 +3,6 @@
 
 import json
 import os
-import re
 import subprocess
 import time
 
@@ -11,10 +10,10 @@ import pytest
 from harness import BUILD
 from harness.daemon import section
 from harness.direct import GROUP, PORT, Pair, flow_name, new_session, span, verify_flow
+from harness.monitor import Monitor
 from harness.netlink import Attr, Cmd
 from harness.network import run
 from harness.target import STUDIO
-from harness.wait import settle
 from reference import signer
 
 AWKWARD = b'a"} 1\n\x1b[2J\xff\\'
@@ -77,23 +76,6 @@ def test_any_name_stays_text(lab):
     add_awkward_flow(host)
     assert host.flowsig("show").stdout.startswith(f"verify {AWKWARD.hex()}\n")
     assert [flow["name"] for flow in host.show()["flows"]] == [AWKWARD.hex()]
-
-
-class Monitor:
-    def __init__(self, host, path, *options):
-        self.path = path
-        with path.open("w") as out:
-            self.process = host.spawn(BUILD / "flowsig", *options, "monitor", stdout=out)
-        self.expect("started")
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-
-    def expect(self, pattern):
-        text = settle(self.path.read_text, re.compile(pattern).search)
-        assert re.search(pattern, text), text
-        return text
 
 
 def test_monitor(lab, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from harness import BUILD, kernel
 from harness.frames import CONTROL_PORT
 from harness.lab import Flow
-from harness.netlink import SOL_NETLINK, Attr
+from harness.netlink import SOL_NETLINK
 from harness.network import SO_RCVBUFFORCE
 from harness.target import STUDIO, Target, frame
 from harness.wait import wait_until
@@ -36,11 +36,6 @@ def table(host):
     return host.run(*"nft -s list table inet flowsig".split(), check=False).stdout
 
 
-def settings(host):
-    totals = dict.fromkeys([Attr.COUNTERS, Attr.ADDED_BYTES, Attr.DELAY_US])
-    return {name: attrs | totals for name, attrs in host.netlink.flows().items()}
-
-
 def test_untouched_flows_lose_nothing(lab):
     """Both ends drop one flow, change one and gain one, while a fourth runs."""
     kept, gone, changed, new = (
@@ -57,9 +52,9 @@ def test_untouched_flows_lose_nothing(lab):
 
     changed.sign, changed.verify = {"block_size": 2}, {"max_age": "100s"}
     for host, write in ((receiver, Flow.verify_section), (sender, Flow.sign_section)):
-        before = settings(host)
+        before = host.netlink.settings()
         host.daemon.reload("".join(write(flow, lab.identity) for flow in (new, changed, kept)))
-        after = settings(host)
+        after = host.netlink.settings()
         assert {name for name, _ in after} == {"new", "changed", "kept"}
         assert [key[0] for key in after if after[key] == before.get(key)] == ["kept"]
     sinks[1].wait_more(2)
@@ -114,12 +109,12 @@ def test_rollback_when_the_kernel_refuses_a_flow(lab):
     daemon.stop()
     daemon.config.write_text(target.config(main={}, gone={}))
     daemon.start(program=BUILD / "lenient/flowsigd")
-    before = settings(host), table(host)
+    before = host.netlink.settings(), table(host)
 
     config = target.config(main={"trust": Identity("other").text}, late={"max_age": "700s"})
     daemon.reload(config, expect="the earlier config stays in force")
     assert "[verify late]" in daemon.log()
-    assert (settings(host), table(host)) == before
+    assert (host.netlink.settings(), table(host)) == before
     for flow in ("main", "gone"):
         expect_flowing(target, session, flow)
     expect_flowing(target, target.load(Session(STUDIO), 6))

@@ -3,43 +3,16 @@
 
 import collections
 import fcntl
-import os
-import re
 import socket
 import struct
-from pathlib import Path
 
 import pytest
 from harness.direct import GROUP, PORT, SOURCE_PORT, Pair, new_session, u8, verify_flow
 from harness.frames import CONTROL_PORT
 from harness.netlink import Attr, Cmd
-from harness.network import run
-from harness.wait import settle
+from harness.trace import Trace
 
-TRACING = Path("/sys/kernel/tracing")
 SIOCSIFFLAGS = 0x8914
-
-
-class Trace:
-    def __init__(self, host):
-        self.netns = str(os.fstat(host.fd).st_ino)
-        if not (TRACING / "events").exists():
-            run("mount", "-t", "tracefs", "tracefs", TRACING)
-        (TRACING / "trace").write_text("")
-        (TRACING / "events/flowsig/enable").write_text("1")
-
-    def close(self):
-        (TRACING / "events/flowsig/enable").write_text("0")
-
-    def read(self):
-        lines = re.findall(r"flowsig_drop: (.*)", (TRACING / "trace").read_text())
-        events = (dict(field.split("=", 1) for field in line.split(" ")) for line in lines)
-        return [event for event in events if event["netns"] == self.netns]
-
-    def take(self, count):
-        events = settle(self.read, lambda events: len(events) >= count)
-        assert len(events) == count
-        return events
 
 
 def endpoint(address, port):

@@ -13,6 +13,7 @@ from harness.frames import Datagram, Wire
 from harness.network import run
 from harness.sockets import payloads
 from harness.target import STUDIO
+from harness.trace import TRACING
 from reference import deferred_verifier
 from reference.signer import HOUR, MANIFEST, SAIDA, TREE
 
@@ -24,7 +25,6 @@ NEEDS = {
     "sha_avx2": "avx2",
     "sha_avx512": "avx512bw",
 }
-TRACING = Path("/sys/kernel/tracing")
 
 
 def paths_on():

@@ -99,6 +99,11 @@ class Netlink:
             for attrs in self.request(Cmd.FLOW_GET, dump=True)
         }
 
+    def settings(self):
+        """The flows without their running totals."""
+        totals = dict.fromkeys([Attr.COUNTERS, Attr.ADDED_BYTES, Attr.DELAY_US])
+        return {name: attrs | totals for name, attrs in self.flows().items()}
+
     def flow_counters(self, name, direction):
         return named_counters(FLOW_COUNTERS, self.flows()[name, direction])
 
