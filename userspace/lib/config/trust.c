@@ -145,13 +145,6 @@ int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct
 	return err;
 }
 
-void flowsig_trust_uninit(struct flowsig_trust_list *list)
-{
-	free(list->at);
-	free(list->keys);
-	*list = (struct flowsig_trust_list){};
-}
-
 void flowsig_trust_print(const char *prefix, const struct flowsig_trust *trust,
 			 const struct flowsig_pubkey *key, FILE *out)
 {

@@ -22,7 +22,6 @@ struct flowsig_trust_list {
 int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_why *why);
 /* Adds every line of a trust file. Gives "path:line: cause", and may have added some. */
 int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct flowsig_why *why);
-void flowsig_trust_uninit(struct flowsig_trust_list *list);
 
 /* Writes @prefix and a line that flowsig_trust_add() takes. */
 void flowsig_trust_print(const char *prefix, const struct flowsig_trust *trust,
