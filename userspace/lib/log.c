@@ -32,8 +32,7 @@ void flowsig_log(int priority, const char *format, ...)
 
 	/* Messages quote input, which must not forge a line or steer a terminal. */
 	for (char *c = line; *c; c++)
-		if ((u8)*c < ' ' || *c == 0x7f)
-			*c = '?';
+		memset(c, '?', flowsig_control_char_len(c));
 
 	if (journal)
 		fprintf(stderr, "<%d>%s\n", priority, line);

@@ -15,6 +15,16 @@ void flowsig_log_detect_journal(void);
 
 #define FLOWSIG_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
+/* The bytes of the control character that @text starts with, C0 or C1 in UTF-8; 0 for none. */
+static inline size_t flowsig_control_char_len(const char *text)
+{
+	const u8 *c = (const u8 *)text;
+
+	if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+		return 2;
+	return (*c && *c < ' ') || *c == 0x7f;
+}
+
 /* Takes no newline, and keeps errno. */
 FLOWSIG_PRINTF(2, 3) void flowsig_log(int priority, const char *format, ...);
 

@@ -197,6 +197,10 @@ static int path_parse(char **path, const struct flowsig_draft *draft, const char
 
 	if (strlen(value) > MAX_PATH)
 		return flowsig_why_set(why, -EINVAL, "a path takes at most %d bytes", MAX_PATH);
+	/* "flowsig check" prints it back, and must not steer a terminal. */
+	for (const char *c = value; *c; c++)
+		if (*c != '\t' && flowsig_control_char_len(c))
+			return flowsig_why_set(why, -EINVAL, "a path cannot hold a control character");
 	/* It may as well be a comment, with the value left out. */
 	if (*value == '#' || *value == ';')
 		return flowsig_why_set(why, -EINVAL,
