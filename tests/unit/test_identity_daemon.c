@@ -150,6 +150,7 @@ static void load(struct flowsig_daemon *daemon)
 	struct flowsig_why why;
 
 	assert_int_equal(flowsig_plan_init(&daemon->plan, "conf", &why), 0);
+	assert_int_equal(flowsig_plan_gather(&daemon->plan, &why), 0);
 	flowsig_signers_update(daemon, &old, &old.config.flows);
 	flowsig_plan_uninit(&old);
 }
