@@ -214,7 +214,7 @@ def test_module_goes_and_returns(lab):
     flow = Flow("returning", {"max_age": "120s"})
     sender, receiver = lab.add_hosts("sender", "receiver")
     lab.protect([flow], sender, receiver)
-    before = settings(sender), settings(receiver)
+    before = sender.netlink.settings(), receiver.netlink.settings()
     channels = [lab.channel(version, flow, sender) for version in (4, 6)]
     listeners = [(channel.listen(receiver), channel.listen(lab.plain)) for channel in channels]
 
@@ -236,7 +236,7 @@ def test_module_goes_and_returns(lab):
     for host in (sender, receiver):
         host.forget_module()
         host.daemon.wait_for("flows reinstalled")
-    assert (settings(sender), settings(receiver)) == before
+    assert (sender.netlink.settings(), receiver.netlink.settings()) == before
     assert not any(guarded.drain() for guarded, _ in listeners)
     for channel in channels:
         lab.prime(channel, receiver)
