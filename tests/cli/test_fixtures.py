@@ -8,14 +8,9 @@ import sys
 import pytest
 from captures import flipped, parse, pcap
 from fixtures import observe
-from fixtures.observe import flowsig, private_copy, probe
+from fixtures.observe import VERSIONS, expect_kept, flowsig, pinned, private_copy, probe
 
-VERSIONS = sorted(observe.HERE.glob("v[0-9]*"))
 every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
-
-
-def pinned(version, name):
-    return json.loads((version / f"{name}.json").read_text())
 
 
 def every(kind, start=""):
@@ -27,11 +22,6 @@ def every(kind, start=""):
     ]
     assert cases
     return pytest.mark.parametrize(("path", "facts"), cases)
-
-
-def expect_kept(old, new):
-    assert old
-    assert {name: new.get(name, "gone") for name in old} == old
 
 
 @pytest.fixture(scope="module", autouse=True)
