@@ -23,6 +23,7 @@ FUZZ_RUNS_hors = 20000
 FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
 FUZZ_RUNS_shares = 5000
+FUZZ_RUNS_survey = 10000
 FUZZ_RUNS_time = 20000
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
 
@@ -39,7 +40,8 @@ $(FUZZ)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
-$(FUZZ)/libflowsig.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES))
+$(FUZZ)/libflowsig.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES) \
+		userspace/plan/survey.c)
 	rm -f $@
 	$(AR) rcs $@ $^
 
