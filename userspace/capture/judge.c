@@ -64,7 +64,7 @@ static struct flowsig_terms terms_for(const struct flowsig_judge *judge,
 				      const struct flowsig_announced *session, u64 now)
 {
 	const struct flowsig_flow *flow = judge->roster->flow;
-	u64 tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+	u64 tolerance = flowsig_flow_tolerance(flow);
 	struct flowsig_terms terms = { .now = now, .latest = U64_MAX, .level = flow->verify_level };
 
 	if (!session->charter.offline) {

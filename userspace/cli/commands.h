@@ -31,4 +31,13 @@ int flowsig_cli_plan(const struct flowsig_call *call);
 /* Prints and releases @value, which is NULL if memory ran out. Returns the exit status. */
 int flowsig_json_print(json_t *value);
 
+/* Takes over @value. Frees @array and returns NULL if either is NULL, or memory runs out. */
+static inline json_t *flowsig_json_append(json_t *array, json_t *value)
+{
+	if (!json_array_append_new(array, value))
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
 #endif

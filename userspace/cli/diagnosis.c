@@ -100,7 +100,7 @@ static void report_heard(struct exam *exam, const struct flowsig_heard *heard)
 {
 	const struct flowsig_charter *charter = &heard->charter;
 	const struct flowsig_flow *flow = exam->flow;
-	u64 tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+	u64 tolerance = flowsig_flow_tolerance(flow);
 	bool synced = flow->clock == FLOWSIG_CLOCK_SYNC ||
 		      (flow->clock == FLOWSIG_CLOCK_AUTO &&
 		       flowsig_signature_by_id(charter->signature)->timed);

@@ -134,14 +134,6 @@ void flowsig_advice_print(const struct flowsig_advice *advice)
 
 /* Each returns NULL if an allocation has failed, here or in what it is given. */
 
-static json_t *append(json_t *array, json_t *value)
-{
-	if (!json_array_append_new(array, value))
-		return array;
-	json_decref(array);
-	return NULL;
-}
-
 static json_t *config_json(const struct flowsig_setup *setup)
 {
 	json_t *object = json_object();
@@ -165,7 +157,7 @@ static json_t *forecast_json(const struct flowsig_forecast *forecast)
 
 	for (int bit = ARRAY_SIZE(miss_names) - 1; bit >= 0; bit--)
 		if (forecast->misses & BIT(bit))
-			misses = append(misses, json_string(miss_names[bit]));
+			misses = flowsig_json_append(misses, json_string(miss_names[bit]));
 	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:f, s:f, s:I, s:f, s:f, s:I, s:f, s:f, s:f, s:f, s:f, s:f}",
 			 "scheme", forecast->setup.recipe.scheme->name,
 			 "config", config_json(&forecast->setup),
@@ -203,7 +195,7 @@ json_t *flowsig_advice_json(const struct flowsig_advice *advice)
 	json_t *schemes = json_array();
 
 	for (size_t i = 0; i < advice->count; i++)
-		schemes = append(schemes, forecast_json(&advice->forecasts[i]));
+		schemes = flowsig_json_append(schemes, forecast_json(&advice->forecasts[i]));
 	return json_pack("{s:o, s:{s:i, s:i, s:i, s:b, s:f, s:f, s:f, s:f}, s:{s:f, s:f}, s:o, s:o}",
 			 "capture", survey_json(&advice->survey),
 			 "stream", "size", traffic->size, "rate", traffic->rate,

@@ -5,22 +5,12 @@
  */
 #include "cli/state.h"
 
-static json_t *checked(json_t *value, int err)
-{
-	if (!err)
-		return value;
-	json_decref(value);
-	return NULL;
-}
-
 static json_t *with(json_t *object, const char *key, json_t *value)
 {
-	return checked(object, json_object_set_new(object, key, value));
-}
-
-static json_t *append(json_t *array, json_t *value)
-{
-	return checked(array, json_array_append_new(array, value));
+	if (!json_object_set_new(object, key, value))
+		return object;
+	json_decref(object);
+	return NULL;
 }
 
 static json_t *number(u64 value)
@@ -43,7 +33,7 @@ static json_t *ranges_json(const struct flowsig_range *ranges, size_t count)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < count; i++)
-		array = append(array, json_string(flowsig_range_text(&ranges[i]).s));
+		array = flowsig_json_append(array, json_string(flowsig_range_text(&ranges[i]).s));
 	return array;
 }
 
@@ -120,7 +110,7 @@ static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
 	json_t *trust = json_array();
 
 	for (size_t i = 0; i < flow->trust_count; i++)
-		trust = append(trust, trust_json(&flow->trust[i]));
+		trust = flowsig_json_append(trust, trust_json(&flow->trust[i]));
 	o = with(o, "mode", json_string(flowsig_mode_name(flow->mode)));
 	o = with(o, "trust", trust);
 	o = with(o, "port_guard", json_boolean(flow->port_guard));
@@ -138,7 +128,7 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 
 	for (size_t i = 0; i < state->sessions.count; i++)
 		if (flowsig_flow_uses(flow, &state->sessions.at[i]))
-			sessions = append(sessions, session_json(state, &state->sessions.at[i]));
+			sessions = flowsig_json_append(sessions, session_json(state, &state->sessions.at[i]));
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		if (flowsig_counter_name(flow, i))
 			counters = with(counters, flowsig_counter_name(flow, i),
@@ -161,7 +151,7 @@ json_t *flowsig_state_json(const struct flowsig_state *state)
 	const struct flowsig_info *info = &state->info;
 
 	for (size_t i = 0; i < state->flows.count; i++)
-		flows = append(flows, flow_json(state, &state->flows.at[i]));
+		flows = flowsig_json_append(flows, flow_json(state, &state->flows.at[i]));
 	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)
 		counters = with(counters, flowsig_net_counter_name(i), number(info->counters[i]));
 

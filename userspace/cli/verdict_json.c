@@ -2,14 +2,6 @@
 /* A capture's verdict, for programs. A failed allocation anywhere makes the result NULL. */
 #include "cli/verdict.h"
 
-static json_t *append(json_t *array, json_t *value)
-{
-	if (!json_array_append_new(array, value))
-		return array;
-	json_decref(array);
-	return NULL;
-}
-
 static json_t *counters_json(const u64 *counters, size_t count)
 {
 	json_t *object = json_object();
@@ -49,9 +41,9 @@ static json_t *sessions_json(const struct flowsig_roster *roster)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < roster->trusted.count; i++)
-		array = append(array, session_json(roster->trusted.items[i]));
+		array = flowsig_json_append(array, session_json(roster->trusted.items[i]));
 	for (size_t i = 0; i < roster->strangers.count; i++)
-		array = append(array, session_json(roster->strangers.items[i]));
+		array = flowsig_json_append(array, session_json(roster->strangers.items[i]));
 	return array;
 }
 
@@ -67,7 +59,7 @@ static json_t *stream_json(const struct flowsig_account *account)
 	json_t *signers = json_array();
 
 	for (size_t i = 0; i < account->signer_count; i++)
-		signers = append(signers, session_json(account->signers[i]));
+		signers = flowsig_json_append(signers, session_json(account->signers[i]));
 	return json_pack("{s:o, s:o, s:i, s:s, s:I, s:I, s:I, s:o, s:o}",
 			 "source", address_json(account, account->key.source),
 			 "group", address_json(account, account->key.group),
@@ -85,8 +77,8 @@ static json_t *streams_json(const struct flowsig_tally *tally)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < tally->streams.count; i++)
-		array = append(array, stream_json(tally->streams.items[i]));
-	return tally->overflow.packets ? append(array, stream_json(&tally->overflow)) : array;
+		array = flowsig_json_append(array, stream_json(tally->streams.items[i]));
+	return tally->overflow.packets ? flowsig_json_append(array, stream_json(&tally->overflow)) : array;
 }
 
 static json_t *failure_json(const struct flowsig_tally *tally, const struct flowsig_failure *failure)
@@ -109,7 +101,7 @@ static json_t *failures_json(const struct flowsig_tally *tally)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < tally->failure_count; i++)
-		array = append(array, failure_json(tally, &tally->failures[i]));
+		array = flowsig_json_append(array, failure_json(tally, &tally->failures[i]));
 	return array;
 }
 

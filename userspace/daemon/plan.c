@@ -32,7 +32,7 @@ static void trusted_add(struct flowsig_plan *plan, const struct flowsig_flow *fl
 
 		memcpy(trusted->identity, flow->trust[i].identity, sizeof(trusted->identity));
 		trusted->until = flow->trust[i].until;
-		trusted->tolerance = ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+		trusted->tolerance = flowsig_flow_tolerance(flow);
 		trusted->unbound = flow->unbound;
 		trusted->sync = flow->clock == FLOWSIG_CLOCK_SYNC;
 	}

@@ -54,6 +54,12 @@ static inline bool flowsig_flow_enforces(const struct flowsig_flow *flow)
 	return flow->direction == FLOWSIG_VERIFY && flow->mode == FLOWSIG_ENFORCE;
 }
 
+/* How far from now a block may be dated, in nanoseconds. */
+static inline u64 flowsig_flow_tolerance(const struct flowsig_flow *flow)
+{
+	return ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+}
+
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);
