@@ -11,7 +11,7 @@ from system import BOTH, ENV, ROOT, repack, run
 
 BOOTED = Path(__file__).with_name("booted")
 MODULES = """virtio_pci virtio_blk 9pnet_virtio 9p overlay ext4 bridge veth sha256_ssse3
-    nf_tables nft_fib_inet nf_defrag_ipv6""".split()
+    nf_tables nft_ct nft_fib_inet nf_defrag_ipv6""".split()
 # Of the host's files the guest must neither mount the disks, run the timers nor empty /tmp.
 APPEND = """flowsig_guest=1 mitigations=off fstab=no systemd.mask=timers.target
     systemd.mask=systemd-tmpfiles-setup.service"""

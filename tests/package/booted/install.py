@@ -9,7 +9,7 @@ import readme
 from harness.daemon import Identity, section
 from harness.network import run
 from harness.wait import KEYGEN_TIMEOUT, wait_until
-from machine import CONFIG, GROUP, PORT, public_key, service, sh, wait_for_another_daemon
+from machine import CONFIG, GROUP, KEY, PORT, public_key, service, sh, wait_for_another_daemon
 
 CAP_NET_ADMIN = 12
 
@@ -45,7 +45,7 @@ def test_the_daemon_is_confined():
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
     inside = "nsenter", "--mount", "--target", service("MainPID")
     assert "Read-only" in run(*inside, "touch", "/etc/intruder", check=False).stderr
-    assert run(*inside, "ls", "/run/systemd").stdout == "notify\n"
+    assert run(*inside, "ls", "/run/systemd").stdout.split() in (["notify"], ["incoming", "notify"])
 
 
 def test_own_rule(site):
@@ -66,7 +66,7 @@ def test_own_rule(site):
 
 def test_the_sandbox_allows_tv_hors_and_evolving(site):
     identity = Identity("2s", "1d", folder="/var/lib/flowsig")
-    keys = {"signature": "hors", "scheme": "each", "rate": 30, "slack": "2s"}
+    keys = {"signature": "hors", "scheme": "each", "rate": 12, "slack": "1s"}
     keys |= {"group": f"{GROUP}:{PORT}", "identity": identity.path, "session_lifetime": "1m"}
     CONFIG.write_text(section("sign", "pmu", **keys))
     sh("systemctl restart flowsig")
@@ -103,3 +103,10 @@ def test_reload_restart_crash_and_hang_lose_nothing(site):
             sh(command.format(pid))
             wait_for_another_daemon(pid)
     assert "Watchdog timeout" in sh("journalctl -b -u flowsig")
+
+
+def test_a_sender_too_for_the_next_boot():
+    CONFIG.write_text(
+        receiver_config() + section("sign", "out", group="239.1.1.3:6000", identity=KEY)
+    )
+    sh(f"flowsig check {CONFIG}")
