@@ -75,6 +75,14 @@ def test_no_rule_matches(lab, pair):
     expect(pair.receiver, "no rule matches: no packet has had the mark 0x00100000")
 
 
+def test_a_stream_that_stops(lab, pair):
+    verify(pair)
+    pair.sign(new_session())
+    pair.expect_delivery(pair.socket(4), pair.listen(4))
+    for host in pair.hosts:
+        expect(host, "the stream has gone quiet")
+
+
 def test_wrong_group(lab, pair):
     verify(pair, group=f"239.250.9.9:{PORT + 1}")
     stream(lab, pair)

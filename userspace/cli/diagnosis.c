@@ -57,6 +57,17 @@ static void report_silence(struct exam *exam)
 		       "no rule matches: nothing has arrived for this flow's groups");
 }
 
+static void report_pause(struct exam *exam)
+{
+	const char *remedy = "Unless it is idle, check the sender and the network's multicast routing.";
+
+	if (exam->flow->mark)
+		remedy = "Unless it is idle, your nft rule may be gone, which leaves it unprotected.";
+	else if (exam->flow->direction == FLOWSIG_SIGN)
+		remedy = "Unless it is idle, check that the application runs.";
+	report(exam, remedy, "the stream has gone quiet: packets passed earlier, but none just now");
+}
+
 static void examine_signing(struct exam *exam)
 {
 	if (!exam->has_session)
@@ -241,6 +252,8 @@ void flowsig_diagnose(struct flowsig_diagnosis *diagnosis, const struct flowsig_
 		examine_verifying(&exam);
 	if (!packets_in(flow->counters))
 		report_silence(&exam);
+	else if (!packets_in(exam.counts))
+		report_pause(&exam);
 	if (exam.counts[FLOWSIG_FRAGMENTED])
 		report(&exam, "Keep 'oversize = manifest' at the sender, or send smaller packets.",
 		       "fragments: losing one loses the packet, and fills the receiver's reassembly memory");
