@@ -30,4 +30,4 @@ def test_upgrade_opens_no_gap(site):
     assert sh("dkms status flowsig").startswith(f"flowsig/{NEXT},")
     assert sh("modinfo -F vermagic flowsig").startswith(os.uname().release)
 
-    Path("/etc/modprobe.d/refuse.conf").write_text("install flowsig /bin/false\n")
+    Path("/etc/modprobe.d/refuse.conf").write_text("blacklist flowsig\n")
