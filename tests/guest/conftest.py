@@ -17,6 +17,7 @@ EXHAUSTIVE = (
     "diagnosis",
     "identity",
     "limits",
+    "monitoring",
     "parameters",
     "reload",
     "service",
