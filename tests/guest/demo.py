@@ -55,6 +55,8 @@ def main():
             "plain receiver": plain.recording(len(sent) + forged_bytes),
             "receiver": verified.recording(len(sent)),
         }
+        # An unsigned packet is counted only once it has waited for a manifest.
+        settle(lab.receiver.netlink.net_counters, lambda now: not now["held_bytes"])
         counters = tally.read()
     lab.stop()
 
