@@ -352,9 +352,8 @@ def test_late_joiner(lab):
 @icount
 @timed
 @pytest.mark.soak
-@pytest.mark.parametrize("rate, version, idle", [(50, 4, 60), (200, 6, 5)])
-def test_roll_overs_with_loss_reordering_and_silence(lab, rate, version, idle):
-    """Idle epochs cost as many hashes as busy ones, so the faster stream has a short silence."""
+@pytest.mark.parametrize("rate, version", [(50, 4), (200, 6)])
+def test_roll_overs_with_loss_reordering_and_silence(lab, rate, version):
     data = samples.udp_payloads("c37118-UNICAST") if rate == 50 else payloads(4000, 48)
     data = itertools.cycle(data)
     flow = hors_flow(rate=rate, slack="100ms", session_lifetime="12s")
@@ -373,7 +372,7 @@ def test_roll_overs_with_loss_reordering_and_silence(lab, rate, version, idle):
 
     with link.sender.netem("loss 30% delay 20ms 20ms"):
         count += send_for(18)
-        time.sleep(idle)
+        time.sleep(60)
         count += send_for(2)
     sent.expect(signed=count)
     arrived = plain.drain()
