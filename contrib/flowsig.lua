@@ -20,12 +20,13 @@ flowsig.prefs.control_port = Pref.uint("Control port", 4780,
 local TREE, STAR, EACH, MANIFEST, SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 1, 2, 3, 4, 5, 6, 7, 8
 local SEAL, CARRIER = 9, 10
 local ANNOUNCEMENT, PIECE, BEACON, REQUEST, REPLY, PART = 128, 129, 130, 131, 132, 133
+local DIGESTS = 134
 local EFFS, HORS = 1, 2
 local KINDS = {
 	"tree", "star", "each", "manifest", "saida", "emss", "augchain", "piggyback", "seal",
 	"carrier", [ANNOUNCEMENT] = "announcement", [PIECE] = "checkpoint piece",
 	[BEACON] = "beacon", [REQUEST] = "time request", [REPLY] = "time reply",
-	[PART] = "announcement part",
+	[PART] = "announcement part", [DIGESTS] = "digest list",
 }
 local MAGIC, EXID = "FSIG", "\245\22"
 local MAPPED = ("\0"):rep(10) .. "\255\255"
@@ -84,6 +85,7 @@ for _, row in ipairs({
 	{ "hors.epoch", "uint32", "Epoch" },
 	{ "hors.salt", "bytes", "Epoch's salt" },
 	{ "hors.value", "bytes", "Value" },
+	{ "listed", "bytes", "Digest of a control message" },
 	{ "identity", "string", "Identity" },
 	{ "identity.key", "bytes", "Identity's key" },
 	{ "identity.period", "uint32", "Identity's period" },
@@ -666,6 +668,15 @@ local function beacon(r)
 	r:bytes("hors.salt", 16)
 end
 
+local function digests(r)
+	local count, session = math.floor((r:left() - 180) / 8), r.packet.session
+
+	check(within(count, 1, 128), "a list of %d digests", count)
+	check(not session or session.algorithm == hors, "a digest list in a session that has no chains")
+	r:list("listed", 8, count)
+	r:bytes("signature", 180)
+end
+
 local function request(r)
 	r:bytes("sync.nonce", 32)
 	r:bytes("sync.padding", 320 - 14 - 32)
@@ -691,7 +702,7 @@ local PROOFS = {
 local MESSAGES = {
 	[MANIFEST] = manifest, [SEAL] = seal, [CARRIER] = carrier,
 	[ANNOUNCEMENT] = whole_announcement, [PART] = part, [PIECE] = piece, [BEACON] = beacon,
-	[REQUEST] = request, [REPLY] = reply,
+	[REQUEST] = request, [REPLY] = reply, [DIGESTS] = digests,
 }
 
 -- Reads what proofs and control messages both start with, and returns the reader of the rest.

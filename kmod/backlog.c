@@ -363,9 +363,11 @@ static struct flowsig_held *judge_next(struct lane *lane)
 		list_move(&held->link, place);
 		return NULL;
 	}
+	if (!flowsig_held_find_interfaces(lane->fn, held)) {
+		give_up(lane, held, FLOWSIG_UNVERIFIABLE);
+		return NULL;
+	}
 	unlink(lane, held);
-	if (!dev_get_by_index_rcu(lane->fn->net, held->ifindex))
-		verdict = FLOWSIG_UNVERIFIABLE;
 	if (flowsig_receive_conclude(&hearing, verdict))
 		return held;
 	flowsig_held_drop(lane->fn, held);

@@ -10,7 +10,7 @@
 
 /* Whether a datagram to a control port is flowsig's, rather than other software's. */
 bool flowsig_control_is_ours(const struct flowsig_packet *packet);
-/* Returns a netfilter verdict. */
+/* For a single datagram. Returns a netfilter verdict, which accepts one that is not ours. */
 unsigned int flowsig_control_receive(struct flowsig_net *fn, struct flowsig_packet *packet,
 				     const struct nf_hook_state *state);
 

@@ -20,8 +20,8 @@ void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints
 }
 
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,
-			     enum flowsig_net_counter reason, bool passed)
+			     enum flowsig_net_counter reason, unsigned int packets, bool passed)
 {
-	flowsig_net_count(fn, reason);
-	trace_flowsig_drop(fn->net, "", net_reasons[reason], ends, 1, passed);
+	flowsig_net_add(fn, reason, packets);
+	trace_flowsig_drop(fn->net, "", net_reasons[reason], ends, packets, passed);
 }

@@ -10,6 +10,6 @@ void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints
 		       enum flowsig_counter reason, unsigned int packets, bool passed);
 /* For a packet that belongs to no flow. */
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,
-			     enum flowsig_net_counter reason, bool passed);
+			     enum flowsig_net_counter reason, unsigned int packets, bool passed);
 
 #endif

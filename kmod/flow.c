@@ -52,7 +52,7 @@ static void policy_index_trust(struct flowsig_policy *policy)
 }
 
 bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
-			   const u8 source[16])
+			   u64 wall, const u8 source[16])
 {
 	unsigned int low = 0, high = policy->trust_count;
 	u64 rank = trust_rank(identity);
@@ -71,7 +71,7 @@ bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identi
 		if (trust_rank(trust->identity) != rank)
 			break;
 		if (memcmp(trust->identity, identity, sizeof(trust->identity)) ||
-		    horizon > trust->until)
+		    !flowsig_until_allows(trust->until, horizon, wall))
 			continue;
 		if (!(trust->flags & FLOWSIG_TRUST_FROM) ||
 		    flowsig_prefix_covers(&trust->from, source))

@@ -5,6 +5,7 @@
 
 #include <linux/netlink.h>
 
+#include "core/trust.h"
 #include "net.h"
 
 /* A flow's settings. Only @monitor changes once they are installed. */
@@ -29,6 +30,8 @@ struct flowsig_policy {
 	bool unbound;
 	u8 level;
 	enum flowsig_clock clock;
+	bool clock_untrusted;
+	struct flowsig_minimum minimum;
 	u32 max_age_us;
 	u32 clock_error_us;
 	ktime_t since;		/* monotonic; replay windows know nothing earlier */
@@ -97,7 +100,7 @@ static inline u64 flowsig_policy_tolerance(const struct flowsig_policy *policy)
 struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
 					    unsigned int trust);
 bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
-			   const u8 source[16]);
+			   u64 wall, const u8 source[16]);
 
 /* These need fn->lock. */
 struct flowsig_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,

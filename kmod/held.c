@@ -132,6 +132,13 @@ bool flowsig_held_has_route(const struct flowsig_net *fn, const struct flowsig_h
 	return dev != blackhole_netdev && (dev->flags & IFF_UP) && net_eq(dev_net(dev), fn->net);
 }
 
+bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held)
+{
+	held->in = dev_get_by_index_rcu(fn->net, held->in_ifindex);
+	held->packet.skb->dev = dev_get_by_index_rcu(fn->net, held->ifindex);
+	return held->in && held->packet.skb->dev;
+}
+
 static bool restore_interfaces(struct flowsig_held *held, struct nf_hook_state *state)
 {
 	struct sk_buff *skb = held->packet.skb;
@@ -143,9 +150,8 @@ static bool restore_interfaces(struct flowsig_held *held, struct nf_hook_state *
 		return flowsig_held_has_route(flowsig_net(state->net), held);
 	}
 	state->hook = NF_INET_LOCAL_IN;
-	state->in = dev_get_by_index_rcu(state->net, held->in_ifindex);
-	skb->dev = dev_get_by_index_rcu(state->net, held->ifindex);
-	return state->in && skb->dev;
+	state->in = held->in;
+	return true;
 }
 
 bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)

@@ -32,6 +32,7 @@ struct flowsig_held {
 		struct {	/* inbound */
 			int ifindex;
 			int in_ifindex;
+			struct net_device *in;	/* from flowsig_held_find_interfaces() on */
 			u64 arrived;
 			struct flowsig_moment arrival;
 			struct flowsig_wait wait;
@@ -62,6 +63,8 @@ struct flowsig_held *flowsig_held_control(struct flowsig_net *fn, const struct f
 void flowsig_held_charge(struct flowsig_held *held);
 /* Whether an outbound packet can still leave. The caller holds the RCU read lock. */
 bool flowsig_held_has_route(const struct flowsig_net *fn, const struct flowsig_held *held);
+/* Whether an inbound one can. It must then be resumed or dropped in the same RCU section. */
+bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held);
 
 /*
  * Sends the packet on to the hooks that follow ours, and frees @held. Returns

@@ -20,6 +20,33 @@ static typeof(&nf_ct_frag6_gather) gather_ipv6 __read_mostly;
 typedef unsigned int handler_t(struct flowsig_net *fn, const struct flowsig_policy *policy,
 			       struct flowsig_packet *packet, const struct nf_hook_state *state);
 
+static nf_hookfn hook_out, hook_in, hook_early;
+
+/*
+ * The ruleset may have been replaced while the packet was held, so our place is
+ * looked up afresh. Each chain sees the packet once, and no flag on the packet
+ * says that it has been dealt with.
+ */
+static bool resume_after(nf_hookfn *ours, struct sk_buff *skb, struct nf_hook_state *state)
+{
+	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
+
+	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
+		if (READ_ONCE(entries->hooks[i].hook) != ours)
+			continue;
+		if (nf_hook_slow(skb, state, entries, i + 1) == 1)
+			state->okfn(state->net, state->sk, skb);
+		return true;
+	}
+	kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
+	return false;
+}
+
+bool flowsig_hooks_resume(struct sk_buff *skb, struct nf_hook_state *state)
+{
+	return resume_after(state->hook == NF_INET_LOCAL_OUT ? hook_out : hook_in, skb, state);
+}
+
 static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig_policy *policy,
 				    struct sk_buff *segments, const struct nf_hook_state *state,
 				    handler_t *handler)
@@ -34,7 +61,9 @@ static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig
 		skb_mark_not_on_list(skb);
 		if (flowsig_packet_parse(&packet, skb, state->pf) == FLOWSIG_PARSE_UDP)
 			verdict = handler(fn, policy, &packet, state);
-		if (verdict == NF_ACCEPT)
+		if (verdict == NF_ACCEPT && !policy)
+			resume_after(hook_early, skb, &resumed);
+		else if (verdict == NF_ACCEPT)
 			flowsig_hooks_resume(skb, &resumed);
 		else if (verdict == NF_DROP)
 			kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
@@ -42,6 +71,27 @@ static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig
 	return NF_STOLEN;
 }
 
+/* For @count merged datagrams that cannot be split. */
+static unsigned int give_up(struct flowsig_net *fn, const struct flowsig_policy *policy,
+			    const struct flowsig_packet *packet, unsigned int count, bool inbound)
+{
+	const struct flowsig_endpoints *ends = &packet->datagram.ends;
+	bool passed;
+
+	if (policy) {
+		passed = READ_ONCE(policy->monitor);
+		flowsig_drop_note(policy->flow, ends, inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED,
+				  count, passed);
+		return passed ? NF_ACCEPT : NF_DROP;
+	}
+	if (!flowsig_control_is_ours(packet))
+		return NF_ACCEPT;
+	flowsig_net_add(fn, FLOWSIG_NET_CONTROL_RECEIVED, count);
+	flowsig_drop_note_stray(fn, ends, FLOWSIG_NET_CONTROL_REFUSED, count, false);
+	return NF_DROP;
+}
+
+/* @policy is NULL for a control port. */
 static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *policy,
 			   struct flowsig_packet *packet, const struct nf_hook_state *state,
 			   handler_t *handler)
@@ -51,22 +101,22 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 	struct sk_buff *segments;
 
 	local_bh_disable();
-	if (!flowsig_skb_is_merged(packet->skb)) {
+	if (flowsig_skb_is_merged(packet->skb)) {
+		count = flowsig_skb_datagrams(packet->skb);
+		segments = flowsig_skb_segment(packet->skb, inbound);
+		verdict = segments ? handle_segments(fn, policy, segments, state, handler) :
+				     give_up(fn, policy, packet, count, inbound);
+	} else {
 		verdict = handler(fn, policy, packet, state);
-		goto out;
 	}
-	count = flowsig_skb_datagrams(packet->skb);
-	segments = flowsig_skb_segment(packet->skb, inbound);
-	if (segments) {
-		verdict = handle_segments(fn, policy, segments, state, handler);
-		goto out;
-	}
-	verdict = READ_ONCE(policy->monitor) ? NF_ACCEPT : NF_DROP;
-	flowsig_drop_note(policy->flow, &packet->datagram.ends,
-			  inbound ? FLOWSIG_UNVERIFIABLE : FLOWSIG_DROPPED, count, verdict == NF_ACCEPT);
-out:
 	local_bh_enable();
 	return verdict;
+}
+
+static unsigned int handle_control(struct flowsig_net *fn, const struct flowsig_policy *policy,
+				   struct flowsig_packet *packet, const struct nf_hook_state *state)
+{
+	return flowsig_control_receive(fn, packet, state);
 }
 
 static unsigned int hook_out(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
@@ -104,7 +154,7 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 	case FLOWSIG_PARSE_FRAGMENT:
 		/* Reassembly refused it, or it lay inside another. No hook would see the whole. */
 		passed = !READ_ONCE(selector->enforcing);
-		flowsig_drop_note_stray(fn, &packet.datagram.ends, FLOWSIG_NET_FRAGMENTS_REFUSED,
+		flowsig_drop_note_stray(fn, &packet.datagram.ends, FLOWSIG_NET_FRAGMENTS_REFUSED, 1,
 					passed);
 		return passed ? NF_ACCEPT : NF_DROP;
 	}
@@ -144,7 +194,6 @@ static unsigned int hook_early(void *priv, struct sk_buff *skb, const struct nf_
 	struct flowsig_net *fn = flowsig_net(state->net);
 	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
 	struct flowsig_packet packet;
-	unsigned int verdict;
 
 	if (!selector)
 		return NF_ACCEPT;
@@ -162,13 +211,9 @@ static unsigned int hook_early(void *priv, struct sk_buff *skb, const struct nf_
 	}
 
 	if (flowsig_packet_parse(&packet, skb, state->pf) != FLOWSIG_PARSE_UDP ||
-	    !test_bit(flowsig_packet_port(&packet), selector->control_ports) ||
-	    !flowsig_control_is_ours(&packet))
+	    !test_bit(flowsig_packet_port(&packet), selector->control_ports))
 		return NF_ACCEPT;
-	local_bh_disable();
-	verdict = flowsig_control_receive(fn, &packet, state);
-	local_bh_enable();
-	return verdict;
+	return handle(fn, NULL, &packet, state, handle_control);
 }
 
 #define HOOKS(function, number, order)							\
@@ -183,27 +228,6 @@ static const struct nf_hook_ops verify_hooks[] = {
 	HOOKS(hook_early, NF_INET_LOCAL_IN, INT_MIN),
 	HOOKS(hook_in, NF_INET_LOCAL_IN, FLOWSIG_HOOK_PRIORITY),
 };
-
-/*
- * The ruleset may have been replaced while the packet was held, so our place is
- * looked up afresh. Each chain sees the packet once, and no flag on the packet
- * says that it has been dealt with.
- */
-bool flowsig_hooks_resume(struct sk_buff *skb, struct nf_hook_state *state)
-{
-	nf_hookfn *ours = state->hook == NF_INET_LOCAL_OUT ? hook_out : hook_in;
-	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
-
-	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
-		if (READ_ONCE(entries->hooks[i].hook) != ours)
-			continue;
-		if (nf_hook_slow(skb, state, entries, i + 1) == 1)
-			state->okfn(state->net, state->sk, skb);
-		return true;
-	}
-	kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
-	return false;
-}
 
 int flowsig_hooks_register(struct flowsig_net *fn, enum flowsig_direction direction)
 {

@@ -39,8 +39,11 @@ static void sweep(struct work_struct *work)
 
 static int tables_init(struct flowsig_net *fn)
 {
-	if (flowsig_sessions_init(fn))
+	fn->expected = kvzalloc(sizeof(*fn->expected), GFP_KERNEL);
+	if (!fn->expected)
 		return -ENOMEM;
+	if (flowsig_sessions_init(fn))
+		goto err_expected;
 	if (flowsig_send_table_init(fn))
 		goto err_sessions;
 	if (flowsig_receive_table_init(fn))
@@ -56,6 +59,8 @@ err_senders:
 	flowsig_send_table_uninit(fn);
 err_sessions:
 	flowsig_sessions_uninit(fn);
+err_expected:
+	kvfree(fn->expected);
 	return -ENOMEM;
 }
 
@@ -123,6 +128,7 @@ static void __net_exit net_exit(struct net *net)
 		flowsig_receive_table_uninit(fn);
 		flowsig_send_table_uninit(fn);
 		flowsig_sessions_uninit(fn);
+		kvfree(fn->expected);
 	}
 	free_percpu(fn->stats);
 	mutex_destroy(&fn->lock);

@@ -9,6 +9,7 @@
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
+#include "core/digests.h"
 #include "core/receiver.h"
 
 #define FLOWSIG_DIRECTIONS 2
@@ -44,12 +45,14 @@ struct flowsig_net {
 	struct flowsig_send_table *senders;
 	struct flowsig_receive_table *receivers;
 	struct flowsig_backlog *backlog;
+	struct flowsig_expected *expected;
 
 	struct flowsig_net_stats __percpu *stats;
 
-	spinlock_t event_lock;	/* covers the two rate limits */
+	spinlock_t event_lock;	/* covers the rate limits, and what @expected holds */
 	u64 announcement_clock;
 	u64 piece_clock;
+	u64 listed_clock;
 
 	struct ctl_table_header *sysctl;
 	unsigned int block_period_us;
@@ -86,6 +89,7 @@ void flowsig_sysctl_uninit(struct flowsig_net *fn);
 struct flowsig_workspace {
 	struct flowsig_scratch scratch;
 	struct flowsig_claim claim;
+	struct flowsig_digests digests;
 	u8 packet[U16_MAX];
 };
 

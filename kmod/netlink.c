@@ -14,6 +14,8 @@
 /* For the attributes of an event beside its message. */
 #define EVENT_ROOM 64
 
+enum { GROUP_EVENTS, GROUP_LISTED };
+
 static struct genl_family family;
 
 #define BYTES_UP_TO(most) { .type = NLA_BINARY, .len = (most) }
@@ -79,6 +81,9 @@ static const struct nla_policy policy[FLOWSIG_A_MAX + 1] = {
 	[FLOWSIG_A_BOUND] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_bound)),
 	[FLOWSIG_A_WIDE] = { .type = NLA_FLAG },
 	[FLOWSIG_A_PATTERN] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_pattern)),
+	[FLOWSIG_A_SIGNATURES] = NLA_POLICY_MIN(NLA_U32, 1),
+	[FLOWSIG_A_MODULUS] = NLA_POLICY_MIN(NLA_U16, 1),
+	[FLOWSIG_A_CLOCK_UNTRUSTED] = { .type = NLA_FLAG },
 };
 
 static int check_lengths(struct flowsig_request *request)
@@ -304,39 +309,32 @@ void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum fl
 			   NLM_F_MULTI, cmd);
 }
 
-static bool send_event(struct flowsig_net *fn, enum flowsig_cmd cmd, enum flowsig_attr type,
-		       const struct flowsig_packet *packet, bool loaded)
+bool flowsig_netlink_event(struct flowsig_net *fn, const struct flowsig_event *event)
 {
-	const struct flowsig_datagram *message = &packet->datagram;
+	const struct flowsig_datagram *message = &event->packet->datagram;
+	unsigned int group = GROUP_EVENTS;
 	struct sk_buff *skb;
 	void *header;
 
-	if (!genl_has_listeners(&family, fn->net, 0))
+	if (event->listed && genl_has_listeners(&family, fn->net, GROUP_LISTED))
+		group = GROUP_LISTED;
+	else if (!genl_has_listeners(&family, fn->net, GROUP_EVENTS))
 		return false;
 	skb = genlmsg_new(nla_total_size(message->len) + EVENT_ROOM, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return false;
-	header = genlmsg_put(skb, 0, 0, &family, 0, cmd);
-	if (!header || nla_put(skb, type, message->len, message->payload) ||
+	header = genlmsg_put(skb, 0, 0, &family, 0, event->cmd);
+	if (!header ||
+	    nla_put(skb, event->cmd == FLOWSIG_CMD_PIECE ? FLOWSIG_A_DATA : FLOWSIG_A_ANNOUNCEMENT,
+		    message->len, message->payload) ||
 	    nla_put(skb, FLOWSIG_A_SOURCE, sizeof(message->ends.source), message->ends.source) ||
-	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, flowsig_packet_interface(packet)) ||
-	    (loaded && nla_put_flag(skb, FLOWSIG_A_LOADED))) {
+	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, flowsig_packet_interface(event->packet)) ||
+	    (event->loaded && nla_put_flag(skb, FLOWSIG_A_LOADED))) {
 		nlmsg_free(skb);
 		return false;
 	}
 	genlmsg_end(skb, header);
-	return !genlmsg_multicast_netns(&family, fn->net, skb, 0, 0, GFP_ATOMIC);
-}
-
-bool flowsig_netlink_announce(struct flowsig_net *fn, const struct flowsig_packet *packet,
-			      bool loaded)
-{
-	return send_event(fn, FLOWSIG_CMD_ANNOUNCEMENT, FLOWSIG_A_ANNOUNCEMENT, packet, loaded);
-}
-
-bool flowsig_netlink_piece(struct flowsig_net *fn, const struct flowsig_packet *packet)
-{
-	return send_event(fn, FLOWSIG_CMD_PIECE, FLOWSIG_A_DATA, packet, false);
+	return !genlmsg_multicast_netns(&family, fn->net, skb, 0, group, GFP_ATOMIC);
 }
 
 #define DO(name) { .cmd = FLOWSIG_CMD_##name, .doit = doit, .flags = GENL_ADMIN_PERM }
@@ -350,7 +348,8 @@ static const struct genl_ops ops[] = {
 };
 
 static const struct genl_multicast_group groups[] = {
-	{ .name = FLOWSIG_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
+	[GROUP_EVENTS] = { .name = FLOWSIG_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
+	[GROUP_LISTED] = { .name = FLOWSIG_MCGRP_LISTED, .flags = GENL_MCAST_CAP_NET_ADMIN },
 };
 
 static struct genl_family family __ro_after_init = {

@@ -10,10 +10,17 @@
 
 int flowsig_netlink_init(void);
 void flowsig_netlink_uninit(void);
-/* Each returns whether a daemon got the packet's message. */
-bool flowsig_netlink_announce(struct flowsig_net *fn, const struct flowsig_packet *packet,
-			      bool loaded);
-bool flowsig_netlink_piece(struct flowsig_net *fn, const struct flowsig_packet *packet);
+
+/* A control message for the daemon. */
+struct flowsig_event {
+	enum flowsig_cmd cmd;
+	const struct flowsig_packet *packet;
+	bool loaded;
+	bool listed;
+};
+
+/* Returns whether a daemon got it. */
+bool flowsig_netlink_event(struct flowsig_net *fn, const struct flowsig_event *event);
 
 void flowsig_stage_clear(struct flowsig_stage *stage);
 /* Wipes an abandoned upload. Returns whether one is still going on. */
@@ -40,6 +47,11 @@ int flowsig_request_ranges(struct flowsig_request *request, enum flowsig_attr ty
 static inline u32 flowsig_request_u32(const struct flowsig_request *request, enum flowsig_attr type)
 {
 	return request->attrs[type] ? nla_get_u32(request->attrs[type]) : 0;
+}
+
+static inline u16 flowsig_request_u16(const struct flowsig_request *request, enum flowsig_attr type)
+{
+	return request->attrs[type] ? nla_get_u16(request->attrs[type]) : 0;
 }
 
 static inline u8 flowsig_request_u8(const struct flowsig_request *request, enum flowsig_attr type)

@@ -23,7 +23,8 @@ static int expect_settings(struct flowsig_request *request, enum flowsig_directi
 	return flowsig_request_expect(request, required | ATTR(MAX_AGE_US),
 				      optional | ATTR(CLOCK_ERROR_US) | ATTR(MODE) | ATTR(TRUST) |
 				      ATTR(PORT_GUARD) | ATTR(ALLOW_UNSIGNED) | ATTR(UNBOUND) |
-				      ATTR(VERIFY_LEVEL) | ATTR(CLOCK));
+				      ATTR(VERIFY_LEVEL) | ATTR(CLOCK) | ATTR(SIGNATURES) |
+				      ATTR(MODULUS) | ATTR(CLOCK_UNTRUSTED));
 }
 
 static int read_trust(struct flowsig_request *request, struct flowsig_policy *policy)
@@ -58,6 +59,9 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	policy->unbound = request->attrs[FLOWSIG_A_UNBOUND];
 	policy->level = flowsig_request_u8(request, FLOWSIG_A_VERIFY_LEVEL);
 	policy->clock = flowsig_request_u8(request, FLOWSIG_A_CLOCK);
+	policy->clock_untrusted = request->attrs[FLOWSIG_A_CLOCK_UNTRUSTED];
+	policy->minimum.signatures = flowsig_request_u32(request, FLOWSIG_A_SIGNATURES);
+	policy->minimum.modulus = flowsig_request_u16(request, FLOWSIG_A_MODULUS);
 	policy->max_age_us = flowsig_request_u32(request, FLOWSIG_A_MAX_AGE_US);
 	policy->clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
 
@@ -162,6 +166,10 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, policy->clock_error_us) &&
 	       !nla_put_u8(skb, FLOWSIG_A_VERIFY_LEVEL, policy->level) &&
 	       !nla_put_u8(skb, FLOWSIG_A_CLOCK, policy->clock) &&
+	       !(policy->clock_untrusted && nla_put_flag(skb, FLOWSIG_A_CLOCK_UNTRUSTED)) &&
+	       !put_nonzero(skb, FLOWSIG_A_SIGNATURES, policy->minimum.signatures) &&
+	       !(policy->minimum.modulus &&
+		 nla_put_u16(skb, FLOWSIG_A_MODULUS, policy->minimum.modulus)) &&
 	       !(policy->port_guard && nla_put_flag(skb, FLOWSIG_A_PORT_GUARD)) &&
 	       !(policy->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
 	       !put_array(skb, FLOWSIG_A_TRUST, policy->trust,

@@ -147,6 +147,7 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	if (!session)
 		return -ENOMEM;
 	session->generation = flowsig_clock_generation();
+	session->modulus = flowsig_key_modulus(signature->id, source.public_key, source.public_len);
 	err = read_parameters(request, session, signature);
 	if (direction == FLOWSIG_VERIFY)
 		read_verifying(request, session);
@@ -329,6 +330,7 @@ static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flow
 	    nla_put_u8(skb, FLOWSIG_A_SIGNATURE, core->key->ops->id) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_NOT_BEFORE, core->not_before) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
+	    (session->modulus && nla_put_u16(skb, FLOWSIG_A_MODULUS, session->modulus)) ||
 	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
 	    (core->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
 		return false;

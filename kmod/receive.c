@@ -82,7 +82,15 @@ static enum flowsig_counter admit(const struct flowsig_policy *policy,
 				  const struct flowsig_endpoints *ends,
 				  const struct flowsig_loaded *session)
 {
-	if (!flowsig_policy_trusts(policy, session->identity, session->horizon, ends->source))
+	u64 wall = ktime_get_real_ns();
+
+	if (!flowsig_policy_trusts(policy, session->identity, session->horizon, wall, ends->source))
+		return FLOWSIG_UNKNOWN_SESSION;
+	/* Any other session is judged by this clock anyway, and far more strictly. */
+	if (session->synced && !policy->clock_untrusted &&
+	    flowsig_horizon_is_long_past(session->horizon, wall))
+		return FLOWSIG_UNKNOWN_SESSION;
+	if (!flowsig_minimum_allows(&policy->minimum, session->core.key->ops->id, session->modulus))
 		return FLOWSIG_UNKNOWN_SESSION;
 	if (session->core.unbound && !policy->unbound)
 		return FLOWSIG_UNKNOWN_SESSION;
@@ -467,7 +475,7 @@ void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter
 	else if (hearing->policy)
 		flowsig_drop_note(hearing->policy->flow, ends, verdict, 1, passed);
 	else if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED)
-		flowsig_drop_note_stray(hearing->fn, ends, FLOWSIG_NET_CONTROL_REFUSED, false);
+		flowsig_drop_note_stray(hearing->fn, ends, FLOWSIG_NET_CONTROL_REFUSED, 1, false);
 }
 
 static void count_cost(const struct flowsig_hearing *hearing, unsigned int trailer_len)

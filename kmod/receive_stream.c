@@ -4,6 +4,7 @@
 
 #include "receive_stream.h"
 #include "selector.h"
+#include "watermark.h"
 
 #define CACHE_BYTES (256 << 20)
 /* Covers a packet that read the clock just before the sweep did. */
@@ -11,6 +12,7 @@
 
 struct flowsig_receive_table {
 	struct flowsig_budget budget;
+	struct flowsig_watermarks watermarks;
 	siphash_key_t secret;
 	spinlock_t lock;	/* covers changes to the rest */
 	unsigned int count;
@@ -139,22 +141,25 @@ static bool is_idle(const struct flowsig_receive_stream *stream, unsigned long i
 	return time_is_before_eq_jiffies(READ_ONCE(stream->used) + idle_time);
 }
 
-/* Returns whether the stream is now closed. */
+/* Should the clock be set back, the session still refuses what its window held. */
+static bool keep_watermark(struct flowsig_net *fn, const struct flowsig_receive_stream *stream)
+{
+	struct flowsig_loaded *session = flowsig_session_find(fn, stream->key.session);
+	u64 newest = stream->receiver.newest;
+
+	if (session && newest > session->forgotten)
+		WRITE_ONCE(session->forgotten, newest);
+	return flowsig_watermark_raise(&fn->receivers->watermarks, stream->key.session, newest);
+}
+
+/* Returns whether the stream is now closed. An @idle_time of 0 is for the table's end. */
 static bool close_if_idle(struct flowsig_net *fn, struct flowsig_receive_stream *stream,
 			  unsigned long idle_time)
 {
-	struct flowsig_loaded *session;
-
-	if (!is_idle(stream, idle_time))
+	if (idle_time && !is_idle(stream, idle_time))
 		return false;
 	spin_lock(&stream->lock);
-	if (is_idle(stream, idle_time)) {
-		/* Should the clock be set back, the session still refuses what was forgotten. */
-		rcu_read_lock();
-		session = flowsig_session_find(fn, stream->key.session);
-		if (session && stream->receiver.newest > session->forgotten)
-			WRITE_ONCE(session->forgotten, stream->receiver.newest);
-		rcu_read_unlock();
+	if (!idle_time || (is_idle(stream, idle_time) && keep_watermark(fn, stream))) {
 		flowsig_receiver_uninit(&stream->receiver);
 		stream->closed = true;
 	}
@@ -191,6 +196,12 @@ bool flowsig_receive_table_sweep(struct flowsig_net *fn)
 	return READ_ONCE(fn->receivers->count);
 }
 
+u64 flowsig_receive_table_forgotten(struct flowsig_net *fn, const u8 *id)
+{
+	lockdep_assert_held(&fn->lock);
+	return flowsig_watermark_of(&fn->receivers->watermarks, id);
+}
+
 s64 flowsig_receive_table_cached(struct flowsig_net *fn)
 {
 	return atomic64_read(&fn->receivers->budget.used);
@@ -207,6 +218,7 @@ int flowsig_receive_table_init(struct flowsig_net *fn)
 	get_random_bytes(&table->secret, sizeof(table->secret));
 	spin_lock_init(&table->lock);
 	INIT_LIST_HEAD(&table->streams);
+	flowsig_watermarks_init(&table->watermarks);
 	fn->receivers = table;
 	return 0;
 }
@@ -214,5 +226,6 @@ int flowsig_receive_table_init(struct flowsig_net *fn)
 void flowsig_receive_table_uninit(struct flowsig_net *fn)
 {
 	evict_idle(fn, 0);
+	flowsig_watermarks_uninit(&fn->receivers->watermarks);
 	kvfree(fn->receivers);
 }

@@ -43,6 +43,8 @@ int flowsig_receive_table_init(struct flowsig_net *fn);
 void flowsig_receive_table_uninit(struct flowsig_net *fn);
 /* Forgets windows that no fresh packet can fall in. Returns whether any is left. */
 bool flowsig_receive_table_sweep(struct flowsig_net *fn);
+/* The latest time in a forgotten window of the session @id, or 0. Needs fn->lock. */
+u64 flowsig_receive_table_forgotten(struct flowsig_net *fn, const u8 *id);
 s64 flowsig_receive_table_cached(struct flowsig_net *fn);
 
 /* Returns the stream locked, or NULL. Only a verified packet may @create one. */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * What a stream sends about its sessions: announcements, the daemon's bulletins,
- * and a timed key's beacons. They go on for a while after the last packet, with
- * the headers and route of the stream's model.
+ * and a timed key's beacons and digest lists. They go on for a while after the
+ * last packet, with the headers and route of the stream's model.
  */
 #include "send.h"
 
@@ -12,6 +12,7 @@
 #define LINGER			NSEC_PER_SEC
 /* A receiver that is kept in step verifies the first packet after a silence at once. */
 #define TIMED_LINGER		(600ULL * NSEC_PER_SEC)
+#define MAX_BEACON		(FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON)
 
 static void send(struct flowsig_visit *v, const u8 *message, size_t len)
 {
@@ -38,18 +39,25 @@ static u64 announce_grace(const struct flowsig_send_stream *stream)
 	return stream->announce_gap / 8;
 }
 
-static void send_announcement(struct flowsig_visit *v, const struct flowsig_loaded *session)
+static void list(struct flowsig_visit *v, const u8 *message, size_t len)
+{
+	flowsig_digests_add(&flowsig_workspace()->digests, flowsig_control_digest(message, len));
+}
+
+/* Gives the announcement, whole or in parts, to send() or to list(). */
+static void put_announcement(struct flowsig_visit *v, const struct flowsig_loaded *session,
+			     typeof(send) *put)
 {
 	const struct flowsig_held *model = flowsig_send_model(v->stream);
 	u8 *part = flowsig_workspace()->packet;
 
 	if (flowsig_announcement_goes_whole(session->announcement_len,
 					    flowsig_packet_payload_room(&model->packet))) {
-		send(v, session->announcement, session->announcement_len);
+		put(v, session->announcement, session->announcement_len);
 		return;
 	}
 	for (unsigned int i = 0; i < flowsig_parts_count(&session->parts); i++)
-		send(v, part, flowsig_part_write(part, &session->parts, session->announcement, i));
+		put(v, part, flowsig_part_write(part, &session->parts, session->announcement, i));
 }
 
 static void announce(struct flowsig_visit *v, const struct flowsig_loaded *successor, u64 grace)
@@ -67,9 +75,9 @@ static void announce(struct flowsig_visit *v, const struct flowsig_loaded *succe
 	stream->announce_at = v->monotonic + stream->announce_gap;
 	stream->announce_gap *= 2;
 
-	send_announcement(v, v->session);
+	put_announcement(v, v->session, send);
 	if (successor)
-		send_announcement(v, successor);
+		put_announcement(v, successor, send);
 	if (stream->open_count) {
 		flowsig_send_control_stop(v);
 		stream->model = flowsig_held_control(v->fn, first_held(&stream->open), 0, "", 0,
@@ -90,20 +98,91 @@ static u64 piece_due(const struct flowsig_bulletin *bulletin,
 	return place->due;
 }
 
+/* Returns its length, or 0 if there is none. */
+static size_t beacon_write(u8 message[MAX_BEACON], struct flowsig_loaded *session)
+{
+	const struct flowsig_timed *timed = flowsig_session_timed(session);
+	u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
+	size_t len;
+	u8 *body;
+
+	if (!timed)
+		return 0;
+	body = flowsig_control_write(message, FLOWSIG_KIND_BEACON, session->core.hash);
+	flowsig_session_lock(session);
+	len = timed->beacon(session->core.key, body, now);
+	flowsig_session_unlock(session);
+	return len ? FLOWSIG_BODY_AT + len : 0;
+}
+
+static bool has_spare(struct flowsig_visit *v)
+{
+	const struct flowsig_timed *timed = flowsig_session_timed(v->session);
+	bool spare;
+
+	flowsig_session_lock(v->session);
+	spare = timed && timed->has_spare(v->session->core.key, v->now);
+	flowsig_session_unlock(v->session);
+	return spare;
+}
+
+/*
+ * Lists the next pieces, and with those of a @successor all else that it needs to
+ * take over. Data comes first: with no epoch to spare, the next piece tries again.
+ */
+static void send_digests(struct flowsig_visit *v, const struct flowsig_bulletin *bulletin,
+			 struct flowsig_bulletin_place *place, struct flowsig_loaded *successor)
+{
+	struct flowsig_workspace *workspace = flowsig_workspace();
+	struct flowsig_digests *digests = &workspace->digests;
+	unsigned int end = place->sent;
+	size_t beacon_len = 0;
+	u8 beacon[MAX_BEACON];
+	int len;
+
+	if (place->sent < place->listed || !has_spare(v))
+		return;
+	digests->count = 0;
+	if (successor) {
+		put_announcement(v, successor, list);
+		beacon_len = beacon_write(beacon, successor);
+	}
+	if (beacon_len)
+		list(v, beacon, beacon_len);
+	while (end < bulletin->count && flowsig_digests_add(digests, bulletin->digests[end]))
+		end++;
+
+	flowsig_session_lock(v->session);
+	len = flowsig_digests_sign(digests, &v->session->core, v->now, &workspace->scratch.signature);
+	flowsig_session_unlock(v->session);
+	if (len < 0)
+		return;
+	place->listed = end;
+	send(v, digests->message, len);
+	if (successor)
+		put_announcement(v, successor, send);
+	if (beacon_len)
+		send(v, beacon, beacon_len);
+}
+
+/* @successor is the bulletin's session, unless that is the present one. */
 static void send_piece(struct flowsig_visit *v, const struct flowsig_bulletin *bulletin,
-		       struct flowsig_bulletin_place *place)
+		       struct flowsig_bulletin_place *place, struct flowsig_loaded *successor)
 {
 	if (v->monotonic < piece_due(bulletin, place))
 		return;
 	if (place->serial != bulletin->serial) {
+		/* Nobody is in step with a stream that has only now begun. */
+		place->listed = place->serial || successor ? 0 : bulletin->count;
 		place->serial = bulletin->serial;
 		place->sent = 0;
 	}
+	send_digests(v, bulletin, place, successor);
 	send(v, bulletin->messages + place->sent++ * bulletin->len, bulletin->len);
 	place->due = v->monotonic + bulletin->gap;
 }
 
-static void send_pieces(struct flowsig_visit *v, const struct flowsig_loaded *successor)
+static void send_pieces(struct flowsig_visit *v, struct flowsig_loaded *successor)
 {
 	const struct flowsig_bulletin *own = bulletin_of(v->session);
 	struct flowsig_bulletin_place *places = v->stream->places;
@@ -111,23 +190,17 @@ static void send_pieces(struct flowsig_visit *v, const struct flowsig_loaded *su
 	/* A successor that has taken over carries on from where it was. */
 	if (own && places[1].serial == own->serial)
 		swap(places[0], places[1]);
-	send_piece(v, own, &places[0]);
-	send_piece(v, bulletin_of(successor), &places[1]);
+	send_piece(v, own, &places[0], NULL);
+	send_piece(v, bulletin_of(successor), &places[1], successor);
 }
 
 static void send_beacon(struct flowsig_visit *v, struct flowsig_loaded *session)
 {
-	u8 message[FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON], *body;
-	const struct flowsig_timed *timed = flowsig_session_timed(session);
-	u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
-	size_t len;
+	u8 message[MAX_BEACON];
+	size_t len = beacon_write(message, session);
 
-	body = flowsig_control_write(message, FLOWSIG_KIND_BEACON, session->core.hash);
-	flowsig_session_lock(session);
-	len = timed->beacon(session->core.key, body, now);
-	flowsig_session_unlock(session);
 	if (len)
-		send(v, message, FLOWSIG_BODY_AT + len);
+		send(v, message, len);
 }
 
 static u64 beacon_due(const struct flowsig_loaded *session, u64 at)

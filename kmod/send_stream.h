@@ -21,6 +21,7 @@ struct flowsig_send_key {
 struct flowsig_bulletin_place {
 	u64 serial;
 	unsigned int sent;
+	unsigned int listed;	/* the pieces before this need no digest list */
 	u64 due;
 };
 

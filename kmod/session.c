@@ -3,11 +3,12 @@
 #include <linux/slab.h>
 
 #include "backlog.h"
+#include "receive_stream.h"
 #include "selector.h"
 #include "session.h"
 #include "session_key.h"
 
-/* A full table gives up a session that has verified nothing for this long. */
+/* A full table gives up a session that has never verified anything, after this long. */
 #define IDLE_TIME (60 * HZ)
 /* The longest block period, and a margin for the timer. */
 #define SEALING_TIME (1250 * NSEC_PER_MSEC)
@@ -92,6 +93,7 @@ static bool session_is_valid(const struct flowsig_loaded *session, u64 wall)
 void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16])
 {
 	WRITE_ONCE(session->used, jiffies);
+	WRITE_ONCE(session->has_verified, true);
 	/* It is only ever shown, and a change that this misses is seen with the next block. */
 	if (!data_race(memcmp(session->source, source, sizeof(session->source))))
 		return;
@@ -136,13 +138,26 @@ static bool may_owe_seals(const struct flowsig_flow *flow, const struct flowsig_
 	       ktime_get_ns() < successor->starts + SEALING_TIME;
 }
 
+static bool has_ended(const struct flowsig_loaded *session, u64 wall)
+{
+	return flowsig_clock_is_void(session) || ktime_get_boottime_ns() > session->ends ||
+	       flowsig_clock_signing(session, wall) > session->core.not_after;
+}
+
 /* Retires what @flow will not sign with again, so that its secret can be wiped. */
 static void promote(struct flowsig_flow *flow, bool at_once)
 {
 	struct flowsig_net *fn = flow->fn;
-	struct flowsig_loaded *successor = locked(fn, flow->successor), *session;
+	struct flowsig_loaded *successor = locked(fn, flow->successor);
+	struct flowsig_loaded *session = locked(fn, flow->session);
 	u64 now = ktime_get_real_ns();
 
+	if (session && has_ended(session, now))
+		replace(fn, &flow->session, NULL);
+	if (successor && has_ended(successor, now)) {
+		replace(fn, &flow->successor, NULL);
+		return;
+	}
 	if (successor && !at_once && may_owe_seals(flow, successor) &&
 	    flowsig_session_pick(flow, ktime_get_ns(), now) == successor)
 		return;
@@ -153,10 +168,6 @@ static void promote(struct flowsig_flow *flow, bool at_once)
 		smp_wmb();
 		RCU_INIT_POINTER(flow->successor, NULL);
 	}
-	session = locked(fn, flow->session);
-	if (session && (flowsig_clock_is_void(session) ||
-			flowsig_clock_signing(session, now) > session->core.not_after))
-		replace(fn, &flow->session, NULL);
 }
 
 void flowsig_sessions_retire(struct flowsig_flow *flow)
@@ -174,31 +185,50 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_loaded *sessi
 	flowsig_net_add(fn, FLOWSIG_NET_VERIFY_SESSIONS, -1);
 }
 
-/* Replayed announcements can load sessions that never get a bound. */
-static bool session_is_idle(const struct flowsig_loaded *session)
+/*
+ * Replayed announcements can load sessions that never get a bound. They could
+ * also be what fills the table, so no session that has verified gives way to them.
+ */
+static bool may_give_way(const struct flowsig_loaded *session)
 {
-	return time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
-	       (session->synced && !rcu_access_pointer(session->bound));
+	return !session->flow && !READ_ONCE(session->has_verified) &&
+	       (time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
+		(session->synced && !rcu_access_pointer(session->bound)));
 }
 
-/* Replay windows outlive their session, so loading it again later is safe. */
-static bool evict_idle(struct flowsig_net *fn, bool timed)
+static struct flowsig_loaded *first_to_give_way(struct flowsig_sessions *sessions)
 {
 	struct flowsig_loaded *session;
 
-	list_for_each_entry(session, &fn->sessions->live, link) {
-		if (!session->flow && (!timed || flowsig_session_timed(session)) &&
-		    session_is_idle(session)) {
+	list_for_each_entry(session, &sessions->live, link)
+		if (may_give_way(session))
+			return session;
+	return NULL;
+}
+
+/* Frees @bytes of timed keys or, if it cannot, evicts nothing. */
+static void evict_timed(struct flowsig_net *fn, size_t bytes)
+{
+	struct flowsig_loaded *session, *next;
+	size_t found = 0, freed = 0;
+
+	list_for_each_entry(session, &fn->sessions->live, link)
+		if (may_give_way(session))
+			found += session->core.key->size;
+	list_for_each_entry_safe(session, next, &fn->sessions->live, link) {
+		if (found < bytes || freed >= bytes)
+			break;
+		if (flowsig_session_timed(session) && may_give_way(session)) {
+			freed += session->core.key->size;
 			flowsig_session_delete(fn, session);
-			return true;
 		}
 	}
-	return false;
+	free_retired(fn->sessions);
 }
 
 /* Returns 1 if @session is loaded already. */
-static int make_room(struct flowsig_net *fn, const struct flowsig_loaded *session,
-		     struct netlink_ext_ack *extack)
+static int check_room(struct flowsig_net *fn, const struct flowsig_loaded *session,
+		      struct netlink_ext_ack *extack)
 {
 	struct flowsig_loaded *twin = flowsig_session_find(fn, session->core.hash);
 
@@ -212,7 +242,7 @@ static int make_room(struct flowsig_net *fn, const struct flowsig_loaded *sessio
 		NL_SET_ERR_MSG(extack, "another session has this id");
 		return -EEXIST;
 	}
-	if (fn->sessions->verifying >= FLOWSIG_MAX_SESSIONS && !evict_idle(fn, false)) {
+	if (fn->sessions->verifying >= FLOWSIG_MAX_SESSIONS && !first_to_give_way(fn->sessions)) {
 		NL_SET_ERR_MSG(extack, "a namespace has at most "
 			       __stringify(FLOWSIG_MAX_SESSIONS) " verifying sessions");
 		return -ENOSPC;
@@ -224,19 +254,25 @@ static int give_key(struct flowsig_net *fn, struct flowsig_loaded *session,
 		    const struct flowsig_signature *signature,
 		    const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
-	struct flowsig_sessions *sessions = fn->sessions;
+	const size_t limit = FLOWSIG_MAX_TIMED_MIB << 20;
+	struct flowsig_keys *keys = &fn->sessions->keys;
 	int err;
 
-	for (;;) {
-		err = flowsig_session_key_get(&sessions->keys, session, signature, source, extack);
-		if (err != -ENOSPC)
-			return err;
-		if (list_empty(&sessions->retired) && !(signature->timed && evict_idle(fn, true)))
-			return err;
-		free_retired(sessions);
-		if (extack)
-			extack->_msg = NULL;
-	}
+	if (source->secret_key && keys->secret_count >= FLOWSIG_MAX_SECRET_KEYS)
+		free_retired(fn->sessions);
+	err = flowsig_session_key_get(keys, session, signature, source, extack);
+	if (err)
+		return err;
+	if (keys->timed_bytes > limit)
+		free_retired(fn->sessions);
+	if (keys->timed_bytes > limit)
+		evict_timed(fn, keys->timed_bytes - limit);
+	if (keys->timed_bytes <= limit)
+		return 0;
+	flowsig_session_key_put(keys, session);
+	NL_SET_ERR_MSG(extack, "a namespace has at most "
+		       __stringify(FLOWSIG_MAX_TIMED_MIB) " MiB of TV-HORS keys");
+	return -ENOSPC;
 }
 
 /*
@@ -267,6 +303,8 @@ int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_loaded *sessi
 	bulletin->count = count;
 	bulletin->len = len;
 	memcpy(bulletin->messages, messages, count * len);
+	for (unsigned int i = 0; i < count; i++)
+		bulletin->digests[i] = flowsig_control_digest(messages + i * len, len);
 	bulletin = rcu_replace_pointer(session->bulletin, bulletin, lockdep_is_held(&fn->lock));
 	if (bulletin)
 		kvfree_rcu(bulletin, rcu);
@@ -318,22 +356,30 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 			const struct flowsig_signature *signature,
 			const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
+	struct flowsig_loaded *victim = NULL;
 	struct flowsig_sessions *sessions;
 	int err;
 
 	err = flowsig_net_prepare(fn);
 	if (!err && !session->flow)
-		err = make_room(fn, session, extack);
+		err = check_room(fn, session, extack);
 	if (!err)
 		err = give_key(fn, session, signature, source, extack);
 	if (err)
 		goto out_free;
 	sessions = fn->sessions;
+	/* Only now, since a key that is refused must cost no other session. */
+	if (!session->flow && sessions->verifying >= FLOWSIG_MAX_SESSIONS)
+		victim = first_to_give_way(sessions);
+	if (victim)
+		flowsig_session_delete(fn, victim);
 	session->serial = ++sessions->serial;
 	spin_lock_init(&session->source_lock);
 	list_add_tail(&session->link, &sessions->live);
 
 	if (session->flow) {
+		session->ends = ktime_get_boottime_ns() +
+				max_t(s64, session->core.not_after - ktime_get_real_ns(), 0);
 		promote(session->flow, true);
 		replace(fn, &session->flow->successor, session);
 		promote(session->flow, false);
@@ -341,6 +387,7 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
 	}
 	session->used = jiffies;
 	session->reported = jiffies;
+	session->forgotten = flowsig_receive_table_forgotten(fn, session->core.hash);
 	news_begin(fn, session);
 	hash_add_rcu(sessions->by_id, &session->by_id, get_unaligned_be64(session->core.hash));
 	sessions->verifying++;

@@ -14,6 +14,7 @@ struct flowsig_bulletin {
 	u64 gap;
 	unsigned int count;
 	size_t len;
+	u64 digests[FLOWSIG_MAX_PIECES];
 	u8 messages[];
 };
 
@@ -29,12 +30,14 @@ struct flowsig_loaded {
 	u8 identity[FLOWSIG_HASH_LEN];
 	struct flowsig_range groups[FLOWSIG_MAX_SESSION_GROUPS];
 	unsigned int group_count;
+	u16 modulus;
 	struct flowsig_shared_key *shared_key;
 	struct list_head link;	/* in order of serial, or among the retired */
 	u32 generation;		/* of the raw clock, if the session rests on it */
 
 	/* With a timed signature. */
-	spinlock_t key_lock;	/* covers the key */
+	spinlock_t key_lock;	/* covers the key and the next */
+	u32 newest_list;	/* see flowsig_digests_verify() */
 	u8 public_key[64];
 	size_t public_len;
 
@@ -43,6 +46,7 @@ struct flowsig_loaded {
 	u64 horizon;
 	u64 forgotten;		/* the latest time in a window that was evicted */
 	unsigned long used;	/* jiffies, at the last signature that held */
+	bool has_verified;	/* set with that */
 	spinlock_t source_lock;	/* covers the next */
 	u8 source[16];		/* of the last signature verified; zero before the first */
 	u64 news;		/* the epoch in which it last became more usable */
@@ -56,6 +60,7 @@ struct flowsig_loaded {
 	/* Signing. */
 	struct flowsig_flow *flow;
 	u64 starts;		/* monotonic */
+	u64 ends;		/* on the boot clock, which nobody can set back */
 	u64 raw_origin;		/* the raw clock at not_before */
 	struct delayed_work prepare;
 	bool prepared;		/* set once, by @prepare */

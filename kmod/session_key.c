@@ -91,13 +91,6 @@ static struct flowsig_shared_key *shared_key_get(struct flowsig_keys *keys,
 	keys->secret_count += shared->secret;
 	keys->timed_bytes += shared->key->size;
 	list_add(&shared->link, &keys->list);
-
-	if (keys->timed_bytes > FLOWSIG_MAX_TIMED_MIB << 20) {
-		shared_key_put(keys, shared);
-		NL_SET_ERR_MSG(extack, "a namespace has at most "
-			       __stringify(FLOWSIG_MAX_TIMED_MIB) " MiB of TV-HORS keys");
-		return ERR_PTR(-ENOSPC);
-	}
 	return shared;
 }
 

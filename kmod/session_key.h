@@ -12,7 +12,7 @@ struct flowsig_keys {
 	size_t timed_bytes;
 };
 
-/* Returns -ENOSPC at a limit. */
+/* Returns -ENOSPC at the limit on signing keys. The caller minds @timed_bytes. */
 int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_loaded *session,
 			    const struct flowsig_signature *signature,
 			    const struct flowsig_key_source *source, struct netlink_ext_ack *extack);

@@ -267,6 +267,7 @@ static bool hors_is_ready(const struct flowsig_key *base, u64 now)
 static const struct flowsig_timed hors_timed = {
 	.is_ready	= hors_is_ready,
 	.delay		= flowsig_hors_delay,
+	.has_spare	= flowsig_hors_has_spare,
 	.plan		= flowsig_hors_plan,
 	.prepare	= flowsig_hors_prepare,
 	.beacon		= flowsig_hors_beacon,

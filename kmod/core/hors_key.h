@@ -16,6 +16,7 @@ size_t flowsig_hors_signer_size(const struct flowsig_hors_params *params,
 				const struct flowsig_hors_layout *layout);
 void flowsig_hors_signer_init(struct flowsig_hors_key *key, const u8 *secret);
 u64 flowsig_hors_delay(const struct flowsig_key *key, u64 now);
+bool flowsig_hors_has_spare(const struct flowsig_key *key, u64 now);
 int flowsig_hors_sign(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN], u8 *signature,
 		      u64 now, struct flowsig_signature_scratch *scratch);
 bool flowsig_hors_signer_is_ready(const struct flowsig_key *key, u64 now);
@@ -29,7 +30,7 @@ enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 diges
 					 const u8 *signature, unsigned int level, u64 now,
 					 struct flowsig_signature_scratch *scratch);
 bool flowsig_hors_verifier_is_ready(const struct flowsig_key *key);
-bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, u64 now,
+bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
 		       struct flowsig_signature_scratch *scratch);
 int flowsig_hors_checkpoint(struct flowsig_key *key, const u8 *checkpoint, size_t len);
 

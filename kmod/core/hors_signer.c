@@ -111,6 +111,15 @@ u64 flowsig_hors_delay(const struct flowsig_key *key, u64 now)
 	return epoch >= params->epochs || row_of(signer, epoch) ? 0 : RETRY_DELAY;
 }
 
+bool flowsig_hors_has_spare(const struct flowsig_key *key, u64 now)
+{
+	const struct signer *signer = signer_of(key);
+	const struct flowsig_hors_params *params = &signer->key.params;
+
+	return signer->next + params->burst <= flowsig_hors_epoch_at(params, now) &&
+	       !flowsig_hors_delay(key, now);
+}
+
 bool flowsig_hors_signer_is_ready(const struct flowsig_key *key, u64 now)
 {
 	const struct signer *signer = signer_of(key);

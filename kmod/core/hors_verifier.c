@@ -251,7 +251,7 @@ enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 diges
 	return FLOWSIG_VERIFIED;
 }
 
-bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, u64 now,
+bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
 		       struct flowsig_signature_scratch *scratch)
 {
 	struct verifier *verifier = verifier_of(key);
@@ -260,6 +260,8 @@ bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, u6
 	if (len != FLOWSIG_HORS_HEAD_LEN || verifier->key.signs || !verifier->floor)
 		return false;
 	epoch = get_unaligned_be32(beacon);
+	if (listed)
+		verifier->barred_for = 0;
 	return epoch <= flowsig_hors_epoch_at(&verifier->key.params, now) &&
 	       learn_salt(verifier, epoch, beacon + 4, now, scratch) == FLOWSIG_VERIFIED;
 }

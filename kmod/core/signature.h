@@ -47,6 +47,8 @@ struct flowsig_timed {
 
 	/* Signers. How many nanoseconds after @now the key can next sign. */
 	u64 (*delay)(const struct flowsig_key *key, u64 now);
+	/* Whether it can sign now, and has all of its burst in hand. */
+	bool (*has_spare)(const struct flowsig_key *key, u64 now);
 	/*
 	 * One thread calls these in turn, away from the packet path, until plan()
 	 * returns false; and again at least ten times a second.
@@ -56,8 +58,11 @@ struct flowsig_timed {
 	/* What an idle signer sends to keep verifiers in step. Returns its length, or 0. */
 	size_t (*beacon)(struct flowsig_key *key, u8 beacon[FLOWSIG_MAX_BEACON], u64 now);
 
-	/* Verifiers. A beacon proves itself, and this returns whether it did. */
-	bool (*hear)(struct flowsig_key *key, const u8 *beacon, size_t len, u64 now,
+	/*
+	 * Verifiers. A beacon proves itself, and this returns whether it did. Forged
+	 * ones cannot keep one that was @listed (digests.h) from being tried.
+	 */
+	bool (*hear)(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
 		     struct flowsig_signature_scratch *scratch);
 	/* Takes a checkpoint that the host has authenticated. Returns 0 or -EINVAL. */
 	int (*checkpoint)(struct flowsig_key *key, const u8 *checkpoint, size_t len);

@@ -21,7 +21,8 @@
  *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE],
  *		  [TRAILER], [OVERSIZE], [COPIES]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
- *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK]
+ *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK],
+ *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED]
  *	Flows of one direction may share neither a mark nor a destination
  *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing, which
  *	lets two flows swap destinations.
@@ -68,8 +69,8 @@
  *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [PATTERN];
  *	for signing also NAME and, while it waits to take over, LEAD_US; for
  *	verifying HORIZON, CLOCK, CLOCK_ERROR_US and [SOURCE] (of the last
- *	signature that held), and under sync SYNC and [BOUND]. For TV-HORS also
- *	PUBLIC_KEY, SIZE (its memory) and [READY].
+ *	signature that held), and under sync SYNC and [BOUND]. For eFFS also
+ *	MODULUS. For TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
  *	ANNOUNCEMENT: an unchecked announcement, or a part of one, that names a
@@ -79,6 +80,10 @@
  *	second, and every part.
  * FLOWSIG_CMD_PIECE (event)
  *	DATA: an unchecked piece of a checkpoint; SOURCE and IFINDEX likewise.
+ *
+ * An event whose message a running session has listed goes to
+ * FLOWSIG_MCGRP_LISTED instead, if anyone listens there. A socket for that
+ * group alone is not filled by junk.
  */
 #ifndef _UAPI_FLOWSIG_H
 #define _UAPI_FLOWSIG_H
@@ -88,6 +93,7 @@
 #define FLOWSIG_GENL_NAME	"flowsig"
 #define FLOWSIG_GENL_VERSION	1
 #define FLOWSIG_MCGRP_EVENTS	"events"
+#define FLOWSIG_MCGRP_LISTED	"listed"
 
 /* Netfilter priority of the module's hooks; rules go just before and after. */
 #define FLOWSIG_HOOK_PRIORITY	1000
@@ -203,6 +209,9 @@ enum flowsig_attr {
 	FLOWSIG_A_PATTERN,		/* u8[5]: as on the wire; absent: zeros */
 	FLOWSIG_A_ADDED_BYTES,		/* u64: in trailers, and in control packets sent */
 	FLOWSIG_A_DELAY_US,		/* u64: summed over signed or verified packets */
+	FLOWSIG_A_SIGNATURES,		/* u32: 1 << SIGNATURE for each taken; absent: all */
+	FLOWSIG_A_MODULUS,		/* u16: bits in an eFFS key; of a flow, the least */
+	FLOWSIG_A_CLOCK_UNTRUSTED,	/* flag: trust_clock = off */
 	__FLOWSIG_A_COUNT
 };
 
@@ -265,7 +274,7 @@ struct flowsig_trust {
 	__u8 identity[32];
 	struct flowsig_prefix from;
 	__u32 flags;
-	__u64 until;		/* the latest horizon accepted; ~0 for any */
+	__u64 until;		/* the latest horizon, and wall time, accepted; ~0 for any */
 };
 
 #endif

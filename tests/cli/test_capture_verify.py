@@ -282,6 +282,13 @@ def test_levels(tool):
     assert "lower level" in tool.text(spoilt, "--verify-level", "1").stdout
 
 
+@pytest.mark.parametrize("minimum", [("--min-modulus", "3072"), ("--signatures", "hors")])
+def test_a_key_below_the_minimum_is_refused(tool, minimum):
+    records = timed(stream(packets(1)))
+    assert failures(tool.verify(records, *minimum, status=1)) == [(2, "unknown_session")]
+    tool.verify(records, "--min-modulus", "2048", "--signatures", "effs")
+
+
 @pytest.mark.parametrize("form", ["option", "manifest"])
 def test_hors_is_no_evidence(tool, form):
     chains = hors_signer.Chains(YEARS_AGO - 5 * SECOND)

@@ -47,6 +47,9 @@ allow_unsigned = [ff02::/16]:5004-5005
 max_age = 10m
 clock = system
 clock_error = 20ms
+trust_clock = off
+signatures = all
+min_modulus = 3072
 verify_level = 1
 """
 
@@ -85,6 +88,9 @@ def test_defaults(check):
         "port_guard = on",
         "max_age = 5s",
         "clock_error = 0",
+        "trust_clock = on",
+        "signatures = all",
+        "min_modulus = 2048",
         "verify_level = all",
     } < set(settings(check(SIGN + VERIFY)))
 
@@ -282,6 +288,8 @@ def test_other_spellings(check, written, understood):
         (VERIFY, "trust = KEY until 2030-01-01T00:00:00", "no time zone"),
         (VERIFY, "trust = KEY until 1969-01-01", "1970"),
         (VERIFY, "max_age = 0", "1ms to 10m"),
+        (VERIFY, "signatures = eff", "did you mean 'effs'"),
+        (VERIFY, "min_modulus = 1024", "2048, 3072, 4096"),
         (VERIFY, "verify_level = 0", "all, 1, 2"),
     ],
 )

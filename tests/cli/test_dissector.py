@@ -45,6 +45,7 @@ def hors_messages(session):
         control(hors_signer.beacon(session, 7)),
         control(requests[2], src="10.0.0.2", dst="10.0.0.1", sport=50000),
         control(reply, dst="10.0.0.2", sport=CONTROL_PORT, dport=50000),
+        control(hors_signer.digests(session, requests, 8)),
     ]
 
 
@@ -287,7 +288,7 @@ def test_marks_malformed_control_messages():
     faults = "version", "kind", "count-", "byte-after", "sequence-", "cut-"
     clean += [f"manifest/{name}" for name in manifests if not name.startswith(faults)]
 
-    piece, beacon, request, reply = hors_messages(hors)
+    piece, beacon, request, reply, digests = hors_messages(hors)
     linked, seal = deferred_signer.graph(emss, packets(2))[1:]
     sealing = deferred_signer.graph(emss, packets(1), pieces=2)[1]
     carrier = deferred_signer.saida(saida, packets(4), carriers=1)[-1]
@@ -322,6 +323,10 @@ def test_marks_malformed_control_messages():
         "piece-short": grown(piece, -1),
         "piece-of-effs": changed(piece, 6, *tree.id),
         "beacon-long": grown(beacon, 1),
+        "digests-long": grown(digests, 1),
+        "digests-none": grown(digests, -24),
+        "digests-129": grown(digests, 126 * 8),
+        "digests-of-effs": changed(digests, 6, *tree.id),
         "request-short": grown(request, -1),
         "reply-index": changed(reply, 118, 4),
         "reply-7-nodes": grown(reply, 5 * 32),

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """trust_file, and how lines for one key combine."""
 
+import json
 import os
+import time
 
 import pytest
 from test_config import public_key
@@ -93,3 +95,29 @@ def test_limits(check, tmp_path):
     assert "a.conf:19: trust_file: a flow takes at most 16" in (
         check(FLOW + "trust_file = fleet\n" * 17).stderr
     )
+
+
+def test_a_higher_modulus_shuts_out_hors_unless_it_is_asked_for(check):
+    flow = FLOW + "trust = KEY\nmin_modulus = 3072\n"
+    assert "signatures = effs\n" in check(flow).stdout
+    assert "signatures = all\n" in check(flow + "signatures = all\n").stdout
+
+
+def utc(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+@pytest.mark.parametrize("into_period, earlier", [(600, 3600), (3600, 3600), (7200, 7200)])
+def test_check_says_when_until_first_stops_service(check, run, into_period, earlier):
+    made = json.loads(run("flowsig", "-j", "keygen", "--period", "1d", "daily.key").stdout)
+    until = (int(time.time()) // 86400 + 3) * 86400 + into_period
+    result = check(FLOW + f"trust = {made['public_key']} until @{until}\n")
+    assert f"can stop its key's streams from {utc(until - earlier)}" in result.stdout
+    assert not result.stderr
+
+
+def test_check_warns_of_an_until_that_stops_service_at_once(check):
+    now = int(time.time())
+    assert "at once" in check(FLOW + f"trust = KEY until @{now + 1200}\n").stderr
+    past = check(FLOW + f"trust = KEY until @{now - 1200}\n")
+    assert "can stop" not in past.stdout + past.stderr

@@ -15,6 +15,7 @@ static const char *const samples[] = {
 	("[SIGN 'q']\nMark: \"0X10\"\nidentity = ' a #\"b' ; c\nBlock-Period = .5 Seconds\n"
 	 "bind_addresses = No\n[verify q]\nmark = 1\ntrust = \"KEY\" FROM '::1'\n"),
 	"[verify m]\nmark = 2097152\nmode = monitor\nverify_level = all\n",
+	"[verify m]\nmark = 1\ntrust = KEY\nsignatures = all\nmin_modulus = 3072\ntrust_clock = off\n",
 	("[sign a]\ngroup = 239.1.0.0/16:5004-5010\ngroup = [ff3e::/96]:1\ncontrol_port = 4781\n"
 	 "bind_addresses = off\nidentity = a\nscheme = tree\ndegree = 4\nsignature = effs\n"
 	 "modulus = 3072\nlevels = 2\nblock_period = 1.5ms\nblock_size = 16\ntrailer = payload\n"

@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * TV-HORS: a public key, a signature, a beacon or a checkpoint, by the first byte.
+ * TV-HORS: a public key, a signature, a beacon, a checkpoint or a digest list, by the first byte.
  * Only what the signer released may verify, and nothing else may stop it verifying.
  */
+#include "core/digests.h"
 #include "target.h"
 #include "unit/rig.h"
 
 #define timed flowsig_hors.timed
 
-enum { KEY, SIGNATURE, BEACON, CHECKPOINT, KINDS, LANES = 3, NOW = 12 };
+enum { KEY, SIGNATURE, BEACON, CHECKPOINT, LIST, KINDS, LANES = 3, NOW = 12 };
 
 static struct rig rig;
 /* One for each epoch that is open at NOW. */
 static struct signed_digest genuine[LANES];
+/* Signed in the epoch after those. */
+static struct flowsig_digests list;
+static size_t list_len;
 
 static void try_key(const u8 *bytes, size_t len)
 {
@@ -56,7 +60,7 @@ static void try_beacon(const u8 *bytes, size_t len, u64 now)
 		is_genuine |= len == sizeof(head) && !memcmp(bytes, head, len);
 		flowsig_hors_step_salt(head + 4, &rig.params, epoch);
 	}
-	require(timed->hear(rig.verifier, bytes, len, now, &rig_scratch) == is_genuine);
+	require(timed->hear(rig.verifier, bytes, len, false, now, &rig_scratch) == is_genuine);
 }
 
 /* The host vouches for a checkpoint, so a false one may stop packets, but must do no worse. */
@@ -74,6 +78,22 @@ static void try_checkpoint(const u8 *bytes, size_t len, u64 now)
 	}
 }
 
+static void try_list(const u8 *bytes, size_t len)
+{
+	static struct flowsig_expected expected;
+	const struct flowsig_session session = { .key = rig.verifier };
+	bool is_genuine = len == list_len && !memcmp(bytes + FLOWSIG_BODY_AT,
+						     list.message + FLOWSIG_BODY_AT,
+						     len - FLOWSIG_BODY_AT);
+	u32 newest = 0;
+
+	require((flowsig_digests_verify(bytes, len, &session, &newest, rig_time(&rig, NOW + 1),
+					&rig_scratch) == FLOWSIG_VERIFIED) == is_genuine);
+	require(newest == (is_genuine ? NOW + 1 : 0));
+	if (is_genuine)
+		flowsig_expected_add(&expected, bytes, len);
+}
+
 void target_run(const u8 *input, size_t len)
 {
 	u64 now = rig_time(&rig, NOW);
@@ -88,6 +108,10 @@ void target_run(const u8 *input, size_t len)
 	rig_checkpoint(&rig, 0);
 	if (input[0] % KINDS == CHECKPOINT) {
 		try_checkpoint(input + 1, len, now);
+		return;
+	}
+	if (input[0] % KINDS == LIST) {
+		try_list(input + 1, len);
 		return;
 	}
 	if (input[0] % KINDS == BEACON)
@@ -118,6 +142,12 @@ void target_init(void)
 	rig_init(&rig, params, RIG_ORIGIN);
 	for (size_t i = 0; i < LANES; i++)
 		genuine[i] = rig_sign(&rig, NOW + 1 - LANES + i);
+	flowsig_digests_add(&list, 1);
+	rig_prepare(&rig, rig_time(&rig, NOW + 1));
+	list_len = flowsig_digests_sign(&list, &(struct flowsig_session){ .key = rig.signer },
+					rig_time(&rig, NOW + 1), &rig_scratch);
+	require(list_len <= sizeof(list.message));
+	seed(LIST, list.message, list_len);
 	flowsig_hors_params_write(public, &rig.params);
 	seed(KEY, public, sizeof(public));
 	seed(SIGNATURE, genuine, sizeof(*genuine));

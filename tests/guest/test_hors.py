@@ -18,10 +18,10 @@ from harness.netlink import Attr
 from harness.rig import is_to
 from harness.sockets import payloads
 from harness.target import Target
-from harness.timed import BEACON, PIECE, Link, Station, hors_flow, sessions
+from harness.timed import BEACON, DIGESTS, PIECE, Link, Station, hors_flow, sessions
 from harness.traffic import SO_TIMESTAMPNS
 from harness.wait import KEYGEN_TIMEOUT, wait_until
-from reference import hors_signer, verifier
+from reference import hors_signer, signer, verifier
 from reference.forgeries import flip
 from reference.signer import SECOND
 
@@ -133,6 +133,39 @@ def test_python_verifies_the_module(lab, link, version, scheme):
     assert [receiver.accept(p.frame()[14:], at)[0] for at, p in recording.data()] == data
     if scheme == "each":
         assert max(len(packet.surplus) for _, packet in recording.data()) <= 220
+
+
+@icount
+@timed
+def test_python_verifies_the_modules_digest_lists(lab):
+    """One names all that a receiver needs of the next session, and none is sent at the start."""
+    link = lab.closing(Link(lab, hors_flow(session_lifetime="6s")))
+    channel, receiver = link.channel(4), verifier.Receiver(lab.identity.public)
+    recording = Recording(lab, channel)
+    channel.send([b"start"])
+    recording.until(lambda: len(recording.control(PIECE)) >= 50)
+    assert not recording.control(DIGESTS)
+    recording.until(lambda: recording.control(DIGESTS))
+    ((at, message),) = ((at, packet.payload) for at, packet in recording.control(DIGESTS))
+    for when, packet in recording.control(128) + recording.control(PIECE):
+        receiver.control(packet.frame()[14:], when)
+    session = receiver.sessions[message[6:14]]
+    missing = set(session.key.digests(session, message[14:], at))
+
+    found = []
+
+    def all_came():
+        found.extend(p.payload for p in recording.newest if digest(p.payload) in missing)
+        missing.difference_update(map(digest, found))
+        return not missing
+
+    def digest(payload):
+        return signer.sha(b"\x29", payload)[:8]
+
+    recording.until(all_came)
+    kinds = collections.Counter(payload[5] for payload in found)
+    assert (kinds[128], kinds[PIECE]) == (1, 50)
+    assert len({payload[6:14] for payload in found} - {message[6:14]}) == 1
 
 
 @timed

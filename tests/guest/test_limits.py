@@ -106,16 +106,26 @@ def test_groups_of_a_namespace(netlink):
 
 @timed
 @pytest.mark.soak
-def test_verifying_sessions(netlink):
+def test_verifying_sessions(lab):
+    pair, used = Pair(lab), new_session(EACH)
+    netlink = pair.receiver.netlink
+    pair.verify(used)
+    pair.sign(used)
+    pair.expect_delivery(pair.socket(4), pair.listen(4), 1)
     attrs, limit = direct.verifying(new_session()), MAX["SESSIONS"]
-    for index in range(limit):
+    for index in range(limit - 1):
         netlink.request(Cmd.SESSION_ADD, attrs | {Attr.HASH: u64(index) * 4})
-    expect_full(netlink, Cmd.SESSION_ADD, attrs, f"at most {limit} verifying sessions")
+    extra = attrs | {Attr.HASH: b"x" * 32}
+    expect_full(netlink, Cmd.SESSION_ADD, extra, f"at most {limit} verifying sessions")
     # The passing of this minute is what is tested. An idle guest skips over it.
     time.sleep(61)
-    netlink.request(Cmd.SESSION_ADD, attrs)
+    with pytest.raises(Refused):
+        netlink.request(Cmd.SESSION_ADD, extra | {Attr.PUBLIC_KEY: b"no key"})
+    assert netlink.net_counters()["verify_sessions"] == limit
+    netlink.request(Cmd.SESSION_ADD, extra)
     loaded = netlink.sessions()
-    assert len(loaded) == limit and attrs[Attr.HASH] in loaded and bytes(32) not in loaded
+    assert len(loaded) == limit and {extra[Attr.HASH], used.hash} < loaded
+    assert bytes(32) not in loaded
 
 
 def test_signing_keys(netlink):
@@ -127,6 +137,17 @@ def test_signing_keys(netlink):
         netlink.request(Cmd.FLOW_SET, direct.sign_flow(f"f{index}", b""))
         netlink.request(Cmd.SESSION_ADD, direct.signing(session, f"f{index}"))
     expect_full(netlink, Cmd.SESSION_ADD, direct.signing(extra), f"at most {limit} signing keys")
+
+    # A session with no bound gives way to many things, but frees no signing key.
+    idle = hors_signer.session(direct.STUDIO, Chains(time.time_ns(), epochs=36))
+    netlink.request(Cmd.SESSION_ADD, direct.verifying(idle) | {Attr.CLOCK: direct.u8(2)})
+    (info,) = netlink.request(Cmd.INFO_GET)
+    attrs = direct.session_attrs(idle) | direct.flow_name("main", 0)
+    attrs |= {kind: info[kind] for kind in (Attr.RAW_TIME, Attr.GENERATION)}
+    attrs |= {Attr.SECRET_KEY: bytes(4 * 2576), Attr.ANNOUNCEMENT: b"x"}
+    expect_full(netlink, Cmd.SESSION_ADD, attrs, f"at most {limit} signing keys")
+    assert idle.hash in netlink.sessions()
+
     netlink.request(Cmd.FLOW_DEL, direct.flow_name("f0", 0))
     netlink.request(Cmd.SESSION_ADD, direct.signing(extra))
 
@@ -206,6 +227,27 @@ def test_memory_in_hors_keys(lab):
     with pytest.raises(Refused, match="512 MiB"):
         add(room + 1, clock=1)
     assert len(netlink.sessions()) == room
+
+
+@timed
+def test_old_sessions_never_evict_one_that_has_verified(lab):
+    pair, chains = Pair(lab), Chains(time.time_ns(), period=4 * 10**8, epochs=400, lanes=9)
+    netlink, used = pair.receiver.netlink, hors_signer.session(direct.STUDIO, chains)
+    netlink.request(Cmd.FLOW_SET, direct.verify_flow() | {Attr.CLOCK: direct.u8(1)})
+    netlink.request(Cmd.SESSION_ADD, direct.verifying(used) | {Attr.CLOCK_ERROR_US: direct.u32(1)})
+    netlink.stage(chains.checkpoint(8))
+    netlink.request(Cmd.SESSION_CHECKPOINT, {Attr.HASH: used.hash, Attr.STAGED: b""})
+    listener, sign = pair.listen(4), chains.signer(chains.epoch_at(time.time_ns()))
+    pair.inject(used.sign([pair.template(4).replace(payload=b"genuine")], sign=sign))
+    assert listener.take(1) == [b"genuine"]
+    time.sleep(61)
+
+    old = hors_signer.session(direct.STUDIO, Chains(1, epochs=2**19, lanes=53))
+    attrs = direct.verifying(old) | {Attr.CLOCK: direct.u8(2)}
+    for number in range(900):
+        netlink.request(Cmd.SESSION_ADD, attrs | {Attr.HASH: u64(number) * 4})
+    loaded = netlink.sessions()
+    assert used.hash in loaded and bytes(32) not in loaded
 
 
 @timed

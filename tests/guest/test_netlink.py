@@ -108,6 +108,9 @@ OPTIONAL = {
         Attr.UNBOUND: b"",
         Attr.VERIFY_LEVEL: u8(1),
         Attr.CLOCK: u8(2),
+        Attr.SIGNATURES: u32(2),
+        Attr.MODULUS: u16(3072),
+        Attr.CLOCK_UNTRUSTED: b"",
     },
     "signing": {Attr.LEAD_US: u32(1000)},
     "session": {

@@ -6,6 +6,8 @@
  *	traffic receive			checks each datagram and writes a struct arrival
  *	traffic pump FD SIZE BURST ROUNDS
  *					sends a burst and reads it from FD, in turn; prints the time
+ *	traffic flood RATE FILE		sends FILE's datagrams round and round, and reads it again on
+ *					SIGHUP; prints how many it sent. Each follows its length (2)
  */
 #include <err.h>
 #include <errno.h>
@@ -31,7 +33,7 @@ struct arrival {
 
 /* A datagram is its number, its time of sending, and words that follow from those. */
 static uint64_t words[MAX_WORDS];
-static volatile sig_atomic_t stopping;
+static volatile sig_atomic_t stopping, rereading;
 
 static uint64_t filler(size_t index)
 {
@@ -66,6 +68,18 @@ static void stop(int signal)
 	stopping = 1;
 }
 
+static void reread(int signal)
+{
+	rereading = 1;
+}
+
+static void sleep_until(uint64_t due)
+{
+	struct timespec wake = { due / NSEC_PER_SEC, due % NSEC_PER_SEC };
+
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+}
+
 static void send_stream(uint64_t rate, size_t size, uint64_t count)
 {
 	uint64_t number, due = now(CLOCK_MONOTONIC);
@@ -74,9 +88,7 @@ static void send_stream(uint64_t rate, size_t size, uint64_t count)
 		errx(2, "the size must be a multiple of %zu", sizeof(*words));
 	signal(SIGTERM, stop);
 	for (number = 0; !stopping && (!count || number < count); number++) {
-		struct timespec wake = { due / NSEC_PER_SEC, due % NSEC_PER_SEC };
-
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+		sleep_until(due);
 		due += NSEC_PER_SEC / rate;
 		words[0] = number;
 		words[1] = now(CLOCK_REALTIME);
@@ -86,6 +98,41 @@ static void send_stream(uint64_t rate, size_t size, uint64_t count)
 			err(1, "send");
 	}
 	printf("%ju\n", (uintmax_t)number);
+}
+
+static size_t read_words(const char *path)
+{
+	int fd = open(path, O_RDONLY);
+	ssize_t size = fd < 0 ? -1 : read(fd, words, sizeof(words));
+
+	if (size <= 0 || size == sizeof(words))
+		errx(1, "%s is missing, empty or too long", path);
+	close(fd);
+	return size;
+}
+
+static void flood(uint64_t rate, const char *path)
+{
+	uint64_t sent, start = now(CLOCK_MONOTONIC);
+	const uint8_t *bytes = (const uint8_t *)words;
+	size_t size = 0, at = 0, len;
+
+	signal(SIGTERM, stop);
+	signal(SIGHUP, reread);
+	for (sent = 0; !stopping; sent++) {
+		if (sent % 16 == 0)
+			sleep_until(start + sent * NSEC_PER_SEC / rate);
+		if (!size || rereading) {
+			rereading = 0;
+			size = read_words(path);
+			at = 0;
+		}
+		len = bytes[at] << 8 | bytes[at + 1];
+		if (send(STDIN_FILENO, bytes + at + 2, len, 0) < 0)
+			err(1, "send");
+		at = (at + 2 + len) % size;
+	}
+	printf("%ju\n", (uintmax_t)sent);
 }
 
 static void receive_datagram(void)
@@ -157,7 +204,10 @@ int main(int argc, char **argv)
 	else if (argc == 6 && !strcmp(argv[1], "pump"))
 		pump(parse_number(argv[2], 3, 1023), parse_number(argv[3], 1, sizeof(words)),
 		     parse_number(argv[4], 1, 1024), parse_number(argv[5], 1, UINT64_MAX));
+	else if (argc == 4 && !strcmp(argv[1], "flood"))
+		flood(parse_number(argv[2], 1, NSEC_PER_SEC), argv[3]);
 	else
-		errx(2, "usage: traffic send RATE SIZE COUNT | receive | pump FD SIZE BURST ROUNDS");
+		errx(2, "usage: traffic send RATE SIZE COUNT | receive | %s",
+		     "pump FD SIZE BURST ROUNDS | flood RATE FILE");
 	return 0;
 }

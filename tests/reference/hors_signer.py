@@ -110,6 +110,12 @@ def beacon(session, epoch):
     return b"FSIG\x01\x82" + session.id + epoch.to_bytes(4) + session.key.salts[epoch]
 
 
+def digests(session, messages, epoch):
+    listed = b"".join(sha(b"\x29", message)[:8] for message in messages)
+    signature = session.key.signer(epoch)(sha(b"\x2a", session.hash, listed))
+    return b"FSIG\x01\x86" + session.id + listed + signature
+
+
 def replies(session, requests, now):
     """One for each request, all under one signature."""
     leaves = [sha(b"\x24", request[14:46]) for request in requests]

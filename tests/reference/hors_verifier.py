@@ -110,6 +110,13 @@ class Key:
         require(c < self.P and self.begins(c) <= bound, "stale")
         self.take_salt(c, salt)
 
+    def digests(self, session, body, bound):
+        """Returns those that a digest list holds."""
+        listed, signature = body[:-180], body[-180:]
+        require(8 <= len(listed) <= 1024 and len(listed) % 8 == 0, "malformed")
+        self.check(signature, sha(0x2A, session.hash, listed), bound)
+        return [listed[at : at + 8] for at in range(0, len(listed), 8)]
+
     def take_value(self, c, i, value):
         (known_at, known), walked = self.values[c % self.E, i], value
         require(known_at <= c, "stale")

@@ -153,7 +153,7 @@ static int stop_salts(void **state)
 static bool hears(const u8 *head, u64 now)
 {
 	platform.short_hashes = 0;
-	return timed->hear(rig.verifier, head, FLOWSIG_HORS_HEAD_LEN, now, &rig_scratch);
+	return timed->hear(rig.verifier, head, FLOWSIG_HORS_HEAD_LEN, false, now, &rig_scratch);
 }
 
 static bool hears_false_salt(u32 epoch, u64 now)
@@ -174,8 +174,10 @@ static void a_beacon_needs_a_checkpoint_its_time_and_its_length(void **state)
 	give_checkpoint(LANES - 1);
 	assert_false(hears(heads[100], now - 1));
 	assert_int_equal(platform.short_hashes, 0);
-	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) - 1, now, &rig_scratch));
-	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) + 1, now, &rig_scratch));
+	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) - 1, false, now,
+				 &rig_scratch));
+	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) + 1, false, now,
+				 &rig_scratch));
 	assert_false(hears_false_salt(100, now));
 	assert_true(hears(heads[100], now));
 	for (u32 epoch = LANES - 1; epoch <= 100; epoch++) {
@@ -200,6 +202,16 @@ static void a_long_walk_that_fails_bars_long_walks_for_a_while(void **state)
 	assert_true(hears(heads[10100], now + bar));
 	for (u32 epoch = 100; epoch <= 10100; epoch++)
 		assert_true(hears(heads[epoch], now + bar));
+}
+
+static void a_listed_beacon_is_not_barred(void **state)
+{
+	const u64 now = rig_time(&rig, 20000);
+
+	give_checkpoint(100);
+	assert_false(hears_false_salt(10100, now));
+	assert_false(hears(heads[10100], now));
+	assert_true(timed->hear(rig.verifier, heads[10100], sizeof(*heads), true, now, &rig_scratch));
 }
 
 static void nothing_is_walked_beyond_the_salts_that_are_kept(void **state)
@@ -254,6 +266,7 @@ int main(void)
 		unit_test_case(a_checkpoint_takes_back_no_newer_value),
 		salts_case(a_beacon_needs_a_checkpoint_its_time_and_its_length),
 		salts_case(a_long_walk_that_fails_bars_long_walks_for_a_while),
+		salts_case(a_listed_beacon_is_not_barred),
 		salts_case(nothing_is_walked_beyond_the_salts_that_are_kept),
 	};
 

@@ -140,7 +140,7 @@ static void land_piece(struct session *session, const struct flight *flight)
 
 static void land_beacon(struct session *session, const struct flight *flight)
 {
-	assert_true(timed->hear(session->rig.verifier, flight->bytes, flight->len,
+	assert_true(timed->hear(session->rig.verifier, flight->bytes, flight->len, false,
 				upper_bound(session), &rig_scratch));
 }
 

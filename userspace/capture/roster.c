@@ -87,6 +87,8 @@ static const char *load(const struct flowsig_flow *flow, struct flowsig_announce
 
 	if (session->charter.unbound && !flow->unbound)
 		return "is from a session that binds no addresses; see --bind-addresses off";
+	if (!flowsig_minimum_allows(&flow->minimum, ops->id, session->charter.modulus))
+		return "is from a session whose key is below --signatures or --min-modulus";
 	session->verdict = FLOWSIG_UNVERIFIABLE;
 	if (ops->timed)
 		return "is signed with TV-HORS, which anyone can forge afterwards: a capture of it is no evidence";

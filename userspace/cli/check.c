@@ -114,6 +114,22 @@ static void explain_deferred(const struct flowsig_recipe *recipe)
 	     "# far more bytes; 'flowsig plan' recommends a block_period.");
 }
 
+static void explain_untils(const struct flowsig_flow *flow, const struct flowsig_pubkey *keys)
+{
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	struct flowsig_why text;
+
+	for (size_t i = 0; i < flow->trust_count; i++) {
+		u64 until = flow->trust[i].until;
+
+		if (until == U64_MAX || until < now)
+			continue;
+		if (flowsig_until_explain(&text, &keys[i], until, now))
+			flowsig_warn("[verify %s] %s", flow->name, text.text);
+		printf("# %s.\n", text.text);
+	}
+}
+
 static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
 	if (flow->direction == FLOWSIG_SIGN) {
@@ -131,6 +147,7 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 	}
 	for (size_t i = section->own_trust_count; i < flow->trust_count; i++)
 		flowsig_trust_print("# From a file: ", &flow->trust[i], &section->trusted[i], stdout);
+	explain_untils(flow, section->trusted);
 	if (!flow->trust_count)
 		puts("# No key is trusted, so nothing is verified.");
 	if (flow->clock == FLOWSIG_CLOCK_SYSTEM && !flow->clock_error_us)

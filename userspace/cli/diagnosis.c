@@ -81,30 +81,38 @@ static void examine_signing(struct exam *exam)
 		       "packets are dropped before they leave");
 }
 
-static bool lists(const struct flowsig_flow *flow, const u8 *identity)
-{
-	for (size_t i = 0; i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, identity, FLOWSIG_HASH_LEN))
-			return true;
-	return false;
-}
-
 /* Of a session that reaches the flow. Returns false if the flow does not refuse it. */
 static bool report_refusal(struct exam *exam, const struct flowsig_charter *charter, u64 horizon,
 			   const char *who)
 {
-	if (flowsig_charter_suits(charter, horizon, exam->flow))
-		return false;
-	if (!lists(exam->flow, charter->identity))
-		report(exam, "Anyone can announce a key. Confirm it with the sender, then add a 'trust' line.",
-		       "identity not trusted: %s", who);
-	else if (charter->unbound && !exam->flow->unbound)
-		report(exam, "Set it here too, if the stream crosses NAT or a relay.",
-		       "the sender has 'bind_addresses = off': %s", who);
-	else
-		report(exam, "Trust the key that replaces it.",
-		       "identity retired by its 'until': %s", who);
-	return true;
+	static const struct {
+		const char *cause, *remedy;
+	} texts[] = {
+		[FLOWSIG_REFUSED_UNTRUSTED] = {
+			"identity not trusted",
+			"Anyone can announce a key. Confirm it with the sender, then add a 'trust' line."
+		},
+		[FLOWSIG_REFUSED_RETIRED] = {
+			"identity retired by its 'until'", "Trust the key that replaces it."
+		},
+		[FLOWSIG_REFUSED_WEAK] = {
+			"the session's key is below this flow's 'signatures' or 'min_modulus'",
+			"Change the sender's 'signature' or 'modulus', or lower the minimum here."
+		},
+		[FLOWSIG_REFUSED_LONG_PAST] = {
+			"clocks apart, or a replay: by this host's clock, the session ended over 7 days ago",
+			"Set both clocks. If this one cannot be, use 'clock = sync' and 'trust_clock = off'."
+		},
+		[FLOWSIG_REFUSED_UNBOUND] = {
+			"the sender has 'bind_addresses = off'",
+			"Set it here too, if the stream crosses NAT or a relay."
+		},
+	};
+	enum flowsig_refusal refusal = flowsig_charter_refusal(charter, horizon, exam->flow);
+
+	if (refusal)
+		report(exam, texts[refusal].remedy, "%s: %s", texts[refusal].cause, who);
+	return refusal;
 }
 
 static void report_heard(struct exam *exam, const struct flowsig_heard *heard)
@@ -151,7 +159,7 @@ static bool report_sessions(struct exam *exam)
 		char who[sizeof(struct flowsig_text) + 32];
 
 		if (session->direction != FLOWSIG_VERIFY ||
-		    session->charter.not_after < watch->now.info.wall_time ||
+		    session->charter.not_after < flowsig_session_now(&watch->now, session) ||
 		    !flowsig_charter_reaches(&session->charter, exam->flow))
 			continue;
 		snprintf(who, sizeof(who), "the key with fingerprint %s",

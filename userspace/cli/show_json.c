@@ -118,6 +118,9 @@ static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
 	o = with(o, "bind_addresses", json_boolean(!flow->unbound));
 	o = with(o, "max_age_us", number(flow->max_age_us));
 	o = with(o, "clock", json_string(flowsig_clock_name(flow->clock)));
+	o = with(o, "trust_clock", json_boolean(!flow->clock_untrusted));
+	o = with(o, "signatures", json_string(flowsig_minimum_signatures(&flow->minimum)));
+	o = with(o, "min_modulus", number(flow->minimum.modulus ?: 2048));
 	o = with(o, "clock_error_us", number(flow->clock_error_us));
 	return with(o, "verify_level", number_or_null(flow->verify_level, flow->verify_level));
 }

@@ -22,6 +22,10 @@ static void print_verifying(const struct flowsig_flow *flow)
 {
 	printf("  mode: %s, port guard %s, max age %s\n", flowsig_mode_name(flow->mode),
 	       flow->port_guard ? "on" : "off", flowsig_duration_text(flow->max_age_us).s);
+	if (flow->minimum.signatures)
+		printf("  signatures: %s\n", flowsig_minimum_signatures(&flow->minimum));
+	if (flow->minimum.modulus)
+		printf("  min modulus: %u\n", flow->minimum.modulus);
 	print_ranges("allow unsigned", flow->allow, flow->allow_count);
 	for (size_t i = 0; i < flow->trust_count; i++) {
 		const struct flowsig_trust *trust = &flow->trust[i];

@@ -42,6 +42,15 @@ struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_L
 	return flowsig_hex_text(fingerprint, 8);
 }
 
+const char *flowsig_minimum_signatures(const struct flowsig_minimum *minimum)
+{
+	bool effs = flowsig_minimum_takes(minimum, FLOWSIG_SIGNATURE_EFFS);
+
+	if (flowsig_minimum_takes(minimum, FLOWSIG_SIGNATURE_HORS))
+		return effs ? "all" : flowsig_hors.name;
+	return effs ? flowsig_effs.name : "none";
+}
+
 const char *flowsig_charter_scheme(const struct flowsig_charter *charter)
 {
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);

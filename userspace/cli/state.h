@@ -44,6 +44,8 @@ const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
 struct flowsig_text flowsig_name_text(const char *name);
 /* Its start, which is enough for people. */
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN]);
+/* The value of the flow's "signatures". */
+const char *flowsig_minimum_signatures(const struct flowsig_minimum *minimum);
 const char *flowsig_charter_scheme(const struct flowsig_charter *charter);
 const char *flowsig_charter_signature(const struct flowsig_charter *charter);
 

@@ -18,7 +18,8 @@ static const struct flowsig_syntax syntax = {
 		"  --until TIME        refuse, for every key, sessions that end after TIME\n"
 		"  --write OUT         write the verified packets as they were sent\n\n"
 		"The other options are the keys of a [verify] section, with the same defaults:\n"
-		"  --verify-level --max-age --clock-error --control-port --bind-addresses\n\n"
+		"  --verify-level --max-age --clock-error --control-port --bind-addresses\n"
+		"  --signatures --min-modulus\n\n"
 		"Exit status: 0 if something verified and nothing failed, otherwise 1; 2 for bad\n"
 		"usage or input.\n",
 	.own = { [OWN_UNTIL] = "until", [OWN_WRITE] = "write" },

@@ -46,6 +46,7 @@ struct flowsig_daemon {
 	struct flowsig_services services;
 
 	struct flowsig_netlink announcements;
+	struct flowsig_netlink listed;		/* the same events, but no junk */
 	struct flowsig_notices notices;
 	struct flowsig_peers peers;
 };
@@ -75,6 +76,10 @@ void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name);
 /* receiver.c: verifying sessions. */
 int flowsig_announcements_init(struct flowsig_daemon *daemon);
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon);
+/* Once the module has been found. */
+int flowsig_announcements_join(struct flowsig_daemon *daemon);
+/* Logs when each "until" that lies ahead can first stop a stream. */
+void flowsig_untils_explain(struct flowsig_daemon *daemon);
 /* Removes the sessions that no flow trusts, or that are to follow another clock. */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon);
 

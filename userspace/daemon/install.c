@@ -45,10 +45,7 @@ static int module_attach(struct flowsig_daemon *daemon)
 {
 	int err = flowsig_module_find(&daemon->module);
 
-	if (err)
-		return module_fail(daemon, err);
-	err = flowsig_netlink_join(&daemon->announcements, daemon->module.events);
-	return err ? flowsig_fail(err, "%s", daemon->announcements.why.text) : 0;
+	return err ? module_fail(daemon, err) : flowsig_announcements_join(daemon);
 }
 
 static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows *before, u32 mask)
@@ -106,6 +103,7 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 	daemon->pending = daemon->started ? "reloaded" : "ready";
 	memset(&daemon->notices, 0, sizeof(daemon->notices));
 	known_refresh(daemon);
+	flowsig_untils_explain(daemon);
 	flowsig_sessions_prune(daemon);
 	flowsig_signers_update(daemon, plan, &before);
 out_before:

@@ -3,6 +3,7 @@
 
 #include "daemon/daemon.h"
 
+/* That are live, and as many again that may be replays. Neither kind pushes out the other. */
 #define MAX_PEERS	FLOWSIG_MAX_FLOWS
 /* Longer than two of the longest announcement intervals. */
 #define SILENCE		(150 * NSEC_PER_SEC)
@@ -28,19 +29,46 @@ void flowsig_peer_free(struct flowsig_peer *peer)
 	struct flowsig_peers *peers = &peer->daemon->peers;
 
 	TAILQ_REMOVE(&peers->list, peer, link);
-	peers->count--;
+	peers->count[peer->live]--;
 	sd_event_source_disable_unref(peer->timer);
 	flowsig_collector_uninit(&peer->collector);
 	free(peer);
 }
 
-static void peers_make_room(struct flowsig_peers *peers, u64 now)
+static bool peers_are_none(const struct flowsig_peers *peers)
 {
-	while (peers->count && (peers->count >= MAX_PEERS ||
-				TAILQ_FIRST(&peers->list)->heard_at + SILENCE < now))
+	return !peers->count[false] && !peers->count[true];
+}
+
+static void peers_expire(struct flowsig_peers *peers, u64 now)
+{
+	while (!peers_are_none(peers) && TAILQ_FIRST(&peers->list)->heard_at + SILENCE < now)
 		flowsig_peer_free(TAILQ_FIRST(&peers->list));
-	if (!peers->count)
+	if (peers_are_none(peers))
 		TAILQ_INIT(&peers->list);
+}
+
+static void peers_make_room(struct flowsig_peers *peers, bool live)
+{
+	struct flowsig_peer *peer = TAILQ_FIRST(&peers->list);
+
+	if (peers->count[live] < MAX_PEERS)
+		return;
+	while (peer->live != live)
+		peer = TAILQ_NEXT(peer, link);
+	flowsig_peer_free(peer);
+}
+
+void flowsig_peer_set_live(struct flowsig_peer *peer)
+{
+	struct flowsig_peers *peers = &peer->daemon->peers;
+
+	if (peer->live)
+		return;
+	peers_make_room(peers, true);
+	peers->count[false]--;
+	peers->count[true]++;
+	peer->live = true;
 }
 
 /* Returns the peer, taken off the list, or NULL. */
@@ -56,14 +84,15 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 			return peer;
 		}
 	}
-	peers_make_room(peers, now);
+	peers_expire(peers, now);
+	peers_make_room(peers, false);
 	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;
 	peer->daemon = daemon;
 	memcpy(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN);
 	memcpy(peer->voucher.key, announcement->contact.key, sizeof(peer->voucher.key));
-	peers->count++;
+	peers->count[false]++;
 	return peer;
 }
 
@@ -88,10 +117,13 @@ void flowsig_peer_heard(struct flowsig_daemon *daemon,
 	if (!sighting->loaded)
 		peer->collector.finished = false;
 
-	if (sync)
+	if (sync) {
 		flowsig_time_client_heard(peer, &announcement->contact, sighting);
-	else
-		peer->timer = sd_event_source_disable_unref(peer->timer);
+		return;
+	}
+	peer->timer = sd_event_source_disable_unref(peer->timer);
+	/* It is valid by this host's clock. */
+	flowsig_peer_set_live(peer);
 }
 
 void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len)
@@ -112,6 +144,6 @@ void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t
 
 void flowsig_peers_uninit(struct flowsig_peers *peers)
 {
-	peers_make_room(peers, U64_MAX);
+	peers_expire(peers, U64_MAX);
 	sd_event_source_unref(peers->replies);
 }

@@ -25,6 +25,7 @@ struct flowsig_peer {
 	struct flowsig_daemon *daemon;
 	struct flowsig_voucher voucher;
 	u64 heard_at;				/* monotonic */
+	bool live;				/* its announcement is no old recording */
 	struct flowsig_collector collector;	/* of length 0 if there are no checkpoints */
 
 	/* time_client.c; used only under clock = sync. */
@@ -41,7 +42,7 @@ struct flowsig_peer {
 /* All zero is an empty table. */
 struct flowsig_peers {
 	TAILQ_HEAD(flowsig_peer_list, flowsig_peer) list;	/* least recently heard first */
-	size_t count;
+	size_t count[2];	/* by @live */
 	sd_event_source *replies;
 };
 
@@ -53,6 +54,8 @@ void flowsig_peer_heard(struct flowsig_daemon *daemon,
 void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len);
 /* The peer that a control message names, or NULL. */
 struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len);
+/* Its time service has answered. Another peer may be freed. */
+void flowsig_peer_set_live(struct flowsig_peer *peer);
 void flowsig_peer_free(struct flowsig_peer *peer);
 
 /* time_client.c. Starts asking, or asks again if the peer had fallen silent. */

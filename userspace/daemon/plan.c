@@ -33,6 +33,10 @@ static void trusted_add(struct flowsig_plan *plan, const struct flowsig_flow *fl
 		memcpy(trusted->identity, flow->trust[i].identity, sizeof(trusted->identity));
 		trusted->until = flow->trust[i].until;
 		trusted->tolerance = flowsig_flow_tolerance(flow);
+		trusted->minimum.signatures = flow->minimum.signatures ?: U32_MAX;
+		trusted->minimum.modulus = flowsig_minimum_takes(&flow->minimum, FLOWSIG_SIGNATURE_EFFS) ?
+					   flow->minimum.modulus : U16_MAX;
+		trusted->clock_untrusted = flow->clock_untrusted;
 		trusted->unbound = flow->unbound;
 		trusted->sync = flow->clock == FLOWSIG_CLOCK_SYNC;
 	}
@@ -53,6 +57,9 @@ static void trusted_merge(struct flowsig_plan *plan)
 			*++last = *next;
 		last->until = max_t(u64, last->until, next->until);
 		last->tolerance = max_t(u64, last->tolerance, next->tolerance);
+		last->minimum.signatures |= next->minimum.signatures;
+		last->minimum.modulus = min_t(u16, last->minimum.modulus, next->minimum.modulus);
+		last->clock_untrusted |= next->clock_untrusted;
 		last->unbound |= next->unbound;
 		last->sync |= next->sync;
 	}

@@ -44,9 +44,11 @@ struct flowsig_signer {
 struct flowsig_trusted {
 	u8 identity[FLOWSIG_HASH_LEN];
 	u64 until;
+	struct flowsig_minimum minimum;
 	u64 tolerance;	/* nanoseconds */
 	bool unbound;
 	bool sync;
+	bool clock_untrusted;
 };
 
 struct flowsig_plan {

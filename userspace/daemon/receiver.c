@@ -29,6 +29,40 @@ static void notice_malformed(struct flowsig_daemon *daemon)
 		flowsig_warn("an announcement is malformed, or from a newer flowsig");
 }
 
+/* Only now is the length of the sender's sessions known. */
+static void notice_accepted(struct flowsig_daemon *daemon,
+			    const struct flowsig_announcement *announcement, u64 until)
+{
+	const struct flowsig_charter *charter = &announcement->charter;
+	struct flowsig_why text = { "accepted" };
+
+	if (until != U64_MAX) {
+		u64 first = flowsig_until_first_refusal(&announcement->identity, until,
+							charter->not_after - charter->not_before);
+
+		flowsig_why_set(&text, 0, "accepted; its 'until' refuses such sessions from %s",
+				flowsig_time_text(first).s);
+	}
+	notice(daemon, FLOWSIG_NOTICE_ACCEPTED, announcement, text.text);
+}
+
+/* Why no flow takes the session, whatever its destinations and source. */
+static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
+				       const struct flowsig_charter *charter, u64 horizon)
+{
+	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
+
+	if (!trusted)
+		return FLOWSIG_REFUSED_UNTRUSTED;
+	if (!flowsig_until_allows(trusted->until, horizon, wall))
+		return FLOWSIG_REFUSED_RETIRED;
+	if (!flowsig_minimum_allows(&trusted->minimum, charter->signature, charter->modulus))
+		return FLOWSIG_REFUSED_WEAK;
+	if (!trusted->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
+		return FLOWSIG_REFUSED_LONG_PAST;
+	return FLOWSIG_NOT_REFUSED;
+}
+
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
 		 const struct flowsig_trusted *trusted, const struct flowsig_sighting *sighting)
 {
@@ -54,7 +88,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
 	else
-		notice(daemon, FLOWSIG_NOTICE_ACCEPTED, announcement, "accepted");
+		notice_accepted(daemon, announcement, trusted->until);
 }
 
 /* Anyone can send these, so the signature is checked last. */
@@ -64,6 +98,7 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 	struct flowsig_announcement announcement;
 	const struct flowsig_charter *charter = &announcement.charter;
 	const struct flowsig_trusted *trusted;
+	enum flowsig_refusal refusal;
 
 	if (!flowsig_announcement_parse(&announcement, message, len)) {
 		notice_malformed(daemon);
@@ -71,15 +106,22 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 	}
 
 	trusted = flowsig_plan_trusts(&daemon->plan, charter->identity);
+	refusal = refusal_of(trusted, charter, announcement.horizon);
 	if (!trusted)
 		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
 		       "untrusted identity (anyone can claim one; check with the sender)");
 	else if (charter->offline)
 		notice(daemon, FLOWSIG_NOTICE_OFFLINE, &announcement,
 		       "made by 'flowsig sign' for a capture, and never accepted live");
-	else if (announcement.horizon > trusted->until)
+	else if (refusal == FLOWSIG_REFUSED_RETIRED)
 		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
-		       "its session or period ends after the key's 'until'");
+		       "the key's 'until' has passed, or its session or period ends after that");
+	else if (refusal == FLOWSIG_REFUSED_WEAK)
+		notice(daemon, FLOWSIG_NOTICE_WEAK, &announcement,
+		       "its session's key is below 'signatures' or 'min_modulus'");
+	else if (refusal)
+		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
+		       "ended over 7 days ago; " UNTIMELY " (see 'trust_clock')");
 	else if (!trusted->sync && !flowsig_signature_by_id(charter->signature)->timed &&
 		 !flowsig_charter_is_timely(charter, trusted->tolerance))
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
@@ -127,36 +169,80 @@ static int read_event(const struct nlmsghdr *message, void *context)
 	return 0;
 }
 
-static int on_announcements(sd_event_source *source, int fd, u32 events, void *context)
+static int on_events(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
+	bool listed = fd == mnl_socket_get_fd(daemon->listed.socket);
 	int err = 0;
 
 	/* Senders repeat themselves, so lost events need no recovery. */
 	for (int i = 0; i < BATCH && (!err || err == -ENOBUFS); i++)
-		err = flowsig_netlink_read_event(&daemon->announcements, read_event, daemon);
+		err = flowsig_netlink_read_event(listed ? &daemon->listed : &daemon->announcements,
+						 read_event, daemon);
 	return 0;
+}
+
+static int events_init(struct flowsig_daemon *daemon, struct flowsig_netlink *netlink)
+{
+	int err = flowsig_netlink_init(netlink), size = SOCKET_BUFFER, fd;
+
+	if (err)
+		return flowsig_fail(err, "%s", netlink->why.text);
+	fd = mnl_socket_get_fd(netlink->socket);
+	/* If this fails, a burst takes a few more repeats to get through. */
+	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
+	err = sd_event_add_io(daemon->loop, NULL, fd, EPOLLIN, on_events, daemon);
+	return err < 0 ? flowsig_fail(err, "cannot wait for announcements: %s", strerror(-err)) : 0;
 }
 
 int flowsig_announcements_init(struct flowsig_daemon *daemon)
 {
-	int err = flowsig_netlink_init(&daemon->announcements), size = SOCKET_BUFFER, fd;
+	int err = events_init(daemon, &daemon->announcements) ?: events_init(daemon, &daemon->listed);
+
+	if (err)
+		flowsig_announcements_uninit(daemon);
+	return err;
+}
+
+int flowsig_announcements_join(struct flowsig_daemon *daemon)
+{
+	int err = flowsig_netlink_join(&daemon->announcements, daemon->module.events);
 
 	if (err)
 		return flowsig_fail(err, "%s", daemon->announcements.why.text);
-	fd = mnl_socket_get_fd(daemon->announcements.socket);
-	/* If this fails, a burst takes a few more repeats to get through. */
-	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
-	err = sd_event_add_io(daemon->loop, NULL, fd, EPOLLIN, on_announcements, daemon);
-	if (err >= 0)
-		return 0;
-	flowsig_netlink_uninit(&daemon->announcements);
-	return flowsig_fail(err, "cannot wait for announcements: %s", strerror(-err));
+	err = daemon->module.listed ? flowsig_netlink_join(&daemon->listed, daemon->module.listed) : 0;
+	return err ? flowsig_fail(err, "%s", daemon->listed.why.text) : 0;
 }
 
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
 {
+	flowsig_netlink_uninit(&daemon->listed);
 	flowsig_netlink_uninit(&daemon->announcements);
+}
+
+void flowsig_untils_explain(struct flowsig_daemon *daemon)
+{
+	const struct flowsig_config *config = &daemon->plan.config;
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	struct flowsig_why text;
+
+	for (size_t i = 0; i < config->flows.count; i++) {
+		const struct flowsig_flow *flow = &config->flows.at[i];
+
+		for (size_t j = 0; j < flow->trust_count; j++) {
+			const struct flowsig_trust *trust = &flow->trust[j];
+			const struct flowsig_pubkey *key = &config->sections[i].trusted[j];
+			bool at_once;
+
+			if (trust->until == U64_MAX || trust->until < now ||
+			    !flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_RETIRING,
+						   trust->identity))
+				continue;
+			at_once = flowsig_until_explain(&text, key, trust->until, now);
+			flowsig_log(at_once ? LOG_WARNING : LOG_INFO, "[verify %s] %s: %s", flow->name,
+				    flowsig_pubkey_text(key).s, text.text);
+		}
+	}
 }
 
 static bool session_stands(const struct flowsig_plan *plan, const struct flowsig_loaded *session)
@@ -164,7 +250,7 @@ static bool session_stands(const struct flowsig_plan *plan, const struct flowsig
 	const struct flowsig_trusted *trusted = flowsig_plan_trusts(plan, session->charter.identity);
 	struct flowsig_clock_choice clock;
 
-	if (!trusted || session->horizon > trusted->until)
+	if (refusal_of(trusted, &session->charter, session->horizon))
 		return false;
 	clock = flowsig_plan_clock(plan, &session->charter, session->horizon);
 	return clock.sync == session->clock.sync && clock.error_us == session->clock.error_us;

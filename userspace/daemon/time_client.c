@@ -58,6 +58,7 @@ static void hear_reply(struct flowsig_daemon *daemon, const u8 *reply, size_t le
 	if (err || !report(peer, FLOWSIG_SYNC_ANSWERED, &bound))
 		return;
 
+	flowsig_peer_set_live(peer);
 	peer->unanswered = 0;
 	peer->addresses[ANSWERED] = *from;
 	fresh_for = peer->allowance > bound.round_trip ? peer->allowance - bound.round_trip : 0;

@@ -8,9 +8,18 @@
 
 /* Room for some thousands of receivers to start together. */
 #define SOCKET_BUFFER		(4 << 20)
-/* A reply counts as one, and so does a signature. */
-#define WORK_PER_SECOND		5000
-#define WORK_BURST		4096
+/* Replies to forged addresses wait for ARP or ND, and count against this until that fails. */
+#define SEND_BUFFER		(32 << 20)
+/*
+ * Nothing tells a forged request from a genuine one, so the defence is to answer
+ * them all. These are the rates of 50,000 replies, or 10,000 signatures, a second.
+ */
+#define REPLY_COST		(20 * NSEC_PER_USEC)
+#define SIGNATURE_COST		(100 * NSEC_PER_USEC)
+#define BURST			NSEC_PER_SEC
+/* After this many batches, requests gather for the rest of this time, and share signatures. */
+#define PROMPT_BATCHES		4
+#define GATHER_US		2000
 
 struct request {
 	u8 bytes[FLOWSIG_TIME_REQUEST_LEN + 1];
@@ -30,12 +39,10 @@ struct batch {
 	int count;
 };
 
-static bool is_within_rate(struct flowsig_services *services, u64 now)
+static bool is_within_rate(struct flowsig_services *services, u64 now, u64 cost)
 {
-	const u64 cost = NSEC_PER_SEC / WORK_PER_SECOND;
-
 	services->reply_clock = max_t(u64, services->reply_clock, now);
-	if (services->reply_clock - now >= cost * WORK_BURST)
+	if (services->reply_clock - now >= BURST)
 		return false;
 	services->reply_clock += cost;
 	return true;
@@ -83,7 +90,7 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 	u64 time;
 
 	if (!service || !service->tells_time || !flowsig_service_time(service, info, &time) ||
-	    !is_within_rate(services, info->raw_time))
+	    !is_within_rate(services, info->raw_time, SIGNATURE_COST))
 		return;
 	batch->answer.count = 0;
 	for (int i = first; i < batch->count; i++) {
@@ -93,7 +100,7 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 		    memcmp(flowsig_control_session(request->bytes), id, FLOWSIG_SESSION_ID_LEN))
 			continue;
 		request->open = false;
-		if (is_within_rate(services, info->raw_time)) {
+		if (is_within_rate(services, info->raw_time, REPLY_COST)) {
 			members[batch->answer.count] = i;
 			flowsig_answer_add(&batch->answer, request->bytes);
 		}
@@ -139,6 +146,7 @@ static int port_open(struct flowsig_daemon *daemon, struct flowsig_time_port *po
 	if (fd < 0)
 		return -errno;
 	set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
 	/* Multicast on this port is the module's, or other software's. */
 	if (set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
 	    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) ||
@@ -158,6 +166,7 @@ static int port_open(struct flowsig_daemon *daemon, struct flowsig_time_port *po
 	if (err < 0)
 		goto err_close;
 	sd_event_source_set_io_fd_own(port->source, true);
+	sd_event_source_set_ratelimit(port->source, GATHER_US, PROMPT_BATCHES);
 	port->bound = ntohs(address.sin6_port);
 	return 0;
 

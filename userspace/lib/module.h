@@ -18,7 +18,8 @@
 struct flowsig_module {
 	struct flowsig_netlink netlink;
 	u16 family;	/* 0 while the module is absent */
-	u32 events;	/* the multicast group */
+	u32 events;	/* the multicast groups */
+	u32 listed;	/* 0 if the module is too old to have it */
 };
 
 struct flowsig_info {

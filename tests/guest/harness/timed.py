@@ -18,7 +18,7 @@ from .sockets import payloads
 from .target import STUDIO
 from .wait import TIMEOUT, wait_until
 
-PIECE, BEACON = 129, 130
+PIECE, BEACON, DIGESTS = 129, 130, 134
 
 
 def hors_flow(name="pmu", verify=None, **sign):

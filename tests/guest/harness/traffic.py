@@ -2,6 +2,8 @@
 """Steady streams, sent and checked by traffic.c on sockets that the test opened."""
 
 import collections
+import os
+import signal
 import socket
 import struct
 import subprocess
@@ -40,6 +42,25 @@ class Source(Program):
     def stop(self):
         self.process.terminate()
         return self.wait()
+
+
+class Flood(Source):
+    """Sends `messages` round and round, `rate` a second, ahead of all else that the guest runs."""
+
+    def __init__(self, sock, rate, messages, path):
+        self.path = path
+        self.write(messages)
+        Program.__init__(self, sock, "flood", rate, path, stdout=subprocess.PIPE)
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, -20)
+
+    def write(self, messages):
+        draft = self.path.with_suffix(".new")
+        draft.write_bytes(b"".join(len(message).to_bytes(2) + message for message in messages))
+        draft.replace(self.path)
+
+    def change(self, messages):
+        self.write(messages)
+        self.process.send_signal(signal.SIGHUP)
 
 
 class Sink(Program):

@@ -18,6 +18,13 @@ static const struct flowsig_word off_on[] = SWITCH(false);
 static const struct flowsig_word moduli[] = {
 	{ "2048", 2048 }, { "3072", 3072 }, { "4096", 4096 }, {}
 };
+static const struct flowsig_word least_moduli[] = {
+	{ "2048", 0 }, { "3072", 3072 }, { "4096", 4096 }, {}
+};
+static const struct flowsig_word signature_sets[] = {
+	{ "all", 0 }, { "effs", BIT(FLOWSIG_SIGNATURE_EFFS) }, { "hors", BIT(FLOWSIG_SIGNATURE_HORS) },
+	{}
+};
 static const struct flowsig_word node_sizes[] = { { "16", false }, { "32", true }, {} };
 static const struct flowsig_word levels[] = {
 	{ "all", FLOWSIG_ALL_LEVELS }, { "1", 1 }, { "2", 2 }, {}
@@ -117,6 +124,12 @@ static const struct flowsig_config_key keys[] = {
 	{ "clock", FLOWSIG_ON_VERIFY, &flowsig_a_word, "auto", FIELD(flow.clock), .words = clocks },
 	{ "clock_error", FLOWSIG_ON_VERIFY, &flowsig_a_duration, "0", FIELD(flow.clock_error_us),
 	  .max = FLOWSIG_MAX_AGE_US },
+	{ "trust_clock", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.clock_untrusted),
+	  .words = off_on },
+	{ "signatures", FLOWSIG_ON_VERIFY, &flowsig_a_word, "all", FIELD(flow.minimum.signatures),
+	  .words = signature_sets },
+	{ "min_modulus", FLOWSIG_ON_VERIFY, &flowsig_a_word, "2048", FIELD(flow.minimum.modulus),
+	  .words = least_moduli },
 	{ "verify_level", FLOWSIG_ON_VERIFY, &flowsig_a_word, "all", FIELD(flow.verify_level),
 	  .words = levels },
 };
@@ -285,6 +298,9 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
 
 	flow->unbound = draft->section.unbound;
 	draft->section.own_trust_count = flow->trust_count;
+	/* TV-HORS is weaker than any modulus, so it would undo a higher minimum unasked. */
+	if (flow->minimum.modulus && !line_of(draft, "signatures"))
+		flow->minimum.signatures = BIT(FLOWSIG_SIGNATURE_EFFS);
 	/* An empty file must do, or its last key could not be withdrawn. */
 	if (!flow->trust_count && !draft->section.trust_file_count && flow->mode == FLOWSIG_ENFORCE)
 		return refuse(draft, "trust",

@@ -9,6 +9,8 @@
 #include "lib/config/trust.h"
 #include "lib/text_guess.h"
 
+#define DEFAULT_LIFETIME (3600 * NSEC_PER_SEC)
+
 static char *word_next(char **rest)
 {
 	char *word = strtok_r(*rest, " \t", rest);
@@ -143,6 +145,28 @@ int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct
 		err = lines_add(list, file, path, why);
 	fclose(file);
 	return err;
+}
+
+u64 flowsig_until_first_refusal(const struct flowsig_pubkey *key, u64 until, u64 lifetime)
+{
+	u64 first = until - min_t(u64, until, lifetime), start, end;
+
+	if (key->period_s &&
+	    flowsig_pubkey_period(key, flowsig_pubkey_period_at(key, until), &start, &end))
+		return min_t(u64, first, start);
+	return first;
+}
+
+bool flowsig_until_explain(struct flowsig_why *text, const struct flowsig_pubkey *key, u64 until,
+			   u64 now)
+{
+	u64 first = flowsig_until_first_refusal(key, until, DEFAULT_LIFETIME);
+
+	flowsig_why_set(text, 0,
+			"'until %s' can stop its key's streams %s %s, or earlier if their session_lifetime is over 1h: it refuses each session that ends later, or that starts in the same period of the key",
+			flowsig_time_text(until).s, first <= now ? "at once, as from" : "from",
+			flowsig_time_text(first).s);
+	return first <= now;
 }
 
 void flowsig_trust_print(const char *prefix, const struct flowsig_trust *trust,

@@ -23,6 +23,15 @@ int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct 
 /* Adds every line of a trust file. Gives "path:line: cause", and may have added some. */
 int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct flowsig_why *why);
 
+/*
+ * A key's "until" refuses sessions that end after it, or that start in the period which
+ * holds it. This is when the first of those can start, if they last @lifetime nanoseconds.
+ */
+u64 flowsig_until_first_refusal(const struct flowsig_pubkey *key, u64 until, u64 lifetime);
+/* The same in words, for sessions of the default length. Returns whether that time has come. */
+bool flowsig_until_explain(struct flowsig_why *text, const struct flowsig_pubkey *key, u64 until,
+			   u64 now);
+
 /* Writes @prefix and a line that flowsig_trust_add() takes. */
 void flowsig_trust_print(const char *prefix, const struct flowsig_trust *trust,
 			 const struct flowsig_pubkey *key, FILE *out);

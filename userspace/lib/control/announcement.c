@@ -152,16 +152,30 @@ bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolera
 	       (now <= charter->not_after || now - charter->not_after <= tolerance);
 }
 
+enum flowsig_refusal flowsig_charter_refusal(const struct flowsig_charter *charter, u64 horizon,
+					     const struct flowsig_flow *flow)
+{
+	enum flowsig_refusal refusal = FLOWSIG_REFUSED_UNTRUSTED;
+	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
+
+	for (size_t i = 0; refusal && i < flow->trust_count; i++)
+		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)))
+			refusal = flowsig_until_allows(flow->trust[i].until, horizon, wall) ?
+				  FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_RETIRED;
+	if (refusal)
+		return refusal;
+	if (!flowsig_minimum_allows(&flow->minimum, charter->signature, charter->modulus))
+		return FLOWSIG_REFUSED_WEAK;
+	if (!flow->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
+		return FLOWSIG_REFUSED_LONG_PAST;
+	return charter->unbound && !flow->unbound ? FLOWSIG_REFUSED_UNBOUND : FLOWSIG_NOT_REFUSED;
+}
+
 bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
 			   const struct flowsig_flow *flow)
 {
-	if ((charter->unbound && !flow->unbound) || !flowsig_charter_reaches(charter, flow))
-		return false;
-	for (size_t i = 0; i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)) &&
-		    horizon <= flow->trust[i].until)
-			return true;
-	return false;
+	return flowsig_charter_reaches(charter, flow) &&
+	       !flowsig_charter_refusal(charter, horizon, flow);
 }
 
 int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
@@ -312,6 +326,8 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	    !set_horizon(announcement))
 		return false;
 	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
+	charter->modulus = flowsig_key_modulus(charter->signature, announcement->key,
+					       announcement->key_len);
 
 	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
 		    len - FLOWSIG_BODY_AT);

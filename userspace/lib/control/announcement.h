@@ -23,6 +23,7 @@ struct flowsig_charter {
 	u16 degree;
 	struct flowsig_pattern pattern;
 	u8 signature;
+	u16 modulus;	/* of a received eFFS session */
 	struct flowsig_range groups[FLOWSIG_MAX_SESSION_GROUPS];
 	size_t group_count;
 };
@@ -58,7 +59,21 @@ void flowsig_charter_session(struct flowsig_session *session, const struct flows
 bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow);
 /* Whether it is valid now, by this host's clock, give or take @tolerance nanoseconds. */
 bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance);
-/* Whether the verify flow @flow would take packets of this session. */
+
+/* Why a verify flow would take no packet of a session. */
+enum flowsig_refusal {
+	FLOWSIG_NOT_REFUSED,
+	FLOWSIG_REFUSED_UNTRUSTED,
+	FLOWSIG_REFUSED_RETIRED,
+	FLOWSIG_REFUSED_WEAK,
+	FLOWSIG_REFUSED_LONG_PAST,
+	FLOWSIG_REFUSED_UNBOUND,
+};
+
+/* Live, by this host's clock, and whatever the destinations. */
+enum flowsig_refusal flowsig_charter_refusal(const struct flowsig_charter *charter, u64 horizon,
+					     const struct flowsig_flow *flow);
+/* Whether the session reaches the verify flow @flow, and is not refused there. */
 bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
 			   const struct flowsig_flow *flow);
 

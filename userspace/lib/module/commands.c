@@ -83,11 +83,15 @@ static int read_family(const struct nlmsghdr *message, void *context)
 	if (!attrs[CTRL_ATTR_MCAST_GROUPS])
 		return 0;
 	mnl_attr_for_each_nested(group, attrs[CTRL_ATTR_MCAST_GROUPS]) {
+		const char *name;
+
 		flowsig_netlink_index(fields, ARRAY_SIZE(fields), mnl_attr_get_payload(group),
 				      mnl_attr_get_payload_len(group));
-		if (!strcmp(flowsig_attr_string(fields[CTRL_ATTR_MCAST_GRP_NAME]),
-			    FLOWSIG_MCGRP_EVENTS))
+		name = flowsig_attr_string(fields[CTRL_ATTR_MCAST_GRP_NAME]);
+		if (!strcmp(name, FLOWSIG_MCGRP_EVENTS))
 			module->events = flowsig_attr_number(fields[CTRL_ATTR_MCAST_GRP_ID]);
+		else if (!strcmp(name, FLOWSIG_MCGRP_LISTED))
+			module->listed = flowsig_attr_number(fields[CTRL_ATTR_MCAST_GRP_ID]);
 	}
 	return 0;
 }
@@ -99,6 +103,7 @@ int flowsig_module_find(struct flowsig_module *module)
 	int err;
 
 	module->family = 0;
+	module->listed = 0;
 	mnl_attr_put_strz(flowsig_netlink_begin(netlink, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, 0),
 			  CTRL_ATTR_FAMILY_NAME, FLOWSIG_GENL_NAME);
 	err = flowsig_netlink_send(netlink, read_family, module);
@@ -199,6 +204,11 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 		mnl_attr_put_u8(request, FLOWSIG_A_MODE, flow->mode);
 		mnl_attr_put_u8(request, FLOWSIG_A_VERIFY_LEVEL, flow->verify_level);
 		mnl_attr_put_u8(request, FLOWSIG_A_CLOCK, flow->clock);
+		/* Left out at their defaults, which is all that the first release's module takes. */
+		put_flag(request, FLOWSIG_A_CLOCK_UNTRUSTED, flow->clock_untrusted);
+		put_nonzero(request, FLOWSIG_A_SIGNATURES, flow->minimum.signatures);
+		if (flow->minimum.modulus)
+			mnl_attr_put_u16(request, FLOWSIG_A_MODULUS, flow->minimum.modulus);
 		put_flag(request, FLOWSIG_A_PORT_GUARD, flow->port_guard);
 		put_flag(request, FLOWSIG_A_UNBOUND, flow->unbound);
 		put_array(request, FLOWSIG_A_TRUST, flow->trust, flow->trust_count,
@@ -255,6 +265,9 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.unbound = attrs[FLOWSIG_A_UNBOUND];
 	flow.verify_level = flowsig_attr_number(attrs[FLOWSIG_A_VERIFY_LEVEL]);
 	flow.clock = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK]);
+	flow.clock_untrusted = attrs[FLOWSIG_A_CLOCK_UNTRUSTED];
+	flow.minimum.signatures = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURES]);
+	flow.minimum.modulus = flowsig_attr_number(attrs[FLOWSIG_A_MODULUS]);
 	flow.max_age_us = flowsig_attr_number(attrs[FLOWSIG_A_MAX_AGE_US]);
 	flow.clock_error_us = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK_ERROR_US]);
 	flow.trust = borrow_array(attrs[FLOWSIG_A_TRUST], &flow.trust_count, sizeof(*flow.trust));
@@ -463,6 +476,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	charter->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
 	charter->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
 	charter->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
+	charter->modulus = flowsig_attr_number(attrs[FLOWSIG_A_MODULUS]);
 	charter->group_count = flowsig_attr_copy(charter->groups, sizeof(charter->groups),
 					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*charter->groups);
 	return 0;

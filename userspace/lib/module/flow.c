@@ -50,6 +50,9 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 	       a->mode == b->mode && a->port_guard == b->port_guard && a->unbound == b->unbound &&
 	       a->verify_level == b->verify_level && a->max_age_us == b->max_age_us &&
 	       a->clock == b->clock && a->clock_error_us == b->clock_error_us &&
+	       a->clock_untrusted == b->clock_untrusted &&
+	       a->minimum.signatures == b->minimum.signatures &&
+	       a->minimum.modulus == b->minimum.modulus &&
 	       same_array(a->trust, a->trust_count, b->trust, b->trust_count, sizeof(*a->trust)) &&
 	       same_array(a->allow, a->allow_count, b->allow, b->allow_count, sizeof(*a->allow));
 }

@@ -5,6 +5,7 @@
 
 #include "core/counters.h"
 #include "core/range.h"
+#include "core/trust.h"
 
 /* Owns its three arrays. Settings of the other direction are zero. */
 struct flowsig_flow {
@@ -27,6 +28,8 @@ struct flowsig_flow {
 	bool unbound;
 	u8 verify_level;
 	enum flowsig_clock clock;
+	bool clock_untrusted;
+	struct flowsig_minimum minimum;
 	u32 max_age_us;
 	u32 clock_error_us;
 	struct flowsig_trust *trust;
