@@ -12,6 +12,7 @@ from .fields import Reader, Refused, be, check_ed25519, require, sha
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
 SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 5, 6, 7, 8
+CONTROL_KINDS = (MANIFEST, 9, 10, 128, 129, 130, 133)
 EFFS, HORS = 1, 2
 RECENT_BLOCKS = 64
 WINDOW = 4096
@@ -330,6 +331,7 @@ class Receiver:
         self.unbound, self.levels = unbound, levels
         self.sessions, self.windows, self.assembly = {}, {}, Assembly()
         self.manifests = collections.defaultdict(dict)
+        self.control_unknown = 0
 
     def announce(self, message, now):
         """Loads the session and returns it, or raises Refused."""
@@ -371,9 +373,13 @@ class Receiver:
         return manifest
 
     def control(self, ip, now):
-        """Takes any control packet and returns its kind, or raises Refused."""
+        """Takes any control packet and returns its kind, None if unknown, or raises Refused."""
         message = Datagram(ip).payload
-        require(len(message) >= 14 and message.startswith(b"FSIG\x01"), "malformed")
+        require(len(message) > 4 and message.startswith(b"FSIG") and message[4], "malformed")
+        require(message[4] > 1 or (len(message) >= 14 and message[5]), "malformed")
+        if message[4] > 1 or message[5] not in CONTROL_KINDS:
+            self.control_unknown += 1
+            return None
         kind, session = message[5], self.sessions.get(message[6:14])
         if kind == 128:
             self.announce(message, now)

@@ -270,6 +270,29 @@ static void judge_message(struct flowsig_judge *judge, const struct flowsig_udp 
 	}
 }
 
+void flowsig_judge_note_unknown(struct flowsig_judge *judge, const struct flowsig_udp *udp)
+{
+	const struct flowsig_datagram *message = &udp->datagram;
+	const size_t fields_end = FLOWSIG_MAGIC_LEN + MANIFEST_FIELDS_LEN;
+	struct path_key key;
+	struct path *path;
+	size_t count;
+
+	if (message->len < fields_end)
+		return;
+	count = get_unaligned_be16(message->payload + FLOWSIG_MAGIC_LEN + FLOWSIG_HEADER_LEN);
+	if (!count || message->len < fields_end + count * FLOWSIG_NODE_LEN)
+		return;
+	key = path_of(&message->ends, get_unaligned_be16(message->payload + fields_end - 2), false);
+	if (flowsig_map_find(&judge->refused_paths, &key))
+		return;
+	path = flowsig_map_get(&judge->refused_paths, &key);
+	if (path) {
+		path->verdict = FLOWSIG_UNSIGNED;
+		path->reason = "has no proof, and what may be its manifest is of an unknown kind or version";
+	}
+}
+
 static const u8 *digest_of(const struct flowsig_udp *udp, bool unbound,
 			   struct flowsig_finding *finding)
 {

@@ -46,5 +46,10 @@ void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_lis
 /* Whether a packet that waits is now worth another hearing. */
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
 			 struct flowsig_finding *finding);
+/*
+ * For a control message that is being ignored. If it has the shape of a manifest it
+ * may be an altered one, whose packets must not pass for traffic that nobody signs.
+ */
+void flowsig_judge_note_unknown(struct flowsig_judge *judge, const struct flowsig_udp *udp);
 
 #endif

@@ -48,6 +48,7 @@ struct flowsig_tally {
 	u64 captured_twice;
 	u64 snapped;		/* packets that are, or may be, multicast */
 	u64 control_received;
+	u64 control_unknown;	/* of those, ignored for their kind or version */
 	struct flowsig_map streams;
 	struct flowsig_account overflow;	/* streams that found the table full */
 	struct flowsig_account control;		/* the control packets that were refused */

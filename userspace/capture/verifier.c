@@ -233,6 +233,26 @@ static bool is_control(const struct flowsig_verifier *verifier, const struct flo
 	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
 }
 
+/* No release will use version 0 or kind 0. Only this version says how long a message must be. */
+static bool may_be_of_later_release(const struct flowsig_datagram *message)
+{
+	return flowsig_control_kind(message->payload, message->len) ||
+	       (message->len > FLOWSIG_MAGIC_LEN &&
+		message->payload[FLOWSIG_MAGIC_LEN] > FLOWSIG_WIRE_VERSION);
+}
+
+/* Ignoring it verifies nothing: if it was a needed message, altered, its packets still fail. */
+static void take_unknown(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+{
+	if (!may_be_of_later_release(&udp->datagram)) {
+		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_MALFORMED,
+					     "is a control message that is too short, or of kind or version 0");
+		return;
+	}
+	verifier->tally.control_unknown++;
+	flowsig_judge_note_unknown(&verifier->judge, udp);
+}
+
 static void take_datagram(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
 	const struct flowsig_datagram *message = &udp->datagram;
@@ -264,8 +284,7 @@ static void take_datagram(struct flowsig_verifier *verifier, const struct flowsi
 	case FLOWSIG_KIND_BEACON:
 		break;	/* of TV-HORS */
 	default:
-		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_MALFORMED,
-					     "is a control message of an unknown kind or version");
+		take_unknown(verifier, udp);
 	}
 }
 

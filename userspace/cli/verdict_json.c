@@ -111,7 +111,7 @@ int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *er
 	json_t *report;
 	int err;
 
-	report = json_pack("{s:o, s:o, s:o, s:o, s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+	report = json_pack("{s:o, s:o, s:o, s:o, s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
 			   "counters", counters_json(tally->counters, FLOWSIG_COUNTER_COUNT),
 			   "streams", streams_json(tally),
 			   "failures", failures_json(tally),
@@ -125,7 +125,8 @@ int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *er
 			   "incomplete", (json_int_t)tally->incomplete,
 			   "other", (json_int_t)tally->other,
 			   "control_received", (json_int_t)tally->control_received,
-			   "control_refused", (json_int_t)tally->control.failed);
+			   "control_refused", (json_int_t)tally->control.failed,
+			   "control_unknown", (json_int_t)tally->control_unknown);
 	err = report ? json_dumpf(report, out, 0) : -1;
 	json_decref(report);
 	fputc('\n', out);

@@ -148,6 +148,9 @@ void flowsig_verdict_print(const struct flowsig_verifier *verifier, const char *
 	print_streams(tally, out);
 	print_refused(&verifier->roster.trusted, out);
 	print_refused(&verifier->roster.strangers, out);
+	if (tally->control_unknown)
+		fprintf(out, "control messages of an unknown kind or version: %" PRIu64 " ignored\n",
+			tally->control_unknown);
 	print_failures(tally, out);
 
 	if (!tally->counters[FLOWSIG_VERIFIED])
