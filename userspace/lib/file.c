@@ -36,8 +36,54 @@ int flowsig_file_write(int fd, const void *bytes, size_t len, off_t at)
 	return fsync(fd) ? -errno : 0;
 }
 
-/* The file gets its name only once it is whole. */
-int flowsig_file_publish(const char *path, const void *bytes, size_t len, bool replace)
+/* The umask may have taken bits from the mode. */
+static int fill(int fd, const void *bytes, size_t len)
+{
+	return fchmod(fd, 0600) ? -errno : flowsig_file_write(fd, bytes, len, 0);
+}
+
+/* The file has no name until it is whole. Gives -EOPNOTSUPP, with nothing written, if it cannot. */
+static int create_unnamed(const char *path, const void *bytes, size_t len)
+{
+	int fd = open(dirname(strdupa(path)), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), err;
+	char handle[32];
+
+	/* EISDIR: the kernel does not know the flag. */
+	if (fd < 0)
+		return errno == EISDIR || errno == EINVAL ? -EOPNOTSUPP : -errno;
+	/* Linking the descriptor itself takes a privilege, and a chroot may have no /proc. */
+	snprintf(handle, sizeof(handle), "/proc/self/fd/%d", fd);
+	err = access(handle, F_OK) ? -EOPNOTSUPP : fill(fd, bytes, len);
+	/* The second fsync is for the count of links, which the directory does not hold. */
+	if (!err && (linkat(AT_FDCWD, handle, AT_FDCWD, path, AT_SYMLINK_FOLLOW) || fsync(fd)))
+		err = errno == EOPNOTSUPP ? -EPERM : -errno;
+	close(fd);
+	return err;
+}
+
+/* A crash may leave part of the file, but under the name that its owner knows of. */
+static int create_in_place(const char *path, const void *bytes, size_t len)
+{
+	int fd = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600), err;
+
+	if (fd < 0)
+		return -errno;
+	err = fill(fd, bytes, len);
+	close(fd);
+	if (err)
+		unlink(path);
+	return err;
+}
+
+/* A copy of a key under another name would never evolve, and so would undo forward security. */
+static int create(const char *path, const void *bytes, size_t len)
+{
+	int err = create_unnamed(path, bytes, len);
+
+	return err == -EOPNOTSUPP ? create_in_place(path, bytes, len) : err;
+}
+
+static int rename_over(const char *path, const void *bytes, size_t len)
 {
 	char temp[PATH_MAX];
 	int fd, err;
@@ -47,17 +93,19 @@ int flowsig_file_publish(const char *path, const void *bytes, size_t len, bool r
 	fd = mkostemp(temp, O_CLOEXEC);
 	if (fd < 0)
 		return -errno;
-	err = fchmod(fd, 0600) ? -errno : flowsig_file_write(fd, bytes, len, 0);
+	err = fill(fd, bytes, len);
 	close(fd);
-	if (err)
-		goto out_unlink;
-
-	if (!renameat2(AT_FDCWD, temp, AT_FDCWD, path, replace ? 0 : RENAME_NOREPLACE))
-		return sync_directory_of(path);
-	if ((errno != EINVAL && errno != ENOSYS) || link(temp, path))
+	if (!err && rename(temp, path))
 		err = -errno;
-out_unlink:
-	unlink(temp);
+	if (err)
+		unlink(temp);
+	return err;
+}
+
+int flowsig_file_publish(const char *path, const void *bytes, size_t len, bool replace)
+{
+	int err = replace ? rename_over(path, bytes, len) : create(path, bytes, len);
+
 	return err ?: sync_directory_of(path);
 }
 

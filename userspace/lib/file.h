@@ -7,7 +7,13 @@
 
 #include "core/platform.h"
 
-/* Gives @path all of @bytes or nothing, with mode 0600. Without @replace, may give -EEXIST. */
+/*
+ * Gives @path all of @bytes or nothing, with mode 0600.
+ *
+ * Without @replace it may give -EEXIST, and the bytes never have another name. The
+ * price, where there is no O_TMPFILE, is that a crash may leave part of them at @path.
+ * With @replace a crash may leave a copy beside @path, so that is not for secrets.
+ */
 int flowsig_file_publish(const char *path, const void *bytes, size_t len, bool replace);
 /* Returns once the bytes are on the disk. */
 int flowsig_file_write(int fd, const void *bytes, size_t len, off_t at);
