@@ -12,7 +12,7 @@ from .fields import Reader, Refused, be, check_ed25519, require, sha
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
 SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 5, 6, 7, 8
-CONTROL_KINDS = (MANIFEST, 9, 10, 128, 129, 130, 133)
+CONTROL_KINDS = (MANIFEST, 9, 10, 128, 129, 130, 133, 134)
 EFFS, HORS = 1, 2
 RECENT_BLOCKS = 64
 WINDOW = 4096
@@ -389,12 +389,14 @@ class Receiver:
         elif kind == MANIFEST:
             self.manifest(ip, now)
         else:
-            require(kind in (129, 130), "malformed")
+            require(kind in (129, 130, 134), "malformed")
             require(session and session.algorithm == HORS, "unknown_session")
             if kind == 129:
                 session.key.piece(session, message[14:])
-            else:
+            elif kind == 130:
                 session.key.beacon(message[14:], now)
+            else:
+                session.key.digests(session, message[14:], now)
         return kind
 
     def accept(self, ip, now):

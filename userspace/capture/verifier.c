@@ -282,6 +282,7 @@ static void take_datagram(struct flowsig_verifier *verifier, const struct flowsi
 		break;
 	case FLOWSIG_KIND_PIECE:
 	case FLOWSIG_KIND_BEACON:
+	case FLOWSIG_KIND_DIGESTS:
 		break;	/* of TV-HORS */
 	default:
 		take_unknown(verifier, udp);
