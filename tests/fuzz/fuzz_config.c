@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A config. It is refused with a line and a cause, or it prints and reads back the same. */
+/*
+ * A config. It is refused with a line and a cause, or it prints and reads back the same.
+ * Salvage finds only valid groups in either kind, and in the second just what the reader does.
+ */
 #include <ctype.h>
 
 #include "lib/config.h"
+#include "lib/config/salvage.h"
 #include "target.h"
+#include "unit/salvaged.h"
 
 #define PATH "fuzz.conf"
 
@@ -76,6 +81,39 @@ static bool sections_equal(const struct flowsig_section *a, const struct flowsig
 	       !strcmp(a->identity_path ?: "", b->identity_path ?: "");
 }
 
+/* Salvage ends a line at a lone CR and at a header, even inside what the reader takes as a path. */
+static bool lines_are_plain(const u8 *input, size_t len, const struct flowsig_config *config)
+{
+	for (size_t i = 0; i + 1 < len; i++)
+		if (input[i] == '\r' && input[i + 1] != '\n')
+			return false;
+	for (size_t i = 0; i < config->flows.count; i++) {
+		const struct flowsig_section *section = &config->sections[i];
+
+		if (strchr(section->identity_path ?: "", '['))
+			return false;
+		for (size_t j = 0; j < section->trust_file_count; j++)
+			if (strchr(section->trust_files[j].path, '['))
+				return false;
+	}
+	return true;
+}
+
+static void check_salvage(const u8 *input, size_t len, const struct flowsig_config *valid)
+{
+	struct flowsig_flows flows = salvaged(input, len);
+
+	for (size_t i = 0; i < flows.count; i++) {
+		for (size_t j = 0; j < flows.at[i].group_count; j++) {
+			require(flowsig_range_is_valid(&flows.at[i].groups[j]));
+			require(flowsig_prefix_is_multicast(&flows.at[i].groups[j].prefix));
+		}
+	}
+	if (valid && lines_are_plain(input, len, valid))
+		require(guards_same(&flows, &valid->flows));
+	flowsig_flows_uninit(&flows);
+}
+
 void target_run(const u8 *input, size_t len)
 {
 	struct flowsig_config config, again;
@@ -87,8 +125,10 @@ void target_run(const u8 *input, size_t len)
 		require(!strncmp(why.text, PATH ":", sizeof(PATH)));
 		require(isdigit(why.text[sizeof(PATH)]));
 		require(!strchr(why.text, '\n'));
+		check_salvage(input, len, NULL);
 		return;
 	}
+	check_salvage(input, len, &config);
 	text = print(&config);
 	if (read_text(&again, text, strlen(text), &why)) {
 		fprintf(stderr, "%s%s\n", text, why.text);

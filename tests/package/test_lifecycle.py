@@ -109,10 +109,12 @@ def test_upgrade_keeps_the_daemon_if_the_config_is_bad(system):
 def test_purge_keeps_identities(system, installed):
     kept = f"sha256sum {KEY} {CONFIG}; stat -c %a {KEY}"
     before = system.sh(kept).stdout
+    system.sh("touch /var/lib/flowsig/0123456789abcdef.guard")
     said = system.sh(f"dpkg --purge {' '.join(BOTH)}").stdout
     assert disruptions(system) == ["deb-systemd-invoke stop flowsig.service"]
     assert "Keeping the identities" in said
     assert system.sh(kept).stdout == before
+    assert not system.has("/var/lib/flowsig/0123456789abcdef.guard")
     left = system.sh(
         "find /usr/bin /usr/sbin /usr/src /lib/modules /lib/systemd /etc/systemd /var/lib/dkms "
         "-name '*flowsig*'"

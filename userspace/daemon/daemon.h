@@ -59,8 +59,16 @@ int flowsig_install_init(struct flowsig_daemon *daemon);
 void flowsig_install_uninit(struct flowsig_daemon *daemon);
 /* Makes the kernel follow @plan and, on success, swaps it with the daemon's. */
 int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *plan);
-/* For a daemon that cannot start: closes what @flows would enforce, unless flows are in force. */
-void flowsig_install_guard(const struct flowsig_flows *flows);
+int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask);
+
+/* guard.c: the nft table of a daemon that cannot start. */
+/* Stores what the daemon's plan guards, for a later start that fails. */
+void flowsig_guard_remember(const struct flowsig_daemon *daemon);
+/*
+ * Closes what the config and the stored copy would enforce, unless flows are in force.
+ * @parsed is NULL if the config did not load. Takes the daemon's lock itself.
+ */
+void flowsig_guard_close(const struct flowsig_daemon *daemon, const struct flowsig_flows *parsed);
 
 /* sender.c: signing sessions. */
 int flowsig_signers_init(struct flowsig_daemon *daemon);

@@ -20,7 +20,7 @@ static int module_fail(const struct flowsig_daemon *daemon, int err)
 	return flowsig_fail(err, "%s", flowsig_module_why(&daemon->module));
 }
 
-static int table_write(const struct flowsig_flows *flows, u32 mark_mask)
+int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask)
 {
 	int err = flowsig_nft_apply(flows->at, flows->count, mark_mask);
 
@@ -55,7 +55,7 @@ static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows 
 	if (flowsig_module_get_flows(&daemon->module, &now))
 		return;
 	if (!flowsig_reconcile(&daemon->module, &now, before))
-		table_write(before, mask);
+		flowsig_install_table(before, mask);
 	/* A sign flow that was deleted on the way has come back without its session. */
 	if (daemon->started)
 		flowsig_signers_update(daemon, &daemon->plan, &now);
@@ -84,7 +84,7 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 	if (err)
 		flowsig_error("%s", why.text);
 	else
-		err = table_write(wanted, info.mark_mask);
+		err = flowsig_install_table(wanted, info.mark_mask);
 	if (err)
 		goto out_before;
 	err = flowsig_reconcile(&daemon->module, &before, wanted);
@@ -104,6 +104,7 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 	memset(&daemon->notices, 0, sizeof(daemon->notices));
 	known_refresh(daemon);
 	flowsig_untils_explain(daemon);
+	flowsig_guard_remember(daemon);
 	flowsig_sessions_prune(daemon);
 	flowsig_signers_update(daemon, plan, &before);
 out_before:
@@ -113,57 +114,12 @@ out_unlock:
 	return err;
 }
 
-static bool enforces(const struct flowsig_flows *flows)
-{
-	for (size_t i = 0; i < flows->count; i++)
-		if (flowsig_flow_enforces(&flows->at[i]))
-			return true;
-	return false;
-}
-
-/* Flows that an earlier daemon left go on working, and the table that they have must stay. */
-static bool module_is_idle(u32 *mark_mask)
-{
-	struct flowsig_module module;
-	struct flowsig_flows flows = {};
-	struct flowsig_info info;
-	bool idle;
-	int err;
-
-	if (flowsig_module_init(&module))
-		return false;
-	err = flowsig_module_find(&module) ?: flowsig_module_get_info(&module, &info) ?:
-	      flowsig_module_get_flows(&module, &flows);
-	*mark_mask = err ? FLOWSIG_DEFAULT_MARK_MASK : info.mark_mask;
-	/* A module of another version cannot be asked. */
-	idle = err ? err == -ENOPKG || (err == -EPROTO && !flowsig_nft_exists()) : !flows.count;
-	flowsig_flows_uninit(&flows);
-	flowsig_module_uninit(&module);
-	return idle;
-}
-
-void flowsig_install_guard(const struct flowsig_flows *flows)
-{
-	int lock = flowsig_lock_changes();
-	u32 mark_mask;
-
-	if (!enforces(flows) || !module_is_idle(&mark_mask))
-		goto out_unlock;
-	/* A mark outside the mask may be why the start failed. */
-	for (size_t i = 0; i < flows->count; i++)
-		mark_mask |= flows->at[i].mark;
-	if (!table_write(flows, mark_mask))
-		flowsig_warn("until then, the nft guard drops what this config would enforce");
-out_unlock:
-	flowsig_unlock(lock);
-}
-
 static void table_repair(struct flowsig_daemon *daemon)
 {
 	int lock = flowsig_lock_changes();
 
 	known_refresh(daemon);
-	if (table_write(&daemon->known, daemon->mark_mask)) {
+	if (flowsig_install_table(&daemon->known, daemon->mark_mask)) {
 		sd_event_source_set_time_relative(daemon->repair_timer, REPAIR_RETRY_US);
 		sd_event_source_set_enabled(daemon->repair_timer, SD_EVENT_ONESHOT);
 	} else {
@@ -204,7 +160,7 @@ static int reinstall(struct flowsig_daemon *daemon)
 		return module_fail(daemon, err);
 
 	/* A new module starts with the default mask, whatever the old one had. */
-	err = table_write(&daemon->known, info.mark_mask);
+	err = flowsig_install_table(&daemon->known, info.mark_mask);
 	if (!err) {
 		daemon->mark_mask = info.mark_mask;
 		err = flowsig_reconcile(&daemon->module, &before, &daemon->known);

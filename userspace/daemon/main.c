@@ -19,7 +19,7 @@ static const char usage[] =
 	"Installs the flows of a config, and keeps their sessions going.\n"
 	"\n"
 	"  -c, --config FILE  the config (" FLOWSIG_DEFAULT_CONFIG ")\n"
-	"      --state DIR    records of the periods used (" FLOWSIG_DEFAULT_STATE ")\n"
+	"      --state DIR    records of periods and guarded groups (" FLOWSIG_DEFAULT_STATE ")\n"
 	"  -h, --help         print this text\n"
 	"  -V, --version      print the version\n"
 	"\n"
@@ -101,8 +101,11 @@ static int run(struct flowsig_daemon *daemon)
 	struct flowsig_why why;
 	bool ran = false;
 
-	if (flowsig_plan_init(&plan, daemon->config_path, &why))
-		return flowsig_fail(status, "%s", why.text);
+	if (flowsig_plan_init(&plan, daemon->config_path, &why)) {
+		flowsig_error("%s", why.text);
+		flowsig_guard_close(daemon, NULL);
+		return status;
+	}
 	lock = lock_namespace();
 	if (lock < 0)
 		goto out_plan;
@@ -142,10 +145,10 @@ out_services:
 	flowsig_services_uninit(&daemon->services);
 out_loop:
 	sd_event_unref(daemon->loop);
-	if (!ran)
-		flowsig_install_guard(&plan.config.flows);
 	flowsig_unlock(lock);
 out_plan:
+	if (!ran && lock != -EWOULDBLOCK)
+		flowsig_guard_close(daemon, &plan.config.flows);
 	flowsig_plan_uninit(&daemon->plan);
 	flowsig_plan_uninit(&plan);
 	return status;

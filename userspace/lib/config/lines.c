@@ -3,7 +3,7 @@
 
 #include "lib/config/lines.h"
 
-#define MAX_FILE	(128 << 20)
+#define REMARK_SIZE	48
 #define BYTE_ORDER_MARK	"\xef\xbb\xbf"
 #define CR_ALONE	"lines must end in LF or CRLF, not in CR alone"
 
@@ -65,20 +65,28 @@ static bool continues_value(const char *comment)
 	return !strncmp(word, "fsig1", 5) || starts_address(word);
 }
 
+bool flowsig_line_hides_value(const char *comment)
+{
+	char remark[REMARK_SIZE] = "";
+
+	memcpy(remark, comment, strnlen(comment, sizeof(remark) - 1));
+	return *remark == ';' && continues_value(remark + 1);
+}
+
 int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 1],
 		      struct flowsig_why *why)
 {
 	size_t start = lines->bytes, len = 0;
 	bool comment = false, after_space = true, after_cr = false;
 	struct quoting quoting = {};
-	char remark[48] = "";
+	char remark[REMARK_SIZE] = "";
 	size_t remark_len = 0;
 	int c;
 
 	while ((c = getc(lines->file)) != EOF) {
-		if (++lines->bytes > MAX_FILE)
+		if (++lines->bytes > FLOWSIG_MAX_FILE)
 			return flowsig_why_set(why, -EFBIG, "a config takes at most %d MiB",
-					       MAX_FILE >> 20);
+					       FLOWSIG_MAX_FILE >> 20);
 		/* Big-endian UTF-16 has failed by now, and little-endian has its zero to come. */
 		if (c == '\n' && lines->bytes == 3 && len == 2 && !memcmp(line, "\xff\xfe", 2))
 			continue;
@@ -112,7 +120,7 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 	if (quoting.place == IN_QUOTES)
 		return flowsig_why_set(why, -EINVAL, "the value lacks its closing %c",
 				       quoting.quote);
-	if (len && *remark == ';' && continues_value(remark + 1))
+	if (len && flowsig_line_hides_value(remark))
 		return flowsig_why_set(why, -EINVAL, "%s; %s",
 				       "';' starts a comment, but what follows reads like a value",
 				       "remove the ';', give each item its own line, or use '#'");
