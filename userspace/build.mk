@@ -6,7 +6,8 @@ PACKAGES = libsodium libcrypto libmnl libnftnl jansson libpcap libsystemd
 # The core is written for the kernel's dialect, which has no strict aliasing.
 FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -Iuserspace \
 	$(WARNINGS) $(shell pkg-config --cflags $(PACKAGES))
-FLOWSIG_LIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
+# Binding a symbol at its first call would save the registers, secrets and all, on the stack.
+FLOWSIG_LIBS = -pthread -Wl,-z,now,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
 LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/*/*.c)
 ASM_SOURCES = $(wildcard kmod/core/arch/*.S)

@@ -9,6 +9,7 @@
 #include "daemon/keygen.c"
 #include "daemon/plan.c"
 #include "daemon/sender.c"
+#include "daemon/worker.c"
 #include "support.h"
 
 #define MINUTE	(60 * NSEC_PER_SEC)
@@ -70,15 +71,22 @@ int flowsig_module_get_info(struct flowsig_module *module, struct flowsig_info *
 }
 
 int flowsig_service_new(struct flowsig_service **service, struct flowsig_contact *contact,
-			struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
+			struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			struct flowsig_moment *start)
 {
 	wall += kernel.lag;
 	kernel.lag = 0;
 	*contact = (struct flowsig_contact){};
 	*service = calloc(1, sizeof(**service));
-	(*service)->not_before = wall;
-	(*service)->not_after = wall + lifetime(signer);
+	if (!start->boot)
+		*start = flowsig_moment_at(wall);
+	(*service)->not_before = start->wall;
+	(*service)->not_after = start->wall + lifetime(signer);
 	return 0;
+}
+
+void flowsig_services_wake(struct flowsig_services *services)
+{
 }
 
 void flowsig_service_free(struct flowsig_service *service)

@@ -5,8 +5,6 @@
  * and a thread does the arithmetic and waits for the disk.
  */
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "daemon/daemon.h"
 #include "lib/identity/record.h"
@@ -34,7 +32,7 @@ static int job_evolve(struct flowsig_evolution *job, struct flowsig_identity *id
 	return 0;
 }
 
-static void *job_run(void *context)
+static void job_run(void *context)
 {
 	struct flowsig_evolver *evolver = context;
 	struct flowsig_evolution *job = &evolver->job;
@@ -46,8 +44,6 @@ static void *job_run(void *context)
 		flowsig_identity_close(identity);
 	else
 		job->evolved = identity;
-	eventfd_write(evolver->fd, 1);
-	return NULL;
 }
 
 static void job_failed(struct flowsig_upkeep *upkeep, int err, const struct flowsig_why *why)
@@ -67,7 +63,7 @@ static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *up
 		.key = *flowsig_identity_pubkey(upkeep->identity),
 		.period = period,
 	};
-	err = job->path ? -pthread_create(&evolver->thread, NULL, job_run, evolver) : -ENOMEM;
+	err = job->path ? flowsig_worker_start(&evolver->worker, job_run, evolver) : -ENOMEM;
 	evolver->busy = !err;
 	if (!err)
 		return;
@@ -117,10 +113,8 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	struct flowsig_evolver *evolver = &daemon->evolver;
 	struct flowsig_evolution *job = &evolver->job;
 	struct flowsig_upkeep *upkeep;
-	eventfd_t count;
 
-	eventfd_read(fd, &count);
-	pthread_join(evolver->thread, NULL);
+	flowsig_worker_finish(&evolver->worker);
 	evolver->busy = false;
 
 	/* Found only now, since a reload may have replaced the plan meanwhile. */
@@ -247,24 +241,23 @@ void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_pla
 int flowsig_evolver_init(struct flowsig_daemon *daemon)
 {
 	struct flowsig_evolver *evolver = &daemon->evolver;
-	int err;
+	int err = flowsig_worker_init(&evolver->worker);
 
-	evolver->fd = eventfd(0, EFD_CLOEXEC);
-	if (evolver->fd < 0)
-		return flowsig_fail(-errno, "cannot set up the evolution of keys: %m");
-	err = sd_event_add_io(daemon->loop, NULL, evolver->fd, EPOLLIN, on_job, daemon);
+	if (err)
+		goto err_log;
+	err = sd_event_add_io(daemon->loop, NULL, evolver->worker.fd, EPOLLIN, on_job, daemon);
 	if (err >= 0)
 		err = sd_event_add_time(daemon->loop, &evolver->timer, CLOCK_REALTIME, U64_MAX,
 					ACCURACY_US, on_timer, daemon);
 	if (err >= 0)
 		return 0;
-	close(evolver->fd);
+	flowsig_worker_uninit(&evolver->worker);
+err_log:
 	return flowsig_fail(err, "cannot set up the evolution of keys: %s", strerror(-err));
 }
 
 void flowsig_evolver_uninit(struct flowsig_evolver *evolver)
 {
 	sd_event_source_unref(evolver->timer);
-	if (!evolver->busy)
-		close(evolver->fd);
+	flowsig_worker_uninit(&evolver->worker);
 }

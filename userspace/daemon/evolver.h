@@ -3,18 +3,17 @@
 #ifndef FLOWSIG_DAEMON_EVOLVER_H
 #define FLOWSIG_DAEMON_EVOLVER_H
 
-#include <pthread.h>
 #include <systemd/sd-event.h>
 
 #include "daemon/plan.h"
+#include "daemon/worker.h"
 
 struct flowsig_daemon;
 
 struct flowsig_evolver {
 	const char *state;	/* the directory of records */
 	sd_event_source *timer;
-	int fd;			/* readable when the job is done */
-	pthread_t thread;
+	struct flowsig_worker worker;
 	bool busy;
 	size_t turn;		/* the identity that gets the thread first */
 

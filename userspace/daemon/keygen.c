@@ -1,23 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include "daemon/keygen.h"
 #include "lib/session/effs_keygen.h"
 
 int flowsig_keygen_init(struct flowsig_keygen *keygen)
 {
-	*keygen = (struct flowsig_keygen){ .fd = eventfd(0, EFD_CLOEXEC) };
-	return keygen->fd < 0 ? -errno : 0;
+	*keygen = (struct flowsig_keygen){};
+	return flowsig_worker_init(&keygen->worker);
 }
 
 void flowsig_keygen_uninit(struct flowsig_keygen *keygen)
 {
-	if (!keygen->busy)
-		close(keygen->fd);
+	flowsig_worker_uninit(&keygen->worker);
 }
 
-static void *keygen_run(void *context)
+static void keygen_run(void *context)
 {
 	struct flowsig_keygen *keygen = context;
 	u64 start = flowsig_clock_ns(CLOCK_MONOTONIC);
@@ -28,8 +24,6 @@ static void *keygen_run(void *context)
 		keygen->err = flowsig_effs_keygen(&keygen->key, keygen->recipe.modulus,
 						  keygen->recipe.levels);
 	keygen->took = flowsig_clock_ns(CLOCK_MONOTONIC) - start;
-	eventfd_write(keygen->fd, 1);
-	return NULL;
 }
 
 int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
@@ -39,17 +33,14 @@ int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_rec
 
 	keygen->recipe = *recipe;
 	keygen->generation = generation;
-	err = -pthread_create(&keygen->thread, NULL, keygen_run, keygen);
+	err = flowsig_worker_start(&keygen->worker, keygen_run, keygen);
 	keygen->busy = !err;
 	return err;
 }
 
 int flowsig_keygen_finish(struct flowsig_keygen *keygen)
 {
-	eventfd_t count;
-
-	eventfd_read(keygen->fd, &count);
-	pthread_join(keygen->thread, NULL);
+	flowsig_worker_finish(&keygen->worker);
 	keygen->busy = false;
 	if (keygen->recipe.signature->timed)
 		keygen->slowest_chains = max_t(u64, keygen->slowest_chains, keygen->took);

@@ -3,15 +3,13 @@
 #ifndef FLOWSIG_DAEMON_KEYGEN_H
 #define FLOWSIG_DAEMON_KEYGEN_H
 
-#include <pthread.h>
-
+#include "daemon/worker.h"
 #include "lib/config.h"
 #include "lib/session/hors_keygen.h"
 
 /* From start to finish, the fields after @busy belong to the thread. */
 struct flowsig_keygen {
-	int fd;		/* readable when the key is made */
-	pthread_t thread;
+	struct flowsig_worker worker;
 	bool busy;
 	u64 slowest_chains;	/* nanoseconds */
 
@@ -28,7 +26,7 @@ int flowsig_keygen_init(struct flowsig_keygen *keygen);
 void flowsig_keygen_uninit(struct flowsig_keygen *keygen);
 int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
 			 u32 generation);
-/* Call when @fd is readable. */
+/* Call when the worker's descriptor is readable. */
 int flowsig_keygen_finish(struct flowsig_keygen *keygen);
 /* Wipes what is left of the result. */
 void flowsig_keygen_discard(struct flowsig_keygen *keygen);

@@ -4,6 +4,7 @@
  * through a session and takes over at most a sixth later, which leaves a sixth
  * for a key that is slow to make.
  */
+#include <sodium.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@
 #define MAX_LEAD_US	(10 * USEC_PER_SEC)
 #define RETRY		NSEC_PER_SEC
 #define ACCURACY_US	1000
+/* Deeper than opening a session goes. */
+#define STACK_WIPE	(128 << 10)
 
 #define for_each_signer(signer, plan) \
 	for (size_t i_ = 0; i_ < (plan)->signer_count && ((signer) = &(plan)->signers[i_]); i_++)
@@ -35,10 +38,15 @@ static u32 start_lead_us(const struct flowsig_signer *signer)
 									  START_LEAD_US);
 }
 
+/*
+ * Sessions that share a key must end together. Otherwise whoever stole it from
+ * the longer one could sign into the shorter one after its end.
+ */
 static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_recipe *b)
 {
 	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels &&
-	       a->rate == b->rate && a->slack_us == b->slack_us && a->hors.epochs == b->hors.epochs;
+	       a->rate == b->rate && a->slack_us == b->slack_us && a->hors.epochs == b->hors.epochs &&
+	       a->lifetime_us == b->lifetime_us;
 }
 
 static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
@@ -52,7 +60,7 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 	const struct flowsig_recipe *x = &a->section->recipe, *y = &b->section->recipe;
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
-	       x->degree == y->degree && x->wide == y->wide && x->lifetime_us == y->lifetime_us &&
+	       x->degree == y->degree && x->wide == y->wide &&
 	       !memcmp(&x->pattern, &y->pattern, sizeof(x->pattern)) &&
 	       a->section->unbound == b->section->unbound &&
 	       a->flow->control_port == b->flow->control_port &&
@@ -133,7 +141,8 @@ static bool is_in_period(const struct flowsig_identity *identity, u64 time)
 	       time >= start && time < end;
 }
 
-static int session_open(struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
+static int session_open(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			struct flowsig_moment *start)
 {
 	struct flowsig_service *service;
 	struct flowsig_contact contact;
@@ -142,7 +151,7 @@ static int session_open(struct flowsig_daemon *daemon, const struct flowsig_sign
 	/* Whatever its cause, it must not pass for the module's own -ENOENT. */
 	if (flowsig_identity_refresh(signer->upkeep->identity, &daemon->module.netlink.why))
 		return -EIO;
-	err = flowsig_service_new(&service, &contact, daemon, signer);
+	err = flowsig_service_new(&service, &contact, daemon, signer, start);
 	if (err)
 		return err;
 	if (is_in_period(signer->upkeep->identity, service->not_before))
@@ -168,9 +177,10 @@ static u64 longest_queue(const struct flowsig_daemon *daemon, const struct flows
 	return wait;
 }
 
-static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now)
+static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now,
+			struct flowsig_moment *start)
 {
-	int err = session_open(daemon, signer);
+	int err = session_open(daemon, signer, start);
 	u64 allowance;
 
 	/*
@@ -246,6 +256,7 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
 	const struct flowsig_recipe *kind = &daemon->keygen.recipe;
+	struct flowsig_moment start = {};
 	const struct flowsig_signer *first;
 	struct flowsig_signer *signer;
 	int err;
@@ -273,9 +284,10 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 		if (err)
 			signer_fail(daemon, signer, strerror(-err));
 		else
-			signer_open(daemon, signer, now);
+			signer_open(daemon, signer, now, &start);
 	}
 	flowsig_keygen_discard(&daemon->keygen);
+	sodium_stackzero(STACK_WIPE);
 	flowsig_signers_run(daemon);
 	return 0;
 }
@@ -322,6 +334,7 @@ static int on_clock_step(sd_event_source *source, int fd, u32 events, void *cont
 	if (read(fd, &expirations, sizeof(expirations)) >= 0 || errno != ECANCELED)
 		return 0;
 	clock_watch(fd);
+	flowsig_services_wake(&daemon->services);
 	flowsig_evolver_run(daemon);
 	if (first_due(&daemon->plan, NULL))
 		flowsig_info("the clock was set; opening new sessions");
@@ -381,8 +394,8 @@ int flowsig_signers_init(struct flowsig_daemon *daemon)
 	if (err >= 0)
 		err = sd_event_add_io(loop, NULL, daemon->clock_fd, EPOLLIN, on_clock_step, daemon);
 	if (err >= 0)
-		err = sd_event_add_io(loop, &daemon->key_source, daemon->keygen.fd, EPOLLIN, on_key,
-				      daemon);
+		err = sd_event_add_io(loop, &daemon->key_source, daemon->keygen.worker.fd, EPOLLIN,
+				      on_key, daemon);
 	if (err >= 0)
 		err = sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX,
 					ACCURACY_US, on_due, daemon);

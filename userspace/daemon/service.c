@@ -6,8 +6,12 @@
 #include "lib/control/pieces.h"
 
 #define MAX_SERVICES		(4 * FLOWSIG_MAX_FLOWS)
+/* A new service has its key before the oldest makes way for it. */
+#define SLOTS			(MAX_SERVICES + 1)
 #define TICK_US			100000
 #define IDLE_TICK_US		(10 * USEC_PER_SEC)
+/* Timers fire late, and a secret must be gone by its session's end. */
+#define END_MARGIN		(10 * NSEC_PER_MSEC)
 /* Until a session has taken over, its first checkpoint is repeated this often. */
 #define FIRST_REPEAT		(1500 * NSEC_PER_MSEC)
 #define MIN_PIECE_GAP_US	2000
@@ -15,29 +19,33 @@
 /* The wall and raw clocks may drift apart by this part of the slack. */
 #define DRIFT_SHARE		4
 
-/* In locked memory. Service keys are derived as needed, so thousands take no more of it. */
-struct flowsig_service_secrets {
-	u8 domain;
-	u8 seed[32];
-	u8 derived[FLOWSIG_HASH_LEN];
-	u8 key[FLOWSIG_SERVICE_SECRET_LEN];
+/* One locked array holds them all, since an allocation for each would take four pages. */
+struct flowsig_service_slot {
+	u8 secret[FLOWSIG_SERVICE_SECRET_LEN];
+	bool taken;
 };
 
-const u8 *flowsig_service_secret(struct flowsig_services *services,
-				 const struct flowsig_service *service, u8 *public_key)
+const u8 *flowsig_service_secret(const struct flowsig_service *service)
 {
-	struct flowsig_service_secrets *secrets = services->secrets;
-	u8 unused[FLOWSIG_SERVICE_KEY_LEN];
+	return service->slot->secret;
+}
 
-	flowsig_hash(secrets->derived, NULL, secrets,
-		     offsetof(struct flowsig_service_secrets, derived), service->label,
-		     sizeof(service->label));
-	crypto_sign_seed_keypair(public_key ?: unused, secrets->key, secrets->derived);
-	return secrets->key;
+/* Each key is drawn by itself, so nothing that remains can make an ended one again. */
+static void key_make(struct flowsig_services *services, struct flowsig_service *service)
+{
+	u8 seed[crypto_sign_SEEDBYTES];
+
+	for (service->slot = services->slots; service->slot->taken;)
+		service->slot++;
+	service->slot->taken = true;
+	flowsig_random(seed, sizeof(seed));
+	crypto_sign_seed_keypair(service->voucher.key, service->slot->secret, seed);
+	sodium_memzero(seed, sizeof(seed));
 }
 
 int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *contact,
-			struct flowsig_daemon *daemon, const struct flowsig_signer *signer)
+			struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			struct flowsig_moment *start)
 {
 	const struct flowsig_recipe *recipe = &signer->section->recipe;
 	struct flowsig_service *service;
@@ -49,11 +57,13 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 	service = calloc(1, sizeof(*service));
 	if (!service)
 		return flowsig_why_set(&daemon->module.netlink.why, -ENOMEM, "out of memory");
-	service->not_before = info.wall_time;
+	if (!start->boot)
+		*start = flowsig_moment_at(info.wall_time);
+	service->not_before = start->wall;
 	service->not_after = service->not_before + recipe->lifetime_us * NSEC_PER_USEC;
+	service->boot_end = start->boot + recipe->lifetime_us * NSEC_PER_USEC;
 	memcpy(service->name, signer->flow->name, sizeof(service->name));
-	flowsig_random(service->label, sizeof(service->label));
-	flowsig_service_secret(&daemon->services, service, service->voucher.key);
+	key_make(&daemon->services, service);
 
 	if (recipe->signature->timed) {
 		service->timed = true;
@@ -75,6 +85,7 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 
 void flowsig_service_free(struct flowsig_service *service)
 {
+	sodium_memzero(service->slot, sizeof(*service->slot));
 	flowsig_chains_uninit(&service->chains);
 	free(service);
 }
@@ -119,7 +130,7 @@ static int publish(struct flowsig_daemon *daemon, struct flowsig_service *servic
 	int err;
 
 	messages = flowsig_pieces_make(&service->voucher,
-				       flowsig_service_secret(&daemon->services, service, NULL),
+				       flowsig_service_secret(service),
 				       flowsig_chains_checkpoint(&service->chains, index), len);
 	if (!messages)
 		return -ENOMEM;
@@ -186,25 +197,46 @@ static bool tend(struct flowsig_daemon *daemon, struct flowsig_service *service,
 	return err != -ENOENT && err != -ENOPKG;
 }
 
+/* Nanoseconds until the service is to end, by whichever clock gets there first. */
+static s64 time_left(const struct flowsig_service *service, u64 wall, u64 boot)
+{
+	return min_t(s64, service->not_after - wall, service->boot_end - boot) - (s64)END_MARGIN;
+}
+
+static void tick_at(struct flowsig_services *services, u64 boot)
+{
+	sd_event_source_set_time(services->timer, boot / NSEC_PER_USEC);
+	sd_event_source_set_enabled(services->timer, SD_EVENT_ONESHOT);
+}
+
+void flowsig_services_wake(struct flowsig_services *services)
+{
+	tick_at(services, 0);
+}
+
 static int on_tick(sd_event_source *source, u64 time, void *context)
 {
+	u64 boot = flowsig_clock_ns(CLOCK_BOOTTIME), wall = flowsig_clock_ns(CLOCK_REALTIME);
 	struct flowsig_daemon *daemon = context;
 	struct flowsig_service *service, *next;
 	struct flowsig_info info;
 	int err = flowsig_module_get_info(&daemon->module, &info);
-	bool timed = false;
+	u64 wait = IDLE_TICK_US * NSEC_PER_USEC;
 
 	for (service = TAILQ_FIRST(&daemon->services.list); service; service = next) {
+		s64 left = time_left(service, wall, boot);
+
 		next = TAILQ_NEXT(service, link);
-		if (err == -ENOPKG || (!err && !tend(daemon, service, &info)))
+		if (left <= 0 || err == -ENOPKG || (!err && !tend(daemon, service, &info))) {
 			service_end(&daemon->services, service);
-		else
-			timed |= service->timed;
+			continue;
+		}
+		wait = min_t(u64, wait, left);
+		if (service->timed)
+			wait = min_t(u64, wait, TICK_US * NSEC_PER_USEC);
 	}
-	if (daemon->services.count) {
-		sd_event_source_set_time_relative(source, timed ? TICK_US : IDLE_TICK_US);
-		sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-	}
+	if (daemon->services.count)
+		tick_at(&daemon->services, boot + wait);
 	return 0;
 }
 
@@ -224,8 +256,7 @@ void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service
 		flowsig_chains_drop_anchors(&service->chains);
 		publish_if_due(daemon, service, service->not_before);
 	}
-	sd_event_source_set_time_relative(services->timer, TICK_US);
-	sd_event_source_set_enabled(services->timer, SD_EVENT_ONESHOT);
+	flowsig_services_wake(services);
 }
 
 int flowsig_services_init(struct flowsig_daemon *daemon)
@@ -234,13 +265,11 @@ int flowsig_services_init(struct flowsig_daemon *daemon)
 	int err;
 
 	TAILQ_INIT(&services->list);
-	services->secrets = flowsig_key_alloc(sizeof(*services->secrets));
-	if (!services->secrets)
+	services->slots = flowsig_key_alloc(SLOTS * sizeof(*services->slots));
+	if (!services->slots)
 		return flowsig_fail(-ENOMEM, "out of memory");
-	services->secrets->domain = FLOWSIG_DOMAIN_SERVICE_KEY;
-	flowsig_random(services->secrets->seed, sizeof(services->secrets->seed));
 
-	err = sd_event_add_time(daemon->loop, &services->timer, CLOCK_MONOTONIC, U64_MAX, 1000,
+	err = sd_event_add_time(daemon->loop, &services->timer, CLOCK_BOOTTIME, U64_MAX, 1000,
 				on_tick, daemon);
 	if (err >= 0)
 		return 0;
@@ -255,5 +284,5 @@ void flowsig_services_uninit(struct flowsig_services *services)
 	while (services->port_count)
 		sd_event_source_unref(services->ports[--services->port_count].source);
 	sd_event_source_unref(services->timer);
-	flowsig_key_free(services->secrets, sizeof(*services->secrets));
+	flowsig_key_free(services->slots, SLOTS * sizeof(*services->slots));
 }

@@ -16,12 +16,13 @@ struct flowsig_daemon;
 struct flowsig_service {
 	TAILQ_ENTRY(flowsig_service) link;
 	struct flowsig_voucher voucher;
-	u8 label[16];		/* with the daemon's seed, makes the service key */
+	struct flowsig_service_slot *slot;	/* holds the secret of the voucher's key */
 	char name[FLOWSIG_MAX_NAME + 1];
 	bool tells_time;
 	bool superseded;	/* its flow has a newer session, or is making one */
 	u64 not_before;
 	u64 not_after;
+	u64 boot_end;		/* @not_after on CLOCK_BOOTTIME, which nobody can set back */
 
 	bool timed;
 	u64 raw_origin;
@@ -35,7 +36,7 @@ struct flowsig_service {
 struct flowsig_services {
 	TAILQ_HEAD(flowsig_service_list, flowsig_service) list;	/* oldest first */
 	size_t count;
-	struct flowsig_service_secrets *secrets;
+	struct flowsig_service_slot *slots;
 	sd_event_source *timer;
 
 	/* time_server.c */
@@ -50,22 +51,24 @@ struct flowsig_services {
 
 int flowsig_services_init(struct flowsig_daemon *daemon);
 void flowsig_services_uninit(struct flowsig_services *services);
+/* Has the loop look at every service next, since the clock was set. */
+void flowsig_services_wake(struct flowsig_services *services);
 
 /*
- * Dates a session from now, and takes over the chains of the daemon's key
- * generator if it has any. On failure the cause is the module's.
+ * Dates a session from @start, which becomes the present if it is zero, so that
+ * the sessions of one key can share it. Takes over the chains of the daemon's
+ * key generator if it has any. On failure the cause is the module's.
  */
 int flowsig_service_new(struct flowsig_service **service, struct flowsig_contact *contact,
-			struct flowsig_daemon *daemon, const struct flowsig_signer *signer);
+			struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			struct flowsig_moment *start);
 /* Once the kernel has the session, and the voucher its hash. */
 void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service *service);
 void flowsig_service_free(struct flowsig_service *service);
 
 const struct flowsig_service *flowsig_service_find(const struct flowsig_services *services,
 						   const u8 id[FLOWSIG_SESSION_ID_LEN]);
-/* The result lasts until the next call. */
-const u8 *flowsig_service_secret(struct flowsig_services *services,
-				 const struct flowsig_service *service, u8 *public_key);
+const u8 *flowsig_service_secret(const struct flowsig_service *service);
 /* The clock that time replies give. Returns false if the session is over. */
 bool flowsig_service_time(const struct flowsig_service *service, const struct flowsig_info *info,
 			  u64 *time);

@@ -109,7 +109,7 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 		return;
 
 	flowsig_answer_sign(&batch->answer, &service->voucher,
-			    flowsig_service_secret(services, service, NULL), time);
+			    flowsig_service_secret(service), time);
 	for (unsigned int i = 0; i < batch->answer.count; i++)
 		reply_send(fd, &batch->headers[members[i]].msg_hdr,
 			   flowsig_answer_write(batch->requests[members[i]].bytes, &batch->answer,

@@ -3,6 +3,9 @@
 
 #include "lib/control/voucher.h"
 
+/* Deeper than libsodium goes. It leaves pieces of the secret scalar and the nonce there. */
+#define STACK_WIPE 8192
+
 static void voucher_digest(u8 digest[FLOWSIG_HASH_LEN], const struct flowsig_voucher *voucher,
 			   enum flowsig_domain domain, const u8 *bytes, size_t len)
 {
@@ -20,6 +23,7 @@ void flowsig_voucher_sign(u8 signature[FLOWSIG_VOUCHER_LEN], const struct flowsi
 
 	voucher_digest(digest, voucher, domain, bytes, len);
 	crypto_sign_detached(signature, NULL, digest, sizeof(digest), secret);
+	sodium_stackzero(STACK_WIPE);
 }
 
 bool flowsig_voucher_verify(const u8 signature[FLOWSIG_VOUCHER_LEN],

@@ -25,6 +25,8 @@
 #define MAX_LEN		(16 << 20)
 /* A write that is torn spoils nothing outside its own blocks. */
 #define BLOCK		4096
+/* Deeper than checking a secret goes, which may leave pieces of it on the stack. */
+#define STACK_WIPE	16384
 
 struct head {
 	u8 magic[4];
@@ -265,6 +267,7 @@ void flowsig_keyfile_close(struct flowsig_keyfile *file)
 	if (file->image)
 		flowsig_key_free(file->image, file->len);
 	close(file->fd);
+	sodium_stackzero(STACK_WIPE);
 }
 
 static int write_failed(const struct flowsig_keyfile *file, int err, struct flowsig_why *why)
