@@ -46,7 +46,7 @@ static void session_open(struct flowsig_offline *session, struct flowsig_draft *
 	snprintf(path, sizeof(path), "%s/identity", folder);
 	if (flowsig_identity_create(&identity, path, NULL, &why) ||
 	    flowsig_draft_begin(draft, &why) || flowsig_draft_set(draft, "degree", "2", &why) ||
-	    flowsig_offline_open(session, &draft->section, identity, &why))
+	    flowsig_offline_open(session, &draft->section, identity, NULL, &why))
 		errx(2, "%s", why.text);
 	flowsig_identity_close(identity);
 	unlink(path);

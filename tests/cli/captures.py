@@ -104,6 +104,7 @@ def is_control(frame):
 class Tool:
     def __init__(self, run, folder, key):
         self.run, self.folder, self.key = run, folder, key
+        self.state = folder.with_name(f"{folder.name}-state")
 
     def put(self, capture, name="in.pcap"):
         (self.folder / name).write_bytes(capture if isinstance(capture, bytes) else pcap(capture))
@@ -114,7 +115,8 @@ class Tool:
 
     def try_sign(self, capture, *options, out="signed.pcap", **how):
         name = self.put(capture)
-        return self.run("flowsig", "sign", "--identity", "id.key", *options, name, out, **how)
+        own = "--identity", "id.key", "--state", self.state
+        return self.run("flowsig", "sign", *own, *options, name, out, **how)
 
     def sign(self, capture, *options):
         result = self.try_sign(capture, *options)

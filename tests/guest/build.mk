@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-guest-tools: $(BUILD)/traffic
+guest-tools: $(BUILD)/traffic $(BUILD)/draws.so
 
 $(BUILD)/traffic: $(call objects,tests/guest/traffic.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+
+$(BUILD)/draws.so: tests/guest/draws.c
+	@mkdir -p $(@D)
+	$(CC) $(FLOWSIG_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
 .PHONY: guest-tools
 

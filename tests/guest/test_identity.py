@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import time
 
@@ -12,8 +13,8 @@ from harness.frames import CONTROL_PORT
 from harness.lab import FLOWS, Flow
 from harness.network import run
 from harness.target import STUDIO, Target
-from harness.timed import clock_stepped
-from harness.wait import wait_until
+from harness.timed import clock_stepped, sessions
+from harness.wait import KEYGEN_TIMEOUT, wait_until
 from reference import signer, verifier
 from reference.signer import HOUR, SECOND, Session
 from test_sessions import Streams
@@ -183,6 +184,11 @@ def test_announcements_are_never_fragmented(lab):
         assert max(len(packet.frame()) - 14 for packet in packets) <= mtu
 
 
+def ahead(sender):
+    metrics = sender.flowsig("metrics").stdout
+    return int(re.search(r"^flowsig_identity_ahead_seconds{.*} (\d+)$", metrics, re.M)[1])
+
+
 @pytest.mark.unloads
 def test_clock_jumps(lab):
     lab.stop()
@@ -195,12 +201,47 @@ def test_clock_jumps(lab):
     assert identity.period() <= 1
 
     with clock_stepped(3 * HOUR):
-        wait_until(lambda: identity.period() >= 3, "the identity to follow the clock")
+        sender.flowsig("evolve", identity.path)
+        sender.daemon.reload()
     sender.daemon.wait_for("cannot sign until")
     assert identity.period() >= 3
+    wait_until(lambda: ahead(sender) > 3600, "the metric to say that the key is ahead")
+    assert 3600 < sender.show()["flows"][0]["identity_ahead_us"] / 1e6 < 3 * 3600
+    assert "problem: key ahead of the clock" in sender.flowsig("show").stdout
 
     with clock_stepped(100 * 24 * HOUR):
         sender.daemon.reload()
         sender.flowsig("evolve", identity.path)
         sender.daemon.wait_for("can sign again")
         lab.prime(lab.channel(4, flow, sender), receiver)
+        assert ahead(sender) == 0
+        sender.daemon.stop()
+
+    # With no daemon to say so, a session that has not begun does.
+    assert ahead(sender) > 99 * 24 * 3600
+    assert not any(session["begun"] for session in sessions(sender, "jumps"))
+    shown = sender.flowsig("show").stdout
+    assert "not begun" in shown and "problem: no session" in shown
+
+
+@pytest.mark.unloads
+def test_a_step_that_is_undone_costs_one_session(lab):
+    lab.stop()
+    flow, identity = Flow("excursion"), Identity("1h", "1y")
+    sender, receiver = start(lab, flow, identity)
+
+    def expect_service():
+        def is_current(session):
+            return session["not_before"] <= time.time_ns() < session["not_after"]
+
+        def has_session():
+            return any(map(is_current, sessions(sender, "excursion")))
+
+        wait_until(has_session, "a session for the present", KEYGEN_TIMEOUT)
+        lab.prime(lab.channel(4, flow, sender), receiver)
+
+    with clock_stepped(3 * HOUR):
+        expect_service()
+    expect_service()
+    assert identity.period() <= 1
+    assert ahead(sender) == 0

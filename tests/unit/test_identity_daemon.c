@@ -24,6 +24,7 @@ static struct flowsig_daemon flowsigd;
 static char folder[32], said[8192];
 static u64 wall, boot;
 static bool read_only;
+static u64 ahead_until;	/* as published */
 
 static struct kernel {
 	u64 lag;		/* once, between the daemon's reading of the clock and the kernel's */
@@ -112,6 +113,12 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 	return 0;
 }
 
+int flowsig_aheads_publish(const struct flowsig_aheads *aheads)
+{
+	ahead_until = aheads->count ? aheads->at->until : 0;
+	return 0;
+}
+
 void flowsig_daemon_settled(struct flowsig_daemon *daemon)
 {
 	daemon->started = true;
@@ -139,6 +146,13 @@ static void pass(u64 time)
 	wall += time;
 	boot += time;
 	settle(NULL);
+}
+
+/* The daemon looks at the clocks at least this often while a trial matters. */
+static void pass_minutes(unsigned int minutes)
+{
+	while (minutes--)
+		pass(MINUTE);
 }
 
 static void clock_was_set(struct flowsig_daemon *daemon)
@@ -209,6 +223,7 @@ static int setup(void **state)
 	wall = START + MINUTE;
 	boot = MINUTE;
 	kernel = (struct kernel){};
+	read_only = false;
 	snprintf(folder, sizeof(folder), "/tmp/flowsig-unit-XXXXXX");
 	if (platform_reset(state) || !mkdtemp(folder) || chdir(folder) ||
 	    flowsig_identity_create(&identity, "id.key", &options, &why))
@@ -249,13 +264,15 @@ static void test_a_period_ends_while_a_session_is_dated(void **state)
 {
 	kernel.lag = 59 * MINUTE;
 	start("state");
-	expect(1, 1, 1);
+	expect(1, 1, 0);
 }
 
 static void test_a_month_switched_off(void **state)
 {
 	wall += 31 * DAY;
 	start("state");
+	expect(1, 31 * 24, 0);
+	pass_minutes(15);
 	expect(1, 31 * 24, 31 * 24);
 	pass(31 * DAY);
 	expect(2, 62 * 24, 62 * 24);
@@ -273,6 +290,8 @@ static void test_read_only_disk(void **state)
 	read_only = false;
 	pass(MINUTE);
 	expect_said("can sign again");
+	expect(1, 1, 0);
+	pass_minutes(13);
 	expect(1, 1, 1);
 }
 
@@ -285,19 +304,141 @@ static void test_steps_of_the_clock(void **state)
 	expect_said("flowsig evolve id.key");
 	expect(1, 0, 0);
 	step(-(s64)(30 * DAY - 2 * HOUR));
+	expect(2, 2, 0);
+	pass_minutes(30);
 	expect(2, 2, 2);
+	assert_int_equal(ahead_until, 0);
 
 	step(-(s64)HOUR);
 	expect_said("cannot sign until");
 	expect(2, 2, 2);
+	assert_int_equal(ahead_until, START + 2 * HOUR);
 	pass(HOUR);
 	expect(3, 2, 2);
+	assert_int_equal(ahead_until, 0);
 
 	step(100 * DAY);
 	expect(3, 2, 2);
 	file_period(2402);
 	pass(MINUTE);
 	expect(4, 2402, 2402);
+}
+
+static u32 recorded_period(void)
+{
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(flowsigd.plan.upkeeps->identity);
+	struct flowsig_why why;
+	u32 period;
+
+	assert_int_equal(flowsig_record_read(&period, "state", key, &why), 0);
+	return period;
+}
+
+static void test_a_step_that_is_undone_erases_nothing(void **state)
+{
+	start("state");
+	pass_minutes(20);
+	step(2 * HOUR);
+	expect(2, 2, 0);
+	pass_minutes(7);
+	settle(load);
+	pass_minutes(7);
+	expect(2, 2, 0);
+	step(-(s64)(2 * HOUR));
+	expect(3, 0, 0);
+	assert_null(flowsigd.plan.upkeeps->copy);
+	assert_int_equal(recorded_period(), 0);
+
+	/* The time that the first step was on trial does not count for a second. */
+	step(2 * HOUR);
+	pass_minutes(14);
+	expect(4, 2, 0);
+	pass(MINUTE);
+	expect(4, 2, 2);
+	assert_null(flowsigd.plan.upkeeps->copy);
+	assert_int_equal(recorded_period(), 2);
+}
+
+static void test_a_period_that_really_ends_during_a_trial_is_erased(void **state)
+{
+	start("state");
+	pass_minutes(54);
+	step(2 * HOUR);
+	pass_minutes(4);
+	expect(2, 2, 0);
+	pass(MINUTE);
+	expect(2, 2, 1);
+	step(-(s64)(2 * HOUR));
+	expect(3, 1, 1);
+}
+
+static void test_a_clock_that_is_fast_at_the_start(void **state)
+{
+	wall += 2 * HOUR;
+	start("state");
+	pass_minutes(14);
+	expect(1, 2, 0);
+	step(-(s64)(2 * HOUR));
+	pass_minutes(30);
+	expect(2, 0, 0);
+}
+
+static void test_a_step_late_in_a_trial_gets_its_own(void **state)
+{
+	start("state");
+	pass_minutes(14);
+	step(2 * HOUR);
+	pass_minutes(15);
+	expect(2, 2, 0);
+	pass(MINUTE);
+	expect(2, 2, 2);
+}
+
+static void test_repeated_steps_do_not_postpone_erasure(void **state)
+{
+	start("state");
+	pass_minutes(15);
+	for (u32 i = 1; i <= 8; i++) {
+		step(HOUR);
+		pass_minutes(5);
+		assert_int_equal(file_period(0), i < 3 ? 0 : i < 6 ? 1 : 3);
+	}
+}
+
+static void test_restarts_neither_end_a_trial_nor_prolong_it(void **state)
+{
+	start("state");
+	pass_minutes(15);
+	step(2 * HOUR);
+	for (unsigned int i = 1; i <= 3; i++) {
+		stop();
+		start("state");
+		expect(2 + i, 2, 0);
+		pass_minutes(5);
+	}
+	expect(5, 2, 2);
+
+	/* Time that passes while it is stopped is no step, but a change of offset is. */
+	stop();
+	wall += HOUR;
+	boot += HOUR;
+	start("state");
+	expect(6, 3, 3);
+	stop();
+	wall += HOUR;
+	start("state");
+	expect(7, 4, 3);
+}
+
+static void test_the_operator_ends_a_trial(void **state)
+{
+	start("state");
+	step(2 * HOUR);
+	file_period(2);
+	pass(2 * NSEC_PER_SEC);
+	assert_null(flowsigd.plan.upkeeps->copy);
+	assert_int_equal(flowsig_identity_period(flowsigd.plan.upkeeps->identity), 2);
+	assert_int_equal(recorded_period(), 2);
 }
 
 static void test_a_backup_under_a_clock_set_back(void **state)
@@ -308,6 +449,7 @@ static void test_a_backup_under_a_clock_set_back(void **state)
 	assert_int_equal(read(fd, backup, FILE_LEN), FILE_LEN);
 	wall += 5 * HOUR;
 	start("state");
+	pass_minutes(15);
 	stop();
 	assert_int_equal(pwrite(fd, backup, FILE_LEN, 0), FILE_LEN);
 	close(fd);
@@ -356,6 +498,13 @@ int main(void)
 		daemon_case(test_a_month_switched_off),
 		daemon_case(test_read_only_disk),
 		daemon_case(test_steps_of_the_clock),
+		daemon_case(test_a_step_that_is_undone_erases_nothing),
+		daemon_case(test_a_period_that_really_ends_during_a_trial_is_erased),
+		daemon_case(test_a_clock_that_is_fast_at_the_start),
+		daemon_case(test_a_step_late_in_a_trial_gets_its_own),
+		daemon_case(test_repeated_steps_do_not_postpone_erasure),
+		daemon_case(test_restarts_neither_end_a_trial_nor_prolong_it),
+		daemon_case(test_the_operator_ends_a_trial),
 		daemon_case(test_a_backup_under_a_clock_set_back),
 		daemon_case(test_a_record_that_cannot_be_kept_is_one_warning),
 		daemon_case(test_warns_daily_and_then_runs_out),

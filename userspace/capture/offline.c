@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "capture/sealer.h"
+#include "lib/identity/evolution.h"
 #include "lib/session/effs_keygen.h"
 
 static int announce(struct flowsig_offline *session, const struct flowsig_section *section,
-		    const struct flowsig_key_source *pair, struct flowsig_identity *identity,
-		    struct flowsig_why *why)
+		    const struct flowsig_key_source *pair, const struct flowsig_identity *identity,
+		    u64 now, struct flowsig_why *why)
 {
 	const struct flowsig_recipe *recipe = &section->recipe;
-	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
 	struct flowsig_contact contact = {};
-	int len = flowsig_identity_advance(identity, now, why);
+	int len;
 
-	if (len)
-		return len;
 	session->charter = flowsig_section_charter(section);
 	session->charter.not_before = now;
 	session->charter.not_after = now + recipe->lifetime_us * NSEC_PER_USEC;
@@ -27,8 +25,23 @@ static int announce(struct flowsig_offline *session, const struct flowsig_sectio
 	return 0;
 }
 
+static int announce_now(struct flowsig_offline *session, const struct flowsig_section *section,
+			const struct flowsig_key_source *pair, struct flowsig_identity *identity,
+			const char *state, struct flowsig_why *why)
+{
+	struct flowsig_evolution evolution = { .state = state };
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	int err = flowsig_evolution_reach(&evolution, identity, now, why) ?:
+		  announce(session, section, pair, evolution.copy ?: identity, now, why);
+
+	flowsig_evolution_warn(&evolution, flowsig_identity_path(identity), false);
+	flowsig_identity_close(evolution.copy);
+	return err;
+}
+
 int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_section *section,
-			 struct flowsig_identity *identity, struct flowsig_why *why)
+			 struct flowsig_identity *identity, const char *state,
+			 struct flowsig_why *why)
 {
 	const char *cause = "out of memory";
 	struct flowsig_key_source pair = {};
@@ -43,7 +56,7 @@ int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_s
 	if (err) {
 		flowsig_why_set(why, err, "cannot make a session key: %s", cause);
 	} else {
-		err = announce(session, section, &pair, identity, why);
+		err = announce_now(session, section, &pair, identity, state, why);
 		if (err)
 			key->ops->free(key);
 		else

@@ -18,8 +18,10 @@ struct flowsig_offline {
 	size_t announcement_len;
 };
 
+/* @state is the directory of records, or NULL. */
 int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_section *section,
-			 struct flowsig_identity *identity, struct flowsig_why *why);
+			 struct flowsig_identity *identity, const char *state,
+			 struct flowsig_why *why);
 void flowsig_offline_close(struct flowsig_offline *session);
 
 struct flowsig_sealer;

@@ -70,6 +70,14 @@ static void report_pause(struct exam *exam)
 
 static void examine_signing(struct exam *exam)
 {
+	const struct flowsig_state *now = &exam->watch->now;
+	u64 ahead = flowsig_flow_ahead(now, exam->flow);
+
+	if (ahead)
+		report(exam, "If the clock is wrong, set it. If not, see that flowsigd runs; then wait, or replace the identity.",
+		       "key ahead of the clock: it signs from %s, and here it is %s",
+		       flowsig_time_text(now->info.wall_time + ahead).s,
+		       flowsig_time_text(now->info.wall_time).s);
 	if (!exam->has_session)
 		report(exam, "Start flowsigd, or read its log.",
 		       "no session: packets leave unsigned");
@@ -242,6 +250,7 @@ static void exam_count(struct exam *exam)
 	exam->control_came = now->info.counters[FLOWSIG_NET_CONTROL_RECEIVED] > control_before;
 	for (size_t i = 0; i < now->sessions.count; i++)
 		if (flowsig_flow_uses(exam->flow, &now->sessions.at[i]) &&
+		    !flowsig_session_is_early(now, &now->sessions.at[i]) &&
 		    (now->sessions.at[i].clock.sync ||
 		     now->sessions.at[i].charter.not_after >= now->info.wall_time))
 			exam->has_session = true;

@@ -128,8 +128,28 @@ static void print_sessions(const struct flowsig_state *state)
 			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
 			       flowsig_fingerprint_text(charter->identity).s,
 			       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
+			       flowsig_session_is_early(state, session) ? 0 :
 			       seconds_left(flowsig_session_now(state, session), charter->not_after));
 		}
+	}
+}
+
+static void print_aheads(const struct flowsig_state *state)
+{
+	static const struct metric metric = {
+		"identity_ahead_seconds", "time until a key that is ahead of the clock signs again", true,
+		FLOWSIG_ON_SIGN
+	};
+	struct flowsig_text name = begin(&metric);
+
+	for (size_t i = 0; i < state->flows.count; i++) {
+		const struct flowsig_flow *flow = &state->flows.at[i];
+		u64 ahead = flowsig_flow_ahead(state, flow);
+
+		if (flow->direction != FLOWSIG_SIGN)
+			continue;
+		open_sample(&name, flow);
+		printf("} %" PRIu64 "\n", (u64)DIV_ROUND_UP(ahead, NSEC_PER_SEC));
 	}
 }
 
@@ -196,6 +216,7 @@ static int print_all(const struct flowsig_state *state, const char *path)
 	print_counters(state);
 	print_costs(&state->flows);
 	print_sessions(state);
+	print_aheads(state);
 	if (!path && access(FLOWSIG_DEFAULT_CONFIG, F_OK) && errno == ENOENT)
 		return 0;
 	if (flowsig_config_load(&config, path ?: FLOWSIG_DEFAULT_CONFIG, &why))

@@ -86,6 +86,8 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	else
 		o = with(o, "source", session->source.len ?
 				      json_string(flowsig_prefix_text(&session->source).s) : json_null());
+	if (session->direction == FLOWSIG_SIGN)
+		o = with(o, "begun", json_boolean(!flowsig_session_is_early(state, session)));
 	if (session->timed)
 		o = with(o, "chains", chains_json(session));
 	if (flowsig_session_timing(&timing, state, session))
@@ -93,8 +95,10 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	return o;
 }
 
-static json_t *with_signing(json_t *o, const struct flowsig_flow *flow)
+static json_t *with_signing(json_t *o, const struct flowsig_state *state,
+			    const struct flowsig_flow *flow)
 {
+	o = with(o, "identity_ahead_us", number(flowsig_flow_ahead(state, flow) / NSEC_PER_USEC));
 	o = with(o, "block_period_us", number_or_null(flow->block_period_us, flow->block_period_us));
 	o = with(o, "block_size", number_or_null(flow->block_size, flow->block_size));
 	o = with(o, "trailer",
@@ -142,7 +146,7 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = with(o, "groups", ranges_json(flow->groups, flow->group_count));
 	o = with(o, "mark", number_or_null(flow->mark, flow->mark));
 	o = with(o, "control_port", number(flow->control_port));
-	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, flow) : with_verifying(o, flow);
+	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) : with_verifying(o, flow);
 	o = with(o, "added_bytes", number(flow->added_bytes));
 	o = with(o, "delay_us", number(flow->delay_us));
 	return with(with(o, "sessions", sessions), "counters", counters);

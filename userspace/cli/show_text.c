@@ -57,12 +57,17 @@ static void print_session(const struct flowsig_state *state, const struct flowsi
 {
 	const struct flowsig_charter *charter = &session->charter;
 	u64 now = flowsig_session_now(state, session);
+	char age[sizeof(struct flowsig_text) + 32];
 
-	printf("  session: %s of %s, %s, %s, %s old, %s %s%s\n",
+	if (flowsig_session_is_early(state, session))
+		snprintf(age, sizeof(age), "not begun: from %s", flowsig_time_text(charter->not_before).s);
+	else
+		snprintf(age, sizeof(age), "%s old",
+			 age_text(now > charter->not_before ? now - charter->not_before : 0).s);
+	printf("  session: %s of %s, %s, %s, %s, %s %s%s\n",
 	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
 	       flowsig_fingerprint_text(charter->identity).s, flowsig_charter_scheme(charter),
-	       flowsig_charter_signature(charter),
-	       age_text(now > charter->not_before ? now - charter->not_before : 0).s,
+	       flowsig_charter_signature(charter), age,
 	       charter->not_after < now ? "ended" : "until", flowsig_time_text(charter->not_after).s,
 	       session->waiting ? " (next)" : "");
 	if (session->source.len)

@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* flowsig sign */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "capture/file.h"
 #include "capture/sealer.h"
 #include "cli/settings.h"
 #include "cli/state.h"
+#include "lib/identity/record.h"
 
-enum { OWN_MTU };
+enum { OWN_MTU, OWN_STATE };
 
 static const struct flowsig_syntax syntax = {
 	.direction = FLOWSIG_SIGN,
 	.usage = "flowsig sign --identity FILE [--scheme NAME] [OPTION...] IN OUT",
 	.help = "Signs the multicast UDP in a capture, in a session that is dated now. Other packets\n"
 		"pass unchanged. IN and OUT may be - for standard input and output.\n\n"
-		"  --mtu BYTES   the longest IP packet to build (1500)\n\n"
+		"  --mtu BYTES   the longest IP packet to build (1500)\n"
+		"  --state DIR   records of the periods used (" FLOWSIG_DEFAULT_STATE ")\n\n"
 		"The other options are the keys of a [sign] section, with the same defaults:\n"
 		"  --scheme --degree --node-size --levels --modulus --block-size --block-period\n"
 		"  --trailer --oversize --copies --announce-interval --session-lifetime\n"
@@ -23,7 +26,7 @@ static const struct flowsig_syntax syntax = {
 		"  --saida-m --emss-hashes --emss-signed-hashes --augchain-a --augchain-p\n"
 		"  --piggyback-classes --piggyback-burst --piggyback-bursts\n"
 		"  --signature-packet --signature-pieces --signature-distance\n",
-	.own = { [OWN_MTU] = "mtu" },
+	.own = { [OWN_MTU] = "mtu", [OWN_STATE] = "state" },
 	.path_count = 2,
 };
 
@@ -37,6 +40,14 @@ struct job {
 	struct flowsig_why why;
 };
 
+/* The default is the daemon's, which may not be installed, and is closed to other users. */
+static const char *state_directory(const struct job *job)
+{
+	if (job->settings.own[OWN_STATE])
+		return job->settings.own[OWN_STATE];
+	return access(FLOWSIG_DEFAULT_STATE, R_OK | X_OK) ? NULL : FLOWSIG_DEFAULT_STATE;
+}
+
 static int session_open(struct job *job)
 {
 	const struct flowsig_section *section = job->settings.config.sections;
@@ -45,7 +56,8 @@ static int session_open(struct job *job)
 
 	if (err)
 		return err;
-	err = flowsig_offline_open(&job->session, section, identity, &job->why);
+	err = flowsig_offline_open(&job->session, section, identity, state_directory(job),
+				   &job->why);
 	flowsig_identity_close(identity);
 	return err;
 }

@@ -91,6 +91,37 @@ u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_
 	return state->info.wall_time;
 }
 
+/* The clock is read ahead of the sessions, and one may have been opened in between. */
+bool flowsig_session_is_early(const struct flowsig_state *state,
+			      const struct flowsig_loaded *session)
+{
+	return session->direction == FLOWSIG_SIGN &&
+	       session->charter.not_before > state->info.wall_time + NSEC_PER_SEC;
+}
+
+u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_flow *flow)
+{
+	u64 now = state->info.wall_time, ahead = 0;
+
+	if (flow->direction != FLOWSIG_SIGN)
+		return 0;
+	for (size_t i = 0; i < state->aheads.count; i++)
+		if (!strcmp(state->aheads.at[i].flow, flow->name) && state->aheads.at[i].until > now)
+			return state->aheads.at[i].until - now;
+
+	/* With no word from a daemon, a flow whose sessions are all still to come tells the same. */
+	for (size_t i = 0; i < state->sessions.count; i++) {
+		const struct flowsig_loaded *session = &state->sessions.at[i];
+
+		if (!flowsig_flow_uses(flow, session) || session->charter.not_after < now)
+			continue;
+		if (!flowsig_session_is_early(state, session))
+			return 0;
+		ahead = ahead ?: session->charter.not_before - now;
+	}
+	return ahead;
+}
+
 static const char *why_no_bound(const struct flowsig_loaded *session)
 {
 	static const char * const causes[] = {
@@ -158,6 +189,7 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 		flowsig_state_uninit(state);
 		return err;
 	}
+	flowsig_aheads_read(&state->aheads);
 	if (state->flows.count)
 		qsort(state->flows.at, state->flows.count, sizeof(*state->flows.at), flow_compare);
 	if (state->sessions.count)
@@ -168,6 +200,7 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 
 void flowsig_state_uninit(struct flowsig_state *state)
 {
+	free(state->aheads.at);
 	free(state->sessions.at);
 	flowsig_flows_uninit(&state->flows);
 	*state = (struct flowsig_state){};

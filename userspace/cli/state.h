@@ -4,11 +4,13 @@
 #define FLOWSIG_CLI_STATE_H
 
 #include "cli/commands.h"
+#include "lib/ahead.h"
 
 struct flowsig_state {
 	struct flowsig_info info;
 	struct flowsig_flows flows;
 	struct flowsig_sessions sessions;
+	struct flowsig_aheads aheads;	/* from the daemon */
 };
 
 /* Flows come in order of direction and name, and sessions oldest first. Empty on failure. */
@@ -22,6 +24,12 @@ bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
 
 /* The time by which the module judges @session: under time sync, the sender's. */
 u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_loaded *session);
+
+/* A signing session that is dated in the future, and so signs nothing. */
+bool flowsig_session_is_early(const struct flowsig_state *state,
+			      const struct flowsig_loaded *session);
+/* Nanoseconds by which a sign flow's identity is ahead of the clock; 0 if it is not. */
+u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_flow *flow);
 
 /* How a verifying session stands with its sender's clock. In nanoseconds. */
 struct flowsig_timing {

@@ -3,43 +3,33 @@
  * An identity evolves at the end of each period, whether or not a session is
  * due: until then a thief could still sign for that period. The loop decides,
  * and a thread does the arithmetic and waits for the disk.
+ *
+ * The file follows only a time that has held. While the clock is further ahead,
+ * a copy in memory signs, and is dropped if the clock comes back.
  */
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "lib/identity/record.h"
 
 #define RETRY		NSEC_PER_SEC
 #define REMINDER	(FLOWSIG_DAY_S * NSEC_PER_SEC)
 #define ACCURACY_US	1000
 
-static int job_evolve(struct flowsig_evolution *job, struct flowsig_identity *identity,
-		      const char *state)
+static int job_evolve(struct flowsig_evolver_job *job, struct flowsig_identity *identity)
 {
-	u32 recorded;
-	int err;
-
 	if (!flowsig_pubkey_equal(flowsig_identity_pubkey(identity), &job->key))
 		return flowsig_why_set(&job->why, -ENOENT,
 				       "%s now holds another identity; reload to use it", job->path);
-	job->record_err = flowsig_record_read(&recorded, state, &job->key, &job->record_why);
-	job->was_restored = recorded > flowsig_identity_period(identity);
-	err = flowsig_identity_evolve(identity, max_t(u32, job->period, recorded), &job->why);
-	if (err)
-		return err;
-	job->record_err = flowsig_record_raise(flowsig_identity_period(identity), state, &job->key,
-					       &job->record_why) ?: job->record_err;
-	return 0;
+	return flowsig_evolution_run(&job->evolution, identity, &job->why);
 }
 
 static void job_run(void *context)
 {
-	struct flowsig_evolver *evolver = context;
-	struct flowsig_evolution *job = &evolver->job;
+	struct flowsig_evolver_job *job = context;
 	struct flowsig_identity *identity = NULL;
 
 	job->err = flowsig_identity_open(&identity, job->path, &job->why) ?:
-		   job_evolve(job, identity, evolver->state);
+		   job_evolve(job, identity);
 	if (job->err)
 		flowsig_identity_close(identity);
 	else
@@ -53,17 +43,18 @@ static void job_failed(struct flowsig_upkeep *upkeep, int err, const struct flow
 	upkeep->retry_at = flowsig_clock_ns(CLOCK_BOOTTIME) + RETRY;
 }
 
-static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep, u32 period)
+static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep, u32 stored,
+		      u32 signing)
 {
-	struct flowsig_evolution *job = &evolver->job;
+	struct flowsig_evolver_job *job = &evolver->job;
 	int err;
 
-	*job = (struct flowsig_evolution){
+	*job = (struct flowsig_evolver_job){
 		.path = strdup(flowsig_identity_path(upkeep->identity)),
 		.key = *flowsig_identity_pubkey(upkeep->identity),
-		.period = period,
+		.evolution = { .state = evolver->state, .stored = stored, .signing = signing },
 	};
-	err = job->path ? flowsig_worker_start(&evolver->worker, job_run, evolver) : -ENOMEM;
+	err = job->path ? flowsig_worker_start(&evolver->worker, job_run, job) : -ENOMEM;
 	evolver->busy = !err;
 	if (!err)
 		return;
@@ -86,18 +77,15 @@ static struct flowsig_upkeep *upkeep_find(const struct flowsig_plan *plan, const
 	return NULL;
 }
 
-static void job_take(struct flowsig_upkeep *upkeep, struct flowsig_evolution *job,
-		     const char *state)
+static void job_take(struct flowsig_upkeep *upkeep, struct flowsig_evolver_job *job)
 {
 	struct flowsig_identity *former = upkeep->identity;
 
-	if (job->was_restored)
-		flowsig_warn("%s was older than its record in %s, like a backup; %s", job->path,
-			     state, "the periods that it brought back are erased again");
-	if (job->record_err && !upkeep->record_failing)
-		flowsig_warn("%s; a restored backup of %s could reuse a period",
-			     job->record_why.text, job->path);
-	upkeep->record_failing = job->record_err;
+	flowsig_evolution_warn(&job->evolution, job->path, upkeep->record_failing);
+	upkeep->record_failing = job->evolution.record_err;
+	flowsig_identity_close(upkeep->copy);
+	upkeep->copy = job->evolution.copy;
+	job->evolution.copy = NULL;
 	upkeep->job_err = 0;
 	upkeep->checked = true;
 	upkeep->checked_period = flowsig_identity_period(job->evolved);
@@ -111,7 +99,7 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
 	struct flowsig_evolver *evolver = &daemon->evolver;
-	struct flowsig_evolution *job = &evolver->job;
+	struct flowsig_evolver_job *job = &evolver->job;
 	struct flowsig_upkeep *upkeep;
 
 	flowsig_worker_finish(&evolver->worker);
@@ -122,7 +110,8 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	if (upkeep && job->err)
 		job_failed(upkeep, job->err, &job->why);
 	else if (upkeep)
-		job_take(upkeep, job, evolver->state);
+		job_take(upkeep, job);
+	flowsig_identity_close(job->evolution.copy);
 	flowsig_identity_close(job->evolved);
 	free(job->path);
 	flowsig_signers_run(daemon);
@@ -160,29 +149,68 @@ static void report(struct flowsig_upkeep *upkeep, const struct flowsig_moment *n
 	upkeep->trouble = err;
 }
 
+/* The last period that the file may go on to. */
+static u32 held_period(const struct flowsig_evolver *evolver, const struct flowsig_upkeep *upkeep,
+		       const struct flowsig_moment *now)
+{
+	u64 held = flowsig_trial_held_time(&evolver->trial, upkeep->known, now);
+	u32 period = flowsig_pubkey_period_at(flowsig_identity_pubkey(upkeep->identity), held);
+
+	return max_t(u32, upkeep->reached, period);
+}
+
+/* The file's period had begun when it was first seen, so that much time needs no trial. */
+static void known_update(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now)
+{
+	const struct flowsig_identity *identity = upkeep->identity;
+	u64 start, end;
+
+	if (!upkeep->believed.boot &&
+	    flowsig_pubkey_period(flowsig_identity_pubkey(identity),
+				  flowsig_identity_period(identity), &start, &end))
+		upkeep->known = start - now->boot;
+	upkeep->known = min_t(s64, upkeep->known, flowsig_moment_offset(now));
+}
+
+const struct flowsig_identity *flowsig_upkeep_signer(const struct flowsig_upkeep *upkeep)
+{
+	if (upkeep->copy &&
+	    flowsig_identity_period(upkeep->copy) > flowsig_identity_period(upkeep->identity))
+		return upkeep->copy;
+	return upkeep->identity;
+}
+
 /* Returns when to look again, on the wall clock. */
 static u64 upkeep_run(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep,
 		      const struct flowsig_moment *now)
 {
 	const struct flowsig_pubkey *key = flowsig_identity_pubkey(upkeep->identity);
 	struct flowsig_why why;
+	u32 period, stored;
 	u64 start, end;
-	u32 period;
 	int err;
 
 	if (!key->period_s)
 		return FLOWSIG_NEVER;
+	known_update(upkeep, now);
 	err = clock_judge(upkeep, now, &why);
-	if (err == -ERANGE && !evolver->busy) {
+	if ((err == -ERANGE || upkeep->copy) && !evolver->busy) {
 		/* The operator may have run "flowsig evolve" since. */
 		flowsig_identity_refresh(upkeep->identity, &why);
 		err = clock_judge(upkeep, now, &why);
 	}
 	period = err ? upkeep->reached : flowsig_pubkey_period_at(key, now->wall);
+	stored = err ? upkeep->reached : held_period(evolver, upkeep, now);
+	if (upkeep->copy && (flowsig_upkeep_signer(upkeep) != upkeep->copy ||
+			     flowsig_identity_period(upkeep->copy) != period)) {
+		flowsig_identity_close(upkeep->copy);
+		upkeep->copy = NULL;
+	}
 
-	upkeep->behind = !upkeep->checked || upkeep->checked_period < period;
+	upkeep->behind = !upkeep->checked || upkeep->checked_period < stored ||
+			 (stored < period && !upkeep->copy);
 	if (upkeep->behind && !evolver->busy && now->boot >= upkeep->retry_at)
-		job_start(evolver, upkeep, period);
+		job_start(evolver, upkeep, stored, period);
 
 	/* Until the first job has read the record, the clock's verdict is premature. */
 	if (upkeep->behind && upkeep->job_err)
@@ -192,7 +220,38 @@ static u64 upkeep_run(struct flowsig_evolver *evolver, struct flowsig_upkeep *up
 
 	if (err || upkeep->behind || !flowsig_pubkey_period(key, period, &start, &end))
 		return now->wall + RETRY;
-	return min_t(u64, end, now->wall + REMINDER / 24);
+	return min_t(u64, end, now->wall + (upkeep->copy ? RETRY : REMINDER / 24));
+}
+
+/* Tells the CLI which flows wait for the clock to reach their identity's period. */
+static void aheads_update(struct flowsig_evolver *evolver, const struct flowsig_plan *plan)
+{
+	struct flowsig_aheads *published = &evolver->published;
+	struct flowsig_aheads now = {};
+	u64 end;
+	int err;
+
+	for (size_t i = 0; i < plan->signer_count; i++) {
+		const struct flowsig_upkeep *upkeep = plan->signers[i].upkeep;
+
+		if (upkeep->trouble != -ETIME)
+			continue;
+		now.at = now.at ?: calloc(plan->signer_count, sizeof(*now.at));
+		if (!now.at)
+			return;
+		memcpy(now.at[now.count].flow, plan->signers[i].flow->name, sizeof(now.at->flow));
+		flowsig_pubkey_period(flowsig_identity_pubkey(upkeep->identity), upkeep->reached,
+				      &now.at[now.count++].until, &end);
+	}
+	if (now.count != published->count ||
+	    (now.count && memcmp(now.at, published->at, now.count * sizeof(*now.at)))) {
+		err = flowsig_aheads_publish(&now);
+		if (err)
+			flowsig_warn("cannot tell 'flowsig show' which keys are ahead of the clock: %s",
+				     strerror(-err));
+	}
+	free(published->at);
+	*published = now;
 }
 
 void flowsig_evolver_run(struct flowsig_daemon *daemon)
@@ -202,6 +261,7 @@ void flowsig_evolver_run(struct flowsig_daemon *daemon)
 	const size_t count = daemon->plan.upkeep_count;
 	u64 next = FLOWSIG_NEVER;
 
+	flowsig_trial_observe(&evolver->trial, &now);
 	/* In turn, so that one which is always behind cannot keep the thread from the others. */
 	for (size_t i = 0, first = evolver->turn; i < count; i++) {
 		bool was_busy = evolver->busy;
@@ -210,6 +270,15 @@ void flowsig_evolver_run(struct flowsig_daemon *daemon)
 		next = min_t(u64, next, upkeep_run(evolver, &daemon->plan.upkeeps[at], &now));
 		if (evolver->busy && !was_busy)
 			evolver->turn = at + 1;
+	}
+	aheads_update(evolver, &daemon->plan);
+	/* With no identity that evolves, a trial is of no consequence. */
+	if (next != FLOWSIG_NEVER) {
+		u64 since = evolver->trial.since;
+
+		flowsig_trial_save(&evolver->saved_trial, &evolver->trial, evolver->state);
+		if (since)
+			next = min_t(u64, next, now.wall + (since + FLOWSIG_TRIAL_NS - now.boot));
 	}
 	sd_event_source_set_time(evolver->timer, next / NSEC_PER_USEC + 1);
 	sd_event_source_set_enabled(evolver->timer,
@@ -234,17 +303,22 @@ void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_pla
 		if (!past)
 			continue;
 		upkeep->believed = past->believed;
+		upkeep->known = past->known;
 		upkeep->reached = past->reached;
 	}
 }
 
 int flowsig_evolver_init(struct flowsig_daemon *daemon)
 {
+	const struct flowsig_moment now = flowsig_moment_at(flowsig_clock_ns(CLOCK_REALTIME));
 	struct flowsig_evolver *evolver = &daemon->evolver;
 	int err = flowsig_worker_init(&evolver->worker);
 
 	if (err)
 		goto err_log;
+	flowsig_trial_init(&evolver->trial, evolver->state, &now);
+	/* A daemon that was killed may have left a list. */
+	flowsig_aheads_publish(&(struct flowsig_aheads){});
 	err = sd_event_add_io(daemon->loop, NULL, evolver->worker.fd, EPOLLIN, on_job, daemon);
 	if (err >= 0)
 		err = sd_event_add_time(daemon->loop, &evolver->timer, CLOCK_REALTIME, U64_MAX,
@@ -258,6 +332,8 @@ err_log:
 
 void flowsig_evolver_uninit(struct flowsig_evolver *evolver)
 {
+	flowsig_aheads_publish(&(struct flowsig_aheads){});
+	free(evolver->published.at);
 	sd_event_source_unref(evolver->timer);
 	flowsig_worker_uninit(&evolver->worker);
 }

@@ -7,6 +7,9 @@
 
 #include "daemon/plan.h"
 #include "daemon/worker.h"
+#include "lib/ahead.h"
+#include "lib/identity/evolution.h"
+#include "lib/identity/trial.h"
 
 struct flowsig_daemon;
 
@@ -16,17 +19,18 @@ struct flowsig_evolver {
 	struct flowsig_worker worker;
 	bool busy;
 	size_t turn;		/* the identity that gets the thread first */
+	struct flowsig_trial trial, saved_trial;
+	struct flowsig_aheads published;
 
 	/* The thread's while @busy. It opens the file anew, and so shares nothing with the plan. */
-	struct flowsig_evolution {
+	struct flowsig_evolver_job {
 		char *path;
 		struct flowsig_pubkey key;
-		u32 period;
+		struct flowsig_evolution evolution;
 
 		struct flowsig_identity *evolved;	/* NULL on failure */
-		bool was_restored;
-		int err, record_err;
-		struct flowsig_why why, record_why;
+		int err;
+		struct flowsig_why why;
 	} job;
 };
 
@@ -35,6 +39,8 @@ int flowsig_evolver_init(struct flowsig_daemon *daemon);
 void flowsig_evolver_uninit(struct flowsig_evolver *evolver);
 /* Brings the standing of each identity up to date, and starts what work there is. */
 void flowsig_evolver_run(struct flowsig_daemon *daemon);
+/* The identity or its copy, whichever is to sign now. */
+const struct flowsig_identity *flowsig_upkeep_signer(const struct flowsig_upkeep *upkeep);
 /* Carries what is known of each identity across a reload. */
 void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_plan *old);
 

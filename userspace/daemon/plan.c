@@ -104,8 +104,10 @@ int flowsig_plan_gather(struct flowsig_plan *plan, struct flowsig_why *why)
 
 void flowsig_plan_uninit(struct flowsig_plan *plan)
 {
-	for (size_t i = 0; i < plan->upkeep_count; i++)
+	for (size_t i = 0; i < plan->upkeep_count; i++) {
 		flowsig_identity_close(plan->upkeeps[i].identity);
+		flowsig_identity_close(plan->upkeeps[i].copy);
+	}
 	free(plan->upkeeps);
 	free(plan->signers);
 	free(plan->trusted);

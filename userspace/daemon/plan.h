@@ -19,10 +19,12 @@ struct flowsig_schedule {
 /* An identity file that sign flows name, and how it stands with the clock; see evolver.c. */
 struct flowsig_upkeep {
 	struct flowsig_identity *identity;
+	struct flowsig_identity *copy;	/* signs instead while the clock is on trial, or NULL */
 	bool behind;		/* it signs nothing until the evolver's thread has been at it */
 	int trouble;		/* why it cannot sign, as logged; 0 if it can, or soon will */
 
 	struct flowsig_moment believed;
+	s64 known;		/* an offset that needs no trial; set with @believed */
 	u32 reached;		/* the highest period seen, whatever the file holds now */
 	bool checked;		/* file and record are known to have come to @checked_period */
 	u32 checked_period;

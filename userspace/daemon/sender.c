@@ -124,7 +124,7 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
 	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
 	len = flowsig_announcement_build(message, &session.charter, contact, key.public_key,
-					 key.public_len, signer->upkeep->identity);
+					 key.public_len, flowsig_upkeep_signer(signer->upkeep));
 	if (len < 0)
 		return flowsig_why_set(&daemon->module.netlink.why, len,
 				       "cannot sign its announcement: %s", strerror(-len));
@@ -154,7 +154,7 @@ static int session_open(struct flowsig_daemon *daemon, const struct flowsig_sign
 	err = flowsig_service_new(&service, &contact, daemon, signer, start);
 	if (err)
 		return err;
-	if (is_in_period(signer->upkeep->identity, service->not_before))
+	if (is_in_period(flowsig_upkeep_signer(signer->upkeep), service->not_before))
 		err = session_load(daemon, signer, service, &contact);
 	else
 		err = -ESTALE;

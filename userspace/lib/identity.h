@@ -47,6 +47,12 @@ int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct 
  * says. Past the last period nothing is left. On failure the identity is whole.
  */
 int flowsig_identity_evolve(struct flowsig_identity *identity, u32 period, struct flowsig_why *why);
+/*
+ * Makes a copy in memory that signs in @period, and erases nothing; NULL if the
+ * identity has come that far. Fails unless the file could follow it.
+ */
+int flowsig_identity_copy(struct flowsig_identity **copy, struct flowsig_identity *identity,
+			  u32 period, struct flowsig_why *why);
 /* Only catches up with the file. It computes nothing, and waits for a lock only briefly. */
 int flowsig_identity_refresh(struct flowsig_identity *identity, struct flowsig_why *why);
 

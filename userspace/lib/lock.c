@@ -8,17 +8,26 @@
 #include "core/platform.h"
 #include "lib/lock.h"
 
-static int lock_take(const char *name, int flags)
+int flowsig_run_path(char path[FLOWSIG_RUN_PATH_LEN], const char *name)
 {
 	struct stat namespace;
-	char path[64];
-	int fd, err;
 
-	if (stat("/proc/self/ns/net", &namespace) ||
-	    (mkdir(FLOWSIG_LOCK_DIRECTORY, 0700) && errno != EEXIST))
+	if (stat("/proc/self/ns/net", &namespace))
 		return -errno;
-	snprintf(path, sizeof(path), FLOWSIG_LOCK_DIRECTORY "/%s.%ju", name,
+	snprintf(path, FLOWSIG_RUN_PATH_LEN, FLOWSIG_LOCK_DIRECTORY "/%s.%ju", name,
 		 (uintmax_t)namespace.st_ino);
+	return 0;
+}
+
+static int lock_take(const char *name, int flags)
+{
+	char path[FLOWSIG_RUN_PATH_LEN];
+	int fd, err = flowsig_run_path(path, name);
+
+	if (err)
+		return err;
+	if (mkdir(FLOWSIG_LOCK_DIRECTORY, 0700) && errno != EEXIST)
+		return -errno;
 	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd < 0)
 		return -errno;

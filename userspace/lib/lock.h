@@ -7,6 +7,10 @@
 #define FLOWSIG_LIB_LOCK_H
 
 #define FLOWSIG_LOCK_DIRECTORY "/run/flowsig"
+#define FLOWSIG_RUN_PATH_LEN 64
+
+/* The path of this namespace's file @name, in that directory. Returns 0 or a negative errno. */
+int flowsig_run_path(char path[FLOWSIG_RUN_PATH_LEN], const char *name);
 
 /* Returns a descriptor that holds the lock, or a negative errno: -EWOULDBLOCK if it is taken. */
 int flowsig_lock_daemon(void);

@@ -21,6 +21,7 @@ struct flowsig_identity {
 	u8 *secret;			/* in locked memory */
 	u32 period;
 	bool durable;			/* the file has been seen to hold this period and no other */
+	bool is_copy;			/* ahead of the file, which it must never touch */
 	struct flowsig_moment believed;
 };
 
@@ -211,6 +212,8 @@ static int identity_reread(struct flowsig_identity *identity, u32 goal, unsigned
 
 	if (!identity->pubkey.period_s)
 		return 0;
+	if (identity->is_copy)
+		return flowsig_why_set(why, -EPERM, "a copy of %s only signs", identity->path);
 	/* This also erases again what a restored backup has brought back. */
 	err = identity_sync(identity, identity->period, identity->secret, goal, patience_ms, why);
 	/* A key whose file was taken away serves out its period. */
@@ -244,6 +247,37 @@ int flowsig_identity_evolve(struct flowsig_identity *identity, u32 period, struc
 		    identity_sync(identity, period, next, 0, PATIENCE_MS, why);
 	flowsig_key_free(next, len);
 	return err;
+}
+
+int flowsig_identity_copy(struct flowsig_identity **copy, struct flowsig_identity *identity,
+			  u32 period, struct flowsig_why *why)
+{
+	struct flowsig_identity *made;
+	int err;
+
+	*copy = NULL;
+	if (period <= identity->period)
+		return 0;
+	/* A file that cannot evolve must be noticed, or it would keep its old periods for ever. */
+	err = identity_reread(identity, period, PATIENCE_MS, why);
+	if (err || period <= identity->period)
+		return err;
+	made = identity_new(identity->path, &identity->fss);
+	if (!made)
+		return flowsig_why_set(why, -ENOMEM, "out of memory");
+	memcpy(made->secret, identity->secret, made->fss.secret_len);
+	err = flowsig_fss_update(&made->fss, made->secret, identity->period, period);
+	if (err) {
+		flowsig_identity_close(made);
+		return flowsig_why_set(why, err, "cannot evolve %s: %s", identity->path,
+				       strerror(-err));
+	}
+	made->pubkey = identity->pubkey;
+	made->period = period;
+	made->durable = true;
+	made->is_copy = true;
+	*copy = made;
+	return 0;
 }
 
 int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_why *why)
