@@ -175,8 +175,13 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 		stream = stream ?: flowsig_receive_stream_lock(hearing->fn, &key, session, true);
 		if (!stream)
 			return FLOWSIG_UNVERIFIABLE;
-		verdict = message ? flowsig_message_accept(claim, &stream->receiver) :
-				    flowsig_claim_accept(claim, &stream->receiver);
+		/* Its window may have been evicted since the terms were read. */
+		if (!receiver && claim->header.time <= READ_ONCE(session->forgotten))
+			verdict = FLOWSIG_STALE;
+		else if (message)
+			verdict = flowsig_message_accept(claim, &stream->receiver);
+		else
+			verdict = flowsig_claim_accept(claim, &stream->receiver);
 		if (verdict == FLOWSIG_VERIFIED)
 			WRITE_ONCE(stream->used, jiffies);
 	}

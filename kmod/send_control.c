@@ -46,7 +46,7 @@ static void list(struct flowsig_visit *v, const u8 *message, size_t len)
 
 /* Gives the announcement, whole or in parts, to send() or to list(). */
 static void put_announcement(struct flowsig_visit *v, const struct flowsig_loaded *session,
-			     typeof(send) *put)
+			     void (*put)(struct flowsig_visit *v, const u8 *message, size_t len))
 {
 	const struct flowsig_held *model = flowsig_send_model(v->stream);
 	u8 *part = flowsig_workspace()->packet;

@@ -115,7 +115,7 @@ class Tool:
 
     def try_sign(self, capture, *options, out="signed.pcap", **how):
         name = self.put(capture)
-        own = "--identity", "id.key", "--state", self.state
+        own = "--identity", "id.key", *(("--state", self.state) if self.state else ())
         return self.run("flowsig", "sign", *own, *options, name, out, **how)
 
     def sign(self, capture, *options):

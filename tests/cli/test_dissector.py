@@ -16,7 +16,8 @@ from reference.signer import EACH, EMSS, MANIFEST, SAIDA, STAR, TREE, WIDE, Sess
 from tshark import FIELDS, dissect, outcome, tshark
 
 STUDIO = signer.Identity("studio")
-SEAL, CARRIER, ANNOUNCEMENT, PIECE, BEACON, REQUEST, REPLY, PART = 9, 10, *range(128, 134)
+SEAL, CARRIER = 9, 10
+ANNOUNCEMENT, PIECE, BEACON, REQUEST, REPLY, PART, DIGESTS = range(128, 135)
 SHARED = {SAIDA, CARRIER}
 
 
@@ -166,6 +167,8 @@ def compare_service(row, kind, body):
         expect(row, share=body[5:-64], signature=body[-64:])
     elif kind == BEACON:
         expect(row, hors__epoch=int.from_bytes(body[:4]), hors__salt=body[4:])
+    elif kind == DIGESTS:
+        expect(row, listed=pieces_of(body[:-180], 8), signature=body[-180:])
     elif kind == REQUEST:
         expect(row, sync__nonce=body[:32], sync__padding=body[32:])
     else:

@@ -53,6 +53,8 @@ def output(release, *command):
 def test_capture(releases, tmp_path, options):
     key = output(releases[0], "flowsig", "keygen", "id.key")
     writer, reader = (Tool(release, tmp_path, key) for release in releases)
+    if output(releases[0], "flowsig", "sign", "--help").count("--state") == 0:
+        writer.state = None
     records = timed(packets(70) + packets(70, version=6), gap=10_000)
     signed = writer.sign(records, "--scheme", *options.split())
     terms = "--bind-addresses", "off" if "off" in options else "on"

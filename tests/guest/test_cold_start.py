@@ -6,7 +6,7 @@ import hashlib
 import pytest
 from harness import ROOT
 from harness.daemon import Daemon
-from harness.guarded import ENFORCED, Guarded, both, group, verify
+from harness.guarded import ENFORCED, OTHER_BITS, Guarded, both, group, verify
 from harness.wait import TIMEOUT
 
 PORT, OTHER_PORT = 7000, 7001
@@ -58,6 +58,9 @@ def test_a_config_that_never_ran(guarded):
     fail_to_start(daemon, TV + TV + PILOT.replace("[verify", "verfy"))
     expect_closed(guarded, OWN, BESIDE)
     assert not guarded.host.netlink.flows()
+    # A further mistake, made while mending the first.
+    fail_to_start(daemon, TV.replace(f":{PORT}", "") + PILOT, cold=False)
+    expect_closed(guarded, OWN, BESIDE)
 
 
 def test_the_last_config_stands_in_for_broken_groups(guarded):
@@ -67,10 +70,11 @@ def test_the_last_config_stands_in_for_broken_groups(guarded):
     for config in ((TV + PILOT + marked).replace(f":{PORT}", ""), None):
         fail_to_start(daemon, config)
         expect_closed(guarded, OWN, BESIDE)
-        guarded.check([(guarded.probe(group(4, 3), OTHER_PORT, ENFORCED), False)])
+        guarded.check([(guarded.probe(group(4, 3), OTHER_PORT, ENFORCED | OTHER_BITS), False)])
 
-    fail_to_start(daemon, "[verify tv]\ngroup = ?\nmode = monitor\n", cold=False)
-    expect_closed(guarded)
+    # With the second header lost, its `mode` seems to be that of the first flow.
+    fail_to_start(daemon, TV + "?" + PILOT.partition("]")[2])
+    expect_closed(guarded, OWN, BESIDE)
 
 
 def test_the_copy_follows_the_config(guarded):

@@ -145,8 +145,10 @@ def test_python_verifies_the_modules_digest_lists(lab):
     channel.send([b"start"])
     recording.until(lambda: len(recording.control(PIECE)) >= 50)
     assert not recording.control(DIGESTS)
-    recording.until(lambda: recording.control(DIGESTS))
-    ((at, message),) = ((at, packet.payload) for at, packet in recording.control(DIGESTS))
+    # Those of the session's own checkpoints have only its 50 pieces.
+    longer = 14 + 50 * 8 + 180
+    recording.until(lambda: any(len(p.payload) > longer for _, p in recording.control(DIGESTS)))
+    at, message = recording.heard[-1][0], recording.heard[-1][1].payload
     for when, packet in recording.control(128) + recording.control(PIECE):
         receiver.control(packet.frame()[14:], when)
     session = receiver.sessions[message[6:14]]

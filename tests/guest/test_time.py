@@ -14,10 +14,10 @@ from harness import kernel
 from harness.frames import CONTROL_PORT
 from harness.netlink import Attr
 from harness.network import FAMILIES, SO_RCVBUFFORCE
-from harness.target import Target
+from harness.target import STUDIO, Target
 from harness.timed import Link, Station, clock_stepped, hors_flow, raw_time, sessions
 from harness.wait import TIMEOUT, wait_until
-from reference import verifier
+from reference import signer, verifier
 from reference.forgeries import flip
 from reference.hors_verifier import Clock
 from reference.packet import mapped
@@ -89,6 +89,16 @@ def test_delayed_and_replayed_replies_never_lower_the_bound(lab, target):
     station.expect_delivery()
     bound, truth = bound_now(station)
     assert bound >= truth
+
+
+def test_a_false_source_cannot_hide_the_next_sessions_service(lab, target):
+    """Neither announcement has an address, and the second comes only as someone's copy."""
+    station = Station(lab, target, 4, hors=False)
+    fields = {"time_port": station.session.time_port, "not_after": station.session.not_after}
+    for source in (station.template.src, lab.plain.address[4]):
+        station.session = signer.Session(STUDIO, signer.EACH, not_before=station.now(), **fields)
+        station.template = station.template.replace(src=source)
+        station.wait_for(Attr.BOUND)
 
 
 def test_no_service(lab, target):

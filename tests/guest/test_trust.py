@@ -58,6 +58,9 @@ def test_a_loaded_session_ends_when_the_clock_passes_until(lab):
     station.expect_delivery()
     with target.daemon.paused(), clock_stepped(2 * HOUR):
         station.expect([station.packet()], unknown_session=1)
+    assert station.attrs()
+    with clock_stepped(2 * HOUR):
+        wait_until(lambda: not station.attrs(), "the daemon to unload the session")
 
 
 @timed

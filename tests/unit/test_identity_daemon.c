@@ -10,6 +10,7 @@
 #include "daemon/plan.c"
 #include "daemon/sender.c"
 #include "daemon/worker.c"
+#include "lib/identity/record.h"
 #include "support.h"
 
 #define MINUTE	(60 * NSEC_PER_SEC)
@@ -430,6 +431,30 @@ static void test_restarts_neither_end_a_trial_nor_prolong_it(void **state)
 	expect(7, 4, 3);
 }
 
+static void test_short_boots_erase_up_to_the_one_before(void **state)
+{
+	for (u32 day = 0; day < 70; day++) {
+		wall = START + MINUTE + day * DAY;
+		boot = MINUTE;
+		start("state");
+		pass_minutes(2);
+		expect(1 + day, 24 * day, day ? 24 * (day - 1) : 0);
+		stop();
+	}
+	start("state");
+}
+
+static void test_a_quick_reboot_does_not_end_a_trial(void **state)
+{
+	wall += 2 * HOUR;
+	start("state");
+	pass_minutes(5);
+	stop();
+	boot = MINUTE;
+	start("state");
+	expect(2, 2, 0);
+}
+
 static void test_the_operator_ends_a_trial(void **state)
 {
 	start("state");
@@ -504,6 +529,8 @@ int main(void)
 		daemon_case(test_a_step_late_in_a_trial_gets_its_own),
 		daemon_case(test_repeated_steps_do_not_postpone_erasure),
 		daemon_case(test_restarts_neither_end_a_trial_nor_prolong_it),
+		daemon_case(test_short_boots_erase_up_to_the_one_before),
+		daemon_case(test_a_quick_reboot_does_not_end_a_trial),
 		daemon_case(test_the_operator_ends_a_trial),
 		daemon_case(test_a_backup_under_a_clock_set_back),
 		daemon_case(test_a_record_that_cannot_be_kept_is_one_warning),

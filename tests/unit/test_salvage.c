@@ -104,6 +104,7 @@ static void only_a_clear_sign_section_is_left_out(void **state)
 	static const struct example examples[] = {
 		{ "[sign tv]\ngroup = " A, "" },
 		{ "[SIGN tv\ngroup = " A, "" },
+		{ "[sign tv]\ngroup = " A "\ntrust = b", "tv(" A ")" },
 		{ "[sing tv]\ngroup = " A "\nidentity = a", "" },
 		{ "group = " A "\nidentity = a", "" },
 		{ "[sing tv]\ngroup = " A, "tv(" A ")" },
@@ -219,7 +220,8 @@ static void earlier_flows_follow_their_name(void **state)
 {
 	expect_merged(TV, "", false, "tv(" A ")");
 	expect_merged(TV, "[verify tv]\ngroup = " B, true, "tv(" B ")tv(" A ")");
-	expect_merged(TV, "[verify tv]\nmode = monitor", false, "tv(" A " monitor)");
+	expect_merged(TV, "[verify tv]\nmode = monitor", false, "tv(" A ")");
+	expect_merged(TV, "[verify tv]\nmode = monitor\ngroup = " A, true, "tv(" A " monitor)");
 	expect_merged(TV, "[verify tv]\nmode = monitor\n[verify tv]", false, "tv(" A ")");
 	expect_merged(TV, "[verify b]\nmode = monitor\ngroup = " A, false,
 		      "b(" A " monitor)tv(" A ")");

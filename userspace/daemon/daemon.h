@@ -47,6 +47,7 @@ struct flowsig_daemon {
 
 	struct flowsig_netlink announcements;
 	struct flowsig_netlink listed;		/* the same events, but no junk */
+	sd_event_source *prune_timer;
 	struct flowsig_notices notices;
 	struct flowsig_peers peers;
 };
@@ -88,7 +89,10 @@ void flowsig_announcements_uninit(struct flowsig_daemon *daemon);
 int flowsig_announcements_join(struct flowsig_daemon *daemon);
 /* Logs when each "until" that lies ahead can first stop a stream. */
 void flowsig_untils_explain(struct flowsig_daemon *daemon);
-/* Removes the sessions that no flow trusts, or that are to follow another clock. */
+/*
+ * Removes the sessions that no flow trusts, or that are to follow another clock.
+ * Does so again when an "until" passes.
+ */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon);
 
 #endif

@@ -141,7 +141,9 @@ static int guard_write(const struct flowsig_flows *flows, u32 mark_mask, const c
 	return err;
 }
 
-static void guard_install(const struct flowsig_flows *all, const struct flowsig_flows *earlier)
+/* Flows that are only @guessed at may be fewer than those of a table that stands. */
+static void guard_install(const struct flowsig_flows *all, const struct flowsig_flows *earlier,
+			  bool guessed)
 {
 	int daemon_lock = flowsig_lock_daemon(), lock;
 	u32 mark_mask;
@@ -150,7 +152,7 @@ static void guard_install(const struct flowsig_flows *all, const struct flowsig_
 	if (daemon_lock == -EWOULDBLOCK || daemon_lock == -EACCES)
 		return;
 	lock = flowsig_lock_changes();
-	if (module_is_idle(&mark_mask)) {
+	if (module_is_idle(&mark_mask) && !(guessed && flowsig_nft_exists())) {
 		const char *whose = earlier->count ?
 			"this config, or the last one that ran, would enforce" :
 			"this config would enforce, as far as it can be read";
@@ -183,7 +185,7 @@ void flowsig_guard_close(const struct flowsig_daemon *daemon, const struct flows
 		flowsig_flows_uninit(&all);
 	}
 	if (all.count || earlier.count)
-		guard_install(&all, &earlier);
+		guard_install(&all, &earlier, !parsed && !earlier.count);
 	flowsig_flows_uninit(&all);
 	flowsig_flows_uninit(&earlier);
 	flowsig_flows_uninit(&salvaged);

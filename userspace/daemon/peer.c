@@ -92,6 +92,7 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 	peer->daemon = daemon;
 	memcpy(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN);
 	memcpy(peer->voucher.key, announcement->contact.key, sizeof(peer->voucher.key));
+	memcpy(peer->identity, announcement->charter.identity, sizeof(peer->identity));
 	peers->count[false]++;
 	return peer;
 }

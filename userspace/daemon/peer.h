@@ -24,6 +24,7 @@ struct flowsig_peer {
 	TAILQ_ENTRY(flowsig_peer) link;
 	struct flowsig_daemon *daemon;
 	struct flowsig_voucher voucher;
+	u8 identity[FLOWSIG_HASH_LEN];
 	u64 heard_at;				/* monotonic */
 	bool live;				/* its announcement is no old recording */
 	struct flowsig_collector collector;	/* of length 0 if there are no checkpoints */
@@ -33,8 +34,7 @@ struct flowsig_peer {
 	u64 allowance;				/* how wide the bound may grow */
 	struct flowsig_asker asker;
 	u32 generation;				/* in which its nonces were sent */
-	/* The one that answered last, the signed one, and where announcements come from. */
-	struct sockaddr_in6 addresses[3];
+	struct sockaddr_in6 addresses[4];	/* to ask at */
 	unsigned int unanswered;
 	enum flowsig_sync sync;
 };

@@ -9,6 +9,8 @@
 #define BATCH		64
 /* Room for every flow of a large sender to be announced at once. */
 #define SOCKET_BUFFER	(4 << 20)
+/* For sessions that their own time service keeps alive, long past their horizon. */
+#define PRUNE_INTERVAL	(3600 * NSEC_PER_SEC)
 
 #define UNTIMELY "not valid now; it is a replay, or one of the two clocks is wrong"
 
@@ -195,10 +197,19 @@ static int events_init(struct flowsig_daemon *daemon, struct flowsig_netlink *ne
 	return err < 0 ? flowsig_fail(err, "cannot wait for announcements: %s", strerror(-err)) : 0;
 }
 
+static int on_prune(sd_event_source *source, u64 time, void *context)
+{
+	flowsig_sessions_prune(context);
+	return 0;
+}
+
 int flowsig_announcements_init(struct flowsig_daemon *daemon)
 {
 	int err = events_init(daemon, &daemon->announcements) ?: events_init(daemon, &daemon->listed);
 
+	if (!err && sd_event_add_time(daemon->loop, &daemon->prune_timer, CLOCK_REALTIME, U64_MAX,
+				      1000, on_prune, daemon) < 0)
+		err = flowsig_fail(-ENOMEM, "cannot make a timer");
 	if (err)
 		flowsig_announcements_uninit(daemon);
 	return err;
@@ -216,6 +227,7 @@ int flowsig_announcements_join(struct flowsig_daemon *daemon)
 
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
 {
+	daemon->prune_timer = sd_event_source_unref(daemon->prune_timer);
 	flowsig_netlink_uninit(&daemon->listed);
 	flowsig_netlink_uninit(&daemon->announcements);
 }
@@ -256,15 +268,30 @@ static bool session_stands(const struct flowsig_plan *plan, const struct flowsig
 	return clock.sync == session->clock.sync && clock.error_us == session->clock.error_us;
 }
 
+static void prune_schedule(struct flowsig_daemon *daemon)
+{
+	const struct flowsig_flows *flows = &daemon->plan.config.flows;
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME), next = now + PRUNE_INTERVAL;
+
+	for (size_t i = 0; i < flows->count; i++)
+		for (size_t j = 0; j < flows->at[i].trust_count; j++)
+			if (flows->at[i].trust[j].until >= now)
+				next = min_t(u64, next, flows->at[i].trust[j].until);
+	sd_event_source_set_time(daemon->prune_timer, next / NSEC_PER_USEC + 1);
+	sd_event_source_set_enabled(daemon->prune_timer, SD_EVENT_ONESHOT);
+}
+
 /*
- * The flows' own trust has already shut out the untrusted ones. The others come
- * back with their next announcement.
+ * The flows' own trust has already shut out the packets of untrusted ones, but not
+ * their digest lists. The others come back with their next announcement.
  */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 {
 	struct flowsig_sessions sessions;
-	int err = flowsig_module_get_sessions(&daemon->module, &sessions);
+	int err;
 
+	prune_schedule(daemon);
+	err = flowsig_module_get_sessions(&daemon->module, &sessions);
 	for (size_t i = 0; !err && i < sessions.count; i++) {
 		const struct flowsig_loaded *session = &sessions.at[i];
 
@@ -275,7 +302,7 @@ void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 			err = 0;	/* it has just expired */
 	}
 	free(sessions.at);
-	if (err)
+	if (err && err != -ENOPKG)
 		flowsig_warn("cannot remove untrusted sessions: %s",
 			     flowsig_module_why(&daemon->module));
 }

@@ -13,7 +13,12 @@
 #define BATCH		64
 #define SOCKET_BUFFER	(1 << 20)
 
-enum { ANSWERED, SIGNED, SIGHTED };
+enum {
+	ANSWERED,	/* last */
+	SIGNED,		/* in the announcement */
+	SIGHTED,	/* the announcement's source, which a flood of copies can replace */
+	INHERITED,	/* answered for another session of the identity */
+};
 
 static void ask_after(struct flowsig_peer *peer, u64 delay_us)
 {
@@ -174,6 +179,19 @@ static void address_set(struct sockaddr_in6 *to, const u8 address[16], u16 port,
 		to->sin6_port = htons(port);
 }
 
+static void address_inherit(struct flowsig_peer *peer, u16 port)
+{
+	const struct flowsig_peer *other;
+
+	TAILQ_FOREACH_REVERSE(other, &peer->daemon->peers.list, flowsig_peer_list, link) {
+		if (other->addresses[ANSWERED].sin6_port == htons(port) &&
+		    !memcmp(other->identity, peer->identity, sizeof(peer->identity))) {
+			peer->addresses[INHERITED] = other->addresses[ANSWERED];
+			return;
+		}
+	}
+}
+
 void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
 			       const struct flowsig_sighting *sighting)
 {
@@ -187,6 +205,8 @@ void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_c
 	}
 	address_set(&peer->addresses[SIGNED], contact->address, contact->port, sighting->ifindex);
 	address_set(&peer->addresses[SIGHTED], sighting->source, contact->port, sighting->ifindex);
+	if (!peer->timer)
+		address_inherit(peer, contact->port);
 
 	if (!peer->timer && sd_event_add_time(peer->daemon->loop, &peer->timer, CLOCK_MONOTONIC,
 					      U64_MAX, 1000, on_due, peer) < 0)

@@ -65,8 +65,9 @@ static void flow_keep(struct salvage *salvage, const struct flowsig_flow *flow)
 
 static bool section_signs(const struct section *section)
 {
-	return section->says_sign ||
-	       (!section->says_verify && section->has_identity && !section->has_trust);
+	if (section->has_trust)
+		return false;
+	return section->says_sign || (!section->says_verify && section->has_identity);
 }
 
 static void section_end(struct salvage *salvage)
@@ -360,7 +361,9 @@ int flowsig_salvage_merge(struct flowsig_flows *all, const struct flowsig_flows 
 	for (size_t i = 0; i < earlier->count && !err; i++) {
 		struct flowsig_flow flow = earlier->at[i];
 
-		flow.mode = mode_now(&flow, now);
+		/* If a header has been lost, "mode = monitor" may belong to the next flow. */
+		if (whole || flow.mode != FLOWSIG_ENFORCE)
+			flow.mode = mode_now(&flow, now);
 		/* A monitor flow that is known to be gone must not leave a hole in a port guard. */
 		if (!whole || (flowsig_flow_enforces(&earlier->at[i]) && flowsig_flow_enforces(&flow)))
 			err = merge_flow(all, flow);

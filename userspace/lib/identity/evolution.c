@@ -19,9 +19,9 @@ int flowsig_evolution_run(struct flowsig_evolution *evolution, struct flowsig_id
 	if (err)
 		return err;
 	if (state)
-		record_err = flowsig_record_raise(flowsig_identity_period(identity), state, key,
-						  record_why) ?: record_err;
-	evolution->record_err = record_err ?: evolution->record_err;
+		err = flowsig_record_raise(flowsig_identity_period(identity), state, key, record_why);
+	if (err || record_err)
+		evolution->record_err = err ?: record_err;
 	return flowsig_identity_copy(&evolution->copy, identity, evolution->signing, why);
 }
 

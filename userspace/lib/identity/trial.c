@@ -54,9 +54,7 @@ static int file_open(const char *directory, int flags)
 	return open(path, flags | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK, 0600);
 }
 
-/* A trial that begins after @now is of an earlier boot. */
-static bool file_read(struct flowsig_trial *trial, const char *directory,
-		      const struct flowsig_moment *now)
+static bool file_read(struct flowsig_trial *trial, const char *directory)
 {
 	int fd = file_open(directory, O_RDONLY);
 	struct image found = {}, expected;
@@ -71,22 +69,31 @@ static bool file_read(struct flowsig_trial *trial, const char *directory,
 		.since = get_unaligned_be64(found.since),
 	};
 	expected = image_make(trial);
-	return len == sizeof(found) && !memcmp(&found, &expected, sizeof(found)) &&
-	       trial->since <= now->boot;
+	return len == sizeof(found) && !memcmp(&found, &expected, sizeof(found));
 }
 
 void flowsig_trial_init(struct flowsig_trial *trial, const char *directory,
 			const struct flowsig_moment *now)
 {
-	s64 offset = flowsig_moment_offset(now);
+	s64 offset = flowsig_moment_offset(now), began;
 	struct flowsig_trial saved;
 
 	*trial = (struct flowsig_trial){ .held = INT64_MIN, .offset = offset, .since = now->boot };
-	if (!file_read(&saved, directory, now) || !is_same(offset, saved.offset))
+	if (!file_read(&saved, directory))
 		return;
-	trial->since = saved.since;
-	if (!saved.since)
-		trial->held = offset;
+	if (is_same(offset, saved.offset) && saved.since <= now->boot) {
+		trial->since = saved.since;
+		if (!saved.since)
+			trial->held = offset;
+		return;
+	}
+	/*
+	 * A host may never stay up for a whole trial. The time at which the last one
+	 * began has held if the clock is now a trial's length past it.
+	 */
+	began = saved.offset + saved.since;
+	if (saved.since && (s64)now->wall - began >= (s64)FLOWSIG_TRIAL_NS)
+		trial->held = began - now->boot;
 }
 
 /*
@@ -117,7 +124,7 @@ u64 flowsig_trial_held_time(const struct flowsig_trial *trial, s64 known,
 	return max_t(s64, held + (s64)now->boot, 0);
 }
 
-/* It means nothing after a reboot, so nobody waits for it to reach the disk. */
+/* Losing it only delays an erasure, so nobody waits for it to reach the disk. */
 void flowsig_trial_save(struct flowsig_trial *saved, const struct flowsig_trial *trial,
 			const char *directory)
 {
@@ -137,11 +144,14 @@ void flowsig_trial_save(struct flowsig_trial *saved, const struct flowsig_trial 
 	close(fd);
 }
 
-/* The offset need not match: a later step, which waits its turn, has held even less. */
+/*
+ * The offset need not match: a later step, which waits its turn, has held even
+ * less. A trial that begins after @now is of an earlier boot.
+ */
 bool flowsig_trial_is_running(const char *directory, const struct flowsig_moment *now)
 {
 	struct flowsig_trial saved;
 
-	return file_read(&saved, directory, now) && saved.since &&
+	return file_read(&saved, directory) && saved.since && saved.since <= now->boot &&
 	       now->boot - saved.since < FLOWSIG_TRIAL_NS;
 }
