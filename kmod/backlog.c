@@ -22,7 +22,7 @@
 #include <linux/slab.h>
 
 #include "backlog.h"
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "held.h"
 #include "selector.h"
 #include "session.h"

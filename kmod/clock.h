@@ -5,7 +5,7 @@
 
 #include <linux/timekeeping.h>
 
-#include "core/bound.h"
+#include "core/base/bound.h"
 
 struct flowsig_loaded;
 

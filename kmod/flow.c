@@ -4,7 +4,7 @@
 #include <linux/sort.h>
 
 #include "backlog.h"
-#include "core/range.h"
+#include "core/base/range.h"
 #include "flow.h"
 #include "hooks.h"
 #include "selector.h"

@@ -5,7 +5,7 @@
 
 #include <linux/netlink.h>
 
-#include "core/trust.h"
+#include "core/engine/trust.h"
 #include "net.h"
 
 /* A flow's settings. Only @monitor changes once they are installed. */

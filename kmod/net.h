@@ -9,8 +9,8 @@
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
-#include "core/digests.h"
-#include "core/receiver.h"
+#include "core/scheme/digests.h"
+#include "core/scheme/receiver.h"
 
 #define FLOWSIG_DIRECTIONS 2
 

@@ -7,7 +7,7 @@
 #include <linux/module.h>
 #include <net/sock.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "netlink.h"
 #include "receive_stream.h"
 

@@ -2,7 +2,7 @@
 /* Flows to and from netlink. */
 #include <linux/slab.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "flow.h"
 #include "netlink.h"
 

@@ -4,7 +4,7 @@
 #include <net/ip6_checksum.h>
 #include <net/ipv6.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "packet.h"
 
 static enum flowsig_parse parse_ipv4(struct flowsig_packet *packet)

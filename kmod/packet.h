@@ -6,7 +6,7 @@
 #include <linux/skbuff.h>
 #include <linux/udp.h>
 
-#include "core/wire.h"
+#include "core/base/wire.h"
 #include "uapi/flowsig.h"
 
 struct flowsig_packet {

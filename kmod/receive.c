@@ -6,8 +6,8 @@
  * go through backlog.c.
  */
 #include "backlog.h"
-#include "core/manifest.h"
-#include "core/range.h"
+#include "core/base/range.h"
+#include "core/scheme/manifest.h"
 #include "drop.h"
 #include "hooks.h"
 #include "receive.h"

@@ -4,7 +4,7 @@
 #define FLOWSIG_RECEIVE_H
 
 #include "clock.h"
-#include "core/receiver.h"
+#include "core/scheme/receiver.h"
 #include "flow.h"
 #include "packet.h"
 

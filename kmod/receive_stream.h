@@ -6,7 +6,7 @@
 #ifndef FLOWSIG_RECEIVE_STREAM_H
 #define FLOWSIG_RECEIVE_STREAM_H
 
-#include "core/receiver.h"
+#include "core/scheme/receiver.h"
 #include "session.h"
 
 struct flowsig_receive_key {

@@ -6,7 +6,7 @@
 #include <linux/hash.h>
 #include <linux/slab.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "selector.h"
 
 struct flowsig_selector_entry {

@@ -7,7 +7,7 @@
 #include <net/dst.h>
 
 #include "conntrack.h"
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "drop.h"
 #include "hooks.h"
 #include "send.h"

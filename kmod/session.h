@@ -4,7 +4,7 @@
 #define FLOWSIG_SESSION_H
 
 #include "clock.h"
-#include "core/parts.h"
+#include "core/base/parts.h"
 #include "flow.h"
 
 /* Control messages, all of one length, for each of a session's streams to send once. */

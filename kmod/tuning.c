@@ -8,7 +8,7 @@
 #include <asm/fpu/api.h>
 #endif
 
-#include "core/arch/gf.h"
+#include "core/crypto/arch/gf.h"
 #include "net.h"
 
 /* Once the module is loaded, each says whether its path is in use. */

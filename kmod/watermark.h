@@ -8,7 +8,7 @@
 
 #include <linux/hashtable.h>
 
-#include "core/wire.h"
+#include "core/base/wire.h"
 
 /* fn->lock covers it. */
 struct flowsig_watermarks {

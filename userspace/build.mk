@@ -9,8 +9,8 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 # Binding a symbol at its first call would save the registers, secrets and all, on the stack.
 FLOWSIG_LIBS = -pthread -Wl,-z,now,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
-LIB_SOURCES = $(wildcard kmod/core/*.c kmod/core/*/*.c userspace/lib/*.c userspace/lib/*/*.c)
-ASM_SOURCES = $(wildcard kmod/core/arch/*.S)
+LIB_SOURCES = $(sort $(shell find kmod/core $(addprefix userspace/,base proto config kernel) -name '*.c'))
+ASM_SOURCES = $(wildcard kmod/core/crypto/arch/*.S)
 ASM_OBJECTS = $(ASM_SOURCES:%.S=$(BUILD)/obj/%.o)
 # Linked --as-needed, so only what has these depends on libpcap.
 CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)

@@ -7,7 +7,7 @@
 #include "capture/file.h"
 #include "capture/sealer.h"
 #include "capture/verifier.h"
-#include "lib/config/keys.h"
+#include "config/keys.h"
 #include "measure.h"
 #include "parts.h"
 

@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_TESTS_BENCH_CONTENDERS_H
 #define FLOWSIG_TESTS_BENCH_CONTENDERS_H
 
-#include "core/scheme.h"
+#include "core/scheme/scheme.h"
 #include "measure.h"
 
 #define AVX512_FEATURES	(FLOWSIG_CPU_AVX512 | FLOWSIG_CPU_IFMA)

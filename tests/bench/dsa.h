@@ -2,7 +2,7 @@
 #ifndef FLOWSIG_TESTS_BENCH_DSA_H
 #define FLOWSIG_TESTS_BENCH_DSA_H
 
-#include "lib/fss/node.h"
+#include "proto/fss/node.h"
 
 extern const struct flowsig_fss_base dsa_2048;
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "base/text.h"
 #include "contenders.h"
-#include "core/receiver.h"
-#include "lib/session/hors_keygen.h"
-#include "lib/text.h"
+#include "core/scheme/receiver.h"
+#include "proto/session/hors_keygen.h"
 
 #define SLACK_US	100000
 #define LIFETIME_US	(600 * USEC_PER_SEC)

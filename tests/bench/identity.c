@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "dsa.h"
-#include "lib/fss/shape.h"
 #include "measure.h"
 #include "parts.h"
+#include "proto/fss/shape.h"
 
 #define TEN_YEARS	87660	/* of hours */
 #define MAX_STEPS	1024

@@ -9,7 +9,7 @@
 #include <err.h>
 #include <jansson.h>
 
-#include "core/arch/tuned.h"
+#include "core/crypto/arch/tuned.h"
 
 #define MAX_ROUNDS	301
 #define MAX_CONTENDERS	64

@@ -9,7 +9,7 @@
 
 #include <gmp.h>
 
-#include "core/signature.h"
+#include "core/crypto/signature.h"
 #include "measure.h"
 
 struct model {

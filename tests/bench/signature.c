@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One signature, on a new digest each time so that no table entry stays warm. */
 #include "contenders.h"
-#include "core/effs.h"
-#include "lib/session/effs_keygen.h"
+#include "core/crypto/effs.h"
+#include "proto/session/effs_keygen.h"
 
 #define MAX_CALLS	32
 #define TURN_NS		(500 * NSEC_PER_USEC)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The least host that every scheme runs on: a link that loses nothing and keeps the order. */
 #include "contenders.h"
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "plan/setup.h"
 
 #define ROOM		1472	/* for a payload and its trailer */

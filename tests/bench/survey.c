@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The figures that stand beside the targets: other sizes, blocks, schemes, keys and workloads. */
+#include "base/text.h"
 #include "contenders.h"
-#include "core/effs.h"
-#include "lib/text.h"
+#include "core/crypto/effs.h"
 #include "parts.h"
 
 #define ROUNDS		101

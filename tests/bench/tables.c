@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wong and Lam's tables and figures, at their sizes and ours. The chaining is always the core's. */
 #include "contenders.h"
-#include "core/effs.h"
+#include "core/crypto/effs.h"
 #include "model.h"
 #include "parts.h"
 

@@ -375,7 +375,7 @@ def test_mutated_configs_are_refused_or_read_back_the_same(check):
 
 def test_every_key_and_counter_is_documented():
     page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "schemes"))
-    keys = re.findall(r'{ "(\w+)", FLOWSIG_ON', (ROOT / "userspace/lib/config/keys.c").read_text())
-    counters = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "kmod/core/counters.h").read_text())
+    keys = re.findall(r'{ "(\w+)", FLOWSIG_ON', (ROOT / "userspace/config/keys.c").read_text())
+    counters = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "kmod/core/base/counters.h").read_text())
     assert "group" in keys and "forged" in counters
     assert [name for name in keys + counters if f"| `{name}` |" not in page] == []

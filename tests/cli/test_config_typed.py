@@ -145,7 +145,7 @@ def test_wide_encodings_are_named(check, run, tmp_path, start, encoding):
 
 
 def test_every_key_is_found_from_a_slip(check):
-    table = (ROOT / "userspace/lib/config/keys.c").read_text()
+    table = (ROOT / "userspace/config/keys.c").read_text()
     keys, rng = re.findall(r'{ "(\w+)", FLOWSIG_ON_(\w+)', table), random.Random(1)
     assert len(keys) > 30
     for name, direction in keys:

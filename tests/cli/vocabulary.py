@@ -19,5 +19,5 @@ def commands():
 
 def config_keys():
     """{key: "both", "sign" or "verify"}"""
-    rows = table("lib/config/keys.c", "keys")
+    rows = table("config/keys.c", "keys")
     return {name: where.removeprefix("FLOWSIG_ON_").lower() for name, where in rows}

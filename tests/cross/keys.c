@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/session/effs_keygen.h"
+#include "proto/session/effs_keygen.h"
 
 int main(int argc, char **argv)
 {

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/effs.h"
-#include "lib/session/effs_keygen.h"
+#include "core/crypto/effs.h"
+#include "proto/session/effs_keygen.h"
 
 typeof(flowsig_effs_keygen) __wrap_flowsig_effs_keygen, __real_flowsig_effs_keygen;
 

@@ -10,7 +10,7 @@ FUZZ_SOURCES = $(addprefix tests/unit/,support.c rig.c link.c host.c) \
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
 FUZZ_COVERAGE = -fsanitize=fuzzer-no-link
-$(FUZZ)/obj/kmod/core/mont.o $(FUZZ)/obj/userspace/lib/session/effs_keygen.o: FUZZ_COVERAGE =
+$(FUZZ)/obj/kmod/core/crypto/mont.o $(FUZZ)/obj/userspace/proto/session/effs_keygen.o: FUZZ_COVERAGE =
 
 FUZZ_RUNS_trailer = 50000
 FUZZ_RUNS_manifest = 50000

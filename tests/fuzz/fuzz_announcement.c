@@ -3,8 +3,8 @@
  * An announcement, as the daemon reads it, and its key, as the module imports it.
  * Only a genuine one may verify, and one that parses must be written back the same.
  */
-#include "core/range.h"
-#include "lib/control/announcement.h"
+#include "core/base/range.h"
+#include "proto/control/announcement.h"
 #include "target.h"
 
 enum { ID_AT = 6, BODY_AT = 14 };

@@ -5,8 +5,8 @@
  */
 #include <ctype.h>
 
-#include "lib/config.h"
-#include "lib/config/salvage.h"
+#include "config/config.h"
+#include "config/salvage.h"
 #include "target.h"
 #include "unit/salvaged.h"
 

@@ -3,7 +3,7 @@
  * A shape's length, the shape, a period and a signature. Only a genuine one may
  * verify, and a shape's text must lead back to the shape.
  */
-#include "lib/fss.h"
+#include "proto/fss.h"
 #include "target.h"
 
 static const char *const schemes[][2] = {

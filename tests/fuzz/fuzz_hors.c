@@ -3,7 +3,7 @@
  * TV-HORS: a public key, a signature, a beacon, a checkpoint or a digest list, by the first byte.
  * Only what the signer released may verify, and nothing else may stop it verifying.
  */
-#include "core/digests.h"
+#include "core/scheme/digests.h"
 #include "target.h"
 #include "unit/rig.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A part of an announcement, between genuine ones. They must still make the genuine whole. */
-#include "lib/control/assembly.h"
+#include "proto/control/assembly.h"
 #include "target.h"
 
 static struct flowsig_assemblies table;

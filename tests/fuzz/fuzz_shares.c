@@ -3,8 +3,8 @@
  * Riders and carriers, through the pool. No script may deliver a forgery or stop a
  * genuine packet. Any message in a well-formed tree must be gathered as it was coded.
  */
-#include "core/manifest.h"
-#include "core/shares.h"
+#include "core/scheme/manifest.h"
+#include "core/scheme/shares.h"
 #include "script.h"
 
 #define OWN_TREE 0x80

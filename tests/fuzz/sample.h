@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_TESTS_FUZZ_SAMPLE_H
 #define FLOWSIG_TESTS_FUZZ_SAMPLE_H
 
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "target.h"
 
 #define SAMPLE_MAX_PACKETS	11

@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "lib/identity.h"
-#include "lib/session/effs_keygen.h"
+#include "proto/identity.h"
+#include "proto/session/effs_keygen.h"
 #include "target.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "core/signature.h"
+#include "core/crypto/signature.h"
 #include "unit/support.h"
 
 /* Unlike assert(), it may hold a call that has to be made. */

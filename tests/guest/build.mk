@@ -27,7 +27,7 @@ $(BUILD)/$(1)/flowsig: $(BUILD)/$(1)/changed.o \
 	$$(LINK)
 endef
 
-$(eval $(call other_release,newer,userspace/lib/module/commands.c,s/(GENL_VERSION\s+)[0-9]+/\199/))
-$(eval $(call other_release,lenient,userspace/lib/config/keys.c,s/(MAX_AGE_US\s+)6/\19/))
+$(eval $(call other_release,newer,userspace/kernel/module/commands.c,s/(GENL_VERSION\s+)[0-9]+/\199/))
+$(eval $(call other_release,lenient,userspace/config/keys.c,s/(MAX_AGE_US\s+)6/\19/))
 
 guest-tools: $(BUILD)/newer/flowsigd $(BUILD)/newer/flowsig $(BUILD)/lenient/flowsigd

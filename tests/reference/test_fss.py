@@ -28,12 +28,12 @@ class Scheme(ctypes.Structure):
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("fss") / "fss.so"
-    sources = [*ROOT.glob("userspace/lib/fss/*.c"), "userspace/lib/platform.c"]
+    sources = [*ROOT.glob("userspace/proto/fss/*.c"), "userspace/base/platform.c"]
     # The platform chooses among the tuned paths as it starts.
-    sources += [*ROOT.glob("kmod/core/arch/*.[cS]"), "kmod/core/mont.c"]
+    sources += [*ROOT.glob("kmod/core/crypto/arch/*.[cS]"), "kmod/core/crypto/mont.c"]
     flags = "-shared -fPIC -D_GNU_SOURCE -Ikmod -Iuserspace -lsodium -lcrypto".split()
     subprocess.run(
-        ["cc", "-o", path, *sources, "userspace/lib/log.c", *flags], cwd=ROOT, check=True
+        ["cc", "-o", path, *sources, "userspace/base/log.c", *flags], cwd=ROOT, check=True
     )
     loaded = ctypes.CDLL(str(path))
     assert loaded.sodium_init() >= 0

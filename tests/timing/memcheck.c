@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <valgrind/memcheck.h>
 
-#include "core/arch/tuned.h"
-#include "core/effs_key.h"
-#include "lib/session/effs_keygen.h"
-#include "lib/session/hors_plan.h"
-#include "lib/text.h"
+#include "base/text.h"
+#include "core/crypto/arch/tuned.h"
+#include "core/crypto/effs_key.h"
+#include "proto/session/effs_keygen.h"
+#include "proto/session/hors_plan.h"
 
 #define SIGNATURES 4
 

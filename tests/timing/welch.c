@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "core/arch/sha.h"
-#include "core/mont.h"
+#include "core/crypto/arch/sha.h"
+#include "core/crypto/mont.h"
 
 #define BATCH		500
 #define BATCHES		400

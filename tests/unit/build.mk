@@ -9,7 +9,7 @@ UNIT_OBJECTS = $(UNIT_SUPPORT:%.c=$(UNIT)/obj/%.o) $(UNIT)/libflowsig.a
 
 # These run a second time with the 32-bit limbs of a compiler that has no __int128.
 UNIT_NARROW = mont effs
-UNIT_NARROW_SOURCES = $(wildcard kmod/core/mont*.c kmod/core/effs*.c)
+UNIT_NARROW_SOURCES = $(wildcard kmod/core/crypto/mont*.c kmod/core/crypto/effs*.c)
 UNIT_NARROW_OBJECTS = $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/narrow/%.o) $(UNIT_OBJECTS)
 
 UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))

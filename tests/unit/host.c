@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "host.h"
 
 struct held {

@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_TESTS_LINK_H
 #define FLOWSIG_TESTS_LINK_H
 
-#include "core/receiver.h"
+#include "core/scheme/receiver.h"
 #include "support.h"
 
 #define LINK_START	(1000 * NSEC_PER_SEC)

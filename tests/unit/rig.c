@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sodium.h>
 
-#include "lib/text.h"
+#include "base/text.h"
 #include "rig.h"
 
 struct flowsig_signature_scratch rig_scratch;

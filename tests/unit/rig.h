@@ -3,9 +3,9 @@
 #ifndef FLOWSIG_TESTS_RIG_H
 #define FLOWSIG_TESTS_RIG_H
 
-#include "lib/control/pieces.h"
-#include "lib/control/timesync.h"
-#include "lib/session/hors_keygen.h"
+#include "proto/control/pieces.h"
+#include "proto/control/timesync.h"
+#include "proto/session/hors_keygen.h"
 #include "support.h"
 
 #define RIG_ORIGIN (1000 * NSEC_PER_SEC)

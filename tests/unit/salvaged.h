@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "lib/config/salvage.h"
+#include "config/salvage.h"
 
 static inline struct flowsig_flows salvaged(const void *text, size_t len)
 {

@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "core/platform.h"
+#include "core/base/platform.h"
 
 struct platform_control {
 	u64 random_state;	/* flowsig_random() is a function of this alone */

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/range.h"
-#include "lib/control/announcement.h"
+#include "core/base/range.h"
+#include "proto/control/announcement.h"
 #include "support.h"
 
 enum { ID_AT = 6, BODY_AT = 14, KEY_LEN = 100 };

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Forgers and bad networks against SAIDA and the graphs. The host checks each delivery. */
-#include "core/graph.h"
-#include "core/shares.h"
+#include "core/scheme/graph.h"
+#include "core/scheme/shares.h"
 #include "host.h"
 
 static const struct setup saida = SAIDA(4, 8), emss = EMSS(2, 4, 1);

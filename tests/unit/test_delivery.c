@@ -2,8 +2,8 @@
 /* Genuine packets: their format, and their delivery under loss, reordering and duplication. */
 #include <openssl/sha.h>
 
-#include "lib/session/effs_keygen.h"
 #include "link.h"
+#include "proto/session/effs_keygen.h"
 
 static size_t write_binding(u8 *to, const struct link *link, const struct packet *packet)
 {

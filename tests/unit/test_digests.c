@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Digest lists: who can make one, what it lets through, and what it costs the stream. */
-#include "core/digests.h"
+#include "core/scheme/digests.h"
 #include "rig.h"
 
 enum { FIRST = 40 };

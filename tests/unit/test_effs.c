@@ -3,9 +3,9 @@
 #include <openssl/bn.h>
 #include <openssl/sha.h>
 
-#include "core/arch/tuned.h"
-#include "core/effs_key.h"
-#include "lib/session/effs_keygen.h"
+#include "core/crypto/arch/tuned.h"
+#include "core/crypto/effs_key.h"
+#include "proto/session/effs_keygen.h"
 #include "support.h"
 
 struct pair {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Packets that must be refused, and must leave the genuine ones unharmed. */
-#include "lib/session/effs_keygen.h"
 #include "link.h"
+#include "proto/session/effs_keygen.h"
 
 static struct flowsig_key *effs_key;
 

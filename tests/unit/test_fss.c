@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The forward-secure schemes through lib/fss.h: names, shapes, and what verification refuses. */
+/* The forward-secure schemes through proto/fss.h: names, shapes, and what verification refuses. */
 #include <openssl/bn.h>
 #include <sodium.h>
 #include <stdio.h>
 
-#include "lib/fss.h"
+#include "proto/fss.h"
 #include "support.h"
 
 #define TEN_YEARS	87660	/* of hours */

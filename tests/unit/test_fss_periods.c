@@ -4,7 +4,7 @@
  * hash are watched, which tells what each key was made from without knowing
  * any construction's layout.
  */
-#include "lib/fss/shape.h"
+#include "proto/fss/shape.h"
 #include "support.h"
 
 #define MAX_PERIODS	32

@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <stdio.h>
 
-#include "lib/fss/shape.h"
+#include "proto/fss/shape.h"
 #include "support.h"
 
 #define LEVELS		6

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What EMSS, the augmented chain and piggybacking promise, and how their seals travel. */
-#include "core/graph.h"
+#include "core/scheme/graph.h"
 #include "host.h"
 
 static const struct setup usual[] = { EMSS(3, 30, 1), AUGCHAIN(4, 8, 2), PIGGYBACK(8, 8, 2, 1) };

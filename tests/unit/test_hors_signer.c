@@ -2,7 +2,7 @@
 /* TV-HORS: its parameters, and the signer's use of epochs and rows. */
 #include <sodium.h>
 
-#include "lib/text.h"
+#include "base/text.h"
 #include "rig.h"
 
 #define timed flowsig_hors.timed

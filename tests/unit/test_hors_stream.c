@@ -4,7 +4,7 @@
  * loses and reorders packets, pieces, beacons and the time exchange alike. The
  * receiver knows only what crosses it, and must verify every packet that does.
  */
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "link.h"
 #include "rig.h"
 

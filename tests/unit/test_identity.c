@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/identity.h"
-#include "lib/identity/record.h"
+#include "proto/identity.h"
+#include "proto/identity/record.h"
 #include "support.h"
 
 #define HOUR	(3600 * NSEC_PER_SEC)

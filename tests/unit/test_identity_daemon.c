@@ -10,7 +10,7 @@
 #include "daemon/plan.c"
 #include "daemon/sender.c"
 #include "daemon/worker.c"
-#include "lib/identity/record.h"
+#include "proto/identity/record.h"
 #include "support.h"
 
 #define MINUTE	(60 * NSEC_PER_SEC)

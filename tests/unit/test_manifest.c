@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Manifests, from the sender's block to each packet's verdict. */
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "link.h"
 
 /* Offsets after the magic, from docs/protocol.md. */

@@ -2,7 +2,7 @@
 /* Montgomery arithmetic against libcrypto's, on each path and at each size. */
 #include <openssl/bn.h>
 
-#include "core/arch/mont_tuned.h"
+#include "core/crypto/arch/mont_tuned.h"
 #include "support.h"
 
 #define MAX_LEN	(FLOWSIG_MONT_MAX_BITS / 8)

@@ -2,7 +2,7 @@
 /* The ranges that go into nft sets, against the rules applied to every address and port. */
 #include "support.h"
 
-#include "lib/nft/cover.c"
+#include "kernel/nft/cover.c"
 
 #define FLOWS		4
 #define RANGES		6

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Announcements that travel in parts, and forged parts among them. */
-#include "lib/control/assembly.h"
+#include "proto/control/assembly.h"
 #include "support.h"
 
 enum { SIZE_AT = 14, INDEX_AT = 16 };

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <arpa/inet.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "support.h"
 
 static struct flowsig_range range(const char *addr, u8 len, u16 first, u16 last)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/replay.h"
+#include "core/state/replay.h"
 #include "support.h"
 
 #define SPAN 200000

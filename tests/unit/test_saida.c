@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What SAIDA promises. */
-#include "core/shares.h"
+#include "core/scheme/shares.h"
 #include "host.h"
-#include "lib/session/effs_keygen.h"
+#include "proto/session/effs_keygen.h"
 
 static void round_trip(struct host *host, unsigned int count)
 {

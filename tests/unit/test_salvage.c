@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/config.h"
+#include "config/config.h"
 #include "salvaged.h"
 #include "support.h"
 

@@ -2,7 +2,7 @@
 /* SHA-256 of many messages agrees with libsodium's, under every mix of this CPU's paths. */
 #include <sodium.h>
 
-#include "core/arch/sha.h"
+#include "core/crypto/arch/sha.h"
 #include "support.h"
 
 /* A program is never refused the vector registers, so this builds a copy that can be. */
@@ -28,7 +28,7 @@ static inline void vectors_end(void)
 
 #define flowsig_vector_begin	vectors_begin
 #define flowsig_vector_end	vectors_end
-#include "core/arch/sha.c"
+#include "core/crypto/arch/sha.c"
 
 #define SHA_PATHS (BIT(FLOWSIG_SHA_NI) | BIT(FLOWSIG_SHA_AVX2) | BIT(FLOWSIG_SHA_AVX512))
 #define MAX_COUNT (2 * FLOWSIG_SHA_LANES + 3)

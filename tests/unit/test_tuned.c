@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every tuned path that this CPU has agrees with its portable twin. */
-#include "core/arch/gf.h"
+#include "core/crypto/arch/gf.h"
 #include "support.h"
 
 static void each_selftest_passes_only_if_it_ran(void **state)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The trailer in the UDP surplus area or the payload, and the header of a proof. */
-#include "core/scheme.h"
+#include "core/scheme/scheme.h"
 #include "support.h"
 
 static u8 proof[FLOWSIG_MAX_PROOF], area[FLOWSIG_MAX_PROOF + 16];

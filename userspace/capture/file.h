@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "capture/frame.h"
-#include "lib/log.h"
 
 struct flowsig_input {
 	const char *name;

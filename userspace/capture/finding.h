@@ -5,7 +5,7 @@
 
 #include "capture/frame.h"
 #include "capture/roster.h"
-#include "core/pool.h"
+#include "core/state/pool.h"
 
 /* A genuine copy this close to its original is the capture's doing, not a replay. */
 #define FLOWSIG_TWICE_WITHIN	(100 * NSEC_PER_MSEC)

@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_CAPTURE_FRAME_H
 #define FLOWSIG_CAPTURE_FRAME_H
 
-#include "core/platform.h"
+#include "core/base/platform.h"
 
 /* libpcap reads no longer record. */
 #define FLOWSIG_MAX_FRAME 262144

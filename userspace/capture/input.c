@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "capture/file.h"
 #include "capture/link.h"
-#include "lib/text.h"
 
 #define BUFFER_LEN	(128 << 10)
 #define RECORD_HEAD_LEN	16

@@ -5,7 +5,7 @@
 
 #include "capture/finding.h"
 #include "capture/udp.h"
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 
 struct flowsig_judge {
 	const struct flowsig_roster *roster;

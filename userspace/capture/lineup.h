@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "capture/udp.h"
-#include "core/scheme.h"
+#include "core/scheme/scheme.h"
 
 /* Past this, blocks close early and fragments stop waiting for each other. */
 #define FLOWSIG_LINEUP_BYTES (32 << 20)

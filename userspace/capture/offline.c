@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "capture/sealer.h"
-#include "lib/identity/evolution.h"
-#include "lib/session/effs_keygen.h"
+#include "proto/identity/evolution.h"
+#include "proto/session/effs_keygen.h"
 
 static int announce(struct flowsig_offline *session, const struct flowsig_section *section,
 		    const struct flowsig_key_source *pair, const struct flowsig_identity *identity,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
-#include "lib/identity/file.h"
+#include "proto/identity/file.h"
 
 #define BUFFER_LEN (128 << 10)
 

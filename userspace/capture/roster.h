@@ -3,8 +3,8 @@
 #ifndef FLOWSIG_CAPTURE_ROSTER_H
 #define FLOWSIG_CAPTURE_ROSTER_H
 
-#include "capture/map.h"
-#include "lib/control/announcement.h"
+#include "base/map.h"
+#include "proto/control/announcement.h"
 
 /* Anyone can make these, so they have a table of their own. */
 #define FLOWSIG_MAX_STRANGERS 1024

@@ -4,8 +4,8 @@
 #define FLOWSIG_CAPTURE_SEALER_H
 
 #include "capture/frame.h"
-#include "lib/config.h"
-#include "lib/control/announcement.h"
+#include "config/config.h"
+#include "proto/control/announcement.h"
 
 #define FLOWSIG_MIN_MTU		576
 #define FLOWSIG_DEFAULT_MTU	1500

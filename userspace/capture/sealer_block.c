@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "capture/sealer_block.h"
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 
 /* By then every graph has sent all that it owes, so a longer gap need not be measured. */
 #define LONGEST_STEP (2 * FLOWSIG_POOL_WAIT)

@@ -3,11 +3,11 @@
 #ifndef FLOWSIG_CAPTURE_SEALER_BLOCK_H
 #define FLOWSIG_CAPTURE_SEALER_BLOCK_H
 
+#include "base/map.h"
 #include "capture/lineup.h"
-#include "capture/map.h"
 #include "capture/reassembly.h"
 #include "capture/sealer.h"
-#include "core/parts.h"
+#include "core/base/parts.h"
 
 /* A stream being signed. */
 struct flowsig_sealing {

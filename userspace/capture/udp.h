@@ -4,7 +4,7 @@
 #define FLOWSIG_CAPTURE_UDP_H
 
 #include "capture/frame.h"
-#include "core/wire.h"
+#include "core/base/wire.h"
 
 #define FLOWSIG_UDP_HEAD_LEN	8
 #define FLOWSIG_IPV6_HEAD_LEN	40

@@ -6,7 +6,7 @@
 #include "capture/hold.h"
 #include "capture/reassembly.h"
 #include "capture/tally.h"
-#include "lib/control/assembly.h"
+#include "proto/control/assembly.h"
 
 struct flowsig_verifier {
 	/* The results, once it has finished. */

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "lib/config.h"
-#include "lib/control/pieces.h"
+#include "config/config.h"
+#include "proto/control/pieces.h"
 
 /* What flowsigd would say if it started now. */
 static void warn_of_clock(const struct flowsig_identity *identity)

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "lib/module.h"
+#include "kernel/module.h"
 
 struct flowsig_call {
 	char **args;	/* as many as the command takes */

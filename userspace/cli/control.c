@@ -5,9 +5,9 @@
  * of a switch to "enforce", and the daemon never rebuilds the table from flows
  * that are about to change.
  */
+#include "base/lock.h"
 #include "cli/commands.h"
-#include "lib/lock.h"
-#include "lib/nft.h"
+#include "kernel/nft.h"
 
 static int module_fail(const struct flowsig_module *module)
 {

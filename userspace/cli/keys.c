@@ -3,7 +3,7 @@
 #include <getopt.h>
 
 #include "cli/commands.h"
-#include "lib/identity.h"
+#include "proto/identity.h"
 
 static const char keygen_usage[] =
 	"Usage: flowsig [-j] keygen FILE [OPTION...]\n"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/watch.h"
-#include "lib/config.h"
+#include "config/config.h"
 
 #define USAGE "usage: flowsig metrics [-c FILE]"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/settings.h"
-#include "lib/config/keys.h"
+#include "config/keys.h"
 
 #define MAX_NAME 32
 

@@ -4,7 +4,7 @@
 #define FLOWSIG_CLI_SETTINGS_H
 
 #include "cli/commands.h"
-#include "lib/config.h"
+#include "config/config.h"
 
 struct flowsig_syntax {
 	enum flowsig_direction direction;

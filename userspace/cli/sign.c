@@ -7,7 +7,7 @@
 #include "capture/sealer.h"
 #include "cli/settings.h"
 #include "cli/state.h"
-#include "lib/identity/record.h"
+#include "proto/identity/record.h"
 
 enum { OWN_MTU, OWN_STATE };
 

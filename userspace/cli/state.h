@@ -4,7 +4,7 @@
 #define FLOWSIG_CLI_STATE_H
 
 #include "cli/commands.h"
-#include "lib/ahead.h"
+#include "kernel/ahead.h"
 
 struct flowsig_state {
 	struct flowsig_info info;

@@ -2,7 +2,7 @@
 #include <poll.h>
 
 #include "cli/watch.h"
-#include "lib/control/assembly.h"
+#include "proto/control/assembly.h"
 
 static bool was_heard(const struct flowsig_watch *watch, const struct flowsig_charter *charter)
 {

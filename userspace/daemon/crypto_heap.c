@@ -6,7 +6,7 @@
 #include <malloc.h>
 #include <openssl/crypto.h>
 
-#include "lib/log.h"
+#include "base/log.h"
 
 static void *heap_alloc(size_t size, const char *file, int line)
 {

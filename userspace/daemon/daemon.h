@@ -14,8 +14,8 @@
 #include "daemon/peer.h"
 #include "daemon/plan.h"
 #include "daemon/service.h"
-#include "lib/module.h"
-#include "lib/nft.h"
+#include "kernel/module.h"
+#include "kernel/nft.h"
 
 struct flowsig_daemon {
 	sd_event *loop;

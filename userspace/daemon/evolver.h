@@ -7,9 +7,9 @@
 
 #include "daemon/plan.h"
 #include "daemon/worker.h"
-#include "lib/ahead.h"
-#include "lib/identity/evolution.h"
-#include "lib/identity/trial.h"
+#include "kernel/ahead.h"
+#include "proto/identity/evolution.h"
+#include "proto/identity/trial.h"
 
 struct flowsig_daemon;
 

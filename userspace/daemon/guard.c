@@ -10,10 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/lock.h"
+#include "config/salvage.h"
 #include "daemon/daemon.h"
-#include "lib/config/salvage.h"
-#include "lib/file.h"
-#include "lib/lock.h"
 
 #define NAME_BYTES 8
 

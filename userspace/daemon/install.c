@@ -6,9 +6,9 @@
  */
 #include <linux/genetlink.h>
 
+#include "base/lock.h"
 #include "daemon/daemon.h"
 #include "daemon/reconcile.h"
-#include "lib/lock.h"
 
 #define REPAIR_RETRY_US		USEC_PER_SEC
 /* Each change to any nft table costs a dump of the flows, so their rate is capped. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "daemon/keygen.h"
-#include "lib/session/effs_keygen.h"
+#include "proto/session/effs_keygen.h"
 
 int flowsig_keygen_init(struct flowsig_keygen *keygen)
 {

@@ -3,9 +3,9 @@
 #ifndef FLOWSIG_DAEMON_KEYGEN_H
 #define FLOWSIG_DAEMON_KEYGEN_H
 
+#include "config/config.h"
 #include "daemon/worker.h"
-#include "lib/config.h"
-#include "lib/session/hors_keygen.h"
+#include "proto/session/hors_keygen.h"
 
 /* From start to finish, the fields after @busy belong to the thread. */
 struct flowsig_keygen {

@@ -8,9 +8,9 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "daemon/daemon.h"
-#include "lib/identity/record.h"
-#include "lib/lock.h"
+#include "proto/identity/record.h"
 #include "version.h"
 
 static const char usage[] =

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "base/text.h"
 #include "daemon/notice.h"
-#include "lib/text.h"
 
 bool flowsig_notice_is_due(struct flowsig_notices *notices, enum flowsig_notice kind,
 			   const u8 identity[FLOWSIG_HASH_LEN])

@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_DAEMON_NOTICE_H
 #define FLOWSIG_DAEMON_NOTICE_H
 
-#include "core/platform.h"
+#include "core/base/platform.h"
 
 #define FLOWSIG_NOTICE_BURST	16
 #define FLOWSIG_NOTICE_PERIOD	(600 * NSEC_PER_SEC)

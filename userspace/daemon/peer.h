@@ -7,9 +7,9 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
-#include "lib/control/announcement.h"
-#include "lib/control/pieces.h"
-#include "lib/control/timesync.h"
+#include "proto/control/announcement.h"
+#include "proto/control/pieces.h"
+#include "proto/control/timesync.h"
 
 struct flowsig_daemon;
 

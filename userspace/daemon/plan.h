@@ -3,8 +3,8 @@
 #ifndef FLOWSIG_DAEMON_PLAN_H
 #define FLOWSIG_DAEMON_PLAN_H
 
-#include "lib/config.h"
-#include "lib/module.h"
+#include "config/config.h"
+#include "kernel/module.h"
 
 #define FLOWSIG_NEVER U64_MAX
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "lib/control/assembly.h"
+#include "proto/control/assembly.h"
 
 /* Events read in one turn of the loop; a flood must not hold up a roll-over. */
 #define BATCH		64

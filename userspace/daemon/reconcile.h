@@ -2,7 +2,7 @@
 #ifndef FLOWSIG_DAEMON_RECONCILE_H
 #define FLOWSIG_DAEMON_RECONCILE_H
 
-#include "lib/module.h"
+#include "kernel/module.h"
 
 /*
  * Takes the kernel from the flows @now to those @wanted, and touches none that

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "lib/control/pieces.h"
+#include "proto/control/pieces.h"
 
 #define MAX_SERVICES		(4 * FLOWSIG_MAX_FLOWS)
 /* A new service has its key before the oldest makes way for it. */

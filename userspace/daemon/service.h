@@ -7,7 +7,7 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/plan.h"
-#include "lib/session/hors_keygen.h"
+#include "proto/session/hors_keygen.h"
 
 #define FLOWSIG_MAX_TIME_PORTS 16
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "lib/control/timesync.h"
+#include "proto/control/timesync.h"
 
 /* Room for some thousands of receivers to start together. */
 #define SOCKET_BUFFER		(4 << 20)

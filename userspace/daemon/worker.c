@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "core/platform.h"
+#include "core/base/platform.h"
 #include "daemon/worker.h"
 
 /* Several times what a job takes. A guard page lies below it. */

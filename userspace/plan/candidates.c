@@ -2,7 +2,7 @@
 /* The settings that the planner tries. Those that the config's reader refuses drop out. */
 #include <math.h>
 
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "plan/search.h"
 
 /* A block should fill even if its packets come a little late. */

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "core/manifest.h"
+#include "core/scheme/manifest.h"
 #include "plan/simulator.h"
 
 /* Payloads are windows on one stretch of noise, so they differ and need no copying. */

@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "lib/config/keys.h"
+#include "config/keys.h"
 #include "plan/setup.h"
 
 const char *const flowsig_setup_keys[FLOWSIG_SETUP_KEYS] = {

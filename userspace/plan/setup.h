@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_PLAN_SETUP_H
 #define FLOWSIG_PLAN_SETUP_H
 
-#include "lib/config.h"
+#include "config/config.h"
 
 #define FLOWSIG_SETUP_KEYS		22
 /* The first few suit every scheme, and the planner does not choose them. */

@@ -4,8 +4,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "lib/session/effs_keygen.h"
 #include "plan/host.h"
+#include "proto/session/effs_keygen.h"
 
 #define STAND_IN_LEN	16
 /* The two ends take turns of this many packets, so that reading the clock costs little. */

@@ -3,7 +3,7 @@
 
 #include "capture/file.h"
 #include "capture/udp.h"
-#include "core/graph.h"
+#include "core/scheme/graph.h"
 #include "plan/survey.h"
 
 #define RTP_HEAD_LEN	12

@@ -3,8 +3,8 @@
 #ifndef FLOWSIG_PLAN_SURVEY_H
 #define FLOWSIG_PLAN_SURVEY_H
 
-#include "core/wire.h"
-#include "lib/log.h"
+#include "base/log.h"
+#include "core/base/wire.h"
 
 #define FLOWSIG_SURVEY_MAX_FRAMES	500000
 #define FLOWSIG_SURVEY_MAX_STREAMS	256

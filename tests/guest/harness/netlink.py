@@ -24,7 +24,7 @@ Cmd = enum.IntEnum("Cmd", re.findall(r"^\tFLOWSIG_CMD_(\w+),", UAPI, re.M), star
 Attr = enum.IntEnum("Attr", re.findall(r"^\tFLOWSIG_A_(\w+),", UAPI, re.M), start=0)
 FLOW_COUNTERS, NET_COUNTERS = (
     re.findall(r'\bX\(\w+, "(\w+)"', table)
-    for table in (ROOT / "kmod/core/counters.h").read_text().split("#define FLOWSIG_NET_COUNTERS")
+    for table in (ROOT / "kmod/core/base/counters.h").read_text().split("#define FLOWSIG_NET_COUNTERS")
 )
 
 

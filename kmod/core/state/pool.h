@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An index of packets that wait for later ones, by digest or by the root of their
+ * shares. The host holds and limits the packets, and serialises every call. A
+ * pool delivers nothing: it only says when a packet is worth judging again.
+ */
+#ifndef FLOWSIG_CORE_STATE_POOL_H
+#define FLOWSIG_CORE_STATE_POOL_H
+
+#include "../base/wire.h"
+
+#define FLOWSIG_POOL_BITS 7
+/* A block may stay open for the longest period, and its seal be repeated for another. */
+#define FLOWSIG_POOL_WAIT (2250 * NSEC_PER_MSEC)
+
+/* Only packets of one block that came the same way help each other. Unbound, the source is zero. */
+struct flowsig_scope {
+	u8 source[16];
+	u8 group[16];
+	u8 block[FLOWSIG_BLOCK_NAME_LEN];
+	int ifindex;
+};
+
+/* What a pending packet is known by, and what it could do for others. */
+struct flowsig_ticket {
+	u8 name[FLOWSIG_HASH_LEN];
+	struct flowsig_scope scope;
+	u8 index;
+	u8 needed;	/* shares; 0 if it carries links */
+	u8 first_share;
+	u16 share_len;
+	u16 len;	/* of the links or shares, which end its proof */
+};
+
+struct flowsig_waiter {
+	struct flowsig_waiter *next;
+	struct flowsig_waiter **link;	/* NULL once it has left the index */
+	void *owner;
+	struct flowsig_ticket ticket;
+	u8 digest[FLOWSIG_HASH_LEN];	/* of its datagram, to spare a second hash */
+	bool unbound;
+	u8 bytes[];
+};
+
+struct flowsig_pool {
+	u64 secrets[2 + sizeof(struct flowsig_scope) / 4];
+	struct flowsig_waiter *released;
+	struct flowsig_waiter *buckets[1 << FLOWSIG_POOL_BITS];
+};
+
+struct flowsig_claim;
+
+void flowsig_pool_init(struct flowsig_pool *pool);
+
+/*
+ * Enters a claim that is pending and has a ticket. Returns -EEXIST if the same
+ * packet waits already, or -ENOMEM. The host then tries flowsig_pool_gather().
+ */
+int flowsig_pool_add(struct flowsig_pool *pool, const struct flowsig_claim *claim, void *owner,
+		     struct flowsig_waiter **waiter);
+/* Takes NULL too. */
+void flowsig_waiter_free(struct flowsig_waiter *waiter);
+
+static inline size_t flowsig_waiter_size(const struct flowsig_waiter *waiter)
+{
+	return sizeof(*waiter) + waiter->ticket.len;
+}
+
+/* One that has been released is never entered again, so no packet can go round for ever. */
+static inline bool flowsig_waiter_is_released(const struct flowsig_waiter *waiter)
+{
+	return !waiter->link;
+}
+
+/*
+ * If the claim that was just entered completes its shares, releases them all and
+ * turns it into a claim on the unchecked message that they make.
+ */
+bool flowsig_pool_gather(struct flowsig_pool *pool, struct flowsig_claim *claim);
+/* The owner of the next waiter released, or NULL. Take them all after a gather or an accept. */
+void *flowsig_pool_next(struct flowsig_pool *pool);
+
+/* For the schemes. */
+
+/* The next after @after (NULL: the first) that has the name and scope of @ticket. */
+struct flowsig_waiter *flowsig_pool_find(struct flowsig_pool *pool,
+					 const struct flowsig_ticket *ticket,
+					 struct flowsig_waiter *after);
+/* Releases those of @count that are not NULL, in that order. */
+void flowsig_pool_release(struct flowsig_pool *pool, struct flowsig_waiter **waiters,
+			  unsigned int count);
+/* Releases all that hold shares of a claim's block, whatever their roots, in order of index. */
+void flowsig_pool_release_shares(struct flowsig_pool *pool, const struct flowsig_claim *claim);
+
+#endif

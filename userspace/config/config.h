@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The config file; docs/configuration.md describes it. */
+#ifndef FLOWSIG_CONFIG_CONFIG_H
+#define FLOWSIG_CONFIG_CONFIG_H
+
+#include <stdio.h>
+
+#include "config/trust.h"
+#include "proto/control/announcement.h"
+#include "proto/identity.h"
+#include "proto/session/hors_plan.h"
+#include "proto/session/tuning.h"
+
+#define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
+#define FLOWSIG_MAX_TRUST_FILES	16
+
+/* How a sign flow's sessions are made. */
+struct flowsig_recipe {
+	const struct flowsig_scheme *scheme;
+	const struct flowsig_signature *signature;
+	u64 lifetime_us;
+	u32 degree;
+	bool wide;
+	struct flowsig_tuning tuning;
+	struct flowsig_pattern pattern;		/* follows from that */
+	u32 modulus;
+	u32 levels;
+	u32 rate;
+	u64 slack_us;
+	struct flowsig_hors_params hors;	/* follows from those two */
+};
+
+struct flowsig_trust_file {
+	char *path;
+	unsigned int line;
+};
+
+/* What a section holds that the kernel is not told. */
+struct flowsig_section {
+	struct flowsig_recipe recipe;
+	char *identity_path;
+	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
+	size_t own_trust_count;		/* the entries after these come from files */
+	struct flowsig_trust_file *trust_files;
+	size_t trust_file_count;
+	bool unbound;
+	bool no_time_service;
+	struct flowsig_prefix time_address;	/* of length 0 if not given */
+
+	unsigned int line;
+	unsigned int identity_line;
+	unsigned int mark_line;
+	unsigned int *group_lines;	/* beside the flow's groups */
+};
+
+struct flowsig_config {
+	const char *path;		/* the caller's */
+	struct flowsig_flows flows;
+	struct flowsig_section *sections;	/* beside the flows */
+};
+
+/*
+ * Both leave @config empty on failure, and give "path:line: cause". The first opens
+ * no file that the config names, and the second only its trust files.
+ */
+int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
+			struct flowsig_why *why);
+int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why);
+void flowsig_config_uninit(struct flowsig_config *config);
+
+int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
+			       struct flowsig_why *why);
+int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
+				 struct flowsig_identity **identity, struct flowsig_why *why);
+/* The terms of a session of this sign section, but for its times and destinations. */
+struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section);
+/* Writes one section with its defaults filled in, in a form that reads back the same. */
+void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out);
+
+#endif

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Every key of the config, and how they depend on one another. A new one is a row in keys[]. */
+#include <assert.h>
+#include <ctype.h>
+
+#include "base/text_guess.h"
+#include "config/values.h"
+
+#define HORS_LIFETIME_US (600 * USEC_PER_SEC)
+
+#define SWITCH(on) { \
+	{ "on", on }, { "off", !(on) }, { "yes", on }, { "no", !(on) }, \
+	{ "true", on }, { "false", !(on) }, {} \
+}
+
+static const struct flowsig_word on_off[] = SWITCH(true);
+static const struct flowsig_word off_on[] = SWITCH(false);
+static const struct flowsig_word moduli[] = {
+	{ "2048", 2048 }, { "3072", 3072 }, { "4096", 4096 }, {}
+};
+static const struct flowsig_word least_moduli[] = {
+	{ "2048", 0 }, { "3072", 3072 }, { "4096", 4096 }, {}
+};
+static const struct flowsig_word signature_sets[] = {
+	{ "all", 0 }, { "effs", BIT(FLOWSIG_SIGNATURE_EFFS) }, { "hors", BIT(FLOWSIG_SIGNATURE_HORS) },
+	{}
+};
+static const struct flowsig_word node_sizes[] = { { "16", false }, { "32", true }, {} };
+static const struct flowsig_word levels[] = {
+	{ "all", FLOWSIG_ALL_LEVELS }, { "1", 1 }, { "2", 2 }, {}
+};
+static const struct flowsig_word modes[] = {
+	{ "enforce", FLOWSIG_ENFORCE }, { "monitor", FLOWSIG_MONITOR }, {}
+};
+static const struct flowsig_word trailers[] = {
+	{ "option", FLOWSIG_TRAILER_OPTION }, { "payload", FLOWSIG_TRAILER_PAYLOAD }, {}
+};
+static const struct flowsig_word oversizes[] = {
+	{ "manifest", FLOWSIG_OVERSIZE_MANIFEST }, { "fragment", FLOWSIG_OVERSIZE_FRAGMENT }, {}
+};
+static const struct flowsig_word codings[] = { { "repeat", false }, { "erasure", true }, {} };
+static const struct flowsig_word clocks[] = {
+	{ "auto", FLOWSIG_CLOCK_AUTO }, { "system", FLOWSIG_CLOCK_SYSTEM },
+	{ "sync", FLOWSIG_CLOCK_SYNC }, {}
+};
+
+#define FIELD(member)	.offset = offsetof(struct flowsig_draft, member), \
+			.size = sizeof(((struct flowsig_draft *)0)->member)
+
+#define TUNING(member)	FIELD(section.recipe.tuning.member)
+
+static const struct flowsig_config_key keys[] = {
+	{ "group", FLOWSIG_ON_BOTH, &flowsig_a_group, .max = FLOWSIG_MAX_GROUPS },
+	{ "mark", FLOWSIG_ON_BOTH, &flowsig_a_mark, FIELD(flow.mark), .min = 1, .max = U32_MAX },
+	{ "control_port", FLOWSIG_ON_BOTH, &flowsig_a_number, "4780", FIELD(flow.control_port),
+	  .min = 1, .max = U16_MAX },
+	{ "bind_addresses", FLOWSIG_ON_BOTH, &flowsig_a_word, "on", FIELD(section.unbound),
+	  .words = off_on },
+
+	{ "identity", FLOWSIG_ON_SIGN, &flowsig_an_identity, .fallback = NULL },
+	{ "scheme", FLOWSIG_ON_SIGN, &flowsig_a_scheme, .fallback = "tree" },
+	{ "degree", FLOWSIG_ON_SIGN, &flowsig_a_degree, FIELD(section.recipe.degree),
+	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
+	{ "node_size", FLOWSIG_ON_SIGN, &flowsig_a_word, "16", FIELD(section.recipe.wide),
+	  .words = node_sizes },
+	{ "saida_m", FLOWSIG_ON_SIGN, &flowsig_a_number, TUNING(saida_m), .min = 1, .max = U8_MAX,
+	  .only_for = &flowsig_saida },
+	{ "emss_hashes", FLOWSIG_ON_SIGN, &flowsig_a_number, "3", TUNING(emss_hashes),
+	  .min = 1, .max = FLOWSIG_MAX_EMSS_HASHES, .only_for = &flowsig_emss },
+	{ "emss_signed_hashes", FLOWSIG_ON_SIGN, &flowsig_a_number, "55",
+	  TUNING(emss_signed_hashes), .min = 1, .max = FLOWSIG_MAX_LINKS,
+	  .only_for = &flowsig_emss },
+	{ "augchain_a", FLOWSIG_ON_SIGN, &flowsig_a_number, "8", TUNING(augchain_a),
+	  .min = 2, .max = FLOWSIG_MAX_LINKS - 2, .only_for = &flowsig_augchain },
+	{ "augchain_p", FLOWSIG_ON_SIGN, &flowsig_a_number, "8", TUNING(augchain_p),
+	  .min = 1, .max = U8_MAX, .only_for = &flowsig_augchain },
+	{ "piggyback_classes", FLOWSIG_ON_SIGN, &flowsig_a_number, "8", TUNING(piggyback_classes),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS / 2, .only_for = &flowsig_piggyback },
+	{ "piggyback_burst", FLOWSIG_ON_SIGN, &flowsig_a_number, "8", TUNING(piggyback_burst),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS, .only_for = &flowsig_piggyback },
+	{ "piggyback_bursts", FLOWSIG_ON_SIGN, &flowsig_a_number, "2", TUNING(piggyback_bursts),
+	  .min = 1, .max = FLOWSIG_MAX_LINKS, .only_for = &flowsig_piggyback },
+	{ "signature_packet", FLOWSIG_ON_SIGN, &flowsig_a_word, "repeat", TUNING(erasure),
+	  .words = codings, .only_for_graphs = true },
+	{ "signature_pieces", FLOWSIG_ON_SIGN, &flowsig_a_number, "2", TUNING(signature_pieces),
+	  .min = 2, .max = FLOWSIG_MAX_SEAL_PIECES, .only_for_graphs = true },
+	{ "signature_distance", FLOWSIG_ON_SIGN, &flowsig_a_number, "16",
+	  TUNING(signature_distance), .min = 1, .max = U8_MAX, .only_for_graphs = true },
+	{ "signature", FLOWSIG_ON_SIGN, &flowsig_a_signature, .fallback = "effs" },
+	{ "modulus", FLOWSIG_ON_SIGN, &flowsig_a_word, "2048", FIELD(section.recipe.modulus),
+	  .words = moduli, .only_with = &flowsig_effs },
+	{ "levels", FLOWSIG_ON_SIGN, &flowsig_a_number, "1", FIELD(section.recipe.levels),
+	  .min = 1, .max = 2, .only_with = &flowsig_effs },
+	{ "rate", FLOWSIG_ON_SIGN, &flowsig_a_number, FIELD(section.recipe.rate),
+	  .min = 1, .max = U32_MAX, .only_with = &flowsig_hors },
+	{ "slack", FLOWSIG_ON_SIGN, &flowsig_a_duration, "100ms", FIELD(section.recipe.slack_us),
+	  .min = 1000, .max = 30 * USEC_PER_SEC, .only_with = &flowsig_hors },
+	{ "time_service", FLOWSIG_ON_SIGN, &flowsig_a_service, .fallback = "auto" },
+	{ "block_period", FLOWSIG_ON_SIGN, &flowsig_a_duration, FIELD(flow.block_period_us),
+	  .min = FLOWSIG_MIN_BLOCK_PERIOD_US, .max = FLOWSIG_MAX_BLOCK_PERIOD_US },
+	{ "block_size", FLOWSIG_ON_SIGN, &flowsig_a_number, FIELD(flow.block_size),
+	  .min = 1, .max = FLOWSIG_MAX_BLOCK_SIZE },
+	{ "trailer", FLOWSIG_ON_SIGN, &flowsig_a_word, "option", FIELD(flow.trailer),
+	  .words = trailers },
+	{ "oversize", FLOWSIG_ON_SIGN, &flowsig_a_word, "manifest", FIELD(flow.oversize),
+	  .words = oversizes },
+	{ "copies", FLOWSIG_ON_SIGN, &flowsig_a_number, "3", FIELD(flow.copies),
+	  .min = 1, .max = FLOWSIG_MAX_COPIES },
+	{ "session_lifetime", FLOWSIG_ON_SIGN, &flowsig_a_duration, "1h",
+	  FIELD(section.recipe.lifetime_us),
+	  .min = 2 * USEC_PER_SEC, .max = FLOWSIG_MAX_VALIDITY / NSEC_PER_USEC },
+	{ "announce_interval", FLOWSIG_ON_SIGN, &flowsig_a_duration, "250ms",
+	  FIELD(flow.announce_interval_us),
+	  .min = FLOWSIG_MIN_ANNOUNCE_US, .max = FLOWSIG_MAX_ANNOUNCE_US },
+
+	{ "trust", FLOWSIG_ON_VERIFY, &flowsig_a_trust, .fallback = NULL },
+	{ "trust_file", FLOWSIG_ON_VERIFY, &flowsig_a_trust_file, .max = FLOWSIG_MAX_TRUST_FILES },
+	{ "mode", FLOWSIG_ON_VERIFY, &flowsig_a_word, "enforce", FIELD(flow.mode), .words = modes },
+	{ "port_guard", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.port_guard),
+	  .words = on_off },
+	{ "allow_unsigned", FLOWSIG_ON_VERIFY, &flowsig_an_exemption, .max = FLOWSIG_MAX_ALLOW },
+	{ "max_age", FLOWSIG_ON_VERIFY, &flowsig_a_duration, "5s", FIELD(flow.max_age_us),
+	  .min = FLOWSIG_MIN_AGE_US, .max = FLOWSIG_MAX_AGE_US },
+	{ "clock", FLOWSIG_ON_VERIFY, &flowsig_a_word, "auto", FIELD(flow.clock), .words = clocks },
+	{ "clock_error", FLOWSIG_ON_VERIFY, &flowsig_a_duration, "0", FIELD(flow.clock_error_us),
+	  .max = FLOWSIG_MAX_AGE_US },
+	{ "trust_clock", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.clock_untrusted),
+	  .words = off_on },
+	{ "signatures", FLOWSIG_ON_VERIFY, &flowsig_a_word, "all", FIELD(flow.minimum.signatures),
+	  .words = signature_sets },
+	{ "min_modulus", FLOWSIG_ON_VERIFY, &flowsig_a_word, "2048", FIELD(flow.minimum.modulus),
+	  .words = least_moduli },
+	{ "verify_level", FLOWSIG_ON_VERIFY, &flowsig_a_word, "all", FIELD(flow.verify_level),
+	  .words = levels },
+};
+
+#define for_each_key(key) \
+	for (const struct flowsig_config_key *key = keys; key < keys + ARRAY_SIZE(keys); key++)
+
+static_assert(ARRAY_SIZE(keys) <= FLOWSIG_MAX_CONFIG_KEYS, "too many keys");
+
+static bool key_applies(const struct flowsig_config_key *key, const struct flowsig_flow *flow)
+{
+	return key->directions &
+	       (flow->direction == FLOWSIG_SIGN ? FLOWSIG_ON_SIGN : FLOWSIG_ON_VERIFY);
+}
+
+static const struct flowsig_config_key *key_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (!strcmp(keys[i].name, name))
+			return &keys[i];
+	return NULL;
+}
+
+int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	int err = 0;
+
+	for_each_key(key)
+		if (!err && key->fallback && key_applies(key, &draft->flow))
+			err = key->type->parse(draft, key, key->fallback, why);
+	return err;
+}
+
+static int refuse_key(const struct flowsig_draft *draft, const char *name, struct flowsig_why *why)
+{
+	struct flowsig_guess guess = { .word = name };
+
+	for_each_key(key)
+		if (key_applies(key, &draft->flow))
+			flowsig_guess_offer(&guess, key->name);
+	return flowsig_why_set(why, -EINVAL, "unknown key " FLOWSIG_QUOTED "%s", name,
+			       flowsig_guess_text(&guess).s);
+}
+
+int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
+		      struct flowsig_why *why)
+{
+	const struct flowsig_config_key *key = key_find(name);
+	int err;
+
+	if (!key)
+		return refuse_key(draft, name, why);
+	if (!key_applies(key, &draft->flow))
+		return flowsig_why_set(why, -EINVAL, "'%s' does not belong in a %s section", name,
+				       flowsig_direction_name(draft->flow.direction));
+	if (draft->set_at[key - keys] && !key->type->repeats)
+		return flowsig_why_set(why, -EINVAL, "'%s' is already set on line %u", name,
+				       draft->set_at[key - keys]);
+	if (!*value)
+		return flowsig_why_set(why, -EINVAL, "'%s' has no value", name);
+
+	draft->set_at[key - keys] = draft->line;
+	err = key->type->parse(draft, key, value, why);
+	return err ? flowsig_why_wrap(why, err, "%s", name) : 0;
+}
+
+int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
+			    struct flowsig_why *why)
+{
+	const struct flowsig_config_key *key;
+
+	for (char *c = name; *c; c++)
+		*c = *c == '-' ? '_' : tolower((u8)*c);
+	key = key_find(name);
+	for (char *c = value; *c && key && !key->type->keeps_case; c++)
+		*c = tolower((u8)*c);
+	return flowsig_draft_set(draft, name, value, why);
+}
+
+static unsigned int line_of(const struct flowsig_draft *draft, const char *name)
+{
+	return draft->set_at[key_find(name) - keys];
+}
+
+/* Blames the line of the key @name or, if that is absent, the section's. */
+static int refuse(struct flowsig_draft *draft, const char *name, const char *cause,
+		  struct flowsig_why *why)
+{
+	draft->line = line_of(draft, name) ?: draft->section.line;
+	return flowsig_why_set(why, -EINVAL, "[%s %s] %s",
+			       flowsig_direction_name(draft->flow.direction), draft->flow.name,
+			       cause);
+}
+
+/* The setting that a key lacks to have any effect; empty if it has none to lack. */
+static struct flowsig_text key_lacks(const struct flowsig_config_key *key,
+				     const struct flowsig_draft *draft)
+{
+	const struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_text text = {};
+
+	if (key->only_with && key->only_with != recipe->signature)
+		snprintf(text.s, sizeof(text.s), "'signature = %s'", key->only_with->name);
+	else if (key->only_for && key->only_for != recipe->scheme)
+		snprintf(text.s, sizeof(text.s), "'scheme = %s'", key->only_for->name);
+	else if (key->only_for_graphs && !recipe->scheme->graph)
+		text = (struct flowsig_text){ "'scheme = emss', 'augchain' or 'piggyback'" };
+	else if (key == key_find("signature_pieces") && !recipe->tuning.erasure)
+		text = (struct flowsig_text){ "'signature_packet = erasure'" };
+	return text;
+}
+
+static bool key_suits(const struct flowsig_config_key *key, const struct flowsig_draft *draft)
+{
+	return !key_lacks(key, draft).s[0];
+}
+
+static int end_hors(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_why cause;
+
+	if (!recipe->rate)
+		return refuse(draft, "signature", "needs 'rate': the signatures it makes a second",
+			      why);
+	if (!line_of(draft, "session_lifetime"))
+		recipe->lifetime_us = HORS_LIFETIME_US;
+	if (flowsig_hors_derive(&recipe->hors, recipe->rate, recipe->slack_us, recipe->lifetime_us,
+				&cause))
+		return refuse(draft, "rate", cause.text, why);
+	return 0;
+}
+
+static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	struct flowsig_recipe *recipe = &draft->section.recipe;
+	struct flowsig_why cause;
+	const char *blamed;
+
+	if (!draft->section.identity_path)
+		return refuse(draft, "identity", "needs 'identity'", why);
+	if (!recipe->degree)
+		recipe->degree = recipe->scheme->min_degree;
+	if (!flowsig_scheme_takes_degree(recipe->scheme, recipe->degree))
+		return refuse(draft, "degree", "has a scheme that does not take this 'degree'",
+			      why);
+	if (!flowsig_scheme_takes_signature(recipe->scheme, recipe->signature))
+		return refuse(draft, "scheme",
+			      "has a scheme that verifies too late for this 'signature'", why);
+	for_each_key(key) {
+		if (!line_of(draft, key->name) || key_suits(key, draft))
+			continue;
+		flowsig_why_set(&cause, 0, "takes '%s' only with %s", key->name,
+				key_lacks(key, draft).s);
+		return refuse(draft, key->name, cause.text, why);
+	}
+	if (flowsig_tuning_pattern(&recipe->pattern, &recipe->tuning, recipe->scheme,
+				   draft->flow.block_size, &blamed, &cause))
+		return refuse(draft, blamed, cause.text, why);
+	return recipe->signature == &flowsig_hors ? end_hors(draft, why) : 0;
+}
+
+static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	struct flowsig_flow *flow = &draft->flow;
+
+	flow->unbound = draft->section.unbound;
+	draft->section.own_trust_count = flow->trust_count;
+	/* TV-HORS is weaker than any modulus, so it would undo a higher minimum unasked. */
+	if (flow->minimum.modulus && !line_of(draft, "signatures"))
+		flow->minimum.signatures = BIT(FLOWSIG_SIGNATURE_EFFS);
+	/* An empty file must do, or its last key could not be withdrawn. */
+	if (!flow->trust_count && !draft->section.trust_file_count && flow->mode == FLOWSIG_ENFORCE)
+		return refuse(draft, "trust",
+			      "needs 'trust' or 'trust_file', or it would drop everything", why);
+	if (!flow->mark)
+		return 0;
+	if (flow->port_guard && line_of(draft, "port_guard"))
+		return refuse(draft, "port_guard", "has no 'group', so no 'port_guard'", why);
+	if (flow->allow_count)
+		return refuse(draft, "allow_unsigned",
+			      "has no 'group', so no port guard for 'allow_unsigned' to relax", why);
+	flow->port_guard = false;
+	return 0;
+}
+
+int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why)
+{
+	const struct flowsig_flow *flow = &draft->flow;
+	unsigned int given = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		given |= draft->set_at[i];
+	if (!given)
+		return refuse(draft, "group", "is empty", why);
+	if (!flow->group_count && !flow->mark)
+		return refuse(draft, "group", "needs 'group' or 'mark'", why);
+	if (flow->group_count && flow->mark)
+		return refuse(draft, "mark", "takes 'group' or 'mark', not both", why);
+	draft->section.mark_line = line_of(draft, "mark");
+	return flow->direction == FLOWSIG_SIGN ? end_sign(draft, why) : end_verify(draft, why);
+}
+
+void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out)
+{
+	const struct flowsig_draft draft = {
+		.flow = config->flows.at[index],
+		.section = config->sections[index],
+	};
+
+	fprintf(out, "[%s %s]\n", flowsig_direction_name(draft.flow.direction), draft.flow.name);
+	for_each_key(key)
+		if (key_applies(key, &draft.flow) && key_suits(key, &draft))
+			key->type->print(&draft, key, out);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Between the config's reader and its table of keys. */
+#ifndef FLOWSIG_CONFIG_KEYS_H
+#define FLOWSIG_CONFIG_KEYS_H
+
+#include "config/config.h"
+#include "config/lines.h"
+
+#define FLOWSIG_MAX_CONFIG_KEYS	64
+
+/* A section being read. */
+struct flowsig_draft {
+	struct flowsig_flow flow;
+	struct flowsig_section section;
+	const char *path;
+	unsigned int line;	/* being read or, after a failure, to blame */
+	unsigned int set_at[FLOWSIG_MAX_CONFIG_KEYS];	/* by key; 0 if not given */
+};
+
+/* Gives each key of the draft's direction its default. */
+int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why);
+int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
+		      struct flowsig_why *why);
+/* The same from a file, where case matters only in paths and public keys. Changes both strings. */
+int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
+			    struct flowsig_why *why);
+/* Checks the keys against one another. */
+int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
+
+typedef int flowsig_trust_change(struct flowsig_trust_list *list, const char *text,
+				 struct flowsig_why *why);
+
+/* Gives the flow's trust to flowsig_trust_add() or flowsig_trust_load(), as @change. */
+int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
+			  flowsig_trust_change *change, const char *text,
+			  struct flowsig_why *why);
+
+#endif

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads the config's lines and sections, and checks its flows against one another. */
+#include <stdlib.h>
+
+#include "base/text_guess.h"
+#include "config/keys.h"
+
+#define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+/* During a roll-over the kernel holds two keys where it otherwise holds one. */
+#define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
+
+struct reader {
+	struct flowsig_config *config;
+	struct flowsig_why *why;
+	struct flowsig_lines lines;
+	unsigned int line;	/* being read or, after a failure, to blame */
+	bool in_section;
+	struct flowsig_draft draft;
+	size_t groups[2];	/* by direction */
+	size_t keys;
+};
+
+static void section_uninit(struct flowsig_section *section)
+{
+	free(section->identity_path);
+	free(section->trusted);
+	while (section->trust_file_count)
+		free(section->trust_files[--section->trust_file_count].path);
+	free(section->trust_files);
+	free(section->group_lines);
+}
+
+void flowsig_config_uninit(struct flowsig_config *config)
+{
+	for (size_t i = 0; i < config->flows.count; i++)
+		section_uninit(&config->sections[i]);
+	free(config->sections);
+	config->sections = NULL;
+	flowsig_flows_uninit(&config->flows);
+}
+
+/* Checks group @at of the newest flow against every group before it in its direction. */
+static int check_group(struct reader *reader, size_t at)
+{
+	const struct flowsig_config *config = reader->config;
+	const struct flowsig_flow *flow = &config->flows.at[config->flows.count - 1];
+	const struct flowsig_range *group = &flow->groups[at];
+
+	if (++reader->groups[flow->direction] > FLOWSIG_MAX_NET_GROUPS)
+		return flowsig_why_set(reader->why, -E2BIG,
+				       "the %s flows take at most %d groups in all",
+				       flowsig_direction_name(flow->direction),
+				       FLOWSIG_MAX_NET_GROUPS);
+
+	for (size_t i = 0; i < config->flows.count; i++) {
+		const struct flowsig_flow *other = &config->flows.at[i];
+
+		if (other->direction != flow->direction)
+			continue;
+		for (size_t j = 0; j < (other == flow ? at : other->group_count); j++)
+			if (flowsig_range_overlaps(group, &other->groups[j]))
+				return flowsig_why_set(reader->why, -EINVAL,
+						       "group %s overlaps %s on line %u",
+						       flowsig_range_text(group).s,
+						       flowsig_range_text(&other->groups[j]).s,
+						       config->sections[i].group_lines[j]);
+	}
+	return 0;
+}
+
+static bool share_a_key(const struct flowsig_section *a, const struct flowsig_section *b)
+{
+	if (a->recipe.signature->timed)
+		return false;
+	return b->identity_path && !strcmp(a->identity_path, b->identity_path) &&
+	       a->recipe.modulus == b->recipe.modulus && a->recipe.levels == b->recipe.levels &&
+	       a->recipe.lifetime_us == b->recipe.lifetime_us;
+}
+
+static int check_newest_flow(struct reader *reader)
+{
+	const struct flowsig_config *config = reader->config;
+	const size_t last = config->flows.count - 1;
+	const struct flowsig_section *section = &config->sections[last];
+	const struct flowsig_flow *flow = &config->flows.at[last];
+	bool new_key = flow->direction == FLOWSIG_SIGN;
+
+	for (size_t i = 0; i < flow->group_count; i++) {
+		int err = check_group(reader, i);
+
+		if (err) {
+			reader->line = section->group_lines[i];
+			return err;
+		}
+	}
+	for (size_t i = 0; i < last; i++) {
+		if (flow->mark && flowsig_flow_conflicts(flow, &config->flows.at[i])) {
+			reader->line = section->mark_line;
+			return flowsig_why_set(reader->why, -EINVAL,
+					       "mark 0x%08x is already used on line %u", flow->mark,
+					       config->sections[i].mark_line);
+		}
+		new_key = new_key && !share_a_key(section, &config->sections[i]);
+	}
+	reader->keys += new_key;
+	if (reader->keys <= MAX_KEYS)
+		return 0;
+	reader->line = section->line;
+	return flowsig_why_set(reader->why, -E2BIG,
+			       "at most %d sign flows may differ in identity, key size or lifetime, or use hors",
+			       MAX_KEYS);
+}
+
+static int section_end(struct reader *reader)
+{
+	struct flowsig_config *config = reader->config;
+	struct flowsig_draft *draft = &reader->draft;
+	struct flowsig_section *sections;
+	int err;
+
+	if (!reader->in_section)
+		return 0;
+	err = flowsig_draft_end(draft, reader->why);
+	if (err) {
+		reader->line = draft->line;
+		return err;
+	}
+
+	sections = reallocarray(config->sections, config->flows.count + 1, sizeof(*sections));
+	if (sections)
+		config->sections = sections;
+	if (!sections || flowsig_flows_add(&config->flows, &draft->flow))
+		return flowsig_why_set(reader->why, -ENOMEM, "out of memory");
+	sections[config->flows.count - 1] = draft->section;
+	flowsig_flow_uninit(&draft->flow);
+	memset(draft, 0, sizeof(*draft));
+	reader->in_section = false;
+	return check_newest_flow(reader);
+}
+
+static int direction_parse(struct flowsig_flow *flow, const char *kind, struct flowsig_why *why)
+{
+	struct flowsig_guess guess = { .word = kind };
+
+	for (int direction = FLOWSIG_SIGN; direction <= FLOWSIG_VERIFY; direction++) {
+		if (!strcasecmp(kind, flowsig_direction_name(direction))) {
+			flow->direction = direction;
+			return 0;
+		}
+		flowsig_guess_offer(&guess, flowsig_direction_name(direction));
+	}
+	return flowsig_why_set(why, -EINVAL, "unknown section " FLOWSIG_QUOTED "%s", kind,
+			       guess.best ? flowsig_guess_text(&guess).s :
+					    "; use [sign NAME] or [verify NAME]");
+}
+
+static int section_begin(struct reader *reader, char *header)
+{
+	const struct flowsig_config *config = reader->config;
+	struct flowsig_draft *draft = &reader->draft;
+	struct flowsig_why *why = reader->why;
+	const struct flowsig_flow *twin;
+	char *end = strchr(header, ']');
+	const char *kind, *name;
+
+	if (!end || end[1])
+		return flowsig_why_set(why, -EINVAL, "a section's line must end with its ']'");
+	*end = '\0';
+	kind = strtok_r(header + 1, " \t", &end) ?: "";
+	name = flowsig_line_unwrap(end);
+	if (direction_parse(&draft->flow, kind, why))
+		return -EINVAL;
+	if (!*name || strlen(name) > FLOWSIG_MAX_NAME || name[strspn(name, NAME_CHARS)] ||
+	    *name == '-')
+		return flowsig_why_set(why, -EINVAL,
+				       "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
+				       FLOWSIG_MAX_NAME);
+
+	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
+	if (twin)
+		return flowsig_why_set(why, -EINVAL, "[%s %s] is already on line %u", kind, name,
+				       config->sections[twin - config->flows.at].line);
+	if (config->flows.count == FLOWSIG_MAX_FLOWS)
+		return flowsig_why_set(why, -E2BIG, "a config takes at most %d flows",
+				       FLOWSIG_MAX_FLOWS);
+
+	memcpy(draft->flow.name, name, strlen(name) + 1);
+	draft->section.line = reader->line;
+	draft->path = config->path;
+	reader->in_section = true;
+	return flowsig_draft_begin(draft, why);
+}
+
+static int setting_read(struct reader *reader, char *line)
+{
+	char *value = strpbrk(line, FLOWSIG_SEPARATORS), *name;
+
+	/* In "group 239.1.1.1:5004", the colon is the port's. */
+	if (value && *value == ':' && memchr(line, '.', value - line))
+		value = NULL;
+	if (!value)
+		return flowsig_why_set(reader->why, -EINVAL,
+				       "expected 'key = value' or a [section]");
+	*value++ = '\0';
+	name = flowsig_line_unwrap(line);
+	if (!reader->in_section)
+		return flowsig_why_set(reader->why, -EINVAL,
+				       FLOWSIG_QUOTED " comes before any [sign NAME] or [verify NAME]",
+				       name);
+	reader->draft.line = reader->line;
+	return flowsig_draft_set_typed(&reader->draft, name, flowsig_line_unwrap(value),
+				       reader->why);
+}
+
+static int lines_read(struct reader *reader)
+{
+	char line[FLOWSIG_MAX_LINE + 1], copy[sizeof(line)];
+
+	for (reader->line = 1;; reader->line++) {
+		int err = flowsig_line_read(&reader->lines, line, reader->why);
+
+		if (err <= 0)
+			return err ?: section_end(reader);
+		if (!*line)
+			continue;
+		err = *line == '[' ? section_end(reader) : 0;
+		if (err)
+			return err;
+		memcpy(copy, line, strlen(line) + 1);
+		err = *line == '[' ? section_begin(reader, copy) : setting_read(reader, copy);
+		if (err)
+			return flowsig_line_blame(line, err, reader->why);
+	}
+}
+
+/* The module takes datagrams to a control port for itself. */
+static int check_control_ports(struct reader *reader, size_t index)
+{
+	const struct flowsig_flows *flows = &reader->config->flows;
+	const struct flowsig_flow *flow = &flows->at[index];
+
+	for (size_t i = 0; i < flow->group_count; i++) {
+		const struct flowsig_range *group = &flow->groups[i];
+
+		for (size_t j = 0; j < flows->count; j++) {
+			const struct flowsig_flow *other = &flows->at[j];
+
+			if (other->control_port < group->port_min ||
+			    other->control_port > group->port_max)
+				continue;
+			reader->line = reader->config->sections[index].group_lines[i];
+			return flowsig_why_set(reader->why, -EINVAL,
+					       "port %d is the control_port of [%s %s]; move either",
+					       other->control_port,
+					       flowsig_direction_name(other->direction),
+					       other->name);
+		}
+	}
+	return 0;
+}
+
+int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
+			struct flowsig_why *why)
+{
+	struct reader reader = { .config = config, .why = why, .lines.file = file };
+	int err;
+
+	*config = (struct flowsig_config){ .path = path };
+	err = lines_read(&reader);
+	for (size_t i = 0; !err && i < config->flows.count; i++)
+		err = check_control_ports(&reader, i);
+	if (!err)
+		return 0;
+
+	flowsig_flow_uninit(&reader.draft.flow);
+	section_uninit(&reader.draft.section);
+	flowsig_config_uninit(config);
+	return flowsig_why_wrap(why, err, "%s:%u", path, reader.line);
+}
+
+static int trust_files_load(struct flowsig_config *config, size_t index, struct flowsig_why *why)
+{
+	struct flowsig_section *section = &config->sections[index];
+
+	for (size_t i = 0; i < section->trust_file_count; i++) {
+		const struct flowsig_trust_file *file = &section->trust_files[i];
+		int err = flowsig_section_trust(section, &config->flows.at[index],
+						flowsig_trust_load, file->path, why);
+
+		if (err)
+			return flowsig_why_wrap(why, err, "%s:%u: trust_file", config->path,
+						file->line);
+	}
+	return 0;
+}
+
+int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why)
+{
+	FILE *file = fopen(path, "re");
+	int err;
+
+	*config = (struct flowsig_config){ .path = path };
+	if (!file)
+		return flowsig_why_set(why, -errno, "%s: %m", path);
+	err = flowsig_config_read(config, file, path, why);
+	fclose(file);
+	for (size_t i = 0; !err && i < config->flows.count; i++)
+		err = trust_files_load(config, i, why);
+	if (err)
+		flowsig_config_uninit(config);
+	return err;
+}
+
+int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
+			       struct flowsig_why *why)
+{
+	for (size_t i = 0; i < config->flows.count; i++)
+		if (config->flows.at[i].mark & ~mask)
+			return flowsig_why_set(why, -EINVAL,
+					       "%s:%u: mark has bits outside %s (0x%08x)",
+					       config->path, config->sections[i].mark_line,
+					       "net.flowsig.mark_mask", mask);
+	return 0;
+}
+
+int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
+				 struct flowsig_identity **identity, struct flowsig_why *why)
+{
+	const struct flowsig_section *section = &config->sections[index];
+	int err = flowsig_identity_open(identity, section->identity_path, why);
+
+	return err ? flowsig_why_wrap(why, err, "%s:%u", config->path, section->identity_line) : 0;
+}
+
+struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section)
+{
+	const struct flowsig_recipe *recipe = &section->recipe;
+
+	return (struct flowsig_charter){
+		.unbound = section->unbound,
+		.wide = recipe->wide,
+		.scheme = recipe->scheme->kind,
+		.degree = recipe->degree,
+		.pattern = recipe->pattern,
+		.signature = recipe->signature->id,
+	};
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The commands of flowsig.ko. Each returns 0 or a negative errno, with the
+ * cause in flowsig_module_why(). -ENOPKG means that the module is not loaded.
+ */
+#ifndef FLOWSIG_KERNEL_MODULE_H
+#define FLOWSIG_KERNEL_MODULE_H
+
+#include "core/base/bound.h"
+#include "core/crypto/hors.h"
+#include "kernel/module/netlink.h"
+#include "proto/control/announcement.h"
+#include "proto/flow.h"
+
+#define FLOWSIG_NEEDS_PRIVILEGE \
+	"permission denied; run as root, or with CAP_NET_ADMIN in the initial user namespace"
+
+struct flowsig_module {
+	struct flowsig_netlink netlink;
+	u16 family;	/* 0 while the module is absent */
+	u32 events;	/* the multicast groups */
+	u32 listed;	/* 0 if the module is too old to have it */
+};
+
+struct flowsig_info {
+	u32 version;
+	u32 mark_mask;
+	u32 block_period_us;
+	u32 block_size;
+	u64 raw_time;	/* unlike our own raw clock, no time namespace shifts this */
+	u64 wall_time;
+	u32 generation;
+	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
+};
+
+/* What a verifying session's times are judged by. */
+struct flowsig_clock_choice {
+	bool sync;
+	u32 error_us;
+};
+
+/* A session as the kernel holds it. */
+struct flowsig_loaded {
+	struct flowsig_charter charter;
+	enum flowsig_direction direction;
+	char name[FLOWSIG_MAX_NAME + 1];	/* sign */
+	bool waiting;				/* sign: has not yet taken over */
+	u32 lead_us;				/* sign */
+	u64 raw_origin;				/* sign, timed */
+	u32 generation;				/* sign, timed */
+	u64 horizon;				/* verify */
+	struct flowsig_prefix source;		/* verify; of length 0 until it is heard */
+	struct flowsig_clock_choice clock;	/* verify */
+	enum flowsig_sync sync;			/* verify */
+	bool has_bound;
+	struct flowsig_bound bound;
+
+	bool timed;
+	bool ready;
+	u32 size;
+	struct flowsig_hors_params hors;
+};
+
+/* The caller frees @at. */
+struct flowsig_sessions {
+	struct flowsig_loaded *at;
+	size_t count;
+};
+
+static inline const char *flowsig_module_why(const struct flowsig_module *module)
+{
+	return module->netlink.why.text;
+}
+
+int flowsig_module_init(struct flowsig_module *module);
+void flowsig_module_uninit(struct flowsig_module *module);
+/* Finds the module, and checks its version and the caller's privilege. */
+int flowsig_module_find(struct flowsig_module *module);
+
+int flowsig_module_get_info(struct flowsig_module *module, struct flowsig_info *info);
+int flowsig_module_flush(struct flowsig_module *module);
+
+int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow);
+int flowsig_module_del_flow(struct flowsig_module *module, const struct flowsig_flow *flow);
+int flowsig_module_set_mode(struct flowsig_module *module, const char *name,
+			    enum flowsig_mode mode);
+/* Leaves @flows empty on failure. */
+int flowsig_module_get_flows(struct flowsig_module *module, struct flowsig_flows *flows);
+
+int flowsig_module_add_signing(struct flowsig_module *module, const struct flowsig_loaded *session,
+			       const struct flowsig_key_source *key, const u8 *announcement,
+			       size_t announcement_len);
+int flowsig_module_add_verifying(struct flowsig_module *module,
+				 const struct flowsig_announcement *announcement,
+				 struct flowsig_clock_choice clock);
+int flowsig_module_publish(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			   const u8 *messages, size_t count, size_t len, u32 gap_us);
+int flowsig_module_checkpoint(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			      const u8 *checkpoint, size_t len);
+/* @bound may be NULL. */
+int flowsig_module_set_bound(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
+			     enum flowsig_sync sync, const struct flowsig_bound *bound,
+			     u32 generation);
+int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN]);
+/* Leaves @sessions empty on failure. */
+int flowsig_module_get_sessions(struct flowsig_module *module, struct flowsig_sessions *sessions);
+
+#endif

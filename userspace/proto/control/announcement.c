@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <assert.h>
+#include <stdlib.h>
+
+#include "proto/control/announcement.h"
+
+#define FLAG_UNBOUND	0x01
+#define FLAG_WIDE	0x02
+#define FLAG_OFFLINE	0x04
+#define KNOWN_FLAGS	(FLAG_UNBOUND | FLAG_WIDE | FLAG_OFFLINE)
+
+/* A place in a message. Once it has run past the end it stays failed, and moves no bytes. */
+struct cursor {
+	size_t at;
+	size_t len;
+	bool failed;
+};
+
+static bool cursor_advance(struct cursor *cursor, size_t len)
+{
+	cursor->failed |= len > cursor->len - cursor->at;
+	if (!cursor->failed)
+		cursor->at += len;
+	return !cursor->failed;
+}
+
+static void put_bytes(u8 *message, struct cursor *cursor, const void *bytes, size_t len)
+{
+	if (cursor_advance(cursor, len))
+		memcpy(message + cursor->at - len, bytes, len);
+}
+
+static void put_number(u8 *message, struct cursor *cursor, u64 value, size_t len)
+{
+	u8 bytes[8];
+
+	put_unaligned_be64(value, bytes);
+	put_bytes(message, cursor, bytes + sizeof(bytes) - len, len);
+}
+
+static const u8 *get_bytes(const u8 *message, struct cursor *cursor, size_t len)
+{
+	return cursor_advance(cursor, len) ? message + cursor->at - len : NULL;
+}
+
+static void get_copy(void *to, const u8 *message, struct cursor *cursor, size_t len)
+{
+	if (cursor_advance(cursor, len))
+		memcpy(to, message + cursor->at - len, len);
+}
+
+static u64 get_number(const u8 *message, struct cursor *cursor, size_t len)
+{
+	const u8 *bytes = get_bytes(message, cursor, len);
+	u64 value = 0;
+
+	for (size_t i = 0; bytes && i < len; i++)
+		value = value << 8 | bytes[i];
+	return value;
+}
+
+static void tagged_hash(u8 out[FLOWSIG_HASH_LEN], u8 domain, const u8 *bytes, size_t len)
+{
+	flowsig_hash(out, NULL, &domain, 1, bytes, len);
+}
+
+static int range_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct flowsig_range));
+}
+
+/* The length of the longest prefix that covers both. */
+static unsigned int shared_bits(const struct flowsig_prefix *a, const struct flowsig_prefix *b)
+{
+	unsigned int len = min_t(unsigned int, a->len, b->len);
+
+	for (unsigned int i = 0; i < sizeof(a->addr); i++)
+		if (a->addr[i] != b->addr[i])
+			return min_t(unsigned int, len,
+				     8 * i + __builtin_clz(a->addr[i] ^ b->addr[i]) - 24);
+	return len;
+}
+
+void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
+			   size_t count)
+{
+	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
+
+	assert(count <= ARRAY_SIZE(all));
+	for (size_t i = 0; i < count; i++)
+		all[i] = groups[i];
+	qsort(all, count, sizeof(*all), range_compare);
+
+	/*
+	 * Joins the closest neighbours. Two groups of one IP version share at
+	 * least their multicast bits, and two of different versions share none,
+	 * so the result is multicast and of one version.
+	 */
+	while (count > FLOWSIG_MAX_SESSION_GROUPS) {
+		struct flowsig_range *best = all;
+		unsigned int longest = 0;
+
+		for (size_t i = 0; i + 1 < count; i++) {
+			unsigned int len = shared_bits(&all[i].prefix, &all[i + 1].prefix);
+
+			if (len > longest) {
+				longest = len;
+				best = &all[i];
+			}
+		}
+		best->prefix.len = longest;
+		flowsig_addr_mask(best->prefix.addr, best->prefix.addr, longest);
+		best->port_min = min_t(u16, best->port_min, best[1].port_min);
+		best->port_max = max_t(u16, best->port_max, best[1].port_max);
+		memmove(best + 1, best + 2, (all + count - (best + 2)) * sizeof(*all));
+		count--;
+	}
+	memcpy(charter->groups, all, count * sizeof(*all));
+	charter->group_count = count;
+}
+
+void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
+			     struct flowsig_key *key)
+{
+	*session = (struct flowsig_session){
+		.scheme = flowsig_scheme_by_kind(charter->scheme),
+		.key = key,
+		.not_before = charter->not_before,
+		.not_after = charter->not_after,
+		.degree = charter->degree,
+		.pattern = charter->pattern,
+		.unbound = charter->unbound,
+		.wide = charter->wide,
+	};
+	memcpy(session->hash, charter->hash, sizeof(session->hash));
+}
+
+bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
+{
+	for (size_t i = 0; i < charter->group_count; i++)
+		for (size_t j = 0; j < flow->group_count; j++)
+			if (flowsig_range_overlaps(&charter->groups[i], &flow->groups[j]))
+				return true;
+	return charter->unbound || !charter->group_count || flow->mark;
+}
+
+bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance)
+{
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+
+	return charter->not_before <= now + tolerance &&
+	       (now <= charter->not_after || now - charter->not_after <= tolerance);
+}
+
+enum flowsig_refusal flowsig_charter_refusal(const struct flowsig_charter *charter, u64 horizon,
+					     const struct flowsig_flow *flow)
+{
+	enum flowsig_refusal refusal = FLOWSIG_REFUSED_UNTRUSTED;
+	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
+
+	for (size_t i = 0; refusal && i < flow->trust_count; i++)
+		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)))
+			refusal = flowsig_until_allows(flow->trust[i].until, horizon, wall) ?
+				  FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_RETIRED;
+	if (refusal)
+		return refusal;
+	if (!flowsig_minimum_allows(&flow->minimum, charter->signature, charter->modulus))
+		return FLOWSIG_REFUSED_WEAK;
+	if (!flow->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
+		return FLOWSIG_REFUSED_LONG_PAST;
+	return charter->unbound && !flow->unbound ? FLOWSIG_REFUSED_UNBOUND : FLOWSIG_NOT_REFUSED;
+}
+
+bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
+			   const struct flowsig_flow *flow)
+{
+	return flowsig_charter_reaches(charter, flow) &&
+	       !flowsig_charter_refusal(charter, horizon, flow);
+}
+
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
+			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
+			       const struct flowsig_identity *identity)
+{
+	const struct flowsig_pubkey *pubkey = flowsig_identity_pubkey(identity);
+	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = FLOWSIG_MAX_ANNOUNCEMENT };
+	u8 digest[FLOWSIG_HASH_LEN];
+	int len;
+
+	put_number(message, &c, pubkey->len, 2);
+	put_bytes(message, &c, pubkey->bytes, pubkey->len);
+	put_number(message, &c, flowsig_identity_period(identity), 4);
+	put_number(message, &c, charter->not_before, 8);
+	put_number(message, &c, charter->not_after, 8);
+	put_number(message, &c, (charter->unbound ? FLAG_UNBOUND : 0) |
+		   (charter->wide ? FLAG_WIDE : 0) | (charter->offline ? FLAG_OFFLINE : 0), 1);
+	put_number(message, &c, charter->scheme, 1);
+	put_number(message, &c, charter->degree, 2);
+	put_bytes(message, &c, &charter->pattern, sizeof(charter->pattern));
+	put_number(message, &c, charter->signature, 1);
+	put_number(message, &c, key_len, 2);
+	put_bytes(message, &c, key, key_len);
+	put_bytes(message, &c, contact->key, sizeof(contact->key));
+	put_bytes(message, &c, contact->address, sizeof(contact->address));
+	put_number(message, &c, contact->port, 2);
+	put_number(message, &c, charter->group_count, 1);
+	for (size_t i = 0; i < charter->group_count; i++) {
+		const struct flowsig_range *group = &charter->groups[i];
+
+		put_bytes(message, &c, group->prefix.addr, sizeof(group->prefix.addr));
+		put_number(message, &c, group->prefix.len, 1);
+		put_number(message, &c, group->port_min, 2);
+		put_number(message, &c, group->port_max, 2);
+	}
+	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, message + FLOWSIG_BODY_AT,
+		    c.at - FLOWSIG_BODY_AT);
+
+	if (!cursor_advance(&c, 2))
+		return -EMSGSIZE;
+	len = flowsig_identity_sign(identity, digest, message + c.at, c.len - c.at);
+	if (len < 0)
+		return len;
+	put_unaligned_be16(len, message + c.at - 2);
+	len += c.at;
+
+	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + FLOWSIG_BODY_AT,
+		    len - FLOWSIG_BODY_AT);
+	memcpy(charter->identity, pubkey->fingerprint, sizeof(charter->identity));
+	flowsig_control_write(message, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
+	return len;
+}
+
+static bool contact_parse(struct flowsig_contact *contact, const u8 *message, struct cursor *c)
+{
+	get_copy(contact->key, message, c, sizeof(contact->key));
+	get_copy(contact->address, message, c, sizeof(contact->address));
+	contact->port = get_number(message, c, 2);
+	return !flowsig_addr_is_multicast(contact->address);
+}
+
+static bool groups_parse(struct flowsig_charter *charter, const u8 *message, struct cursor *c)
+{
+	charter->group_count = get_number(message, c, 1);
+	if (charter->group_count > FLOWSIG_MAX_SESSION_GROUPS)
+		return false;
+	for (size_t i = 0; i < charter->group_count; i++) {
+		struct flowsig_range *group = &charter->groups[i];
+
+		get_copy(group->prefix.addr, message, c, sizeof(group->prefix.addr));
+		group->prefix.len = get_number(message, c, 1);
+		group->port_min = get_number(message, c, 2);
+		group->port_max = get_number(message, c, 2);
+		if (!flowsig_range_is_valid(group) || !flowsig_prefix_is_multicast(&group->prefix))
+			return false;
+	}
+	return true;
+}
+
+static bool charter_is_valid(const struct flowsig_charter *charter)
+{
+	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
+
+	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) &&
+	       flowsig_scheme_takes_pattern(scheme, &charter->pattern) && signature &&
+	       flowsig_scheme_takes_signature(scheme, signature) &&
+	       charter->not_before < charter->not_after &&
+	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
+}
+
+/*
+ * A session starts inside the period that signs it, or a thief could backdate.
+ * And it is only as safe as that period's key, which lives to the period's end.
+ */
+static bool set_horizon(struct flowsig_announcement *announcement)
+{
+	const struct flowsig_charter *charter = &announcement->charter;
+	u64 start, end;
+
+	if (!flowsig_pubkey_period(&announcement->identity, announcement->period, &start, &end))
+		return false;
+	announcement->horizon = max_t(u64, charter->not_after, end == U64_MAX ? 0 : end);
+	return charter->not_before >= start && charter->not_before < end;
+}
+
+bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
+				size_t len)
+{
+	struct flowsig_charter *charter = &announcement->charter;
+	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = len };
+	u8 lead[FLOWSIG_LEAD_LEN], flags;
+	size_t identity_len;
+	const u8 *identity;
+
+	memset(announcement, 0, sizeof(*announcement));
+	if (len < FLOWSIG_BODY_AT || len > FLOWSIG_MAX_ANNOUNCEMENT ||
+	    memcmp(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN))
+		return false;
+
+	identity_len = get_number(message, &c, 2);
+	identity = get_bytes(message, &c, identity_len);
+	announcement->period = get_number(message, &c, 4);
+	charter->not_before = get_number(message, &c, 8);
+	charter->not_after = get_number(message, &c, 8);
+	flags = get_number(message, &c, 1);
+	charter->unbound = flags & FLAG_UNBOUND;
+	charter->wide = flags & FLAG_WIDE;
+	charter->offline = flags & FLAG_OFFLINE;
+	charter->scheme = get_number(message, &c, 1);
+	charter->degree = get_number(message, &c, 2);
+	get_copy(&charter->pattern, message, &c, sizeof(charter->pattern));
+	charter->signature = get_number(message, &c, 1);
+	announcement->key_len = get_number(message, &c, 2);
+	announcement->key = get_bytes(message, &c, announcement->key_len);
+	if (!contact_parse(&announcement->contact, message, &c) ||
+	    !groups_parse(charter, message, &c))
+		return false;
+	announcement->body = message + FLOWSIG_BODY_AT;
+	announcement->body_len = c.at - FLOWSIG_BODY_AT;
+	announcement->signature_len = get_number(message, &c, 2);
+	announcement->signature = get_bytes(message, &c, announcement->signature_len);
+
+	if (c.failed || c.at != len || flags & ~KNOWN_FLAGS || !announcement->key_len ||
+	    !charter_is_valid(charter) ||
+	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len) ||
+	    !set_horizon(announcement))
+		return false;
+	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
+	charter->modulus = flowsig_key_modulus(charter->signature, announcement->key,
+					       announcement->key_len);
+
+	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
+		    len - FLOWSIG_BODY_AT);
+	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
+	return !memcmp(message + FLOWSIG_MAGIC_LEN, lead, sizeof(lead));
+}
+
+bool flowsig_announcement_verify(const struct flowsig_announcement *announcement)
+{
+	u8 digest[FLOWSIG_HASH_LEN];
+
+	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, announcement->body,
+		    announcement->body_len);
+	return flowsig_pubkey_verify(&announcement->identity, announcement->period, digest,
+				     announcement->signature, announcement->signature_len);
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+
+#include "proto/flow.h"
+
+const char *flowsig_direction_name(enum flowsig_direction direction)
+{
+	return direction == FLOWSIG_SIGN ? "sign" : "verify";
+}
+
+const char *flowsig_mode_name(enum flowsig_mode mode)
+{
+	return mode == FLOWSIG_ENFORCE ? "enforce" : "monitor";
+}
+
+const char *flowsig_clock_name(enum flowsig_clock clock)
+{
+	if (clock == FLOWSIG_CLOCK_AUTO)
+		return "auto";
+	return clock == FLOWSIG_CLOCK_SYNC ? "sync" : "system";
+}
+
+void flowsig_flow_uninit(struct flowsig_flow *flow)
+{
+	free(flow->groups);
+	free(flow->trust);
+	free(flow->allow);
+	memset(flow, 0, sizeof(*flow));
+}
+
+/* Ranges and trust entries have no padding, so their bytes are their value. */
+static bool same_array(const void *a, size_t a_count, const void *b, size_t b_count, size_t size)
+{
+	return a_count == b_count && (!a_count || !memcmp(a, b, a_count * size));
+}
+
+bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b)
+{
+	return a->mark == b->mark &&
+	       same_array(a->groups, a->group_count, b->groups, b->group_count, sizeof(*a->groups));
+}
+
+bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b)
+{
+	return !strcmp(a->name, b->name) && a->direction == b->direction &&
+	       flowsig_flow_selects_same(a, b) && a->control_port == b->control_port &&
+	       a->announce_interval_us == b->announce_interval_us &&
+	       a->block_period_us == b->block_period_us && a->block_size == b->block_size &&
+	       a->trailer == b->trailer && a->oversize == b->oversize && a->copies == b->copies &&
+	       a->mode == b->mode && a->port_guard == b->port_guard && a->unbound == b->unbound &&
+	       a->verify_level == b->verify_level && a->max_age_us == b->max_age_us &&
+	       a->clock == b->clock && a->clock_error_us == b->clock_error_us &&
+	       a->clock_untrusted == b->clock_untrusted &&
+	       a->minimum.signatures == b->minimum.signatures &&
+	       a->minimum.modulus == b->minimum.modulus &&
+	       same_array(a->trust, a->trust_count, b->trust, b->trust_count, sizeof(*a->trust)) &&
+	       same_array(a->allow, a->allow_count, b->allow, b->allow_count, sizeof(*a->allow));
+}
+
+bool flowsig_flow_conflicts(const struct flowsig_flow *a, const struct flowsig_flow *b)
+{
+	if (a->direction != b->direction)
+		return false;
+	for (size_t i = 0; i < a->group_count; i++)
+		for (size_t j = 0; j < b->group_count; j++)
+			if (flowsig_range_overlaps(&a->groups[i], &b->groups[j]))
+				return true;
+	return a->mark && a->mark == b->mark;
+}
+
+/* Never of size 0, so that NULL means only failure. */
+static void *copy_array(const void *from, size_t count, size_t size)
+{
+	void *to = calloc(count ?: 1, size);
+
+	return to && count ? memcpy(to, from, count * size) : to;
+}
+
+int flowsig_flows_add(struct flowsig_flows *flows, const struct flowsig_flow *flow)
+{
+	struct flowsig_flow copy = *flow, *at;
+
+	copy.groups = copy_array(flow->groups, flow->group_count, sizeof(*flow->groups));
+	copy.trust = copy_array(flow->trust, flow->trust_count, sizeof(*flow->trust));
+	copy.allow = copy_array(flow->allow, flow->allow_count, sizeof(*flow->allow));
+	if (!copy.groups || !copy.trust || !copy.allow)
+		goto err_copy;
+	at = reallocarray(flows->at, flows->count + 1, sizeof(*at));
+	if (!at)
+		goto err_copy;
+	flows->at = at;
+	at[flows->count++] = copy;
+	return 0;
+
+err_copy:
+	flowsig_flow_uninit(&copy);
+	return -ENOMEM;
+}
+
+struct flowsig_flow *flowsig_flows_find(const struct flowsig_flows *flows, const char *name,
+					enum flowsig_direction direction)
+{
+	for (size_t i = 0; i < flows->count; i++)
+		if (flows->at[i].direction == direction && !strcmp(flows->at[i].name, name))
+			return &flows->at[i];
+	return NULL;
+}
+
+void flowsig_flows_uninit(struct flowsig_flows *flows)
+{
+	for (size_t i = 0; i < flows->count; i++)
+		flowsig_flow_uninit(&flows->at[i]);
+	free(flows->at);
+	*flows = (struct flowsig_flows){};
+}

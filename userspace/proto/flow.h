@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A flow, as FLOWSIG_CMD_FLOW_SET takes it and FLOWSIG_CMD_FLOW_GET returns it. */
+#ifndef FLOWSIG_PROTO_FLOW_H
+#define FLOWSIG_PROTO_FLOW_H
+
+#include "core/base/counters.h"
+#include "core/base/range.h"
+#include "core/engine/trust.h"
+
+/* Owns its three arrays. Settings of the other direction are zero. */
+struct flowsig_flow {
+	char name[FLOWSIG_MAX_NAME + 1];
+	enum flowsig_direction direction;
+	struct flowsig_range *groups;
+	size_t group_count;
+	u32 mark;		/* 0: none */
+	u16 control_port;
+
+	u32 announce_interval_us;
+	u32 block_period_us;	/* 0: the sysctl */
+	u32 block_size;		/* 0: the sysctl */
+	enum flowsig_trailer trailer;
+	enum flowsig_oversize oversize;
+	u8 copies;
+
+	enum flowsig_mode mode;
+	bool port_guard;
+	bool unbound;
+	u8 verify_level;
+	enum flowsig_clock clock;
+	bool clock_untrusted;
+	struct flowsig_minimum minimum;
+	u32 max_age_us;
+	u32 clock_error_us;
+	struct flowsig_trust *trust;
+	size_t trust_count;
+	struct flowsig_range *allow;
+	size_t allow_count;
+
+	u64 counters[FLOWSIG_COUNTER_COUNT];
+	u64 added_bytes;
+	u64 delay_us;
+};
+
+/* Owns its flows. All zero is an empty list. */
+struct flowsig_flows {
+	struct flowsig_flow *at;
+	size_t count;
+};
+
+const char *flowsig_direction_name(enum flowsig_direction direction);
+const char *flowsig_mode_name(enum flowsig_mode mode);
+const char *flowsig_clock_name(enum flowsig_clock clock);
+
+static inline bool flowsig_flow_enforces(const struct flowsig_flow *flow)
+{
+	return flow->direction == FLOWSIG_VERIFY && flow->mode == FLOWSIG_ENFORCE;
+}
+
+/* How far from now a block may be dated, in nanoseconds. */
+static inline u64 flowsig_flow_tolerance(const struct flowsig_flow *flow)
+{
+	return ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
+}
+
+void flowsig_flow_uninit(struct flowsig_flow *flow);
+/* Whether the two have the same groups and mark. */
+bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);
+/* Whether all but their counters and costs are the same. */
+bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b);
+/* Whether a destination or a mark belongs to both, in one direction. */
+bool flowsig_flow_conflicts(const struct flowsig_flow *a, const struct flowsig_flow *b);
+
+/* Appends a deep copy. Returns 0 or -ENOMEM. */
+int flowsig_flows_add(struct flowsig_flows *flows, const struct flowsig_flow *flow);
+struct flowsig_flow *flowsig_flows_find(const struct flowsig_flows *flows, const char *name,
+					enum flowsig_direction direction);
+void flowsig_flows_uninit(struct flowsig_flows *flows);
+
+#endif
