@@ -58,7 +58,7 @@ struct lane {
 	bool draining;		/* a CPU is working through the queue */
 	struct list_head waiting;
 	struct list_head queue;
-	struct flowsig_pool pool;
+	struct flowsig_pending_index pending;
 	size_t bytes;
 	u64 epoch;		/* of the sessions that @waiting has been tried against */
 	u64 armed_for;
@@ -117,7 +117,7 @@ static bool hearing_reopen(struct flowsig_hearing *hearing, struct lane *lane,
 	hearing->wait = held->wait;
 	hearing->arrival = &held->arrival;
 	hearing->held_since = held->arrived;
-	hearing->pool = &lane->pool;
+	hearing->pending = &lane->pending;
 	hearing->waiter = held->waiter;
 	hearing->shadow = held->shadow;
 	return policy || held->control;
@@ -210,11 +210,11 @@ static struct flowsig_held *queue_released(struct lane *lane, unsigned int index
 	struct flowsig_held *held, *before = NULL;
 	struct list_head *behind = &lane->queue;
 
-	while ((held = flowsig_pool_next(&lane->pool))) {
+	while ((held = flowsig_pending_next(&lane->pending))) {
 		list_move(&held->link, behind);
 		behind = &held->link;
 		lane->paused_until = 0;
-		if (held->waiter->ticket.index < index)
+		if (held->waiter->wait_key.index < index)
 			before = held;
 	}
 	return before;
@@ -227,7 +227,7 @@ static void gather(struct lane *lane, const struct flowsig_hearing *hearing)
 	struct flowsig_held *held;
 
 	if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED) {
-		while ((held = flowsig_pool_next(&lane->pool)))
+		while ((held = flowsig_pending_next(&lane->pending)))
 			give_up(lane, held, verdict);
 		return;
 	}
@@ -249,7 +249,7 @@ static void enter_pool(struct lane *lane, struct flowsig_held *held,
 			give_up(lane, held, FLOWSIG_UNVERIFIABLE);
 		return;
 	}
-	err = flowsig_pool_add(&lane->pool, &flowsig_workspace()->claim, held, &held->waiter);
+	err = flowsig_pending_add(&lane->pending, &flowsig_workspace()->claim, held, &held->waiter);
 	if (err) {
 		give_up(lane, held, err == -EEXIST ? FLOWSIG_REPLAYED : FLOWSIG_UNVERIFIABLE);
 		return;
@@ -267,8 +267,8 @@ static void start_waiting(struct lane *lane, struct flowsig_held *held,
 	held->wait = hearing->wait;
 	held->verdict = hearing->otherwise;
 	held->due = held->arrived + (held->wait.for_session ? SESSION_WAIT : MANIFEST_WAIT);
-	if (hearing->has_ticket) {
-		held->due = held->arrived + FLOWSIG_POOL_WAIT;
+	if (hearing->has_wait_key) {
+		held->due = held->arrived + FLOWSIG_PROOF_WAIT;
 	} else if (held->control) {
 		lane->manifests_due = held->due;
 	} else if (held->verdict == FLOWSIG_UNSIGNED && lane->manifests_due > held->due) {
@@ -277,7 +277,7 @@ static void start_waiting(struct lane *lane, struct flowsig_held *held,
 		held->verdict = FLOWSIG_UNKNOWN_SESSION;
 	}
 	list_move_tail(&held->link, &lane->waiting);
-	if (hearing->has_ticket)
+	if (hearing->has_wait_key)
 		enter_pool(lane, held, hearing);
 }
 
@@ -326,7 +326,7 @@ static void notice_sessions(struct lane *lane)
 	if (lane->epoch == epoch)
 		return;
 	list_for_each_entry(held, &lane->waiting, link) {
-		const struct flowsig_loaded *session = NULL;
+		const struct flowsig_net_session *session = NULL;
 
 		if (held->wait.for_session)
 			session = flowsig_session_find(lane->fn, held->wait.session);
@@ -496,7 +496,7 @@ unsigned int flowsig_backlog_receive(struct flowsig_hearing *hearing,
 	}
 
 	hearing->epoch = lane->epoch;
-	hearing->pool = &lane->pool;
+	hearing->pending = &lane->pending;
 	verdict = flowsig_receive_judge(hearing);
 	if (verdict == FLOWSIG_PENDING) {
 		held = hold(lane, hearing, state);
@@ -560,7 +560,7 @@ int flowsig_backlog_init(struct flowsig_net *fn)
 		spin_lock_init(&lane->lock);
 		INIT_LIST_HEAD(&lane->waiting);
 		INIT_LIST_HEAD(&lane->queue);
-		flowsig_pool_init(&lane->pool);
+		flowsig_pending_init(&lane->pending);
 		hrtimer_setup(&lane->timer, lane_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	}
 	return 0;

@@ -35,13 +35,13 @@ bool flowsig_clock_generation_is_current(u32 then)
 	return then == flowsig_clock_generation() && !(then & 1);
 }
 
-bool flowsig_clock_is_void(const struct flowsig_loaded *session)
+bool flowsig_clock_is_void(const struct flowsig_net_session *session)
 {
 	return (session->synced || flowsig_session_timed(session)) &&
 	       !flowsig_clock_generation_is_current(session->generation);
 }
 
-struct flowsig_moment flowsig_moment_for(const struct flowsig_loaded *session)
+struct flowsig_moment flowsig_moment_for(const struct flowsig_net_session *session)
 {
 	return (struct flowsig_moment){
 		.wall = ktime_get_real_ns(),
@@ -53,15 +53,15 @@ struct flowsig_moment flowsig_moment_for(const struct flowsig_loaded *session)
  * Some receivers bound the raw clock, through time replies, and others the wall
  * clock. A timed key must release nothing before both have reached its time.
  */
-u64 flowsig_clock_signing(const struct flowsig_loaded *session, u64 wall)
+u64 flowsig_clock_signing(const struct flowsig_net_session *session, u64 wall)
 {
 	if (!flowsig_session_timed(session))
 		return wall;
 	return min(wall, session->core.not_before + (ktime_get_raw_ns() - session->raw_origin));
 }
 
-bool flowsig_clock_sender(const struct flowsig_loaded *session, const struct flowsig_moment *moment,
-			  u64 *time)
+bool flowsig_clock_sender(const struct flowsig_net_session *session,
+			  const struct flowsig_moment *moment, u64 *time)
 {
 	const struct flowsig_held_bound *held;
 
@@ -75,8 +75,8 @@ bool flowsig_clock_sender(const struct flowsig_loaded *session, const struct flo
 	return held;
 }
 
-bool flowsig_clock_bound(const struct flowsig_loaded *session, const struct flowsig_moment *moment,
-			 u64 *time)
+bool flowsig_clock_bound(const struct flowsig_net_session *session,
+			 const struct flowsig_moment *moment, u64 *time)
 {
 	if (session->synced)
 		return flowsig_clock_sender(session, moment, time);

@@ -64,12 +64,12 @@ static void pass_on(struct flowsig_net *fn, struct flowsig_event *event, u64 *cl
 }
 
 /* A daemon that has been restarted must learn again which sessions it has to tend. */
-static bool needs_tending(const struct flowsig_loaded *session)
+static bool needs_tending(const struct flowsig_net_session *session)
 {
 	return session->synced || flowsig_session_timed(session);
 }
 
-static bool is_due_again(struct flowsig_loaded *session, const struct flowsig_datagram *message)
+static bool is_due_again(struct flowsig_net_session *session, const struct flowsig_datagram *message)
 {
 	const u8 domain = FLOWSIG_DOMAIN_ANNOUNCEMENT;
 	u8 hash[FLOWSIG_HASH_LEN];
@@ -84,10 +84,10 @@ static bool is_due_again(struct flowsig_loaded *session, const struct flowsig_da
 	return true;
 }
 
-static struct flowsig_loaded *session_named(struct flowsig_net *fn,
-					    const struct flowsig_datagram *message)
+static struct flowsig_net_session *session_named(struct flowsig_net *fn,
+						 const struct flowsig_datagram *message)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	session = flowsig_session_find(fn, flowsig_control_session(message->payload));
 	return session && !flowsig_clock_is_void(session) ? session : NULL;
@@ -97,7 +97,7 @@ static struct flowsig_loaded *session_named(struct flowsig_net *fn,
 static void take_announcement(struct flowsig_net *fn, const struct flowsig_packet *packet,
 			      bool whole)
 {
-	struct flowsig_loaded *session = session_named(fn, &packet->datagram);
+	struct flowsig_net_session *session = session_named(fn, &packet->datagram);
 	struct flowsig_event event = {
 		.cmd = FLOWSIG_CMD_ANNOUNCEMENT, .packet = packet, .loaded = session,
 	};
@@ -121,10 +121,11 @@ static bool take_piece(struct flowsig_net *fn, const struct flowsig_packet *pack
 }
 
 /* The timed session that @message names, if there is a bound on its clock. */
-static struct flowsig_loaded *timed_session_named(struct flowsig_net *fn,
-						  const struct flowsig_datagram *message, u64 *now)
+static struct flowsig_net_session *timed_session_named(struct flowsig_net *fn,
+						       const struct flowsig_datagram *message,
+						       u64 *now)
 {
-	struct flowsig_loaded *session = session_named(fn, message);
+	struct flowsig_net_session *session = session_named(fn, message);
 	struct flowsig_moment moment = flowsig_moment_now();
 
 	if (!session || !flowsig_session_timed(session) ||
@@ -135,7 +136,7 @@ static struct flowsig_loaded *timed_session_named(struct flowsig_net *fn,
 
 static bool take_beacon(struct flowsig_net *fn, const struct flowsig_datagram *message)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	bool listed, genuine;
 	u64 now;
 
@@ -154,7 +155,7 @@ static bool take_beacon(struct flowsig_net *fn, const struct flowsig_datagram *m
 
 static bool take_digests(struct flowsig_net *fn, const struct flowsig_datagram *message)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	enum flowsig_counter verdict;
 	u64 now;
 

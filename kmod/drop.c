@@ -12,7 +12,7 @@
 static const char * const flow_reasons[] = { FLOWSIG_COUNTERS(FLOW_REASON) };
 static const char * const net_reasons[] = { FLOWSIG_NET_COUNTERS(NET_REASON) };
 
-void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints *ends,
+void flowsig_drop_note(struct flowsig_net_flow *flow, const struct flowsig_endpoints *ends,
 		       enum flowsig_counter reason, unsigned int packets, bool passed)
 {
 	flowsig_flow_add(flow, reason, packets);

@@ -6,7 +6,7 @@
 #include "flow.h"
 
 /* They are @passed if monitor mode lets them go on regardless. */
-void flowsig_drop_note(struct flowsig_flow *flow, const struct flowsig_endpoints *ends,
+void flowsig_drop_note(struct flowsig_net_flow *flow, const struct flowsig_endpoints *ends,
 		       enum flowsig_counter reason, unsigned int packets, bool passed);
 /* For a packet that belongs to no flow. */
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,

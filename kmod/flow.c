@@ -80,10 +80,10 @@ bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identi
 	return false;
 }
 
-struct flowsig_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
-				       enum flowsig_direction direction)
+struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
+					   enum flowsig_direction direction)
 {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 
 	lockdep_assert_held(&fn->lock);
 	list_for_each_entry(flow, &fn->flows, link)
@@ -103,11 +103,11 @@ static bool policies_overlap(const struct flowsig_policy *a, const struct flowsi
 
 /* Whether @policy fits beside all flows of @direction but @self. */
 static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction,
-			const struct flowsig_flow *self, const struct flowsig_policy *policy,
+			const struct flowsig_net_flow *self, const struct flowsig_policy *policy,
 			struct netlink_ext_ack *extack)
 {
 	unsigned int groups = policy->group_count;
-	struct flowsig_flow *other;
+	struct flowsig_net_flow *other;
 
 	if (policy->mark & ~fn->mark_mask) {
 		NL_SET_ERR_MSG(extack, "the mark has bits outside net.flowsig.mark_mask");
@@ -131,7 +131,7 @@ static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction
 	return 0;
 }
 
-static void flow_free(struct flowsig_flow *flow)
+static void flow_free(struct flowsig_net_flow *flow)
 {
 	kvfree(rcu_access_pointer(flow->policy));
 	free_percpu(flow->stats);
@@ -142,7 +142,7 @@ static int flow_create(struct flowsig_net *fn, const char *name, enum flowsig_di
 		       struct flowsig_policy *policy, struct netlink_ext_ack *extack)
 {
 	struct flowsig_selector *selector;
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	int err = -ENOMEM;
 
 	if (fn->flow_count[FLOWSIG_SIGN] + fn->flow_count[FLOWSIG_VERIFY] >= FLOWSIG_MAX_FLOWS) {
@@ -184,7 +184,7 @@ err_flow:
 	return err;
 }
 
-static int flow_update(struct flowsig_flow *flow, struct flowsig_policy *policy)
+static int flow_update(struct flowsig_net_flow *flow, struct flowsig_policy *policy)
 {
 	struct flowsig_policy *old = flowsig_flow_policy(flow);
 	struct flowsig_selector *selector;
@@ -204,7 +204,7 @@ static int flow_update(struct flowsig_flow *flow, struct flowsig_policy *policy)
 int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
 		     struct flowsig_policy *policy, struct netlink_ext_ack *extack)
 {
-	struct flowsig_flow *flow = flowsig_flow_find(fn, name, direction);
+	struct flowsig_net_flow *flow = flowsig_flow_find(fn, name, direction);
 	int err;
 
 	err = policy_check(fn, direction, flow, policy, extack) ?: flowsig_net_prepare(fn);
@@ -214,7 +214,7 @@ int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_dire
 	return flow ? flow_update(flow, policy) : flow_create(fn, name, direction, policy, extack);
 }
 
-void flowsig_flow_set_mode(struct flowsig_flow *flow, enum flowsig_mode mode)
+void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode)
 {
 	WRITE_ONCE(flowsig_flow_policy(flow)->monitor, mode == FLOWSIG_MONITOR);
 	flowsig_selector_note_modes(flow->fn);
@@ -228,13 +228,13 @@ void flowsig_flow_set_mode(struct flowsig_flow *flow, enum flowsig_mode mode)
  */
 static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 {
-	struct flowsig_flow *flow, *next;
+	struct flowsig_net_flow *flow, *next;
 
 	if (list_empty(doomed))
 		return;
 	synchronize_rcu_expedited();
 	flowsig_send_table_close(fn, list_is_singular(doomed) ?
-				 list_first_entry(doomed, struct flowsig_flow, link) : NULL);
+				 list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
 
 	list_for_each_entry_safe(flow, next, doomed, link) {
 		if (!--fn->flow_count[flow->direction]) {
@@ -247,7 +247,7 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 	}
 }
 
-int flowsig_flow_delete(struct flowsig_flow *flow)
+int flowsig_flow_delete(struct flowsig_net_flow *flow)
 {
 	struct flowsig_selector *selector = NULL;
 	struct flowsig_net *fn = flow->fn;

@@ -10,7 +10,7 @@
 
 /* A flow's settings. Only @monitor changes once they are installed. */
 struct flowsig_policy {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	struct flowsig_range *groups;
 	unsigned int group_count;
 	u32 mark;
@@ -51,7 +51,7 @@ struct flowsig_flow_stats {
 	u64 delay_us;
 };
 
-struct flowsig_flow {
+struct flowsig_net_flow {
 	struct list_head link;
 	struct flowsig_net *fn;
 	u64 serial;		/* rises along the list */
@@ -59,33 +59,33 @@ struct flowsig_flow {
 	struct flowsig_policy __rcu *policy;
 	struct flowsig_flow_stats __percpu *stats;
 	/* Signing only; session.c changes them. */
-	struct flowsig_loaded __rcu *session;
-	struct flowsig_loaded __rcu *successor;
+	struct flowsig_net_session __rcu *session;
+	struct flowsig_net_session __rcu *successor;
 	char name[FLOWSIG_MAX_NAME + 1];
 };
 
-static inline void flowsig_flow_add(struct flowsig_flow *flow, enum flowsig_counter counter,
+static inline void flowsig_flow_add(struct flowsig_net_flow *flow, enum flowsig_counter counter,
 				    s64 amount)
 {
 	this_cpu_add(flow->stats->count[counter], amount);
 }
 
-static inline void flowsig_flow_count(struct flowsig_flow *flow, enum flowsig_counter counter)
+static inline void flowsig_flow_count(struct flowsig_net_flow *flow, enum flowsig_counter counter)
 {
 	flowsig_flow_add(flow, counter, 1);
 }
 
-static inline void flowsig_flow_add_bytes(struct flowsig_flow *flow, unsigned int bytes)
+static inline void flowsig_flow_add_bytes(struct flowsig_net_flow *flow, unsigned int bytes)
 {
 	this_cpu_add(flow->stats->added_bytes, bytes);
 }
 
-static inline void flowsig_flow_add_delay(struct flowsig_flow *flow, u64 ns)
+static inline void flowsig_flow_add_delay(struct flowsig_net_flow *flow, u64 ns)
 {
 	this_cpu_add(flow->stats->delay_us, div_u64(ns + NSEC_PER_USEC / 2, NSEC_PER_USEC));
 }
 
-static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_flow *flow)
+static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_net_flow *flow)
 {
 	return rcu_dereference_check(flow->policy, lockdep_is_held(&flow->fn->lock));
 }
@@ -103,13 +103,13 @@ bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identi
 			   u64 wall, const u8 source[16]);
 
 /* These need fn->lock. */
-struct flowsig_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
-				       enum flowsig_direction direction);
+struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
+					   enum flowsig_direction direction);
 /* Takes over @policy if it succeeds. */
 int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
 		     struct flowsig_policy *policy, struct netlink_ext_ack *extack);
-void flowsig_flow_set_mode(struct flowsig_flow *flow, enum flowsig_mode mode);
-int flowsig_flow_delete(struct flowsig_flow *flow);
+void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode);
+int flowsig_flow_delete(struct flowsig_net_flow *flow);
 void flowsig_flows_flush(struct flowsig_net *fn);
 
 #endif

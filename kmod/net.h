@@ -41,7 +41,7 @@ struct flowsig_net {
 
 	/* Made by flowsig_net_prepare(), and kept until the namespace goes. */
 	bool prepared;
-	struct flowsig_sessions *sessions;
+	struct flowsig_net_sessions *sessions;
 	struct flowsig_send_table *senders;
 	struct flowsig_receive_table *receivers;
 	struct flowsig_backlog *backlog;

@@ -76,8 +76,8 @@ int flowsig_cmd_flow_mode(struct flowsig_request *request);
 int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
 size_t flowsig_dump_flows_size(struct flowsig_net *fn);
 /* The flow that the request names, or NULL with the reason set. */
-struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
-					  enum flowsig_direction direction);
+struct flowsig_net_flow *flowsig_request_flow(struct flowsig_request *request,
+					      enum flowsig_direction direction);
 
 int flowsig_cmd_session_add(struct flowsig_request *request);
 int flowsig_cmd_session_del(struct flowsig_request *request);

@@ -104,11 +104,11 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	return err;
 }
 
-struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
-					  enum flowsig_direction direction)
+struct flowsig_net_flow *flowsig_request_flow(struct flowsig_request *request,
+					      enum flowsig_direction direction)
 {
 	const struct nlattr *name = request->attrs[FLOWSIG_A_NAME];
-	struct flowsig_flow *flow = flowsig_flow_find(request->fn, nla_data(name), direction);
+	struct flowsig_net_flow *flow = flowsig_flow_find(request->fn, nla_data(name), direction);
 
 	if (!flow)
 		NL_SET_ERR_MSG_ATTR(request->extack, name, "there is no such flow");
@@ -117,7 +117,7 @@ struct flowsig_flow *flowsig_request_flow(struct flowsig_request *request,
 
 int flowsig_cmd_flow_del(struct flowsig_request *request)
 {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 
 	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(DIRECTION), 0))
 		return -EINVAL;
@@ -127,7 +127,7 @@ int flowsig_cmd_flow_del(struct flowsig_request *request)
 
 int flowsig_cmd_flow_mode(struct flowsig_request *request)
 {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 
 	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(MODE), 0))
 		return -EINVAL;
@@ -178,7 +178,7 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 			  policy->allow_count * sizeof(*policy->allow));
 }
 
-static bool put_flow(struct sk_buff *skb, const struct flowsig_flow *flow)
+static bool put_flow(struct sk_buff *skb, const struct flowsig_net_flow *flow)
 {
 	const struct flowsig_policy *policy = flowsig_flow_policy(flow);
 	u64 counters[FLOWSIG_COUNTER_COUNT], added_bytes, delay_us;
@@ -200,7 +200,7 @@ static bool put_flow(struct sk_buff *skb, const struct flowsig_flow *flow)
 
 size_t flowsig_dump_flows_size(struct flowsig_net *fn)
 {
-	const struct flowsig_flow *flow;
+	const struct flowsig_net_flow *flow;
 	size_t arrays = 0;
 
 	list_for_each_entry(flow, &fn->flows, link) {
@@ -215,7 +215,7 @@ size_t flowsig_dump_flows_size(struct flowsig_net *fn)
 /* Resumes by serial, so that a flow which outlasts the dump appears exactly once. */
 int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
 {
-	const struct flowsig_flow *flow;
+	const struct flowsig_net_flow *flow;
 
 	list_for_each_entry(flow, &fn->flows, link) {
 		void *header;

@@ -34,7 +34,7 @@ static int check_generation(struct flowsig_request *request, u32 generation)
 	return -ESTALE;
 }
 
-static int read_parameters(struct flowsig_request *request, struct flowsig_loaded *session,
+static int read_parameters(struct flowsig_request *request, struct flowsig_net_session *session,
 			   const struct flowsig_signature *signature)
 {
 	struct flowsig_session *core = &session->core;
@@ -84,7 +84,7 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_loade
 	return flowsig_request_ranges(request, FLOWSIG_A_GROUPS, session->groups, groups);
 }
 
-static int read_signing(struct flowsig_request *request, struct flowsig_loaded *session,
+static int read_signing(struct flowsig_request *request, struct flowsig_net_session *session,
 			struct flowsig_key_source *source)
 {
 	struct nlattr **attrs = request->attrs;
@@ -115,7 +115,7 @@ static int read_signing(struct flowsig_request *request, struct flowsig_loaded *
 	return check_generation(request, session->generation);
 }
 
-static void read_verifying(struct flowsig_request *request, struct flowsig_loaded *session)
+static void read_verifying(struct flowsig_request *request, struct flowsig_net_session *session)
 {
 	session->horizon = nla_get_u64(request->attrs[FLOWSIG_A_HORIZON]);
 	session->synced = flowsig_request_u8(request, FLOWSIG_A_CLOCK) == FLOWSIG_CLOCK_SYNC;
@@ -128,7 +128,7 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	const struct flowsig_signature *signature;
 	struct flowsig_key_source source = { };
 	struct nlattr **attrs = request->attrs;
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	size_t announcement_len;
 	int err;
 
@@ -160,11 +160,11 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	return flowsig_session_add(request->fn, session, signature, &source, request->extack);
 }
 
-static struct flowsig_loaded *session_named(struct flowsig_request *request,
-					    enum flowsig_direction direction)
+static struct flowsig_net_session *session_named(struct flowsig_request *request,
+						 enum flowsig_direction direction)
 {
 	const struct nlattr *hash = request->attrs[FLOWSIG_A_HASH];
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	session = flowsig_session_by_hash(request->fn, nla_data(hash), direction);
 	if (!session)
@@ -174,7 +174,7 @@ static struct flowsig_loaded *session_named(struct flowsig_request *request,
 
 int flowsig_cmd_session_del(struct flowsig_request *request)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	if (flowsig_request_expect(request, ATTR(HASH), 0))
 		return -EINVAL;
@@ -189,7 +189,7 @@ int flowsig_cmd_session_publish(struct flowsig_request *request)
 {
 	u64 gap = (u64)flowsig_request_u32(request, FLOWSIG_A_PIECE_GAP_US) * NSEC_PER_USEC;
 	const struct flowsig_stage *stage;
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	size_t len;
 
 	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED) | ATTR(PIECE_LEN) |
@@ -214,7 +214,7 @@ int flowsig_cmd_session_publish(struct flowsig_request *request)
 int flowsig_cmd_session_checkpoint(struct flowsig_request *request)
 {
 	const struct flowsig_stage *stage;
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED), 0))
 		return -EINVAL;
@@ -235,7 +235,7 @@ int flowsig_cmd_session_checkpoint(struct flowsig_request *request)
 int flowsig_cmd_session_bound(struct flowsig_request *request)
 {
 	const struct nlattr *attr = request->attrs[FLOWSIG_A_BOUND];
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	struct flowsig_bound bound;
 
 	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(SYNC) |
@@ -267,7 +267,7 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 	return 0;
 }
 
-static bool put_signing(struct sk_buff *skb, const struct flowsig_loaded *session)
+static bool put_signing(struct sk_buff *skb, const struct flowsig_net_session *session)
 {
 	u64 now = ktime_get_ns();
 	u64 lead = now < session->starts ? session->starts - now : 1;
@@ -278,7 +278,7 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_loaded *sessio
 	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
 }
 
-static bool put_source(struct sk_buff *skb, struct flowsig_loaded *session)
+static bool put_source(struct sk_buff *skb, struct flowsig_net_session *session)
 {
 	u8 source[sizeof(session->source)];
 
@@ -290,7 +290,7 @@ static bool put_source(struct sk_buff *skb, struct flowsig_loaded *session)
 }
 
 static bool put_verifying(struct flowsig_net *fn, struct sk_buff *skb,
-			  struct flowsig_loaded *session)
+			  struct flowsig_net_session *session)
 {
 	const struct flowsig_held_bound *held =
 		rcu_dereference_protected(session->bound, lockdep_is_held(&fn->lock));
@@ -304,7 +304,7 @@ static bool put_verifying(struct flowsig_net *fn, struct sk_buff *skb,
 	       !(held && nla_put(skb, FLOWSIG_A_BOUND, sizeof(held->bound), &held->bound));
 }
 
-static bool put_timed(struct sk_buff *skb, struct flowsig_loaded *session)
+static bool put_timed(struct sk_buff *skb, struct flowsig_net_session *session)
 {
 	bool ready = READ_ONCE(session->prepared);
 
@@ -318,7 +318,8 @@ static bool put_timed(struct sk_buff *skb, struct flowsig_loaded *session)
 	       !(ready && nla_put_flag(skb, FLOWSIG_A_READY));
 }
 
-static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flowsig_loaded *session)
+static bool put_session(struct flowsig_net *fn, struct sk_buff *skb,
+			struct flowsig_net_session *session)
 {
 	const struct flowsig_session *core = &session->core;
 
@@ -348,7 +349,7 @@ static bool put_session(struct flowsig_net *fn, struct sk_buff *skb, struct flow
 
 int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	list_for_each_entry(session, flowsig_sessions_list(fn), link) {
 		void *header;

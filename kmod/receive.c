@@ -34,7 +34,7 @@ void flowsig_hearing_init(struct flowsig_hearing *hearing, struct flowsig_net *f
  * flow's. Returns false if nothing is known of the sender's clock.
  */
 static bool terms_now(struct flowsig_terms *terms, const struct flowsig_hearing *hearing,
-		      const struct flowsig_loaded *session)
+		      const struct flowsig_net_session *session)
 {
 	const struct flowsig_policy *policy = hearing->policy;
 	struct flowsig_moment moment = flowsig_moment_for(session);
@@ -62,16 +62,18 @@ static bool terms_now(struct flowsig_terms *terms, const struct flowsig_hearing 
 	return true;
 }
 
-static struct flowsig_loaded *visible_session(const struct flowsig_hearing *hearing, const u8 *id)
+static struct flowsig_net_session *visible_session(const struct flowsig_hearing *hearing,
+						   const u8 *id)
 {
-	struct flowsig_loaded *session = flowsig_session_find(hearing->fn, id);
+	struct flowsig_net_session *session = flowsig_session_find(hearing->fn, id);
 
 	if (!session || READ_ONCE(session->news) > hearing->epoch || flowsig_clock_is_void(session))
 		return NULL;
 	return session;
 }
 
-static bool wants_sync(const struct flowsig_policy *policy, const struct flowsig_loaded *session)
+static bool wants_sync(const struct flowsig_policy *policy,
+		       const struct flowsig_net_session *session)
 {
 	return policy->clock == FLOWSIG_CLOCK_SYNC ||
 	       (policy->clock == FLOWSIG_CLOCK_AUTO && flowsig_session_timed(session));
@@ -80,7 +82,7 @@ static bool wants_sync(const struct flowsig_policy *policy, const struct flowsig
 /* Whether the flow takes a packet with these @ends from this session, should its proof hold. */
 static enum flowsig_counter admit(const struct flowsig_policy *policy,
 				  const struct flowsig_endpoints *ends,
-				  const struct flowsig_loaded *session)
+				  const struct flowsig_net_session *session)
 {
 	u64 wall = ktime_get_real_ns();
 
@@ -108,7 +110,7 @@ static enum flowsig_counter admit(const struct flowsig_policy *policy,
  * their port behind a relay, is not known yet, and then they alone can tell.
  */
 static enum flowsig_counter admit_message(const struct flowsig_hearing *hearing,
-					  const struct flowsig_loaded *session,
+					  const struct flowsig_net_session *session,
 					  const struct flowsig_claim *claim)
 {
 	const struct flowsig_selector *selector = flowsig_selector(hearing->fn, FLOWSIG_VERIFY);
@@ -147,7 +149,8 @@ static struct flowsig_path manifest_path(const struct flowsig_hearing *hearing,
 }
 
 static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
-					struct flowsig_loaded *session, struct flowsig_claim *claim)
+					struct flowsig_net_session *session,
+					struct flowsig_claim *claim)
 {
 	struct flowsig_receive_key key = {
 		.stream = claim->header.stream,
@@ -201,7 +204,7 @@ static enum flowsig_counter check_claim(struct flowsig_hearing *hearing,
 	return verdict;
 }
 
-static void count_claim(struct flowsig_flow *flow, const struct flowsig_claim *claim,
+static void count_claim(struct flowsig_net_flow *flow, const struct flowsig_claim *claim,
 			enum flowsig_counter verdict)
 {
 	if (claim->signature_checked || claim->first_of_block) {
@@ -229,7 +232,7 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 {
 	struct flowsig_workspace *workspace = flowsig_workspace();
 	struct flowsig_claim *claim = &workspace->claim;
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 	enum flowsig_counter verdict;
 
 	if (!flowsig_header_read(&claim->header, proof, len))
@@ -244,7 +247,7 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	if (!terms_now(&claim->terms, hearing, session))
 		return wait_for_session(hearing, session->core.hash, FLOWSIG_UNVERIFIABLE);
 	/* Even one that verifies at once may be what others in the pool are waiting for. */
-	hearing->needs_pool = !session->core.scheme->prompt && !hearing->pool;
+	hearing->needs_pool = !session->core.scheme->prompt && !hearing->pending;
 	if (hearing->needs_pool)
 		return FLOWSIG_PENDING;
 
@@ -253,12 +256,12 @@ static enum flowsig_counter judge_proof(struct flowsig_hearing *hearing,
 	claim->proof = proof;
 	claim->proof_len = len;
 	claim->scratch = &workspace->scratch;
-	claim->pool = hearing->pool;
+	claim->pending = hearing->pending;
 	claim->waiter = hearing->waiter;
 	claim->ifindex = hearing->ifindex;
 	verdict = check_claim(hearing, session, claim);
-	hearing->has_ticket = claim->has_ticket;
-	if (claim->has_ticket) {
+	hearing->has_wait_key = claim->has_wait_key;
+	if (claim->has_wait_key) {
 		hearing->otherwise = FLOWSIG_UNVERIFIABLE;
 		return FLOWSIG_PENDING;
 	}
@@ -277,12 +280,13 @@ enum flowsig_counter flowsig_receive_gather(const struct flowsig_hearing *hearin
 	struct flowsig_claim *claim = &flowsig_workspace()->claim;
 	enum flowsig_counter verdict;
 
-	if (!flowsig_pool_gather(hearing->pool, claim))
+	if (!flowsig_pending_gather(hearing->pending, claim))
 		return FLOWSIG_PENDING;
 	flowsig_hearing_init(message, hearing->fn, NULL, hearing->packet);
 	message->ifindex = hearing->ifindex;
 	claim->datagram = &hearing->packet->datagram;
-	verdict = check_claim(message, container_of(claim->session, struct flowsig_loaded, core),
+	verdict = check_claim(message,
+			      container_of(claim->session, struct flowsig_net_session, core),
 			      claim);
 	if (hearing->policy && claim->signature_checked && verdict != FLOWSIG_VERIFIED)
 		flowsig_flow_count(hearing->policy->flow, FLOWSIG_SIGNATURE_CHECKS);
@@ -310,7 +314,7 @@ static enum flowsig_counter search_enter(struct flowsig_hearing *hearing,
 					 struct flowsig_receive_stream *stream,
 					 struct flowsig_search *search)
 {
-	const struct flowsig_loaded *session = visible_session(hearing, stream->key.session);
+	const struct flowsig_net_session *session = visible_session(hearing, stream->key.session);
 	enum flowsig_counter verdict;
 
 	if (!session)
@@ -354,7 +358,7 @@ static enum flowsig_counter search_path(struct flowsig_hearing *hearing,
 	return result;
 }
 
-static void count_search(struct flowsig_flow *flow, const struct flowsig_search *search)
+static void count_search(struct flowsig_net_flow *flow, const struct flowsig_search *search)
 {
 	if (search->first_of_block) {
 		flowsig_flow_count(flow, FLOWSIG_SIGNATURE_CHECKS);
@@ -485,7 +489,7 @@ void flowsig_receive_count(struct flowsig_hearing *hearing, enum flowsig_counter
 
 static void count_cost(const struct flowsig_hearing *hearing, unsigned int trailer_len)
 {
-	struct flowsig_flow *flow = hearing->policy->flow;
+	struct flowsig_net_flow *flow = hearing->policy->flow;
 
 	if (flowsig_packet_was_fragmented(hearing->packet))
 		flowsig_flow_count(flow, FLOWSIG_FRAGMENTED);

@@ -29,7 +29,7 @@ struct flowsig_hearing {
 	u64 epoch;		/* sessions with later news stay out of sight */
 	const struct flowsig_moment *arrival;	/* NULL if that is now */
 	u64 held_since;		/* the same moment, monotonic; 0 if it is now */
-	struct flowsig_pool *pool;		/* NULL outside the backlog */
+	struct flowsig_pending_index *pending;		/* NULL outside the backlog */
 	const struct flowsig_waiter *waiter;	/* if it is or was in that pool */
 	bool shadow;		/* a copy that is only counted */
 
@@ -37,7 +37,7 @@ struct flowsig_hearing {
 	struct flowsig_wait wait;
 	enum flowsig_counter otherwise;
 	bool needs_pool;	/* it has not been looked at, for want of one */
-	bool has_ticket;	/* it waits for later packets; the CPU's claim has the ticket */
+	bool has_wait_key;	/* it waits for later packets; the CPU's claim has the ticket */
 	/* With FLOWSIG_VERIFIED. */
 	bool is_manifest;
 	bool overtakes;		/* as in struct flowsig_claim */

@@ -59,7 +59,7 @@ static struct flowsig_receive_stream *add(struct flowsig_net *fn, struct hlist_h
 }
 
 bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
-				  const struct flowsig_loaded *session)
+				  const struct flowsig_net_session *session)
 {
 	spin_lock(&stream->lock);
 	if (stream->closed) {
@@ -77,7 +77,7 @@ bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
 
 struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *fn,
 							   const struct flowsig_receive_key *key,
-							   const struct flowsig_loaded *session,
+							   const struct flowsig_net_session *session,
 							   bool create)
 {
 	struct flowsig_receive_table *table = fn->receivers;
@@ -144,7 +144,7 @@ static bool is_idle(const struct flowsig_receive_stream *stream, unsigned long i
 /* Should the clock be set back, the session still refuses what its window held. */
 static bool keep_watermark(struct flowsig_net *fn, const struct flowsig_receive_stream *stream)
 {
-	struct flowsig_loaded *session = flowsig_session_find(fn, stream->key.session);
+	struct flowsig_net_session *session = flowsig_session_find(fn, stream->key.session);
 	u64 newest = stream->receiver.newest;
 
 	if (session && newest > session->forgotten)

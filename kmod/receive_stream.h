@@ -50,11 +50,11 @@ s64 flowsig_receive_table_cached(struct flowsig_net *fn);
 /* Returns the stream locked, or NULL. Only a verified packet may @create one. */
 struct flowsig_receive_stream *flowsig_receive_stream_lock(struct flowsig_net *fn,
 							   const struct flowsig_receive_key *key,
-							   const struct flowsig_loaded *session,
+							   const struct flowsig_net_session *session,
 							   bool create);
 /* Locks a stream that was found by its path. Returns false, unlocked, if it is closed. */
 bool flowsig_receive_stream_enter(struct flowsig_receive_stream *stream,
-				  const struct flowsig_loaded *session);
+				  const struct flowsig_net_session *session);
 
 static inline void flowsig_receive_stream_unlock(struct flowsig_receive_stream *stream)
 {

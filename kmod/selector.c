@@ -77,13 +77,13 @@ static void add_policy(struct flowsig_selector *selector, const struct flowsig_p
 
 struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 						enum flowsig_direction direction,
-						const struct flowsig_flow *without,
+						const struct flowsig_net_flow *without,
 						const struct flowsig_policy *with)
 {
 	unsigned int flows = fn->flow_count[direction] + 1, bits;
 	unsigned int entries = flows + (with ? with->group_count : 0);
 	struct flowsig_selector *selector;
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 
 	lockdep_assert_held(&fn->lock);
 	list_for_each_entry(flow, &fn->flows, link)
@@ -120,7 +120,7 @@ void flowsig_selector_publish(struct flowsig_net *fn, enum flowsig_direction dir
 
 void flowsig_selector_note_modes(struct flowsig_net *fn)
 {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	bool enforcing = false;
 
 	list_for_each_entry(flow, &fn->flows, link)

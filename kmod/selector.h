@@ -55,7 +55,7 @@ static inline u64 flowsig_selector_tolerance(struct flowsig_net *fn)
 /* From the flows as they are, less @without and with @with; either may be NULL. */
 struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 						enum flowsig_direction direction,
-						const struct flowsig_flow *without,
+						const struct flowsig_net_flow *without,
 						const struct flowsig_policy *with);
 void flowsig_selector_publish(struct flowsig_net *fn, enum flowsig_direction direction,
 			      struct flowsig_selector *selector);

@@ -92,7 +92,7 @@ static void queue_signed(struct flowsig_sink *sink, struct flowsig_outgoing *out
 	make_ready(v, held, FLOWSIG_SIGNED);
 }
 
-static void visit_init(struct flowsig_visit *v, struct flowsig_flow *flow)
+static void visit_init(struct flowsig_visit *v, struct flowsig_net_flow *flow)
 {
 	v->fn = flow->fn;
 	v->flow = flow;
@@ -129,7 +129,7 @@ static struct flowsig_batch batch_init(struct flowsig_visit *v)
 static void close_former_block(struct flowsig_visit *v)
 {
 	const u8 *owed = flowsig_sender_owes(&v->stream->sender);
-	struct flowsig_loaded *former = rcu_dereference(v->flow->session);
+	struct flowsig_net_session *former = rcu_dereference(v->flow->session);
 	struct flowsig_batch batch;
 
 	if (!owed || (v->session && !memcmp(owed, v->session->core.hash, FLOWSIG_HASH_LEN)))
@@ -210,7 +210,7 @@ static int batch_seal(struct flowsig_visit *v, struct flowsig_batch *batch)
 		return -EMSGSIZE;
 	lockdep_assert_irqs_enabled();
 	flowsig_session_lock(v->session);
-	err = key_delay(v) ? -EAGAIN : scheme->seal(&v->stream->sender, batch);
+	err = key_delay(v) ? -EAGAIN : scheme->sign(&v->stream->sender, batch);
 	flowsig_session_unlock(v->session);
 	if (!err)
 		v->stream->beacon_at = v->monotonic + FLOWSIG_BEACON_INTERVAL;

@@ -12,10 +12,10 @@
 /* One visit to a locked stream. */
 struct flowsig_visit {
 	struct flowsig_net *fn;
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	const struct flowsig_policy *policy;
 	struct flowsig_send_stream *stream;
-	struct flowsig_loaded *session;		/* NULL if there is none to sign with */
+	struct flowsig_net_session *session;		/* NULL if there is none to sign with */
 	u64 monotonic;
 	u64 now;				/* on the session's clock */
 	struct flowsig_sink sink;

@@ -26,9 +26,9 @@ void flowsig_send_control_stop(struct flowsig_visit *v)
 	v->stream->model = NULL;
 }
 
-static struct flowsig_loaded *successor_of(const struct flowsig_visit *v)
+static struct flowsig_net_session *successor_of(const struct flowsig_visit *v)
 {
-	struct flowsig_loaded *successor = rcu_dereference(v->flow->successor);
+	struct flowsig_net_session *successor = rcu_dereference(v->flow->successor);
 
 	return successor && successor->serial > v->session->serial ? successor : NULL;
 }
@@ -45,7 +45,7 @@ static void list(struct flowsig_visit *v, const u8 *message, size_t len)
 }
 
 /* Gives the announcement, whole or in parts, to send() or to list(). */
-static void put_announcement(struct flowsig_visit *v, const struct flowsig_loaded *session,
+static void put_announcement(struct flowsig_visit *v, const struct flowsig_net_session *session,
 			     void (*put)(struct flowsig_visit *v, const u8 *message, size_t len))
 {
 	const struct flowsig_held *model = flowsig_send_model(v->stream);
@@ -60,7 +60,7 @@ static void put_announcement(struct flowsig_visit *v, const struct flowsig_loade
 		put(v, part, flowsig_part_write(part, &session->parts, session->announcement, i));
 }
 
-static void announce(struct flowsig_visit *v, const struct flowsig_loaded *successor, u64 grace)
+static void announce(struct flowsig_visit *v, const struct flowsig_net_session *successor, u64 grace)
 {
 	u64 interval = (u64)v->policy->announce_interval_us * NSEC_PER_USEC;
 	struct flowsig_send_stream *stream = v->stream;
@@ -85,7 +85,7 @@ static void announce(struct flowsig_visit *v, const struct flowsig_loaded *succe
 	}
 }
 
-static const struct flowsig_bulletin *bulletin_of(const struct flowsig_loaded *session)
+static const struct flowsig_bulletin *bulletin_of(const struct flowsig_net_session *session)
 {
 	return session ? rcu_dereference(session->bulletin) : NULL;
 }
@@ -99,7 +99,7 @@ static u64 piece_due(const struct flowsig_bulletin *bulletin,
 }
 
 /* Returns its length, or 0 if there is none. */
-static size_t beacon_write(u8 message[MAX_BEACON], struct flowsig_loaded *session)
+static size_t beacon_write(u8 message[MAX_BEACON], struct flowsig_net_session *session)
 {
 	const struct flowsig_timed *timed = flowsig_session_timed(session);
 	u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
@@ -131,7 +131,7 @@ static bool has_spare(struct flowsig_visit *v)
  * take over. Data comes first: with no epoch to spare, the next piece tries again.
  */
 static void send_digests(struct flowsig_visit *v, const struct flowsig_bulletin *bulletin,
-			 struct flowsig_bulletin_place *place, struct flowsig_loaded *successor)
+			 struct flowsig_bulletin_place *place, struct flowsig_net_session *successor)
 {
 	struct flowsig_workspace *workspace = flowsig_workspace();
 	struct flowsig_digests *digests = &workspace->digests;
@@ -167,7 +167,7 @@ static void send_digests(struct flowsig_visit *v, const struct flowsig_bulletin 
 
 /* @successor is the bulletin's session, unless that is the present one. */
 static void send_piece(struct flowsig_visit *v, const struct flowsig_bulletin *bulletin,
-		       struct flowsig_bulletin_place *place, struct flowsig_loaded *successor)
+		       struct flowsig_bulletin_place *place, struct flowsig_net_session *successor)
 {
 	if (v->monotonic < piece_due(bulletin, place))
 		return;
@@ -182,7 +182,7 @@ static void send_piece(struct flowsig_visit *v, const struct flowsig_bulletin *b
 	place->due = v->monotonic + bulletin->gap;
 }
 
-static void send_pieces(struct flowsig_visit *v, struct flowsig_loaded *successor)
+static void send_pieces(struct flowsig_visit *v, struct flowsig_net_session *successor)
 {
 	const struct flowsig_bulletin *own = bulletin_of(v->session);
 	struct flowsig_bulletin_place *places = v->stream->places;
@@ -194,7 +194,7 @@ static void send_pieces(struct flowsig_visit *v, struct flowsig_loaded *successo
 	send_piece(v, bulletin_of(successor), &places[1], successor);
 }
 
-static void send_beacon(struct flowsig_visit *v, struct flowsig_loaded *session)
+static void send_beacon(struct flowsig_visit *v, struct flowsig_net_session *session)
 {
 	u8 message[MAX_BEACON];
 	size_t len = beacon_write(message, session);
@@ -203,13 +203,13 @@ static void send_beacon(struct flowsig_visit *v, struct flowsig_loaded *session)
 		send(v, message, len);
 }
 
-static u64 beacon_due(const struct flowsig_loaded *session, u64 at)
+static u64 beacon_due(const struct flowsig_net_session *session, u64 at)
 {
 	return session && flowsig_session_timed(session) ? at : U64_MAX;
 }
 
 /* A successor is idle too, and its first packet should not need a long walk. */
-static void send_beacons(struct flowsig_visit *v, struct flowsig_loaded *successor)
+static void send_beacons(struct flowsig_visit *v, struct flowsig_net_session *successor)
 {
 	struct flowsig_send_stream *stream = v->stream;
 
@@ -236,7 +236,7 @@ static u64 quiet_at(const struct flowsig_visit *v)
 void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
 {
 	struct flowsig_send_stream *stream = v->stream;
-	struct flowsig_loaded *successor;
+	struct flowsig_net_session *successor;
 
 	if (!with_packet && stream->model &&
 	    (v->monotonic >= quiet_at(v) || !flowsig_held_has_route(v->fn, stream->model)))
@@ -253,7 +253,7 @@ void flowsig_send_control(struct flowsig_visit *v, bool with_packet)
 u64 flowsig_send_control_due(const struct flowsig_visit *v)
 {
 	const struct flowsig_send_stream *stream = v->stream;
-	const struct flowsig_loaded *successor;
+	const struct flowsig_net_session *successor;
 	u64 due;
 
 	if (!stream->model)

@@ -89,7 +89,7 @@ static bool close_if_idle(struct flowsig_send_stream *stream, u64 now)
 	return stream->closed;
 }
 
-static bool close_if_of(struct flowsig_send_stream *stream, const struct flowsig_flow *flow)
+static bool close_if_of(struct flowsig_send_stream *stream, const struct flowsig_net_flow *flow)
 {
 	if (flow && stream->key.flow != flow)
 		return false;
@@ -103,7 +103,7 @@ static bool close_if_of(struct flowsig_send_stream *stream, const struct flowsig
  * A closed stream never arms its timer again, so cancelling it is final. A hook
  * may still be looking at the stream, but only to see that it is closed.
  */
-static void reap(struct flowsig_net *fn, bool idle, const struct flowsig_flow *flow)
+static void reap(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow)
 {
 	struct flowsig_send_table *table = fn->senders;
 	struct flowsig_send_stream *stream, *next;
@@ -136,7 +136,7 @@ bool flowsig_send_table_sweep(struct flowsig_net *fn)
 	return READ_ONCE(fn->senders->count);
 }
 
-void flowsig_send_table_close(struct flowsig_net *fn, const struct flowsig_flow *flow)
+void flowsig_send_table_close(struct flowsig_net *fn, const struct flowsig_net_flow *flow)
 {
 	reap(fn, false, flow);
 }

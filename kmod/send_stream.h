@@ -10,7 +10,7 @@
 #include "held.h"
 
 struct flowsig_send_key {
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	u8 source[16];
 	u8 group[16];
 	int ifindex;
@@ -73,7 +73,7 @@ void flowsig_send_table_uninit(struct flowsig_net *fn);
 /* Forgets idle streams. Returns whether any stream is left. */
 bool flowsig_send_table_sweep(struct flowsig_net *fn);
 /* Sends what the streams of @flow (NULL: all) hold and ends them, once no hook can reach it. */
-void flowsig_send_table_close(struct flowsig_net *fn, const struct flowsig_flow *flow);
+void flowsig_send_table_close(struct flowsig_net *fn, const struct flowsig_net_flow *flow);
 
 /* Finds or makes a stream and returns it locked, or NULL. */
 struct flowsig_send_stream *flowsig_send_stream_lock(struct flowsig_net *fn,

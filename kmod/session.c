@@ -14,7 +14,7 @@
 #define SEALING_TIME (1250 * NSEC_PER_MSEC)
 
 /* fn->lock covers all of it. */
-struct flowsig_sessions {
+struct flowsig_net_sessions {
 	struct list_head live;
 	struct list_head retired;	/* unpublished, but readers may remain */
 	struct flowsig_keys keys;
@@ -27,9 +27,9 @@ struct flowsig_sessions {
 
 #define locked(fn, pointer) rcu_dereference_protected(pointer, lockdep_is_held(&(fn)->lock))
 
-static void free_retired(struct flowsig_sessions *sessions)
+static void free_retired(struct flowsig_net_sessions *sessions)
 {
-	struct flowsig_loaded *session, *next;
+	struct flowsig_net_session *session, *next;
 
 	if (list_empty(&sessions->retired))
 		return;
@@ -54,9 +54,9 @@ struct list_head *flowsig_sessions_list(struct flowsig_net *fn)
 	return &fn->sessions->live;
 }
 
-struct flowsig_loaded *flowsig_session_find(struct flowsig_net *fn, const u8 *id)
+struct flowsig_net_session *flowsig_session_find(struct flowsig_net *fn, const u8 *id)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	hash_for_each_possible_rcu(fn->sessions->by_id, session, by_id, get_unaligned_be64(id),
 				   lockdep_is_held(&fn->lock))
@@ -65,10 +65,10 @@ struct flowsig_loaded *flowsig_session_find(struct flowsig_net *fn, const u8 *id
 	return NULL;
 }
 
-struct flowsig_loaded *flowsig_session_by_hash(struct flowsig_net *fn, const u8 *hash,
-					       enum flowsig_direction direction)
+struct flowsig_net_session *flowsig_session_by_hash(struct flowsig_net *fn, const u8 *hash,
+						    enum flowsig_direction direction)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	lockdep_assert_held(&fn->lock);
 	if (!fn->prepared)
@@ -80,7 +80,7 @@ struct flowsig_loaded *flowsig_session_by_hash(struct flowsig_net *fn, const u8 
 	return NULL;
 }
 
-static bool session_is_valid(const struct flowsig_loaded *session, u64 wall)
+static bool session_is_valid(const struct flowsig_net_session *session, u64 wall)
 {
 	u64 now;
 
@@ -90,7 +90,7 @@ static bool session_is_valid(const struct flowsig_loaded *session, u64 wall)
 	return now >= session->core.not_before && now <= session->core.not_after;
 }
 
-void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16])
+void flowsig_session_heard(struct flowsig_net_session *session, const u8 source[16])
 {
 	WRITE_ONCE(session->used, jiffies);
 	WRITE_ONCE(session->has_verified, true);
@@ -102,9 +102,10 @@ void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16])
 	spin_unlock(&session->source_lock);
 }
 
-struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monotonic, u64 now)
+struct flowsig_net_session *flowsig_session_pick(struct flowsig_net_flow *flow, u64 monotonic,
+						 u64 now)
 {
-	struct flowsig_loaded *successor, *session;
+	struct flowsig_net_session *successor, *session;
 
 	successor = rcu_dereference_check(flow->successor, lockdep_is_held(&flow->fn->lock));
 	/* Pairs with promote(): a successor that is no longer here is in its new place. */
@@ -119,10 +120,10 @@ struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monot
 	return session;
 }
 
-static void replace(struct flowsig_net *fn, struct flowsig_loaded __rcu **place,
-		    struct flowsig_loaded *session)
+static void replace(struct flowsig_net *fn, struct flowsig_net_session __rcu **place,
+		    struct flowsig_net_session *session)
 {
-	struct flowsig_loaded *old = locked(fn, *place);
+	struct flowsig_net_session *old = locked(fn, *place);
 
 	rcu_assign_pointer(*place, session);
 	if (old)
@@ -130,26 +131,27 @@ static void replace(struct flowsig_net *fn, struct flowsig_loaded __rcu **place,
 }
 
 /* Whether a stream may have a graph's block open that only the outgoing session can sign. */
-static bool may_owe_seals(const struct flowsig_flow *flow, const struct flowsig_loaded *successor)
+static bool may_owe_seals(const struct flowsig_net_flow *flow,
+			  const struct flowsig_net_session *successor)
 {
-	const struct flowsig_loaded *session = locked(flow->fn, flow->session);
+	const struct flowsig_net_session *session = locked(flow->fn, flow->session);
 
 	return session && session->core.scheme->graph &&
 	       ktime_get_ns() < successor->starts + SEALING_TIME;
 }
 
-static bool has_ended(const struct flowsig_loaded *session, u64 wall)
+static bool has_ended(const struct flowsig_net_session *session, u64 wall)
 {
 	return flowsig_clock_is_void(session) || ktime_get_boottime_ns() > session->ends ||
 	       flowsig_clock_signing(session, wall) > session->core.not_after;
 }
 
 /* Retires what @flow will not sign with again, so that its secret can be wiped. */
-static void promote(struct flowsig_flow *flow, bool at_once)
+static void promote(struct flowsig_net_flow *flow, bool at_once)
 {
 	struct flowsig_net *fn = flow->fn;
-	struct flowsig_loaded *successor = locked(fn, flow->successor);
-	struct flowsig_loaded *session = locked(fn, flow->session);
+	struct flowsig_net_session *successor = locked(fn, flow->successor);
+	struct flowsig_net_session *session = locked(fn, flow->session);
 	u64 now = ktime_get_real_ns();
 
 	if (session && has_ended(session, now))
@@ -170,13 +172,13 @@ static void promote(struct flowsig_flow *flow, bool at_once)
 	}
 }
 
-void flowsig_sessions_retire(struct flowsig_flow *flow)
+void flowsig_sessions_retire(struct flowsig_net_flow *flow)
 {
 	replace(flow->fn, &flow->successor, NULL);
 	replace(flow->fn, &flow->session, NULL);
 }
 
-void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_loaded *session)
+void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_net_session *session)
 {
 	lockdep_assert_held(&fn->lock);
 	hash_del_rcu(&session->by_id);
@@ -189,16 +191,16 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_loaded *sessi
  * Replayed announcements can load sessions that never get a bound. They could
  * also be what fills the table, so no session that has verified gives way to them.
  */
-static bool may_give_way(const struct flowsig_loaded *session)
+static bool may_give_way(const struct flowsig_net_session *session)
 {
 	return !session->flow && !READ_ONCE(session->has_verified) &&
 	       (time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
 		(session->synced && !rcu_access_pointer(session->bound)));
 }
 
-static struct flowsig_loaded *first_to_give_way(struct flowsig_sessions *sessions)
+static struct flowsig_net_session *first_to_give_way(struct flowsig_net_sessions *sessions)
 {
-	struct flowsig_loaded *session;
+	struct flowsig_net_session *session;
 
 	list_for_each_entry(session, &sessions->live, link)
 		if (may_give_way(session))
@@ -209,7 +211,7 @@ static struct flowsig_loaded *first_to_give_way(struct flowsig_sessions *session
 /* Frees @bytes of timed keys or, if it cannot, evicts nothing. */
 static void evict_timed(struct flowsig_net *fn, size_t bytes)
 {
-	struct flowsig_loaded *session, *next;
+	struct flowsig_net_session *session, *next;
 	size_t found = 0, freed = 0;
 
 	list_for_each_entry(session, &fn->sessions->live, link)
@@ -227,10 +229,10 @@ static void evict_timed(struct flowsig_net *fn, size_t bytes)
 }
 
 /* Returns 1 if @session is loaded already. */
-static int check_room(struct flowsig_net *fn, const struct flowsig_loaded *session,
+static int check_room(struct flowsig_net *fn, const struct flowsig_net_session *session,
 		      struct netlink_ext_ack *extack)
 {
-	struct flowsig_loaded *twin = flowsig_session_find(fn, session->core.hash);
+	struct flowsig_net_session *twin = flowsig_session_find(fn, session->core.hash);
 
 	if (twin && flowsig_clock_is_void(twin)) {
 		flowsig_session_delete(fn, twin);
@@ -250,7 +252,7 @@ static int check_room(struct flowsig_net *fn, const struct flowsig_loaded *sessi
 	return 0;
 }
 
-static int give_key(struct flowsig_net *fn, struct flowsig_loaded *session,
+static int give_key(struct flowsig_net *fn, struct flowsig_net_session *session,
 		    const struct flowsig_signature *signature,
 		    const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
@@ -279,18 +281,18 @@ static int give_key(struct flowsig_net *fn, struct flowsig_loaded *session,
  * A session stays out of a lane's sight from here until the epoch has caught up
  * and the lane has retried its waiting packets, so that none is overtaken.
  */
-static void news_begin(struct flowsig_net *fn, struct flowsig_loaded *session)
+static void news_begin(struct flowsig_net *fn, struct flowsig_net_session *session)
 {
 	WRITE_ONCE(session->news, ++fn->sessions->serial);
 }
 
-static void news_end(struct flowsig_net *fn, struct flowsig_loaded *session)
+static void news_end(struct flowsig_net *fn, struct flowsig_net_session *session)
 {
 	atomic64_set_release(&fn->sessions->epoch, session->news);
 	flowsig_backlog_wake(fn);
 }
 
-int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_net_session *session,
 			    const u8 *messages, unsigned int count, size_t len, u64 gap)
 {
 	struct flowsig_bulletin *bulletin;
@@ -312,7 +314,7 @@ int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_loaded *sessi
 }
 
 /* A packet that finds no checkpoint sets @wanted under the key's lock. */
-int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_net_session *session,
 			       const u8 *checkpoint, size_t len)
 {
 	bool wanted;
@@ -330,7 +332,7 @@ int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_loaded *se
 	return err;
 }
 
-int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_net_session *session,
 			      const struct flowsig_bound *bound)
 {
 	struct flowsig_held_bound *old = locked(fn, session->bound), *held;
@@ -352,12 +354,12 @@ int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_loaded *ses
 	return 0;
 }
 
-int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *session,
 			const struct flowsig_signature *signature,
 			const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
-	struct flowsig_loaded *victim = NULL;
-	struct flowsig_sessions *sessions;
+	struct flowsig_net_session *victim = NULL;
+	struct flowsig_net_sessions *sessions;
 	int err;
 
 	err = flowsig_net_prepare(fn);
@@ -400,7 +402,7 @@ out_free:
 	return min(err, 0);
 }
 
-static bool session_is_over(struct flowsig_net *fn, const struct flowsig_loaded *session)
+static bool session_is_over(struct flowsig_net *fn, const struct flowsig_net_session *session)
 {
 	struct flowsig_moment moment = flowsig_moment_now();
 	bool known;
@@ -418,8 +420,8 @@ static bool session_is_over(struct flowsig_net *fn, const struct flowsig_loaded 
 
 bool flowsig_sessions_sweep(struct flowsig_net *fn)
 {
-	struct flowsig_loaded *session, *next;
-	struct flowsig_flow *flow;
+	struct flowsig_net_session *session, *next;
+	struct flowsig_net_flow *flow;
 
 	list_for_each_entry(flow, &fn->flows, link)
 		promote(flow, false);
@@ -433,7 +435,7 @@ bool flowsig_sessions_sweep(struct flowsig_net *fn)
 /* The flows are gone, and their signing sessions with them. */
 void flowsig_sessions_flush(struct flowsig_net *fn)
 {
-	struct flowsig_loaded *session, *next;
+	struct flowsig_net_session *session, *next;
 
 	list_for_each_entry_safe(session, next, &fn->sessions->live, link)
 		flowsig_session_delete(fn, session);

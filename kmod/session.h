@@ -24,7 +24,7 @@ struct flowsig_held_bound {
 };
 
 /* Readers use a session under RCU. The fields without a note are constant. */
-struct flowsig_loaded {
+struct flowsig_net_session {
 	struct flowsig_session core;
 	u64 serial;		/* rises with each session that the namespace loads */
 	u8 identity[FLOWSIG_HASH_LEN];
@@ -58,7 +58,7 @@ struct flowsig_loaded {
 	unsigned long reported;	/* jiffies, when the daemon last got its announcement */
 
 	/* Signing. */
-	struct flowsig_flow *flow;
+	struct flowsig_net_flow *flow;
 	u64 starts;		/* monotonic */
 	u64 ends;		/* on the boot clock, which nobody can set back */
 	u64 raw_origin;		/* the raw clock at not_before */
@@ -70,13 +70,13 @@ struct flowsig_loaded {
 	u8 announcement[];
 };
 
-static inline const struct flowsig_timed *flowsig_session_timed(const struct flowsig_loaded *session)
+static inline const struct flowsig_timed *flowsig_session_timed(const struct flowsig_net_session *session)
 {
 	return session->core.key->ops->timed;
 }
 
 /* Around each use of the key, with bottom halves off. Sparse cannot follow the condition. */
-static inline void flowsig_session_lock(struct flowsig_loaded *session)
+static inline void flowsig_session_lock(struct flowsig_net_session *session)
 {
 	if (flowsig_session_timed(session)) {
 		spin_lock(&session->key_lock);
@@ -84,7 +84,7 @@ static inline void flowsig_session_lock(struct flowsig_loaded *session)
 	}
 }
 
-static inline void flowsig_session_unlock(struct flowsig_loaded *session)
+static inline void flowsig_session_unlock(struct flowsig_net_session *session)
 {
 	if (flowsig_session_timed(session)) {
 		__acquire(&session->key_lock);
@@ -98,11 +98,12 @@ void flowsig_sessions_uninit(struct flowsig_net *fn);
 /* Rises once a verifying session has been loaded, or has become more usable. */
 u64 flowsig_sessions_epoch(struct flowsig_net *fn);
 /* A verifying session. */
-struct flowsig_loaded *flowsig_session_find(struct flowsig_net *fn, const u8 *id);
+struct flowsig_net_session *flowsig_session_find(struct flowsig_net *fn, const u8 *id);
 /* A signature of a verifying session has held. Call it with bottom halves off. */
-void flowsig_session_heard(struct flowsig_loaded *session, const u8 source[16]);
+void flowsig_session_heard(struct flowsig_net_session *session, const u8 source[16]);
 /* The session that @flow signs with at these times, if any. */
-struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monotonic, u64 now);
+struct flowsig_net_session *flowsig_session_pick(struct flowsig_net_flow *flow, u64 monotonic,
+						 u64 now);
 
 /* The rest need fn->lock. */
 
@@ -110,21 +111,21 @@ struct flowsig_loaded *flowsig_session_pick(struct flowsig_flow *flow, u64 monot
  * Gives @session its key and loads it: to sign with if it has a flow, otherwise
  * to verify with. Takes over @session, which came from kmalloc(), in any case.
  */
-int flowsig_session_add(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *session,
 			const struct flowsig_signature *signature,
 			const struct flowsig_key_source *source, struct netlink_ext_ack *extack);
 /* A signing or a verifying session, by its whole hash. */
-struct flowsig_loaded *flowsig_session_by_hash(struct flowsig_net *fn, const u8 *hash,
-					       enum flowsig_direction direction);
-int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_loaded *session,
+struct flowsig_net_session *flowsig_session_by_hash(struct flowsig_net *fn, const u8 *hash,
+						    enum flowsig_direction direction);
+int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_net_session *session,
 			    const u8 *messages, unsigned int count, size_t len, u64 gap);
-int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_net_session *session,
 			       const u8 *checkpoint, size_t len);
-int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_loaded *session,
+int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_net_session *session,
 			      const struct flowsig_bound *bound);
-void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_loaded *session);
+void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_net_session *session);
 /* Ends the signing sessions of @flow. */
-void flowsig_sessions_retire(struct flowsig_flow *flow);
+void flowsig_sessions_retire(struct flowsig_net_flow *flow);
 void flowsig_sessions_flush(struct flowsig_net *fn);
 /* Returns whether any session is left. */
 bool flowsig_sessions_sweep(struct flowsig_net *fn);

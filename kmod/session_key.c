@@ -16,7 +16,8 @@ struct flowsig_shared_key {
 /* The hashing runs without the key's lock, so it delays no packet. */
 static void prepare(struct work_struct *work)
 {
-	struct flowsig_loaded *session = container_of(work, struct flowsig_loaded, prepare.work);
+	struct flowsig_net_session *session = container_of(work, struct flowsig_net_session,
+							   prepare.work);
 	const struct flowsig_timed *timed = flowsig_session_timed(session);
 	unsigned long end = jiffies + PREPARE_INTERVAL;
 	struct flowsig_key *key = session->core.key;
@@ -26,7 +27,7 @@ static void prepare(struct work_struct *work)
 		u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
 
 		spin_lock_bh(&session->key_lock);
-		more = timed->plan(key, now);
+		more = timed->schedule(key, now);
 		if (timed->is_ready(key, now))
 			WRITE_ONCE(session->prepared, true);
 		spin_unlock_bh(&session->key_lock);
@@ -56,7 +57,7 @@ static struct flowsig_shared_key *shared_key_get(struct flowsig_keys *keys,
 	const u8 kind[] = { FLOWSIG_DOMAIN_KEY_NAME, signature->id, !!source->secret_key };
 	struct flowsig_shared_key *shared;
 	u8 name[FLOWSIG_HASH_LEN];
-	const char *why = NULL;
+	const char *error = NULL;
 	int err;
 
 	flowsig_hash(name, NULL, kind, sizeof(kind), source->public_key, source->public_len);
@@ -78,10 +79,10 @@ static struct flowsig_shared_key *shared_key_get(struct flowsig_keys *keys,
 	shared = kzalloc(sizeof(*shared), GFP_KERNEL);
 	if (!shared)
 		return ERR_PTR(-ENOMEM);
-	err = signature->import(&shared->key, source, &why);
+	err = signature->import(&shared->key, source, &error);
 	if (err) {
 		if (extack)
-			extack->_msg = why;
+			extack->_msg = error;
 		kfree(shared);
 		return ERR_PTR(err);
 	}
@@ -94,7 +95,7 @@ static struct flowsig_shared_key *shared_key_get(struct flowsig_keys *keys,
 	return shared;
 }
 
-int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_loaded *session,
+int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_net_session *session,
 			    const struct flowsig_signature *signature,
 			    const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
@@ -118,7 +119,7 @@ int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_loaded *se
 	return 0;
 }
 
-void flowsig_session_key_put(struct flowsig_keys *keys, struct flowsig_loaded *session)
+void flowsig_session_key_put(struct flowsig_keys *keys, struct flowsig_net_session *session)
 {
 	if (session->flow && flowsig_session_timed(session))
 		cancel_delayed_work_sync(&session->prepare);

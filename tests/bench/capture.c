@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
-#include "capture/sealer.h"
+#include "capture/signer.h"
 #include "capture/verifier.h"
 #include "config/keys.h"
 #include "measure.h"
@@ -18,13 +18,13 @@
 #define TARGET		500000
 
 struct memory {
-	struct flowsig_outlet outlet;
+	struct flowsig_writer writer;
 	pcap_dumper_t *dumper;
 	char *bytes;
 	size_t len;
 };
 
-static void memory_put(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+static void memory_put(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
 	struct pcap_pkthdr head = {
 		.ts = { frame->time / NSEC_PER_SEC, frame->time % NSEC_PER_SEC / NSEC_PER_USEC },
@@ -32,22 +32,22 @@ static void memory_put(struct flowsig_outlet *outlet, const struct flowsig_frame
 		.len = frame->len,
 	};
 
-	pcap_dump((u8 *)container_of(outlet, struct memory, outlet)->dumper, &head, frame->data);
+	pcap_dump((u8 *)container_of(writer, struct memory, writer)->dumper, &head, frame->data);
 }
 
 static void session_open(struct flowsig_offline *session, struct flowsig_draft *draft)
 {
 	char folder[] = "/tmp/flowsig-bench-XXXXXX", path[64];
 	struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (!mkdtemp(folder))
 		err(2, "cannot make %s", folder);
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	if (flowsig_identity_create(&identity, path, NULL, &why) ||
-	    flowsig_draft_begin(draft, &why) || flowsig_draft_set(draft, "degree", "2", &why) ||
-	    flowsig_offline_open(session, &draft->section, identity, NULL, &why))
-		errx(2, "%s", why.text);
+	if (flowsig_identity_create(&identity, path, NULL, &error) ||
+	    flowsig_draft_begin(draft, &error) || flowsig_draft_set(draft, "degree", "2", &error) ||
+	    flowsig_offline_open(session, &draft->section, identity, NULL, &error))
+		errx(2, "%s", error.text);
 	flowsig_identity_close(identity);
 	unlink(path);
 	rmdir(folder);
@@ -61,33 +61,34 @@ static void capture_make(struct memory *memory, const struct flowsig_offline *se
 	};
 	struct flowsig_frame frame = { 0, 0, bytes, sizeof(bytes), sizeof(bytes) };
 	pcap_t *dead = pcap_open_dead(DLT_EN10MB, FLOWSIG_MAX_FRAME);
-	struct flowsig_sealer *sealer;
-	struct flowsig_sealed sealed;
-	struct flowsig_why why;
+	struct flowsig_capture_signer *signer;
+	struct flowsig_signed_totals totals;
+	struct flowsig_error error;
 
-	memory->outlet.put = memory_put;
+	memory->writer.put = memory_put;
 	memory->dumper = pcap_dump_fopen(dead, open_memstream(&memory->bytes, &memory->len));
-	sealer = flowsig_sealer_new(session, flow, FLOWSIG_DEFAULT_MTU, DLT_EN10MB, &memory->outlet);
+	signer = flowsig_capture_signer_new(session, flow, FLOWSIG_DEFAULT_MTU, DLT_EN10MB,
+					    &memory->writer);
 	put_unaligned_be16(28 + PAYLOAD_LEN, bytes + 16);
 	put_unaligned_be16(8 + PAYLOAD_LEN, bytes + 38);
 	for (; frame.number < PACKETS; frame.number++, frame.time += PACKET_GAP) {
 		flowsig_random(bytes + 42, PAYLOAD_LEN);
-		if (flowsig_sealer_take(sealer, &frame, &why))
-			errx(2, "%s", why.text);
+		if (flowsig_capture_signer_take(signer, &frame, &error))
+			errx(2, "%s", error.text);
 	}
-	if (flowsig_sealer_finish(sealer, &sealed, &why))
-		errx(2, "%s", why.text);
-	flowsig_sealer_free(sealer);
+	if (flowsig_capture_signer_finish(signer, &totals, &error))
+		errx(2, "%s", error.text);
+	flowsig_capture_signer_free(signer);
 	pcap_dump_close(memory->dumper);
 	pcap_close(dead);
 }
 
 static void input_open(struct flowsig_input *input, const struct memory *memory)
 {
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	if (flowsig_input_adopt(input, fmemopen(memory->bytes, memory->len, "r"), "memory", &why))
-		errx(2, "%s", why.text);
+	if (flowsig_input_adopt(input, fmemopen(memory->bytes, memory->len, "r"), "memory", &error))
+		errx(2, "%s", error.text);
 }
 
 static double time_reading(const struct memory *memory)
@@ -112,14 +113,14 @@ static double time_verifying(const struct memory *memory, const struct flowsig_f
 	struct flowsig_verifier *verifier;
 	struct flowsig_input input;
 	struct flowsig_frame frame;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	const u64 *counters;
 	double took;
 
 	input_open(&input, memory);
 	verifier = flowsig_verifier_new(flow, input.link_type, NULL);
 	lap(1);
-	while (flowsig_input_next(&input, &frame, &why) > 0)
+	while (flowsig_input_next(&input, &frame, &error) > 0)
 		flowsig_verifier_take(verifier, &frame);
 	flowsig_verifier_finish(verifier);
 	took = lap(PACKETS);
@@ -149,7 +150,7 @@ void part_captures(json_t *report)
 
 	session_open(&session, &draft);
 	capture_make(&memory, &session, &draft.flow);
-	memcpy(trust.identity, session.charter.identity, sizeof(trust.identity));
+	memcpy(trust.identity, session.params.identity, sizeof(trust.identity));
 	for (int round = 0; round < ROUNDS; round++) {
 		reading[round] = time_reading(&memory);
 		verifying[round] = time_verifying(&memory, &flow);

@@ -31,10 +31,10 @@ static struct hors *hors_of(struct contender *contender)
 static void make_chains(void)
 {
 	struct flowsig_hors_params params;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	if (flowsig_hors_derive(&params, HORS_RATE, SLACK_US, LIFETIME_US, &why))
-		errx(2, "%s", why.text);
+	if (flowsig_hors_derive(&params, HORS_RATE, SLACK_US, LIFETIME_US, &error))
+		errx(2, "%s", error.text);
 	lap(1);
 	need(!flowsig_chains_init(&chains, &params));
 	generating = lap(1);
@@ -47,11 +47,11 @@ static struct flowsig_session open_session(const u8 *secret)
 	struct flowsig_key_source source = {
 		public, sizeof(public), secret, flowsig_hors_layout(&chains.params).secret_len
 	};
-	const char *why = "out of memory";
+	const char *error = "out of memory";
 
 	flowsig_hors_params_write(public, &chains.params);
-	if (flowsig_hors.import(&session.key, &source, &why))
-		errx(2, "cannot load a TV-HORS key: %s", why);
+	if (flowsig_hors.import(&session.key, &source, &error))
+		errx(2, "cannot load a TV-HORS key: %s", error);
 	return session;
 }
 
@@ -69,7 +69,7 @@ static void hors_prepare(struct contender *contender)
 						     flowsig_hors_checkpoint_len(&chains.params)));
 	}
 	lap(1);
-	while (flowsig_hors.timed->plan(hors->sending.key, now))
+	while (flowsig_hors.timed->schedule(hors->sending.key, now))
 		flowsig_hors.timed->prepare(hors->sending.key);
 	if (hors->seconds > WARM_ROUNDS)
 		hors->preparing += lap(HORS_RATE);
@@ -94,7 +94,7 @@ static void hors_sign(struct contender *contender)
 		packets[i].out.next = NULL;
 		batch.first = &packets[i].out;
 		batch.now = hors->times[i];
-		need(!flowsig_each.seal(&hors->sender, &batch));
+		need(!flowsig_each.sign(&hors->sender, &batch));
 	}
 	contender->added_bytes = packets->surplus_len;
 }

@@ -124,11 +124,11 @@ static json_t *report_row(const char *construction, const struct flowsig_fss_bas
 	const struct flowsig_fss_node *root;
 	struct trial trial = {};
 	struct costs *costs = &trial.costs;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	struct flowsig_fss fss;
 
-	if (flowsig_fss_choose(&fss, construction, NULL, periods, &why))
-		errx(2, "%s", why.text);
+	if (flowsig_fss_choose(&fss, construction, NULL, periods, &error))
+		errx(2, "%s", error.text);
 	need(!flowsig_fss_build(&trial.tree, fss.shape, fss.shape_len, base));
 	root = trial.tree.root;
 	trial.secret = flowsig_key_alloc(root->secret_len);

@@ -23,7 +23,7 @@ struct flowsig_key *effs_key(unsigned int bits, unsigned int levels)
 		struct flowsig_key *key;
 	} keys[MAX_KEYS];
 	struct flowsig_key_source *pair = &pairs[bits / 1024 - 1][levels - 1];
-	const char *why = "out of memory";
+	const char *error = "out of memory";
 	size_t i;
 
 	for (i = 0; i < MAX_KEYS && keys[i].key; i++)
@@ -31,8 +31,8 @@ struct flowsig_key *effs_key(unsigned int bits, unsigned int levels)
 			return keys[i].key;
 	need(i < MAX_KEYS);
 	if ((!pair->public_key && flowsig_effs_keygen(pair, bits, levels)) ||
-	    flowsig_effs.import(&keys[i].key, pair, &why))
-		errx(2, "cannot make an eFFS key: %s", why);
+	    flowsig_effs.import(&keys[i].key, pair, &error))
+		errx(2, "cannot make an eFFS key: %s", error);
 	keys[i].pair = pair;
 	keys[i].tuned = flowsig_tuned;
 	return keys[i].key;

@@ -19,7 +19,7 @@ struct stream {
 	struct flowsig_batch batch;
 	struct flowsig_budget budget;
 	struct flowsig_receiver receiver;
-	struct flowsig_pool pool;
+	struct flowsig_pending_index pending;
 	struct flowsig_claim claim;
 	unsigned int verified;
 };
@@ -99,7 +99,7 @@ static void stream_sign(struct contender *contender)
 		batch->deadline = batch->clock + batch->period;
 		for (unsigned int i = 1; i <= batch->count; i++, done++)
 			packets[done].out.next = i < batch->count ? &packets[done + 1].out : NULL;
-		need(!stream->scheme->seal(&stream->sender, batch));
+		need(!stream->scheme->sign(&stream->sender, batch));
 	}
 	batch->first = NULL;
 	batch->count = 0;
@@ -170,8 +170,8 @@ static void take_proof(struct stream *stream, struct packet *packet)
 		flowsig_waiter_free(packet->waiter);
 		packet->waiter = NULL;
 	} else if (verdict == FLOWSIG_PENDING) {
-		need(!flowsig_pool_add(&stream->pool, claim, packet, &packet->waiter));
-		if (flowsig_pool_gather(&stream->pool, claim))
+		need(!flowsig_pending_add(&stream->pending, claim, packet, &packet->waiter));
+		if (flowsig_pending_gather(&stream->pending, claim))
 			judge_message(stream);
 	}
 }
@@ -192,7 +192,7 @@ static void stream_verify(struct contender *contender)
 		else
 			take_untouched(stream, frame->packet);
 		while (!stream->session.scheme->prompt &&
-		       (released = flowsig_pool_next(&stream->pool)))
+		       (released = flowsig_pending_next(&stream->pending)))
 			take_proof(stream, released);
 	}
 	need(stream->verified == contender->count);
@@ -211,7 +211,7 @@ static void stream_uninit(struct contender *contender)
 /* The config's own reader supplies the defaults. */
 static void setup_read(struct flowsig_setup *setup, const struct stream_settings *settings)
 {
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (settings->scheme)
 		flowsig_setup_set(setup, "scheme", "%s", settings->scheme);
@@ -219,8 +219,8 @@ static void setup_read(struct flowsig_setup *setup, const struct stream_settings
 		flowsig_setup_set(setup, "block_size", "%u", settings->block_size);
 	if (settings->degree)
 		flowsig_setup_set(setup, "degree", "%u", settings->degree);
-	if (flowsig_setup_finish(setup, &why))
-		errx(2, "%s", why.text);
+	if (flowsig_setup_finish(setup, &error))
+		errx(2, "%s", error.text);
 }
 
 static const struct flowsig_scheme *choose_scheme(const struct stream *stream)
@@ -248,11 +248,12 @@ struct contender *stream_new(const struct stream_settings *settings)
 	setup_read(&setup, settings);
 	stream->settings = *settings;
 	stream->session = (struct flowsig_session){
-		.scheme = setup.recipe.scheme,
-		.key = settings->key ?: effs_key(setup.recipe.modulus, setup.recipe.levels),
+		.scheme = setup.session_config.scheme,
+		.key = settings->key ?:
+		       effs_key(setup.session_config.modulus, setup.session_config.levels),
 		.not_after = U64_MAX,
-		.degree = setup.recipe.degree,
-		.pattern = setup.recipe.pattern,
+		.degree = setup.session_config.degree,
+		.pattern = setup.session_config.pattern,
 	};
 	stream->sink = (struct flowsig_sink){ .packet = put_packet, .control = put_control };
 	stream->batch = (struct flowsig_batch){
@@ -269,11 +270,11 @@ struct contender *stream_new(const struct stream_settings *settings)
 		.session = &stream->session,
 		.terms.latest = U64_MAX,
 		.scratch = &scratch,
-		.pool = &stream->pool,
+		.pending = &stream->pending,
 	};
 	stream->budget.limit = FLOWSIG_CACHE_MAX_BYTES;
 	flowsig_receiver_init(&stream->receiver, &stream->budget);
-	flowsig_pool_init(&stream->pool);
+	flowsig_pending_init(&stream->pending);
 	stream->scheme = choose_scheme(stream);
 	/* Whole blocks. Small ones are slow, and their turns should be no longer than others'. */
 	block = min_t(unsigned int, stream->batch.block_size, stream->scheme->max_block);

@@ -73,25 +73,25 @@ static void record(const char *part, json_t *point)
 
 static bool is_accepted(void)
 {
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	if (!flowsig_setup_finish(&setup, &why))
+	if (!flowsig_setup_finish(&setup, &error))
 		return true;
-	record("refused", json_pack("{s:o, s:s}", "config", config_json(), "why", why.text));
+	record("refused", json_pack("{s:o, s:s}", "config", config_json(), "why", error.text));
 	return false;
 }
 
 static struct flowsig_outcome simulate(const struct flowsig_traffic *traffic, u64 blocks,
 				       bool timed)
 {
-	struct flowsig_trial trial = {
+	struct flowsig_run_length length = {
 		.packets = blocks * setup.flow.block_size,
 		.work = U64_MAX,
 		.seed = blocks,
 		.timed = timed,
 	};
 	struct flowsig_outcome outcome;
-	int err = flowsig_simulate(&outcome, simulator, &setup, traffic, &trial);
+	int err = flowsig_simulate(&outcome, simulator, &setup, traffic, &length);
 
 	if (err)
 		exit(flowsig_fail(1, "a run failed: %s", strerror(-err)));

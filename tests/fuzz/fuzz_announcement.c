@@ -22,17 +22,17 @@ static bool is_genuine(const u8 *message, size_t len)
 	return false;
 }
 
-static void check_terms(const struct flowsig_charter *charter)
+static void check_terms(const struct flowsig_session_params *params)
 {
-	require(charter->not_before < charter->not_after);
-	require(charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY);
-	require(flowsig_scheme_takes_degree(flowsig_scheme_by_kind(charter->scheme),
-					    charter->degree));
-	require(flowsig_scheme_takes_pattern(flowsig_scheme_by_kind(charter->scheme),
-					     &charter->pattern));
-	require(charter->group_count <= FLOWSIG_MAX_SESSION_GROUPS);
-	for (size_t i = 0; i < charter->group_count; i++) {
-		const struct flowsig_range *group = &charter->groups[i];
+	require(params->not_before < params->not_after);
+	require(params->not_after - params->not_before <= FLOWSIG_MAX_VALIDITY);
+	require(flowsig_scheme_takes_degree(flowsig_scheme_by_kind(params->scheme),
+					    params->degree));
+	require(flowsig_scheme_takes_pattern(flowsig_scheme_by_kind(params->scheme),
+					     &params->pattern));
+	require(params->group_count <= FLOWSIG_MAX_SESSION_GROUPS);
+	for (size_t i = 0; i < params->group_count; i++) {
+		const struct flowsig_range *group = &params->groups[i];
 
 		require(flowsig_addr_is_multicast(group->prefix.addr) && group->prefix.len <= 128);
 		require(group->port_min && group->port_min <= group->port_max);
@@ -48,9 +48,9 @@ static const u8 *terms_of(const u8 *message)
 static void write_back(const struct flowsig_announcement *parsed, const u8 *message)
 {
 	size_t terms_len = parsed->body + parsed->body_len - terms_of(message);
-	struct flowsig_charter charter = parsed->charter;
+	struct flowsig_session_params params = parsed->params;
 	u8 again[FLOWSIG_MAX_ANNOUNCEMENT];
-	int len = flowsig_announcement_build(again, &charter, &parsed->contact, parsed->key,
+	int len = flowsig_announcement_build(again, &params, &parsed->contact, parsed->key,
 					     parsed->key_len, target_identity());
 
 	/* The input's signature may be shorter than a real one, and leave more room for a key. */
@@ -62,14 +62,14 @@ static void write_back(const struct flowsig_announcement *parsed, const u8 *mess
 
 static void import_key(const struct flowsig_announcement *parsed)
 {
-	const struct flowsig_signature *ops = flowsig_signature_by_id(parsed->charter.signature);
+	const struct flowsig_signature *ops = flowsig_signature_by_id(parsed->params.signature);
 	u8 *bytes = exact_copy(parsed->key, parsed->key_len);
 	struct flowsig_key_source source = { .public_key = bytes, .public_len = parsed->key_len };
-	const char *why = NULL;
+	const char *error = NULL;
 	struct flowsig_key *key;
 
-	if (ops->import(&key, &source, &why)) {
-		require(why);
+	if (ops->import(&key, &source, &error)) {
+		require(error);
 	} else {
 		require(key->signature_len <= FLOWSIG_MAX_SIGNATURE);
 		ops->free(key);
@@ -93,7 +93,7 @@ void target_run(const u8 *input, size_t len)
 		memcpy(message + ID_AT, hash, FLOWSIG_SESSION_ID_LEN);
 	}
 	if (flowsig_announcement_parse(&parsed, message, len)) {
-		check_terms(&parsed.charter);
+		check_terms(&parsed.params);
 		write_back(&parsed, message);
 		import_key(&parsed);
 		verified = flowsig_announcement_verify(&parsed);
@@ -119,7 +119,7 @@ void target_init(void)
 	u8 input[1 + FLOWSIG_MAX_ANNOUNCEMENT];
 
 	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
-		struct flowsig_charter charter = {
+		struct flowsig_session_params params = {
 			.not_before = NSEC_PER_SEC,
 			.not_after = NSEC_PER_SEC + (FLOWSIG_MAX_VALIDITY >> i),
 			.unbound = i & 1,
@@ -130,9 +130,9 @@ void target_init(void)
 			.group_count = i * FLOWSIG_MAX_SESSION_GROUPS / (ARRAY_SIZE(samples) - 1),
 		};
 
-		for (size_t j = 0; j < charter.group_count; j++)
-			charter.groups[j] = groups[j % ARRAY_SIZE(groups)];
-		samples[i].len = flowsig_announcement_build(samples[i].message, &charter, &contact,
+		for (size_t j = 0; j < params.group_count; j++)
+			params.groups[j] = groups[j % ARRAY_SIZE(groups)];
+		samples[i].len = flowsig_announcement_build(samples[i].message, &params, &contact,
 							    pair->public_key, pair->public_len,
 							    target_identity());
 		require(samples[i].len > 0);

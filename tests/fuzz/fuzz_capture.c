@@ -6,7 +6,7 @@
  */
 #include <pcap/dlt.h>
 
-#include "capture/sealer.h"
+#include "capture/signer.h"
 #include "capture/verifier.h"
 #include "target.h"
 
@@ -17,13 +17,13 @@
 #define START		(4102444800 * NSEC_PER_SEC)
 
 static const int links[] = { DLT_RAW, DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2 };
-static const struct flowsig_charter charters[] = {
+static const struct flowsig_session_params paramss[] = {
 	{ .scheme = FLOWSIG_KIND_TREE, .degree = 2 },
 	{ .scheme = FLOWSIG_KIND_SAIDA, .pattern = { .saida = { 7, 15 } } },
 	{ .scheme = FLOWSIG_KIND_EMSS, .pattern = { .emss = { 1, 2 }, 2, 1 } },
 	{ .scheme = FLOWSIG_KIND_AUGCHAIN, .pattern = { .augchain = { 2, 2 }, 1, 1 } },
 };
-static struct flowsig_offline sessions[ARRAY_SIZE(charters)], *session;
+static struct flowsig_offline sessions[ARRAY_SIZE(paramss)], *session;
 static struct flowsig_trust trust = { .until = U64_MAX };
 static struct flowsig_flow flow = {
 	.control_port = FLOWSIG_CONTROL_PORT,
@@ -38,7 +38,7 @@ static struct flowsig_verifier *verifier;
 static u8 seed[20000];
 static size_t seed_len;
 
-static void check_genuine(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+static void check_genuine(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
 	struct flowsig_udp udp;
 
@@ -50,16 +50,16 @@ static void check_genuine(struct flowsig_outlet *outlet, const struct flowsig_fr
 		all_zero(udp.datagram.payload + 1, PAYLOAD_LEN - 1));
 }
 
-static void verify_signed(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+static void verify_signed(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
 	require(!flowsig_verifier_take(verifier, frame));
 }
 
-/* Gives the frames to @sealer or, without one, to the verifier. Returns the first error. */
-static int feed(struct flowsig_sealer *sealer, const u8 *input, size_t len)
+/* Gives the frames to @signer or, without one, to the verifier. Returns the first error. */
+static int feed(struct flowsig_capture_signer *signer, const u8 *input, size_t len)
 {
 	struct flowsig_frame frame = {};
-	struct flowsig_why why;
+	struct flowsig_error error;
 	int err = 0;
 
 	for (size_t at = 1; !err && at + HEAD_LEN <= len; at += HEAD_LEN + frame.len) {
@@ -71,7 +71,7 @@ static int feed(struct flowsig_sealer *sealer, const u8 *input, size_t len)
 		frame.time += input[at + 3] * input[at + 3] * NSEC_PER_MSEC;
 		bytes = exact_copy(input + at + HEAD_LEN, frame.len);
 		frame.data = bytes;
-		err = sealer ? flowsig_sealer_take(sealer, &frame, &why) :
+		err = signer ? flowsig_capture_signer_take(signer, &frame, &error) :
 			       flowsig_verifier_take(verifier, &frame);
 		free(bytes);
 	}
@@ -80,38 +80,38 @@ static int feed(struct flowsig_sealer *sealer, const u8 *input, size_t len)
 
 static void run_signer(int link, const u8 *input, size_t len)
 {
-	struct flowsig_outlet outlet = { verify_signed };
-	struct flowsig_sealed sealed = {};
-	struct flowsig_sealer *sealer;
-	struct flowsig_why why;
+	struct flowsig_writer writer = { verify_signed };
+	struct flowsig_signed_totals totals = {};
+	struct flowsig_capture_signer *signer;
+	struct flowsig_error error;
 	int err;
 
 	/* Another key stream, so that none of these blocks has a seed's salt. */
 	platform.random_state = 1;
 	verifier = flowsig_verifier_new(&flow, link, NULL);
-	sealer = flowsig_sealer_new(session, &flow, FLOWSIG_MIN_MTU, link, &outlet);
-	err = feed(sealer, input, len) ?: flowsig_sealer_finish(sealer, &sealed, &why);
+	signer = flowsig_capture_signer_new(session, &flow, FLOWSIG_MIN_MTU, link, &writer);
+	err = feed(signer, input, len) ?: flowsig_capture_signer_finish(signer, &totals, &error);
 	require(!flowsig_verifier_finish(verifier));
 	/* A stray fragment that passes unsigned may spoil a signed datagram with its id. */
-	if (!err && !sealed.counters[FLOWSIG_UNSIGNED])
-		require(verifier->tally.counters[FLOWSIG_VERIFIED] == sealed.counters[FLOWSIG_SIGNED]);
-	flowsig_sealer_free(sealer);
+	if (!err && !totals.counters[FLOWSIG_UNSIGNED])
+		require(verifier->tally.counters[FLOWSIG_VERIFIED] == totals.counters[FLOWSIG_SIGNED]);
+	flowsig_capture_signer_free(signer);
 	flowsig_verifier_free(verifier);
 }
 
 void target_run(const u8 *input, size_t len)
 {
-	struct flowsig_outlet outlet = { check_genuine };
+	struct flowsig_writer writer = { check_genuine };
 	int link = links[len ? input[0] % ARRAY_SIZE(links) : 0];
 
 	session = &sessions[len ? input[0] / ARRAY_SIZE(links) % ARRAY_SIZE(sessions) : 0];
-	verifier = flowsig_verifier_new(&flow, link, &outlet);
+	verifier = flowsig_verifier_new(&flow, link, &writer);
 	require(!feed(NULL, input, len) && !flowsig_verifier_finish(verifier));
 	flowsig_verifier_free(verifier);
 	run_signer(link, input, len);
 }
 
-static void seed_put(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+static void seed_put(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
 	require(seed_len + HEAD_LEN + frame->len <= sizeof(seed));
 	put_unaligned_be32(frame->len << 16, seed + seed_len);
@@ -133,10 +133,10 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	size_t len = ipv6 ? sizeof(ipv6_bytes) : sizeof(ipv4_bytes), plain_len;
 	u8 *bytes = ipv6 ? ipv6_bytes : ipv4_bytes, room[100], *plain;
 	struct flowsig_frame frame = { 0, 0, bytes, len, len };
-	struct flowsig_outlet outlet = { seed_put };
-	struct flowsig_sealer *sealer;
-	struct flowsig_sealed sealed;
-	struct flowsig_why why;
+	struct flowsig_writer writer = { seed_put };
+	struct flowsig_capture_signer *signer;
+	struct flowsig_signed_totals totals;
+	struct flowsig_error error;
 	struct flowsig_udp udp;
 
 	require(flowsig_udp_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
@@ -146,24 +146,25 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	for (u8 i = 0; i < PACKETS; i++) {
 		bytes[len - PAYLOAD_LEN] = i;
 		if (fragments)
-			flowsig_udp_fragment(&udp, len - 16, i, room, &outlet);
+			flowsig_udp_fragment(&udp, len - 16, i, room, &writer);
 		else
-			seed_put(&outlet, &frame);
+			seed_put(&writer, &frame);
 	}
 	target_seed(seed, seed_len);
 
 	plain = exact_copy(seed, seed_len);
 	plain_len = seed_len;
 	seed_len = 1;
-	sealer = flowsig_sealer_new(session, &flow, mtu, DLT_RAW, &outlet);
-	require(!feed(sealer, plain, plain_len) && !flowsig_sealer_finish(sealer, &sealed, &why));
-	require(sealed.counters[FLOWSIG_SIGNED] == PACKETS);
-	flowsig_sealer_free(sealer);
+	signer = flowsig_capture_signer_new(session, &flow, mtu, DLT_RAW, &writer);
+	require(!feed(signer, plain, plain_len) &&
+		!flowsig_capture_signer_finish(signer, &totals, &error));
+	require(totals.counters[FLOWSIG_SIGNED] == PACKETS);
+	flowsig_capture_signer_free(signer);
 	free(plain);
 	target_seed(seed, seed_len);
 }
 
-static void seed_session(const struct flowsig_charter *charter)
+static void seed_session(const struct flowsig_session_params *params)
 {
 	const struct flowsig_key_source *pair = target_key_pair();
 	const struct flowsig_contact contact = {};
@@ -171,18 +172,18 @@ static void seed_session(const struct flowsig_charter *charter)
 	const char *cause;
 	int len;
 
-	session->charter = *charter;
-	session->charter.not_before = START;
-	session->charter.not_after = START + NSEC_PER_SEC;
-	session->charter.offline = true;
-	session->charter.signature = FLOWSIG_SIGNATURE_EFFS;
-	len = flowsig_announcement_build(session->announcement, &session->charter, &contact,
+	session->params = *params;
+	session->params.not_before = START;
+	session->params.not_after = START + NSEC_PER_SEC;
+	session->params.offline = true;
+	session->params.signature = FLOWSIG_SIGNATURE_EFFS;
+	len = flowsig_announcement_build(session->announcement, &session->params, &contact,
 					 pair->public_key, pair->public_len, target_identity());
 	require(len > 0);
 	require(!flowsig_effs.import(&key, pair, &cause));
 	session->announcement_len = len;
-	flowsig_charter_session(&session->core, &session->charter, key);
-	memcpy(trust.identity, session->charter.identity, sizeof(trust.identity));
+	flowsig_params_session(&session->core, &session->params, key);
+	memcpy(trust.identity, session->params.identity, sizeof(trust.identity));
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		flow.trailer = ipv6 ? FLOWSIG_TRAILER_OPTION : FLOWSIG_TRAILER_PAYLOAD;
@@ -196,6 +197,6 @@ void target_init(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sessions); i++) {
 		session = &sessions[i];
-		seed_session(&charters[i]);
+		seed_session(&paramss[i]);
 	}
 }

@@ -43,13 +43,13 @@ static const char *const samples[] = {
 };
 
 static int read_text(struct flowsig_config *config, const void *text, size_t len,
-		     struct flowsig_why *why)
+		     struct flowsig_error *error)
 {
 	FILE *file = fmemopen((void *)text, len, "r");
 	int err;
 
 	require(file);
-	err = flowsig_config_read(config, file, PATH, why);
+	err = flowsig_config_read(config, file, PATH, error);
 	fclose(file);
 	return err;
 }
@@ -69,7 +69,7 @@ static char *print(const struct flowsig_config *config)
 
 static bool sections_equal(const struct flowsig_section *a, const struct flowsig_section *b)
 {
-	const struct flowsig_recipe *x = &a->recipe, *y = &b->recipe;
+	const struct flowsig_session_config *x = &a->session_config, *y = &b->session_config;
 
 	return x->scheme == y->scheme && x->signature == y->signature &&
 	       x->lifetime_us == y->lifetime_us && x->degree == y->degree &&
@@ -117,21 +117,21 @@ static void check_salvage(const u8 *input, size_t len, const struct flowsig_conf
 void target_run(const u8 *input, size_t len)
 {
 	struct flowsig_config config, again;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	char *text;
 
-	if (read_text(&config, input, len, &why)) {
+	if (read_text(&config, input, len, &error)) {
 		require(!config.flows.count && !config.flows.at && !config.sections);
-		require(!strncmp(why.text, PATH ":", sizeof(PATH)));
-		require(isdigit(why.text[sizeof(PATH)]));
-		require(!strchr(why.text, '\n'));
+		require(!strncmp(error.text, PATH ":", sizeof(PATH)));
+		require(isdigit(error.text[sizeof(PATH)]));
+		require(!strchr(error.text, '\n'));
 		check_salvage(input, len, NULL);
 		return;
 	}
 	check_salvage(input, len, &config);
 	text = print(&config);
-	if (read_text(&again, text, strlen(text), &why)) {
-		fprintf(stderr, "%s%s\n", text, why.text);
+	if (read_text(&again, text, strlen(text), &error)) {
+		fprintf(stderr, "%s%s\n", text, error.text);
 		abort();
 	}
 	require(again.flows.count == config.flows.count);
@@ -151,13 +151,13 @@ void target_init(void)
 	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
 		const char *rest = samples[i], *at;
 		struct flowsig_config config;
-		struct flowsig_why why;
+		struct flowsig_error error;
 		char text[1024], *end = text;
 
 		for (; (at = strstr(rest, "KEY")); rest = at + strlen("KEY"))
 			end = stpcpy(mempcpy(end, rest, at - rest), key.s);
 		end = stpcpy(end, rest);
-		require(!read_text(&config, text, end - text, &why));
+		require(!read_text(&config, text, end - text, &error));
 		flowsig_config_uninit(&config);
 		target_seed(text, end - text);
 	}

@@ -24,11 +24,11 @@ static const u8 digest[FLOWSIG_HASH_LEN] = { 1 };
 static void check_text(const struct flowsig_fss *fss)
 {
 	struct flowsig_fss again;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (flowsig_fss_choose(&again, flowsig_fss_text(fss).s, flowsig_fss_base_name(fss),
-			       fss->periods, &why))
-		require(strstr(why.text, "minutes"));
+			       fss->periods, &error))
+		require(strstr(error.text, "minutes"));
 	else
 		require(again.shape_len == fss->shape_len &&
 			!memcmp(again.shape, fss->shape, fss->shape_len));
@@ -67,12 +67,12 @@ void target_init(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
 		u8 secret[1024], seed[FLOWSIG_FSS_SEED_LEN] = { i }, *to = genuine[i].bytes;
-		struct flowsig_why why;
+		struct flowsig_error error;
 		struct flowsig_fss fss;
 		u32 period;
 		int len;
 
-		require(!flowsig_fss_choose(&fss, schemes[i][0], schemes[i][1], 1, &why));
+		require(!flowsig_fss_choose(&fss, schemes[i][0], schemes[i][1], 1, &error));
 		period = fss.periods / 2;
 		require(!flowsig_fss_keygen(&fss, secret, genuine[i].key, seed));
 		require(!flowsig_fss_update(&fss, secret, 0, period));

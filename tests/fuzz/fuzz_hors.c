@@ -23,11 +23,11 @@ static void try_key(const u8 *bytes, size_t len)
 	struct flowsig_key_source source = { .public_key = bytes, .public_len = len };
 	u8 again[FLOWSIG_HORS_PUBLIC_LEN];
 	struct flowsig_hors_params params;
-	const char *why = NULL;
+	const char *error = NULL;
 	struct flowsig_key *key;
 
-	if (flowsig_hors.import(&key, &source, &why)) {
-		require(why);
+	if (flowsig_hors.import(&key, &source, &error)) {
+		require(error);
 		return;
 	}
 	require(key->size <= 1 << 20);

@@ -17,13 +17,13 @@ void target_run(const u8 *input, size_t len)
 
 	for (unsigned int i = 0; i < code.total; i++)
 		is_genuine |= len == piece_len && !memcmp(input, pieces + i * piece_len, len);
-	result = flowsig_collector_add(&collector, &service.voucher, input, len);
+	result = flowsig_collector_add(&collector, &service.service_key, input, len);
 	require(result == (is_genuine ? 0 : -EBADMSG));
 	require(collector.count == is_genuine && !!collector.shares == is_genuine);
 
 	for (unsigned int i = code.total; result != 1; i--) {
 		require(i);
-		result = flowsig_collector_add(&collector, &service.voucher,
+		result = flowsig_collector_add(&collector, &service.service_key,
 					       pieces + (i - 1) * piece_len, piece_len);
 	}
 	require(!memcmp(collector.shares, checkpoint, sizeof(checkpoint)));
@@ -35,7 +35,7 @@ void target_init(void)
 	service_init(&service);
 	flowsig_random(checkpoint, sizeof(checkpoint));
 	code = flowsig_pieces_code(sizeof(checkpoint));
-	pieces = flowsig_pieces_make(&service.voucher, service.secret, checkpoint,
+	pieces = flowsig_pieces_make(&service.service_key, service.secret, checkpoint,
 				     sizeof(checkpoint));
 	require(pieces);
 	for (unsigned int i = 0; i < code.total; i++)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Riders and carriers, through the pool. No script may deliver a forgery or stop a
+ * Riders and carriers, through the pending index. No script may deliver a forgery or stop a
  * genuine packet. Any message in a well-formed tree must be gathered as it was coded.
  */
 #include "core/scheme/manifest.h"
@@ -21,7 +21,7 @@ static const struct setup setups[] = { SAIDA(3, 6), SAIDA(4, 8), SAIDA(2, 8), EM
 static const unsigned int counts[] = { 6, 2, 1, 3 };
 static struct host *hosts[ARRAY_SIZE(setups)];
 
-/* Only a code that the session could have is let into the pool. */
+/* Only a code that the session could have is let into the pending index. */
 static bool choose_code(struct flowsig_spread *spread, const struct flowsig_session *session,
 			const struct tree *tree, size_t coded_len)
 {

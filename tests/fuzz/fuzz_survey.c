@@ -14,11 +14,11 @@ static int file;
 void target_run(const u8 *input, size_t len)
 {
 	struct flowsig_survey survey;
-	struct flowsig_why why = {};
+	struct flowsig_error error = {};
 
 	require(!ftruncate(file, 0) && pwrite(file, input, len, 0) == (ssize_t)len);
-	if (flowsig_survey_read(&survey, path, &why)) {
-		require(*why.text);
+	if (flowsig_survey_read(&survey, path, &error)) {
+		require(*error.text);
 		return;
 	}
 	require(survey.packets && survey.packets < len && survey.size <= U16_MAX);

@@ -22,12 +22,12 @@ void target_run(const u8 *input, size_t len)
 		require(service_answer(&service, reply, input, RIG_ORIGIN) <= len);
 
 	memcpy(&asker, &waiting, sizeof(asker));
-	err = flowsig_asker_hear(&asker, &bound, &service.voucher, input, len, 100);
+	err = flowsig_asker_hear(&asker, &bound, &service.service_key, input, len, 100);
 	for (size_t i = 0; i < ARRAY_SIZE(replies); i++) {
 		if (len != replies[i].len || memcmp(input, replies[i].bytes, len))
 			continue;
 		require(!err && bound.sender_time == RIG_ORIGIN + i && bound.sent == i);
-		require(flowsig_asker_hear(&asker, &bound, &service.voucher, input, len, 100));
+		require(flowsig_asker_hear(&asker, &bound, &service.service_key, input, len, 100));
 		return;
 	}
 	require(err == -EBADMSG || err == -ENOENT);
@@ -42,14 +42,15 @@ void target_init(void)
 	for (size_t depth = 0; depth < ARRAY_SIZE(replies); depth++) {
 		struct flowsig_answer answer = {};
 
-		flowsig_asker_ask(&waiting, request, &service.voucher, depth);
+		flowsig_asker_ask(&waiting, request, &service.service_key, depth);
 		while (answer.count < BIT(depth)) {
 			flowsig_random(other, sizeof(other));
 			flowsig_answer_add(&answer, answer.count == depth ? request : other);
 		}
-		flowsig_answer_sign(&answer, &service.voucher, service.secret, RIG_ORIGIN + depth);
+		flowsig_answer_sign(&answer, &service.service_key, service.secret,
+				    RIG_ORIGIN + depth);
 		replies[depth].len = flowsig_answer_write(replies[depth].bytes, &answer,
-							  &service.voucher, depth);
+							  &service.service_key, depth);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(replies); i++)
 		target_seed(replies[i].bytes, replies[i].len);

@@ -43,10 +43,10 @@ void sample_seal(struct sample *sample)
 	};
 	struct flowsig_endpoints ends;
 	static struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	if (!key)
-		require(!flowsig_effs.import(&key, target_key_pair(), &why));
+		require(!flowsig_effs.import(&key, target_key_pair(), &error));
 	sample->session = (struct flowsig_session){
 		.scheme = sample->scheme,
 		.key = key,
@@ -65,7 +65,7 @@ void sample_seal(struct sample *sample)
 		packet->out.next = i + 1 < sample->count ? &packet[1].out : NULL;
 		packet->out.datagram = (struct flowsig_datagram){ ends, packet->payload, 3 * i };
 	}
-	require(!sample->scheme->seal(&sender, &batch));
+	require(!sample->scheme->sign(&sender, &batch));
 }
 
 bool sample_claim(const struct sample *sample, struct flowsig_claim *claim,

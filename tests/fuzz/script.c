@@ -17,11 +17,11 @@ struct host *script_host(const struct setup *setup, unsigned int count, bool wid
 {
 	struct host *host = host_new(setup, 8);
 	static struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	/* The fuzzer would learn the mock's signatures from its comparisons. */
 	if (!key)
-		require(!flowsig_effs.import(&key, target_key_pair(), &why));
+		require(!flowsig_effs.import(&key, target_key_pair(), &error));
 	host->link->session.key = key;
 	host->link->session.wide = wide;
 	host->link->session.unbound = unbound;

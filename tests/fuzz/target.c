@@ -49,13 +49,13 @@ struct flowsig_identity *target_identity(void)
 	char folder[] = "/tmp/flowsig-fuzz-XXXXXX", path[PATH_MAX];
 	const struct flowsig_identity_options plain = { .construction = "plain" };
 	static struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (identity)
 		return identity;
 	require(mkdtemp(folder));
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	require(!flowsig_identity_create(&identity, path, &plain, &why));
+	require(!flowsig_identity_create(&identity, path, &plain, &error));
 	require(!unlink(path) && !rmdir(folder));
 	return identity;
 }

@@ -14,7 +14,7 @@
 #include "core/crypto/arch/tuned.h"
 #include "core/crypto/effs_key.h"
 #include "proto/session/effs_keygen.h"
-#include "proto/session/hors_plan.h"
+#include "proto/session/hors_params.h"
 
 #define SIGNATURES 4
 
@@ -71,11 +71,11 @@ void __wrap_flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS],
 static struct flowsig_key *import(const struct flowsig_signature *ops,
 				  const struct flowsig_key_source *source)
 {
-	const char *why = "out of memory";
+	const char *error = "out of memory";
 	struct flowsig_key *key;
 
-	if (ops->import(&key, source, &why))
-		errx(1, "a key was refused: %s", why);
+	if (ops->import(&key, source, &error))
+		errx(1, "a key was refused: %s", error);
 	return key;
 }
 
@@ -135,10 +135,10 @@ static void sign_with_hors(void)
 	struct flowsig_key_source source = { public_key, sizeof(public_key), NULL, 0 };
 	struct flowsig_hors_params params = {};
 	struct flowsig_key *key;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	u8 *anchors;
 
-	if (flowsig_hors_derive(&params, 60, USEC_PER_SEC / 10, USEC_PER_SEC, &why))
+	if (flowsig_hors_derive(&params, 60, USEC_PER_SEC / 10, USEC_PER_SEC, &error))
 		errx(1, "cannot derive TV-HORS parameters");
 	params.origin = NSEC_PER_SEC;
 	flowsig_hors_params_write(public_key, &params);
@@ -154,7 +154,7 @@ static void sign_with_hors(void)
 	for (unsigned int i = 0; i < SIGNATURES; i++) {
 		u64 now = flowsig_hors_epoch_start(&params, params.lanes + i);
 
-		while (flowsig_hors.timed->plan(key, now))
+		while (flowsig_hors.timed->schedule(key, now))
 			flowsig_hors.timed->prepare(key);
 		sign_one(key, now, 1);
 	}

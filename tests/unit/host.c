@@ -70,7 +70,7 @@ struct host *host_new(const struct setup *setup, unsigned int block_size)
 		.sink = &host->sink,
 		.scratch = &host_scratch,
 	};
-	flowsig_pool_init(&host->pool);
+	flowsig_pending_init(&host->pending);
 	flowsig_receiver_init(&host->elsewhere, &host->link->budget);
 	return host;
 }
@@ -85,7 +85,7 @@ void host_forget(struct host *host)
 		free(held->frame.proof);
 		free(held);
 	}
-	assert_true(all_zero(host->pool.buckets, sizeof(host->pool.buckets)));
+	assert_true(all_zero(host->pending.buckets, sizeof(host->pending.buckets)));
 	flowsig_receiver_uninit(&host->elsewhere);
 	flowsig_receiver_init(&host->elsewhere, &host->link->budget);
 	link_forget(host->link);
@@ -131,7 +131,7 @@ int host_try_batch(struct host *host, const struct flowsig_scheme *scheme, unsig
 	host->batch.first = host->outgoing;
 	host->batch.count = count;
 	host->batch.deadline = host->batch.clock + host->batch.period;
-	err = scheme->seal(&host->link->sender, &host->batch);
+	err = scheme->sign(&host->link->sender, &host->batch);
 	host->batch.first = NULL;
 	host->batch.count = 0;
 	assert_int_equal(host->sent, before + (err ? 0 : count));
@@ -207,7 +207,7 @@ static enum flowsig_counter check_and_accept(struct host *host, struct flowsig_c
 	assert_false(memcmp(&before, receiver, sizeof(before)));
 	assert_false(block && memcmp(block_before, block, block->size));
 	assert_int_equal(platform.allocations, allocations);
-	assert_int_equal(claim->has_ticket, verdict == FLOWSIG_PENDING);
+	assert_int_equal(claim->has_wait_key, verdict == FLOWSIG_PENDING);
 	host->link->checks += claim->signature_checked;
 	if (verdict != FLOWSIG_VERIFIED)
 		return verdict;
@@ -249,7 +249,7 @@ static enum flowsig_counter judge(struct host *host, struct flowsig_claim *claim
 	claim->proof_len = frame->len;
 	claim->terms = host->link->terms;
 	claim->scratch = &host_scratch;
-	claim->pool = &host->pool;
+	claim->pending = &host->pending;
 	claim->waiter = waiter;
 	claim->ifindex = frame->elsewhere;
 
@@ -270,7 +270,7 @@ static enum flowsig_counter hold(struct host *host, struct flowsig_claim *claim,
 				 const struct frame *frame)
 {
 	struct held *held = calloc(1, sizeof(*held));
-	int err = flowsig_pool_add(&host->pool, claim, held, &held->waiter);
+	int err = flowsig_pending_add(&host->pending, claim, held, &held->waiter);
 
 	if (err) {
 		free(held);
@@ -281,7 +281,7 @@ static enum flowsig_counter hold(struct host *host, struct flowsig_claim *claim,
 	held->next = host->held;
 	host->held = held;
 	host->waiting++;
-	if (!flowsig_pool_gather(&host->pool, claim))
+	if (!flowsig_pending_gather(&host->pending, claim))
 		return FLOWSIG_PENDING;
 	return check_and_accept(host, claim, receiver_for(host, frame), true);
 }
@@ -294,7 +294,7 @@ enum flowsig_counter host_receive(struct host *host, const struct frame *frame)
 
 	if (verdict == FLOWSIG_PENDING)
 		verdict = hold(host, &claim, frame);
-	while ((held = flowsig_pool_next(&host->pool))) {
+	while ((held = flowsig_pending_next(&host->pending))) {
 		assert_true(flowsig_waiter_is_released(held->waiter));
 		host->waiting--;
 		if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_REPLAYED)

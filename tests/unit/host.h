@@ -57,7 +57,7 @@ struct host {
 	struct frame *controls[HOST_MAX_FRAMES];	/* and the rest */
 	unsigned int control_count;
 
-	struct flowsig_pool pool;
+	struct flowsig_pending_index pending;
 	struct flowsig_receiver elsewhere;
 	struct held *held;
 	unsigned int waiting;

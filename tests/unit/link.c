@@ -150,7 +150,7 @@ int link_try_send(struct link *link, unsigned int count)
 		datagram->payload = first[i].payload;
 		datagram->len = first[i].payload[MAX_PAYLOAD - 1] % MAX_PAYLOAD;
 	}
-	return link->session.scheme->seal(&link->sender, &batch);
+	return link->session.scheme->sign(&link->sender, &batch);
 }
 
 struct packet *link_send(struct link *link, unsigned int count)

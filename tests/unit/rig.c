@@ -11,8 +11,8 @@ void service_init(struct service *service)
 	u8 seed[crypto_sign_SEEDBYTES];
 
 	flowsig_random(seed, sizeof(seed));
-	flowsig_random(service->voucher.hash, sizeof(service->voucher.hash));
-	crypto_sign_seed_keypair(service->voucher.key, service->secret, seed);
+	flowsig_random(service->service_key.hash, sizeof(service->service_key.hash));
+	crypto_sign_seed_keypair(service->service_key.key, service->secret, seed);
 }
 
 size_t service_answer(const struct service *service, u8 *reply, const u8 *request, u64 time)
@@ -21,17 +21,17 @@ size_t service_answer(const struct service *service, u8 *reply, const u8 *reques
 
 	assert_true(flowsig_time_request_is_valid(request, FLOWSIG_TIME_REQUEST_LEN));
 	flowsig_answer_add(&answer, request);
-	flowsig_answer_sign(&answer, &service->voucher, service->secret, time);
-	return flowsig_answer_write(reply, &answer, &service->voucher, 0);
+	flowsig_answer_sign(&answer, &service->service_key, service->secret, time);
+	return flowsig_answer_write(reply, &answer, &service->service_key, 0);
 }
 
 struct flowsig_hors_params rig_derive(u32 rate, u64 slack_ms, u64 seconds)
 {
 	struct flowsig_hors_params params;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	assert_int_equal(flowsig_hors_derive(&params, rate, slack_ms * 1000, seconds * USEC_PER_SEC,
-					     &why), 0);
+					     &error), 0);
 	return params;
 }
 
@@ -42,10 +42,10 @@ static struct flowsig_key *import(const struct rig *rig, const u8 *secret)
 		public, sizeof(public), secret, flowsig_hors_layout(&rig->params).secret_len
 	};
 	struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	flowsig_hors_params_write(public, &rig->params);
-	assert_int_equal(flowsig_hors.import(&key, &source, &why), 0);
+	assert_int_equal(flowsig_hors.import(&key, &source, &error), 0);
 	return key;
 }
 
@@ -88,7 +88,7 @@ unsigned int rig_prepare(struct rig *rig, u64 now)
 {
 	unsigned int rows = 0;
 
-	for (; flowsig_hors.timed->plan(rig->signer, now); rows++)
+	for (; flowsig_hors.timed->schedule(rig->signer, now); rows++)
 		flowsig_hors.timed->prepare(rig->signer);
 	return rows;
 }

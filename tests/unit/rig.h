@@ -11,7 +11,7 @@
 #define RIG_ORIGIN (1000 * NSEC_PER_SEC)
 
 struct service {
-	struct flowsig_voucher voucher;
+	struct flowsig_service_key service_key;
 	u8 secret[FLOWSIG_SERVICE_SECRET_LEN];
 };
 

@@ -22,13 +22,13 @@ static int make_identity(void **state)
 {
 	const struct flowsig_identity_options options = { .lifetime_s = 7 * 3600, .now = START };
 	char folder[] = "/tmp/flowsig-unit-XXXXXX", path[PATH_MAX];
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (platform_reset(state) || !mkdtemp(folder))
 		return -1;
 	snprintf(path, sizeof(path), "%s/identity", folder);
-	return flowsig_identity_create(&identity, path, &options, &why) ||
-	       flowsig_identity_advance(identity, START + HOUR, &why) || unlink(path) ||
+	return flowsig_identity_create(&identity, path, &options, &error) ||
+	       flowsig_identity_advance(identity, START + HOUR, &error) || unlink(path) ||
 	       rmdir(folder);
 }
 
@@ -57,10 +57,10 @@ static struct flowsig_range random_group(void)
 	return group;
 }
 
-static struct flowsig_charter random_charter(size_t groups)
+static struct flowsig_session_params random_params(size_t groups)
 {
 	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(1 + random_below(4));
-	struct flowsig_charter charter = {
+	struct flowsig_session_params params = {
 		.not_before = START + HOUR + random_below(3600) * NSEC_PER_SEC,
 		.unbound = random_below(2),
 		.wide = random_below(2),
@@ -72,28 +72,28 @@ static struct flowsig_charter random_charter(size_t groups)
 	};
 
 	if (!random_below(3)) {
-		charter.scheme = FLOWSIG_KIND_PIGGYBACK;
-		charter.degree = 0;
-		charter.pattern = (struct flowsig_pattern){
+		params.scheme = FLOWSIG_KIND_PIGGYBACK;
+		params.degree = 0;
+		params.pattern = (struct flowsig_pattern){
 			.piggyback = { 8, 1 + random_below(8), 2 },
 			.pieces = 1 + random_below(16),
 			.distance = 1 + random_below(255),
 		};
 	}
-	charter.not_after = charter.not_before + (random_below(2) ? 1 : FLOWSIG_MAX_VALIDITY);
+	params.not_after = params.not_before + (random_below(2) ? 1 : FLOWSIG_MAX_VALIDITY);
 	for (size_t i = 0; i < groups; i++)
-		charter.groups[i] = random_group();
-	return charter;
+		params.groups[i] = random_group();
+	return params;
 }
 
-static size_t build(struct flowsig_charter *charter, size_t key_len)
+static size_t build(struct flowsig_session_params *params, size_t key_len)
 {
 	int len;
 
 	flowsig_random(key, key_len);
 	flowsig_random(&contact, sizeof(contact));
 	contact.address[0] = 0xfd;
-	len = flowsig_announcement_build(message, charter, &contact, key, key_len, identity);
+	len = flowsig_announcement_build(message, params, &contact, key, key_len, identity);
 	assert_true(len > 0);
 	return len;
 }
@@ -121,10 +121,10 @@ static void mend_id(size_t len)
 static void what_is_built_reads_back_the_same(void **state)
 {
 	for (unsigned int round = 0; round < 90; round++) {
-		struct flowsig_charter sent = random_charter(round % 9);
+		struct flowsig_session_params sent = random_params(round % 9);
 		size_t key_len = 1 + random_below(800), len = build(&sent, key_len);
 		struct flowsig_announcement parsed;
-		const struct flowsig_charter *got = &parsed.charter;
+		const struct flowsig_session_params *got = &parsed.params;
 
 		assert_true(flowsig_announcement_parse(&parsed, message, len));
 		assert_true(flowsig_announcement_verify(&parsed));
@@ -155,8 +155,8 @@ static void what_is_built_reads_back_the_same(void **state)
 
 static void no_flipped_byte_is_accepted(void **state)
 {
-	struct flowsig_charter charter = random_charter(2);
-	size_t len = build(&charter, KEY_LEN);
+	struct flowsig_session_params params = random_params(2);
+	size_t len = build(&params, KEY_LEN);
 
 	for (size_t at = 0; at < len; at++) {
 		u8 bit = 1 << random_below(8);
@@ -175,8 +175,8 @@ static void no_flipped_byte_is_accepted(void **state)
 
 static void no_other_size_is_accepted(void **state)
 {
-	struct flowsig_charter charter = random_charter(2);
-	size_t whole = build(&charter, KEY_LEN);
+	struct flowsig_session_params params = random_params(2);
+	size_t whole = build(&params, KEY_LEN);
 
 	for (size_t len = 0; len <= 2 * whole; len++) {
 		if (len >= BODY_AT)
@@ -187,7 +187,7 @@ static void no_other_size_is_accepted(void **state)
 
 static void a_signature_does_not_excuse_bad_terms(void **state)
 {
-	struct flowsig_charter good = random_charter(1), bad[10];
+	struct flowsig_session_params good = random_params(1), bad[10];
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = good;
@@ -220,14 +220,14 @@ static void a_session_starts_inside_the_period_that_signs_it(void **state)
 	size_t period_at = BODY_AT + 2 + flowsig_identity_pubkey(identity)->len;
 
 	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
-		struct flowsig_charter charter = random_charter(1);
+		struct flowsig_session_params params = random_params(1);
 		struct flowsig_announcement parsed;
 		u8 digest[FLOWSIG_HASH_LEN];
 		size_t len;
 
-		charter.not_before = starts[i];
-		charter.not_after = starts[i] + HOUR;
-		len = build(&charter, KEY_LEN);
+		params.not_before = starts[i];
+		params.not_after = starts[i] + HOUR;
+		len = build(&params, KEY_LEN);
 		assert_int_equal(is_accepted(len), i == 1 || i == 2);
 
 		put_unaligned_be32((starts[i] - START) / HOUR, message + period_at);
@@ -243,13 +243,13 @@ static void a_session_starts_inside_the_period_that_signs_it(void **state)
 
 static void a_message_too_long_is_not_built(void **state)
 {
-	struct flowsig_charter charter = random_charter(FLOWSIG_MAX_SESSION_GROUPS);
-	size_t room = FLOWSIG_MAX_ANNOUNCEMENT - build(&charter, 0);
+	struct flowsig_session_params params = random_params(FLOWSIG_MAX_SESSION_GROUPS);
+	size_t room = FLOWSIG_MAX_ANNOUNCEMENT - build(&params, 0);
 	u8 *exact = exact_copy(message, FLOWSIG_MAX_ANNOUNCEMENT);
 
-	assert_true(is_accepted(build(&charter, room)));
+	assert_true(is_accepted(build(&params, room)));
 	for (size_t len = room + 1; len <= sizeof(key); len++)
-		assert_int_equal(flowsig_announcement_build(exact, &charter, &contact, key, len,
+		assert_int_equal(flowsig_announcement_build(exact, &params, &contact, key, len,
 							    identity), -EMSGSIZE);
 	free(exact);
 }
@@ -267,37 +267,37 @@ static void many_groups_widen_to_eight_that_cover_them(void **state)
 
 	for (size_t round = 0; round <= 60; round++) {
 		size_t count = round < 60 ? round : ARRAY_SIZE(groups);
-		struct flowsig_charter charter = random_charter(0);
+		struct flowsig_session_params params = random_params(0);
 
 		for (size_t i = 0; i < count; i++)
 			groups[i] = random_group();
-		flowsig_charter_cover(&charter, groups, count);
-		assert_int_equal(charter.group_count, min_t(size_t, count, 8));
+		flowsig_params_cover(&params, groups, count);
+		assert_int_equal(params.group_count, min_t(size_t, count, 8));
 		for (size_t i = 0; i < count; i++) {
 			bool covered = false, kept = false;
 
-			for (size_t j = 0; j < charter.group_count; j++) {
-				covered |= contains(&charter.groups[j], &groups[i]);
-				kept |= !memcmp(&charter.groups[j], &groups[i], sizeof(*groups));
+			for (size_t j = 0; j < params.group_count; j++) {
+				covered |= contains(&params.groups[j], &groups[i]);
+				kept |= !memcmp(&params.groups[j], &groups[i], sizeof(*groups));
 			}
 			assert_true(count > 8 ? covered : kept);
 		}
-		assert_true(is_accepted(build(&charter, KEY_LEN)));
+		assert_true(is_accepted(build(&params, KEY_LEN)));
 	}
 }
 
 static void widening_joins_the_closest_groups(void **state)
 {
 	struct flowsig_range groups[9];
-	struct flowsig_charter charter;
+	struct flowsig_session_params params;
 
 	for (u8 i = 0; i < ARRAY_SIZE(groups); i++)
 		groups[i] = (struct flowsig_range){ { { 0xff, 0x3e, i }, 128, {} }, 5004, 5004 };
 	groups[8].prefix.addr[2] = 3;
 	groups[8].prefix.addr[15] = 1;
-	flowsig_charter_cover(&charter, groups, ARRAY_SIZE(groups));
+	flowsig_params_cover(&params, groups, ARRAY_SIZE(groups));
 	groups[3].prefix.len = 127;
-	assert_memory_equal(charter.groups, groups, sizeof(charter.groups));
+	assert_memory_equal(params.groups, groups, sizeof(params.groups));
 }
 
 int main(void)

@@ -225,10 +225,10 @@ static void the_same_holds_under_effs(void **state)
 {
 	struct flowsig_key_source source;
 	struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	assert_int_equal(flowsig_effs_keygen(&source, 2048, 2), 0);
-	assert_int_equal(flowsig_effs.import(&key, &source, &why), 0);
+	assert_int_equal(flowsig_effs.import(&key, &source, &error), 0);
 	for (unsigned int round = 0; round < 4; round++) {
 		struct link *link = round < 2 ? link_new(&flowsig_tree, 2, STREAM_LEN) :
 						link_new(&flowsig_each, 0, STREAM_LEN);
@@ -246,10 +246,10 @@ static void effs_steps_up_from_one_level_to_two(void **state)
 	struct link *link = link_new(&flowsig_tree, 2, 4);
 	struct flowsig_key_source source;
 	struct packet *packets;
-	const char *why;
+	const char *error;
 
 	assert_int_equal(flowsig_effs_keygen(&source, 2048, 2), 0);
-	assert_int_equal(flowsig_effs.import(&link->session.key, &source, &why), 0);
+	assert_int_equal(flowsig_effs.import(&link->session.key, &source, &error), 0);
 	packets = link_send(link, 4);
 	link->terms.level = 1;
 	assert_verdict(link, &packets[0], VERIFIED);

@@ -40,9 +40,9 @@ static BIGNUM *number(const u8 *bytes, size_t len)
 static struct flowsig_key *import(const struct flowsig_key_source *source)
 {
 	struct flowsig_key *key = NULL;
-	const char *why;
+	const char *error;
 
-	assert_int_equal(flowsig_effs.import(&key, source, &why), 0);
+	assert_int_equal(flowsig_effs.import(&key, source, &error), 0);
 	return key;
 }
 
@@ -266,11 +266,11 @@ static void a_level_is_never_worth_less_than_80_bits(void **state)
 		u8 *bytes = exact_copy(one_level->source.public_key, len);
 		struct flowsig_key_source source = { .public_key = bytes, .public_len = len };
 		struct flowsig_key *key;
-		const char *why;
+		const char *error;
 
 		memcpy(bytes + 2, weak[i], 2);
-		assert_int_equal(flowsig_effs.import(&key, &source, &why), -EINVAL);
-		assert_non_null(strstr(why, "(k, t)"));
+		assert_int_equal(flowsig_effs.import(&key, &source, &error), -EINVAL);
+		assert_non_null(strstr(error, "(k, t)"));
 		free(bytes);
 	}
 }
@@ -437,15 +437,15 @@ static void expect_refused(const struct flowsig_key_source *source, const char *
 {
 	struct flowsig_key_source exact = *source;
 	struct flowsig_key *key = NULL;
-	const char *why = "";
+	const char *error = "";
 
 	exact.public_key = exact_copy(source->public_key, source->public_len);
 	if (source->secret_key)
 		exact.secret_key = exact_copy(source->secret_key, source->secret_len);
-	assert_int_equal(flowsig_effs.import(&key, &exact, &why), -EINVAL);
+	assert_int_equal(flowsig_effs.import(&key, &exact, &error), -EINVAL);
 	assert_null(key);
-	if (!strstr(why, cause))
-		fail_msg("\"%s\" does not say \"%s\"", why, cause);
+	if (!strstr(error, cause))
+		fail_msg("\"%s\" does not say \"%s\"", error, cause);
 	free((void *)exact.public_key);
 	free((void *)exact.secret_key);
 }
@@ -578,7 +578,7 @@ static void bad_parameters_and_short_memory_are_reported(void **state)
 {
 	struct flowsig_key_source source;
 	struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	assert_int_equal(flowsig_effs_keygen(&source, 1024, 1), -EINVAL);
 	assert_int_equal(flowsig_effs_keygen(&source, 2048, 0), -EINVAL);
@@ -590,7 +590,7 @@ static void bad_parameters_and_short_memory_are_reported(void **state)
 	}
 	for (unsigned int nth = 1; nth <= 3; nth++) {
 		platform.fail_in = nth;
-		assert_int_equal(flowsig_effs.import(&key, &one_level->source, &why), -ENOMEM);
+		assert_int_equal(flowsig_effs.import(&key, &one_level->source, &error), -ENOMEM);
 	}
 }
 

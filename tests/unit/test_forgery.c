@@ -8,12 +8,12 @@ static struct flowsig_key *effs_key;
 static int make_key(void **state)
 {
 	struct flowsig_key_source source;
-	const char *why;
+	const char *error;
 	int err;
 
 	if (platform_reset(state) || flowsig_effs_keygen(&source, 2048, 1))
 		return -1;
-	err = flowsig_effs.import(&effs_key, &source, &why);
+	err = flowsig_effs.import(&effs_key, &source, &error);
 	flowsig_key_source_free(&source);
 	return err;
 }

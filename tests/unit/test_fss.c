@@ -10,14 +10,14 @@
 #define TEN_YEARS	87660	/* of hours */
 
 static struct flowsig_fss fss;
-static struct flowsig_why why;
+static struct flowsig_error error;
 static u8 secret[32768], seed[FLOWSIG_FSS_SEED_LEN], key[FLOWSIG_FSS_PUBLIC_LEN];
 static u8 signature[FLOWSIG_FSS_MAX_SIGNATURE + 1], digest[FLOWSIG_HASH_LEN];
 static int signature_len;
 
 static void make_key(const char *construction, const char *base, u32 periods)
 {
-	assert_int_equal(flowsig_fss_choose(&fss, construction, base, periods, &why), 0);
+	assert_int_equal(flowsig_fss_choose(&fss, construction, base, periods, &error), 0);
 	assert_true(fss.secret_len <= sizeof(secret));
 	flowsig_random(seed, sizeof(seed));
 	assert_int_equal(flowsig_fss_keygen(&fss, secret, key, seed), 0);
@@ -165,7 +165,7 @@ static void a_key_verifies_under_no_other_shape(void **state)
 {
 	make_key("iterated-sum(1)", NULL, 1);
 	sign(0);
-	assert_int_equal(flowsig_fss_choose(&fss, "sum(base,base)", NULL, 1, &why), 0);
+	assert_int_equal(flowsig_fss_choose(&fss, "sum(base,base)", NULL, 1, &error), 0);
 	assert_false(verifies(0, signature_len));
 }
 
@@ -190,11 +190,12 @@ static void names_give_the_smallest_scheme(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		assert_int_equal(flowsig_fss_choose(&fss, cases[i].name, NULL, cases[i].wanted,
-						    &why), 0);
+						    &error), 0);
 		assert_int_equal(fss.periods, cases[i].periods);
 		assert_string_equal(flowsig_fss_text(&fss).s, cases[i].text);
 	}
-	assert_int_equal(flowsig_fss_choose(&fss, "bellare-miner", "rsa-3072", TEN_YEARS, &why), 0);
+	assert_int_equal(flowsig_fss_choose(&fss, "bellare-miner", "rsa-3072", TEN_YEARS, &error),
+			 0);
 }
 
 static void refusals_name_their_cause(void **state)
@@ -225,9 +226,9 @@ static void refusals_name_their_cause(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		assert_int_equal(flowsig_fss_choose(&fss, cases[i].construction, cases[i].base,
-						    cases[i].periods, &why), -EINVAL);
-		if (!strstr(why.text, cases[i].cause))
-			fail_msg("case %zu: %s", i, why.text);
+						    cases[i].periods, &error), -EINVAL);
+		if (!strstr(error.text, cases[i].cause))
+			fail_msg("case %zu: %s", i, error.text);
 	}
 }
 

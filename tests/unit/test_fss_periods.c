@@ -175,13 +175,13 @@ static void no_state_reveals_an_earlier_key(void)
 static void walk(const char *base, const char *const *constructions)
 {
 	static struct flowsig_fss_base watched;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	struct flowsig_fss fss;
 
 	flowsig_random(seed, sizeof(seed));
 	base_key_count = 0;
 	for (; *constructions; constructions++) {
-		assert_int_equal(flowsig_fss_choose(&fss, *constructions, base, 2, &why), 0);
+		assert_int_equal(flowsig_fss_choose(&fss, *constructions, base, 2, &error), 0);
 		assert_true(fss.periods <= MAX_PERIODS && fss.secret_len <= MAX_SECRET &&
 			    fss.signature_len <= MAX_SIGNATURE);
 		real = flowsig_fss_base_of(fss.shape[fss.shape_len - 1]);

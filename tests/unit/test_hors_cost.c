@@ -130,7 +130,7 @@ static int start_salts(void **state)
 {
 	u8 public[FLOWSIG_HORS_PUBLIC_LEN], salt[FLOWSIG_HORS_SALT_LEN] = { 1 };
 	struct flowsig_key_source source = { .public_key = public, .public_len = sizeof(public) };
-	const char *why;
+	const char *error;
 
 	rig.params = (struct flowsig_hors_params){
 		.origin = RIG_ORIGIN, .epoch_ns = NSEC_PER_MSEC, .epochs = EPOCHS, .lanes = LANES,
@@ -141,7 +141,7 @@ static int start_salts(void **state)
 		flowsig_hors_step_salt(salt, &rig.params, epoch);
 	}
 	flowsig_hors_params_write(public, &rig.params);
-	return platform_reset(state) || flowsig_hors.import(&rig.verifier, &source, &why);
+	return platform_reset(state) || flowsig_hors.import(&rig.verifier, &source, &error);
 }
 
 static int stop_salts(void **state)

@@ -56,9 +56,9 @@ static void whatever_is_derived_keeps_the_rate_and_slack_and_imports(void **stat
 		u64 slack_us = 1000 + random_below(40 * USEC_PER_SEC / rate);
 		struct flowsig_hors_params params;
 		u8 public[FLOWSIG_HORS_PUBLIC_LEN];
-		struct flowsig_why why;
+		struct flowsig_error error;
 
-		if (flowsig_hors_derive(&params, rate, slack_us, 60 * USEC_PER_SEC, &why))
+		if (flowsig_hors_derive(&params, rate, slack_us, 60 * USEC_PER_SEC, &error))
 			continue;
 		derived++;
 		assert_in_range((u64)params.epoch_ns * rate, NSEC_PER_SEC * 2 / 3,
@@ -118,7 +118,7 @@ static void bad_parameters_and_secrets_do_not_import(void **state)
 	struct flowsig_key_source source = { .public_key = public, .public_len = sizeof(public) };
 	struct flowsig_hors_params bad[7];
 	struct flowsig_key *key;
-	const char *why;
+	const char *error;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		bad[i] = rig.params;
@@ -131,14 +131,14 @@ static void bad_parameters_and_secrets_do_not_import(void **state)
 	bad[6].epochs = FLOWSIG_HORS_MAX_EPOCHS + 1;
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		flowsig_hors_params_write(public, &bad[i]);
-		assert_int_equal(flowsig_hors.import(&key, &source, &why), -EINVAL);
+		assert_int_equal(flowsig_hors.import(&key, &source, &error), -EINVAL);
 	}
 	flowsig_hors_params_write(public, &rig.params);
 	platform.fail_in = 1;
-	assert_int_equal(flowsig_hors.import(&key, &source, &why), -ENOMEM);
+	assert_int_equal(flowsig_hors.import(&key, &source, &error), -ENOMEM);
 	source.secret_key = public;
 	source.secret_len = sizeof(public);
-	assert_int_equal(flowsig_hors.import(&key, &source, &why), -EINVAL);
+	assert_int_equal(flowsig_hors.import(&key, &source, &error), -EINVAL);
 }
 
 static void every_epoch_signs_and_verifies_until_the_chains_end(void **state)
@@ -209,7 +209,7 @@ static void a_host_that_falls_behind_waits_and_then_signs_rightly(void **state)
 
 		while (timed->delay(rig.signer, now)) {
 			assert_false(timed->is_ready(rig.signer, now));
-			assert_true(timed->plan(rig.signer, now));
+			assert_true(timed->schedule(rig.signer, now));
 			if (!timed->delay(rig.signer, now)) {
 				timed->prepare(rig.signer);
 				break;
@@ -255,7 +255,7 @@ static void no_order_of_calls_signs_twice_or_under_a_released_salt(void **state)
 		struct signed_digest one;
 
 		now += random_below(5 * step) - 2 * step;
-		for (u32 n = random_below(4); n && timed->plan(rig.signer, now); n--)
+		for (u32 n = random_below(4); n && timed->schedule(rig.signer, now); n--)
 			timed->prepare(rig.signer);
 		if (!random_below(4) && timed->beacon(rig.signer, beacon, now)) {
 			assert_true(get_unaligned_be32(beacon) >= spent);

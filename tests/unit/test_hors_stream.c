@@ -113,8 +113,8 @@ static void transmit(struct session *session, land_fn *land, u64 delay,
 static void land_reply(struct session *session, const struct flight *flight)
 {
 	assert_int_equal(flowsig_asker_hear(&session->asker, &session->bound,
-					    &session->service.voucher, flight->bytes, flight->len,
-					    receiver_clock()), 0);
+					    &session->service.service_key, flight->bytes,
+					    flight->len, receiver_clock()), 0);
 }
 
 static void land_request(struct session *session, const struct flight *flight)
@@ -128,7 +128,7 @@ static void land_request(struct session *session, const struct flight *flight)
 static void land_piece(struct session *session, const struct flight *flight)
 {
 	struct flowsig_collector *collector = &session->collector;
-	int done = flowsig_collector_add(collector, &session->service.voucher, flight->bytes,
+	int done = flowsig_collector_add(collector, &session->service.service_key, flight->bytes,
 					 flight->len);
 
 	assert_in_range(done, 0, 1);
@@ -229,7 +229,7 @@ static void send_piece(struct session *session, u64 now)
 		    now < flowsig_hors_checkpoint_time(params, session->checkpoint))
 			return;
 		checkpoint = flowsig_chains_checkpoint(&session->rig.chains, session->checkpoint++);
-		session->pieces = flowsig_pieces_make(&session->service.voucher,
+		session->pieces = flowsig_pieces_make(&session->service.service_key,
 						      session->service.secret, checkpoint,
 						      session->collector.len);
 		session->piece = 0;
@@ -262,7 +262,7 @@ static void session_tick(struct session *session, u64 now)
 	if (is_due(&session->next_piece, now, 5 * NSEC_PER_MSEC))
 		send_piece(session, now);
 	if (is_due(&session->next_ask, now, 200 * NSEC_PER_MSEC)) {
-		flowsig_asker_ask(&session->asker, message, &session->service.voucher,
+		flowsig_asker_ask(&session->asker, message, &session->service.service_key,
 				  receiver_clock());
 		transmit(session, land_request, random_below(NSEC_PER_MSEC), NULL, message,
 			 sizeof(message));

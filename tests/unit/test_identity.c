@@ -32,7 +32,7 @@ static struct disk {
 
 static char folder[32];
 static struct flowsig_identity *identity;
-static struct flowsig_why why;
+static struct flowsig_error error;
 
 static bool strikes(int fd)
 {
@@ -102,7 +102,7 @@ static int setup(void **state)
 	*disk = (struct disk){};
 	snprintf(folder, sizeof(folder), "/tmp/flowsig-unit-XXXXXX");
 	return platform_reset(state) || !mkdtemp(folder) || chdir(folder) ||
-	       flowsig_identity_create(&identity, PATH, &options, &why);
+	       flowsig_identity_create(&identity, PATH, &options, &error);
 }
 
 static int teardown(void **state)
@@ -116,13 +116,13 @@ static void reopen(void)
 {
 	flowsig_identity_close(identity);
 	identity = NULL;
-	if (flowsig_identity_open(&identity, PATH, &why))
-		fail_msg("%s", why.text);
+	if (flowsig_identity_open(&identity, PATH, &error))
+		fail_msg("%s", error.text);
 }
 
 static int advance(u32 period)
 {
-	return flowsig_identity_advance(identity, START + period * HOUR, &why);
+	return flowsig_identity_advance(identity, START + period * HOUR, &error);
 }
 
 static int try_to_sign(void)
@@ -167,7 +167,7 @@ static pid_t advance_in_child(u32 period, u64 seed)
 	if (child)
 		return child;
 	platform.random_state = seed;
-	_exit(-(flowsig_identity_open(&identity, PATH, &why) ?: advance(period)));
+	_exit(-(flowsig_identity_open(&identity, PATH, &error) ?: advance(period)));
 }
 
 static int wait_for(pid_t child)
@@ -221,7 +221,7 @@ static void test_nothing_signs_before_the_change_is_finished(void **state)
 	disk->fault = DISK_FULL;
 	disk->fail_in = 4;	/* the first fsync */
 	assert_int_equal(advance(1), -ENOSPC);
-	assert_non_null(strstr(why.text, "No space left"));
+	assert_non_null(strstr(error.text, "No space left"));
 	expect_signs_in(0);
 
 	image_get(before);
@@ -248,7 +248,7 @@ static void test_read_only_disk(void **state)
 	reopen();
 	assert_int_equal(advance(0), 0);
 	assert_int_equal(advance(1), -EROFS);
-	assert_non_null(strstr(why.text, "cannot write id.key to evolve it: Read-only"));
+	assert_non_null(strstr(error.text, "cannot write id.key to evolve it: Read-only"));
 	expect_signs_in(0);
 	disk->read_only = false;
 	assert_int_equal(advance(1), 0);
@@ -311,9 +311,9 @@ static void test_a_lock_is_honoured(void **state)
 	int fd = open(PATH, O_RDONLY);
 
 	assert_int_equal(flock(fd, LOCK_SH), 0);
-	assert_int_equal(flowsig_identity_refresh(identity, &why), -EWOULDBLOCK);
+	assert_int_equal(flowsig_identity_refresh(identity, &error), -EWOULDBLOCK);
 	close(fd);
-	assert_int_equal(flowsig_identity_refresh(identity, &why), 0);
+	assert_int_equal(flowsig_identity_refresh(identity, &error), 0);
 }
 
 static void test_the_file_changes_under_a_handle(void **state)
@@ -330,11 +330,11 @@ static void test_the_file_changes_under_a_handle(void **state)
 	unlink(PATH);
 	assert_int_equal(advance(5), 0);
 	assert_int_equal(advance(6), -ENOENT);
-	assert_int_equal(flowsig_identity_create(&other, PATH, &options, &why), 0);
+	assert_int_equal(flowsig_identity_create(&other, PATH, &options, &error), 0);
 	flowsig_identity_close(other);
 	image_get(backup);
 	assert_int_equal(advance(6), -ENOENT);
-	assert_non_null(strstr(why.text, "another identity"));
+	assert_non_null(strstr(error.text, "another identity"));
 	image_get(image);
 	assert_memory_equal(image, backup, FILE_LEN);
 	expect_signs_in(5);
@@ -344,18 +344,18 @@ static void test_a_month_off_and_jumps(void **state)
 {
 	assert_int_equal(advance(31 * 24), 0);
 	expect_signs_in(31 * 24);
-	assert_int_equal(flowsig_identity_advance(identity, START + 31 * DAY - 1, &why), -ETIME);
-	assert_non_null(strstr(why.text, "cannot sign until 2027-02-15T08:00:00Z"));
+	assert_int_equal(flowsig_identity_advance(identity, START + 31 * DAY - 1, &error), -ETIME);
+	assert_non_null(strstr(error.text, "cannot sign until 2027-02-15T08:00:00Z"));
 	assert_int_equal(advance(100 * 24), -ERANGE);
-	assert_non_null(strstr(why.text, "flowsig evolve id.key"));
+	assert_non_null(strstr(error.text, "flowsig evolve id.key"));
 	assert_int_equal(advance(PERIODS), -EKEYEXPIRED);
-	assert_non_null(strstr(why.text, "flowsig evolve id.key"));
+	assert_non_null(strstr(error.text, "flowsig evolve id.key"));
 	assert_int_equal(durable_period(), 31 * 24);
 
-	assert_int_equal(flowsig_identity_evolve(identity, PERIODS - 1, &why), 0);
-	assert_int_equal(flowsig_identity_advance(identity, START + PERIODS * HOUR - 1, &why), 0);
+	assert_int_equal(flowsig_identity_evolve(identity, PERIODS - 1, &error), 0);
+	assert_int_equal(flowsig_identity_advance(identity, START + PERIODS * HOUR - 1, &error), 0);
 	expect_signs_in(PERIODS - 1);
-	assert_int_equal(flowsig_identity_evolve(identity, U32_MAX, &why), 0);
+	assert_int_equal(flowsig_identity_evolve(identity, U32_MAX, &error), 0);
 	assert_true(all_zero(only_slot(disk->platter) + SECRET_AT, BLOCK - SECRET_AT));
 	reopen();
 	assert_int_equal(advance(PERIODS - 1), -EKEYEXPIRED);
@@ -390,7 +390,7 @@ static void test_how_far_a_clock_is_believed(void **state)
 		for (int again = 0; again < 2; again++)
 			assert_int_equal(flowsig_moment_judge(&believed, &now,
 							      flowsig_identity_pubkey(identity), 0,
-							      PATH, &why), cases[i].verdict);
+							      PATH, &error), cases[i].verdict);
 	}
 }
 
@@ -435,26 +435,26 @@ static void test_records(void **state)
 	u32 period;
 	int fd;
 
-	assert_int_equal(flowsig_record_read(&period, "state", key, &why), 0);
-	assert_int_equal(flowsig_record_raise(7, "state", key, &why), 0);
-	assert_int_equal(flowsig_record_raise(6, "state", key, &why), 0);
+	assert_int_equal(flowsig_record_read(&period, "state", key, &error), 0);
+	assert_int_equal(flowsig_record_raise(7, "state", key, &error), 0);
+	assert_int_equal(flowsig_record_raise(6, "state", key, &error), 0);
 	disk->fault = DISK_FULL;
 	disk->fail_in = 1;
-	assert_int_equal(flowsig_record_raise(8, "state", key, &why), -ENOSPC);
-	assert_int_equal(flowsig_record_read(&period, "state", key, &why), 0);
+	assert_int_equal(flowsig_record_raise(8, "state", key, &error), -ENOSPC);
+	assert_int_equal(flowsig_record_read(&period, "state", key, &error), 0);
 	assert_int_equal(period, 7);
 
 	snprintf(path, sizeof(path), "state/%s.period", flowsig_hex_text(key->fingerprint, 32).s);
 	fd = open(path, O_RDWR);
 	assert_int_equal(pwrite(fd, "\x01", 1, 6), 1);
 	close(fd);
-	assert_int_equal(flowsig_record_read(&period, "state", key, &why), -EINVAL);
+	assert_int_equal(flowsig_record_read(&period, "state", key, &error), -EINVAL);
 	assert_int_equal(period, 0);
-	assert_int_equal(flowsig_record_raise(3, "state", key, &why), 0);
+	assert_int_equal(flowsig_record_raise(3, "state", key, &error), 0);
 	fd = open(path, O_RDWR);
 	assert_int_equal(pwrite(fd, "\x02", 1, 4), 1);
 	close(fd);
-	assert_int_equal(flowsig_record_raise(9, "state", key, &why), -EPROTO);
+	assert_int_equal(flowsig_record_raise(9, "state", key, &error), -EPROTO);
 	assert_int_equal(unlink(path) || rmdir("state"), 0);
 }
 

@@ -7,7 +7,7 @@
 
 #include "daemon/evolver.c"
 #include "daemon/keygen.c"
-#include "daemon/plan.c"
+#include "daemon/runtime.c"
 #include "daemon/sender.c"
 #include "daemon/worker.c"
 #include "proto/identity/record.h"
@@ -101,14 +101,15 @@ void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service
 	free(service);
 }
 
-int flowsig_module_add_signing(struct flowsig_module *module, const struct flowsig_loaded *session,
+int flowsig_module_add_signing(struct flowsig_module *module,
+			       const struct flowsig_module_session *session,
 			       const struct flowsig_key_source *key, const u8 *message, size_t len)
 {
 	struct flowsig_announcement announcement;
 
 	assert_true(flowsig_announcement_parse(&announcement, message, len));
 	assert_true(flowsig_announcement_verify(&announcement));
-	assert_int_equal(announcement.period, (session->charter.not_before - START) / HOUR);
+	assert_int_equal(announcement.period, (session->params.not_before - START) / HOUR);
 	kernel.period = announcement.period;
 	kernel.sessions++;
 	return 0;
@@ -169,13 +170,13 @@ static void step(s64 time)
 
 static void load(struct flowsig_daemon *daemon)
 {
-	struct flowsig_plan old = daemon->plan;
-	struct flowsig_why why;
+	struct flowsig_runtime old = daemon->runtime;
+	struct flowsig_error error;
 
-	assert_int_equal(flowsig_plan_init(&daemon->plan, "conf", &why), 0);
-	assert_int_equal(flowsig_plan_gather(&daemon->plan, &why), 0);
+	assert_int_equal(flowsig_runtime_init(&daemon->runtime, "conf", &error), 0);
+	assert_int_equal(flowsig_runtime_gather(&daemon->runtime, &error), 0);
 	flowsig_signers_update(daemon, &old, &old.config.flows);
-	flowsig_plan_uninit(&old);
+	flowsig_runtime_uninit(&old);
 }
 
 static void start(const char *state)
@@ -191,17 +192,17 @@ static void stop(void)
 	flowsig_signers_uninit(&flowsigd);
 	flowsig_evolver_uninit(&flowsigd.evolver);
 	sd_event_unref(flowsigd.loop);
-	flowsig_plan_uninit(&flowsigd.plan);
+	flowsig_runtime_uninit(&flowsigd.runtime);
 }
 
 /* Evolves the file to @period as the operator would, and returns where it stands. */
 static u32 file_period(u32 period)
 {
 	struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	assert_int_equal(flowsig_identity_open(&identity, "id.key", &why), 0);
-	assert_int_equal(flowsig_identity_evolve(identity, period, &why), 0);
+	assert_int_equal(flowsig_identity_open(&identity, "id.key", &error), 0);
+	assert_int_equal(flowsig_identity_evolve(identity, period, &error), 0);
 	period = flowsig_identity_period(identity);
 	flowsig_identity_close(identity);
 	return period;
@@ -218,7 +219,7 @@ static int setup(void **state)
 {
 	const struct flowsig_identity_options options = { .lifetime_s = (PERIODS - 1) * 3600 };
 	struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	FILE *config;
 
 	wall = START + MINUTE;
@@ -227,7 +228,7 @@ static int setup(void **state)
 	read_only = false;
 	snprintf(folder, sizeof(folder), "/tmp/flowsig-unit-XXXXXX");
 	if (platform_reset(state) || !mkdtemp(folder) || chdir(folder) ||
-	    flowsig_identity_create(&identity, "id.key", &options, &why))
+	    flowsig_identity_create(&identity, "id.key", &options, &error))
 		return -1;
 	flowsig_identity_close(identity);
 	config = fopen("conf", "w");
@@ -327,11 +328,11 @@ static void test_steps_of_the_clock(void **state)
 
 static u32 recorded_period(void)
 {
-	const struct flowsig_pubkey *key = flowsig_identity_pubkey(flowsigd.plan.upkeeps->identity);
-	struct flowsig_why why;
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(flowsigd.runtime.identity_states->identity);
+	struct flowsig_error error;
 	u32 period;
 
-	assert_int_equal(flowsig_record_read(&period, "state", key, &why), 0);
+	assert_int_equal(flowsig_record_read(&period, "state", key, &error), 0);
 	return period;
 }
 
@@ -347,7 +348,7 @@ static void test_a_step_that_is_undone_erases_nothing(void **state)
 	expect(2, 2, 0);
 	step(-(s64)(2 * HOUR));
 	expect(3, 0, 0);
-	assert_null(flowsigd.plan.upkeeps->copy);
+	assert_null(flowsigd.runtime.identity_states->copy);
 	assert_int_equal(recorded_period(), 0);
 
 	/* The time that the first step was on trial does not count for a second. */
@@ -356,7 +357,7 @@ static void test_a_step_that_is_undone_erases_nothing(void **state)
 	expect(4, 2, 0);
 	pass(MINUTE);
 	expect(4, 2, 2);
-	assert_null(flowsigd.plan.upkeeps->copy);
+	assert_null(flowsigd.runtime.identity_states->copy);
 	assert_int_equal(recorded_period(), 2);
 }
 
@@ -461,8 +462,8 @@ static void test_the_operator_ends_a_trial(void **state)
 	step(2 * HOUR);
 	file_period(2);
 	pass(2 * NSEC_PER_SEC);
-	assert_null(flowsigd.plan.upkeeps->copy);
-	assert_int_equal(flowsig_identity_period(flowsigd.plan.upkeeps->identity), 2);
+	assert_null(flowsigd.runtime.identity_states->copy);
+	assert_int_equal(flowsig_identity_period(flowsigd.runtime.identity_states->identity), 2);
 	assert_int_equal(recorded_period(), 2);
 }
 

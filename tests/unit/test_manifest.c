@@ -63,7 +63,7 @@ static int try_send(struct link *link, struct manifest *manifest, unsigned int c
 	link->sink.control = take_copy;
 	sealing = manifest;
 	copies = 0;
-	return flowsig_manifest.seal(&link->sender, &batch);
+	return flowsig_manifest.sign(&link->sender, &batch);
 }
 
 static struct packet *send(struct link *link, struct manifest *manifest, unsigned int count,

@@ -6,7 +6,7 @@
 static struct flowsig_daemon flowsigd;
 
 void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
-			       const struct flowsig_sighting *sighting)
+			       const struct flowsig_origin *origin)
 {
 }
 
@@ -22,8 +22,8 @@ static struct flowsig_peer *announce(u64 id)
 {
 	struct flowsig_announcement announcement = {};
 
-	memcpy(announcement.charter.hash, &id, sizeof(id));
-	flowsig_peer_heard(&flowsigd, &announcement, true, &(struct flowsig_sighting){});
+	memcpy(announcement.params.hash, &id, sizeof(id));
+	flowsig_peer_heard(&flowsigd, &announcement, true, &(struct flowsig_origin){});
 	return find(id);
 }
 

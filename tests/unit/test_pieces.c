@@ -102,7 +102,7 @@ static void send(struct sent *sent, const struct service *from, u32 epoch)
 	sent->code = flowsig_pieces_code(collector.len);
 	sent->piece_len = flowsig_piece_len(&sent->code);
 	assert_true(sent->piece_len <= FLOWSIG_MAX_PIECE);
-	sent->pieces = flowsig_pieces_make(&from->voucher, from->secret, sent->checkpoint,
+	sent->pieces = flowsig_pieces_make(&from->service_key, from->secret, sent->checkpoint,
 					   collector.len);
 	assert_non_null(sent->pieces);
 }
@@ -119,7 +119,7 @@ static int add(const u8 *message, size_t len)
 	int result;
 
 	memcpy(&before, &collector, sizeof(before));
-	result = flowsig_collector_add(&collector, &service.voucher, copy, len);
+	result = flowsig_collector_add(&collector, &service.service_key, copy, len);
 	if (result < 0)
 		assert_memory_equal(&before, &collector, sizeof(before));
 	free(copy);
@@ -138,7 +138,7 @@ static void a_checkpoint_survives_loss_and_forged_pieces(void **state)
 
 	start(USUAL);
 	service_init(&forger);
-	memcpy(forger.voucher.hash, service.voucher.hash, FLOWSIG_HASH_LEN);
+	memcpy(forger.service_key.hash, service.service_key.hash, FLOWSIG_HASH_LEN);
 	for (u32 epoch = 10; epoch < 30; epoch++) {
 		unsigned int order[FLOWSIG_MAX_SHARES], arrived = 0;
 
@@ -182,15 +182,15 @@ static void no_altered_or_resized_piece_is_taken(void **state)
 	assert_int_equal(add(first, sent.piece_len + 1), -EBADMSG);
 
 	/* Another session with the same id and service key. */
-	service.voucher.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
+	service.service_key.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
 	assert_int_equal(add_piece(&sent, 0), -EBADMSG);
-	service.voucher.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
+	service.service_key.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
 
 	/* A signature does not excuse an index beyond the code. */
 	first[INDEX_AT] = sent.code.total;
-	flowsig_voucher_sign(first + sent.piece_len - FLOWSIG_VOUCHER_LEN, &service.voucher,
-			     service.secret, FLOWSIG_DOMAIN_PIECE, first + EPOCH_AT,
-			     sent.piece_len - EPOCH_AT - FLOWSIG_VOUCHER_LEN);
+	flowsig_service_key_sign(first + sent.piece_len - FLOWSIG_VOUCHER_LEN, &service.service_key,
+				 service.secret, FLOWSIG_DOMAIN_PIECE, first + EPOCH_AT,
+				 sent.piece_len - EPOCH_AT - FLOWSIG_VOUCHER_LEN);
 	assert_int_equal(add_piece(&sent, 0), -EBADMSG);
 	assert_int_equal(add_piece(&sent, 1), 0);
 	assert_int_equal(collector.count, 1);

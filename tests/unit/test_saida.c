@@ -107,7 +107,7 @@ static size_t share_len_of(const struct frame *frame)
 
 	assert_true(flowsig_header_read(&claim.header, frame->proof, frame->len));
 	assert_true(flowsig_shares_parse(&claim));
-	return claim.ticket.share_len;
+	return claim.wait_key.share_len;
 }
 
 static void a_short_block_adds_carriers_and_keeps_the_share_size(void **state)
@@ -150,10 +150,10 @@ static void real_signatures_leave_room_for_rtp(void **state)
 	struct host *host = host_new(&(struct setup)SAIDA(n / 2, n), n);
 	struct flowsig_session *session = &host->link->session;
 	struct flowsig_key_source pair = { };
-	const char *why;
+	const char *error;
 
 	assert_int_equal(flowsig_effs_keygen(&pair, 2048, 1), 0);
-	assert_int_equal(flowsig_effs.import(&session->key, &pair, &why), 0);
+	assert_int_equal(flowsig_effs.import(&session->key, &pair, &error), 0);
 	round_trip(host, n);
 	for (unsigned int i = 0; i < n; i++)
 		assert_in_range(flowsig_surplus_len(1328, host->packets[i]->len), 1, 144);

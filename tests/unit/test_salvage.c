@@ -284,7 +284,7 @@ static void a_valid_config_and_its_copy_read_as_the_reader_has_it(void **state)
 	for (unsigned int round = 0; round < 2000; round++) {
 		struct flowsig_config config;
 		struct flowsig_flows flows;
-		struct flowsig_why why;
+		struct flowsig_error error;
 		size_t len;
 		char *text;
 		FILE *file = open_memstream(&text, &len);
@@ -293,8 +293,8 @@ static void a_valid_config_and_its_copy_read_as_the_reader_has_it(void **state)
 			put_section(file, i);
 		fclose(file);
 		file = fmemopen(text, len, "r");
-		if (flowsig_config_read(&config, file, "valid.conf", &why))
-			fail_msg("%s\n%s", text, why.text);
+		if (flowsig_config_read(&config, file, "valid.conf", &error))
+			fail_msg("%s\n%s", text, error.text);
 		fclose(file);
 		flows = salvaged(text, len);
 		if (!guards_same(&flows, &config.flows))

@@ -20,7 +20,7 @@ static int start(void **state)
 
 static size_t exchange(u64 sent, u64 sender_time)
 {
-	flowsig_asker_ask(&asker, request, &service.voucher, sent);
+	flowsig_asker_ask(&asker, request, &service.service_key, sent);
 	return service_answer(&service, reply, request, sender_time);
 }
 
@@ -28,7 +28,7 @@ static int hear(size_t len, u64 raw)
 {
 	struct flowsig_bound before = bound;
 	u8 *copy = exact_copy(reply, len);
-	int err = flowsig_asker_hear(&asker, &bound, &service.voucher, copy, len, raw);
+	int err = flowsig_asker_hear(&asker, &bound, &service.service_key, copy, len, raw);
 
 	if (err)
 		assert_memory_equal(&bound, &before, sizeof(bound));
@@ -82,7 +82,7 @@ static void a_reply_counts_once_and_only_for_its_own_nonce(void **state)
 
 	assert_int_equal(hear(len, 200), 0);
 	assert_int_equal(hear(len, 300), -ENOENT);
-	flowsig_asker_ask(&asker, request, &service.voucher, NSEC_PER_SEC);
+	flowsig_asker_ask(&asker, request, &service.service_key, NSEC_PER_SEC);
 	assert_int_equal(hear(len, NSEC_PER_SEC + 1), -ENOENT);
 
 	/* Anyone can have the nonce of a slot that was never used answered. */
@@ -96,7 +96,7 @@ static void a_late_reply_dates_from_its_own_request_or_is_forgotten(void **state
 		size_t len = exchange(100, RIG_ORIGIN);
 
 		for (unsigned int i = 1; i <= retries; i++)
-			flowsig_asker_ask(&asker, request, &service.voucher, i * NSEC_PER_SEC);
+			flowsig_asker_ask(&asker, request, &service.service_key, i * NSEC_PER_SEC);
 		assert_int_equal(hear(len, 100 + 9 * NSEC_PER_SEC),
 				 retries < FLOWSIG_TIME_NONCES ? 0 : -ENOENT);
 		assert_true(flowsig_bound_at(&bound, 100 + 9 * NSEC_PER_SEC) >
@@ -109,14 +109,14 @@ static size_t answer_among(unsigned int count, unsigned int index)
 	static struct flowsig_answer answer;
 	u8 other[FLOWSIG_TIME_REQUEST_LEN];
 
-	flowsig_asker_ask(&asker, request, &service.voucher, 100);
+	flowsig_asker_ask(&asker, request, &service.service_key, 100);
 	answer.count = 0;
 	for (unsigned int i = 0; i < count; i++) {
 		flowsig_random(other, sizeof(other));
 		flowsig_answer_add(&answer, i == index ? request : other);
 	}
-	flowsig_answer_sign(&answer, &service.voucher, service.secret, RIG_ORIGIN + count);
-	return flowsig_answer_write(reply, &answer, &service.voucher, index);
+	flowsig_answer_sign(&answer, &service.service_key, service.secret, RIG_ORIGIN + count);
+	return flowsig_answer_write(reply, &answer, &service.service_key, index);
 }
 
 static void every_place_in_a_batch_is_answered_in_no_more_bytes(void **state)
@@ -148,9 +148,9 @@ static void no_altered_reply_is_taken_or_spends_the_nonce(void **state)
 	assert_int_equal(hear(INDEX_AT + 1 + (FLOWSIG_TIME_DEPTH + 1) * FLOWSIG_HASH_LEN, 200),
 			 -EBADMSG);
 
-	service.voucher.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
+	service.service_key.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
 	assert_int_equal(hear(len, 200), -EBADMSG);
-	service.voucher.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
+	service.service_key.hash[FLOWSIG_HASH_LEN - 1] ^= 1;
 	assert_int_equal(hear(len, 200), 0);
 }
 
@@ -168,11 +168,13 @@ static void an_old_time_cannot_be_joined_to_a_new_nonce(void **state)
 	assert_int_equal(hear(len, NSEC_PER_SEC), -EBADMSG);
 
 	/* Nor is the service key's signature good from another of its uses. */
-	flowsig_voucher_sign(reply + FLOWSIG_BODY_AT + SIGNED_LEN, &service.voucher, service.secret,
-			     FLOWSIG_DOMAIN_PIECE, reply + FLOWSIG_BODY_AT, SIGNED_LEN);
+	flowsig_service_key_sign(reply + FLOWSIG_BODY_AT + SIGNED_LEN, &service.service_key,
+				 service.secret,
+				 FLOWSIG_DOMAIN_PIECE, reply + FLOWSIG_BODY_AT, SIGNED_LEN);
 	assert_int_equal(hear(len, NSEC_PER_SEC), -EBADMSG);
-	flowsig_voucher_sign(reply + FLOWSIG_BODY_AT + SIGNED_LEN, &service.voucher, service.secret,
-			     FLOWSIG_DOMAIN_TIME_REPLY, reply + FLOWSIG_BODY_AT, SIGNED_LEN);
+	flowsig_service_key_sign(reply + FLOWSIG_BODY_AT + SIGNED_LEN, &service.service_key,
+				 service.secret,
+				 FLOWSIG_DOMAIN_TIME_REPLY, reply + FLOWSIG_BODY_AT, SIGNED_LEN);
 	assert_int_equal(hear(len, NSEC_PER_SEC), 0);
 }
 

@@ -41,23 +41,23 @@ void flowsig_log(int priority, const char *format, ...)
 	errno = saved;
 }
 
-int flowsig_why_set(struct flowsig_why *why, int err, const char *format, ...)
+int flowsig_error_set(struct flowsig_error *error, int err, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(why->text, sizeof(why->text), format, args);
+	vsnprintf(error->text, sizeof(error->text), format, args);
 	va_end(args);
 	return err;
 }
 
-int flowsig_why_wrap(struct flowsig_why *why, int err, const char *format, ...)
+int flowsig_error_wrap(struct flowsig_error *error, int err, const char *format, ...)
 {
-	struct flowsig_why cause = *why, context;
+	struct flowsig_error cause = *error, context;
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(context.text, sizeof(context.text), format, args);
 	va_end(args);
-	return flowsig_why_set(why, err, "%s: %s", context.text, cause.text);
+	return flowsig_error_set(error, err, "%s: %s", context.text, cause.text);
 }

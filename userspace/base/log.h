@@ -36,14 +36,14 @@ FLOWSIG_PRINTF(2, 3) void flowsig_log(int priority, const char *format, ...);
 #define flowsig_fail(err, ...) ({ int err_ = (err); flowsig_error(__VA_ARGS__); err_; })
 
 /* The cause of a failure, from code that leaves the reporting to its caller. */
-struct flowsig_why {
+struct flowsig_error {
 	char text[1024];
 };
 
 /* Both return @err. The second puts its text and a colon ahead of the cause. */
 FLOWSIG_PRINTF(3, 4)
-int flowsig_why_set(struct flowsig_why *why, int err, const char *format, ...);
+int flowsig_error_set(struct flowsig_error *error, int err, const char *format, ...);
 FLOWSIG_PRINTF(3, 4)
-int flowsig_why_wrap(struct flowsig_why *why, int err, const char *format, ...);
+int flowsig_error_wrap(struct flowsig_error *error, int err, const char *format, ...);
 
 #endif

@@ -37,9 +37,9 @@ static FLOWSIG_PRINTF(1, 2) struct flowsig_text text_of(const char *format, ...)
 	return text;
 }
 
-static int refuse(const char *text, const char *cause, struct flowsig_why *why)
+static int refuse(const char *text, const char *cause, struct flowsig_error *error)
 {
-	return flowsig_why_set(why, -EINVAL, FLOWSIG_QUOTED " %s", text, cause);
+	return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " %s", text, cause);
 }
 
 static const char *number_advice(const char *text)
@@ -53,7 +53,7 @@ static const char *number_advice(const char *text)
 	return "";
 }
 
-int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct flowsig_why *why)
+int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct flowsig_error *error)
 {
 	bool hex = !strncmp(text, "0x", 2);
 	const char *digits = hex ? text + 2 : text;
@@ -65,9 +65,9 @@ int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct 
 		if (!errno && *value >= min && *value <= max)
 			return 0;
 	}
-	return flowsig_why_set(why, -EINVAL,
-			       FLOWSIG_QUOTED " is not a number from %" PRIu64 " to %" PRIu64 "%s",
-			       text, min, max, number_advice(text));
+	return flowsig_error_set(error, -EINVAL,
+				 FLOWSIG_QUOTED " is not a number from %" PRIu64 " to %" PRIu64 "%s",
+				 text, min, max, number_advice(text));
 }
 
 /* Returns 0 if there is no such unit, and then @guess has the nearest. */
@@ -86,25 +86,25 @@ static u64 unit_find(struct flowsig_guess *guess)
 }
 
 static int refuse_duration(const char *text, const struct flowsig_guess *unit,
-			   struct flowsig_why *why)
+			   struct flowsig_error *error)
 {
 	const char *rest = unit->word;
 
 	if (*rest == ',')
 		return refuse(text, "has a comma, which may mark decimals or thousands; write 1.5s or 1500ms",
-			      why);
+			      error);
 	if (*text == '-')
-		return refuse(text, "is negative", why);
+		return refuse(text, "is negative", error);
 	if (rest > text && !*rest)
-		return refuse(text, "has no unit; add us, ms, s, m, h or d", why);
+		return refuse(text, "has no unit; add us, ms, s, m, h or d", error);
 	if (rest > text && isalpha((u8)*rest) && strpbrk(rest, DIGITS))
-		return refuse(text, "has several parts; use one unit, as in 90m or 1.5h", why);
-	return flowsig_why_set(why, -EINVAL,
-			       FLOWSIG_QUOTED " is not a number with a unit (us, ms, s, m, h or d)%s",
-			       text, rest > text ? flowsig_guess_text(unit).s : "");
+		return refuse(text, "has several parts; use one unit, as in 90m or 1.5h", error);
+	return flowsig_error_set(error, -EINVAL,
+				 FLOWSIG_QUOTED " is not a number with a unit (us, ms, s, m, h or d)%s",
+				 text, rest > text ? flowsig_guess_text(unit).s : "");
 }
 
-int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct flowsig_why *why)
+int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct flowsig_error *error)
 {
 	size_t whole = strspn(text, DIGITS), places = 0;
 	const char *name = text + whole;
@@ -119,7 +119,7 @@ int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct f
 	guess.word = name + strspn(name, BLANKS);
 	unit = strcmp(text, "0") ? unit_find(&guess) : 1;
 	if (!(whole + places) || !unit)
-		return refuse_duration(text, &guess, why);
+		return refuse_duration(text, &guess, error);
 
 	*us = 0;
 	for (const char *c = text; c < name; c++)
@@ -130,10 +130,11 @@ int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct f
 		overflow |= __builtin_mul_overflow(scale, 10, &scale);
 	if (overflow || __builtin_mul_overflow(*us, unit, us) || *us / scale < min ||
 	    *us / scale > max)
-		return flowsig_why_set(why, -EINVAL, FLOWSIG_QUOTED " is not from %s to %s", text,
-				       flowsig_duration_text(min).s, flowsig_duration_text(max).s);
+		return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " is not from %s to %s",
+					 text,
+					 flowsig_duration_text(min).s, flowsig_duration_text(max).s);
 	if (*us % scale)
-		return refuse(text, "is finer than a microsecond", why);
+		return refuse(text, "is finer than a microsecond", error);
 	*us /= scale;
 	return 0;
 }
@@ -162,20 +163,20 @@ static bool calendar_parse(s64 *seconds, const char *text, const char *format)
 	return tm.tm_mday == given.tm_mday;
 }
 
-int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_why *why)
+int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_error *error)
 {
 	s64 seconds;
 
-	if (*text == '@' && !flowsig_number_parse(ns, text + 1, 0, LAST_SECOND, why))
+	if (*text == '@' && !flowsig_number_parse(ns, text + 1, 0, LAST_SECOND, error))
 		seconds = *ns;
 	else if (calendar_parse(&seconds, text, "%Y-%m-%dT%H:%M:%S"))
 		return refuse(text, "has no time zone; add Z for UTC, or an offset like +01:00",
-			      why);
+			      error);
 	else if (!calendar_parse(&seconds, text, "%Y-%m-%d") &&
 		 !calendar_parse(&seconds, text, "%Y-%m-%dT%H:%M:%S%z"))
-		return refuse(text, "is not a time like 2030-01-31 or 2030-01-31T12:00:00Z", why);
+		return refuse(text, "is not a time like 2030-01-31 or 2030-01-31T12:00:00Z", error);
 	if (seconds < 0 || seconds > LAST_SECOND)
-		return refuse(text, "is not in the years 1970 to 2199", why);
+		return refuse(text, "is not in the years 1970 to 2199", error);
 	*ns = seconds * NSEC_PER_SEC;
 	return 0;
 }
@@ -201,7 +202,8 @@ static const char *address_fault(const char *text)
 	return "is not an IP address";
 }
 
-int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text, struct flowsig_why *why)
+int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text,
+			 struct flowsig_error *error)
 {
 	struct flowsig_text address = text_of("%s", text);
 	char *length = strchr(address.s, '/');
@@ -209,7 +211,7 @@ int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text, struct
 	u64 len;
 
 	if (strlen(text) >= sizeof(address.s))
-		return refuse(text, "is too long for an address", why);
+		return refuse(text, "is too long for an address", error);
 	if (length)
 		*length++ = '\0';
 
@@ -217,21 +219,22 @@ int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text, struct
 	if (inet_pton(AF_INET, address.s, prefix->addr + 12) == 1)
 		offset = FLOWSIG_IPV4_PREFIX;
 	else if (inet_pton(AF_INET6, address.s, prefix->addr) != 1)
-		return refuse(address.s, address_fault(address.s), why);
+		return refuse(address.s, address_fault(address.s), error);
 	else if (flowsig_addr_is_ipv4(prefix->addr))
-		return flowsig_why_set(why, -EINVAL, "write '%s' as plain IPv4", address.s);
+		return flowsig_error_set(error, -EINVAL, "write '%s' as plain IPv4", address.s);
 
 	if (length && strchr(length, '.'))
-		return refuse(text, "has a netmask; give a length, as in 10.0.0.0/8", why);
+		return refuse(text, "has a netmask; give a length, as in 10.0.0.0/8", error);
 	len = 128 - offset;
-	if (length && flowsig_number_parse(&len, length, 0, 128 - offset, why))
-		return flowsig_why_wrap(why, -EINVAL, "prefix length");
+	if (length && flowsig_number_parse(&len, length, 0, 128 - offset, error))
+		return flowsig_error_wrap(error, -EINVAL, "prefix length");
 	prefix->len = offset + len;
 	if (flowsig_prefix_is_valid(prefix))
 		return 0;
 	flowsig_addr_mask(prefix->addr, prefix->addr, prefix->len);
-	return flowsig_why_set(why, -EINVAL, "'%s' has bits set past its length; the prefix is %s",
-			       text, flowsig_prefix_text(prefix).s);
+	return flowsig_error_set(error, -EINVAL,
+				 "'%s' has bits set past its length; the prefix is %s",
+				 text, flowsig_prefix_text(prefix).s);
 }
 
 struct flowsig_text flowsig_prefix_text(const struct flowsig_prefix *prefix)
@@ -246,43 +249,43 @@ struct flowsig_text flowsig_prefix_text(const struct flowsig_prefix *prefix)
 	return text_of("%s/%d", address, prefix->len - (ipv4 ? FLOWSIG_IPV4_PREFIX : 0));
 }
 
-static int ports_parse(struct flowsig_range *range, char *text, struct flowsig_why *why)
+static int ports_parse(struct flowsig_range *range, char *text, struct flowsig_error *error)
 {
 	char *last = strchr(text, '-');
 	u64 min, max;
 
 	if (last)
 		*last++ = '\0';
-	if (flowsig_number_parse(&min, text, 1, U16_MAX, why) ||
-	    flowsig_number_parse(&max, last ?: text, min, U16_MAX, why))
-		return flowsig_why_wrap(why, -EINVAL, "port");
+	if (flowsig_number_parse(&min, text, 1, U16_MAX, error) ||
+	    flowsig_number_parse(&max, last ?: text, min, U16_MAX, error))
+		return flowsig_error_wrap(error, -EINVAL, "port");
 	range->port_min = min;
 	range->port_max = max;
 	return 0;
 }
 
 int flowsig_range_parse(struct flowsig_range *range, const char *text, bool need_ports,
-			struct flowsig_why *why)
+			struct flowsig_error *error)
 {
 	struct flowsig_text copy = text_of("%s", text);
 	char *prefix = copy.s, *ports = strchr(prefix, ':');
 
 	if (strlen(text) >= sizeof(copy.s))
-		return refuse(text, "is too long for an address", why);
+		return refuse(text, "is too long for an address", error);
 	if (strpbrk(text, ",;" BLANKS))
 		return refuse(text, "is not one destination: give each its own line, with no spaces",
-			      why);
+			      error);
 	if (strstr(text, "://"))
-		return refuse(text, "is a URL; give only the address and port", why);
+		return refuse(text, "is a URL; give only the address and port", error);
 
 	if (*prefix == '[') {
 		char *close = strchr(++prefix, ']');
 
 		if (!close)
-			return refuse(text, "lacks its ']'", why);
+			return refuse(text, "lacks its ']'", error);
 		/* [ADDRESS]/LENGTH means the same as [ADDRESS/LENGTH]. */
 		if (close[1] && close[1] != ':' && close[1] != '/')
-			return refuse(text, "needs ':' after ']'", why);
+			return refuse(text, "needs ':' after ']'", error);
 		memmove(close, close + 1, strlen(close));
 		ports = strchr(close, ':');
 	} else if (ports != strrchr(prefix, ':')) {
@@ -293,12 +296,12 @@ int flowsig_range_parse(struct flowsig_range *range, const char *text, bool need
 		*ports++ = '\0';
 	else if (need_ports)
 		return refuse(text, "needs a port, as in 239.1.1.1:5004 or [ff3e::1]:5004",
-			      why);
+			      error);
 	range->port_min = 1;
 	range->port_max = U16_MAX;
-	if (flowsig_prefix_parse(&range->prefix, prefix, why))
+	if (flowsig_prefix_parse(&range->prefix, prefix, error))
 		return -EINVAL;
-	return ports ? ports_parse(range, ports, why) : 0;
+	return ports ? ports_parse(range, ports, error) : 0;
 }
 
 struct flowsig_text flowsig_ports_text(const struct flowsig_range *range)

@@ -19,13 +19,15 @@ struct flowsig_text {
 };
 
 /* Each parser takes the whole string, and returns 0 or -EINVAL. */
-int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct flowsig_why *why);
-int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct flowsig_why *why);
-int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_why *why);
-int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text, struct flowsig_why *why);
+int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max,
+			 struct flowsig_error *error);
+int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct flowsig_error *error);
+int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_error *error);
+int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text,
+			 struct flowsig_error *error);
 /* Without @need_ports, a bare prefix stands for all of its ports. */
 int flowsig_range_parse(struct flowsig_range *range, const char *text, bool need_ports,
-			struct flowsig_why *why);
+			struct flowsig_error *error);
 
 struct flowsig_text flowsig_duration_text(u64 us);
 /* In whole seconds. */

@@ -17,8 +17,8 @@ struct flowsig_frame {
 };
 
 /* It copies what it keeps, and remembers its own errors. */
-struct flowsig_outlet {
-	void (*put)(struct flowsig_outlet *outlet, const struct flowsig_frame *frame);
+struct flowsig_writer {
+	void (*put)(struct flowsig_writer *writer, const struct flowsig_frame *frame);
 };
 
 /* Whether the snap length may have left too little to tell what it is. */

@@ -24,7 +24,7 @@ static size_t size_of(const struct flowsig_udp *udp)
 }
 
 struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
-					 const struct flowsig_finding *finding)
+					 const struct flowsig_result *result)
 {
 	struct flowsig_waiting *waiting = malloc(size_of(udp));
 	struct flowsig_lane *lane = flowsig_hold_lane(hold, udp);
@@ -32,10 +32,10 @@ struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct
 	if (!waiting)
 		return NULL;
 	flowsig_udp_copy(&waiting->udp, waiting->bytes, udp);
-	waiting->finding = *finding;
+	waiting->result = *result;
 	waiting->is_copy = false;
 	waiting->copy = NULL;
-	waiting->decided = !flowsig_finding_waits(finding);
+	waiting->decided = !flowsig_result_waits(result);
 	STAILQ_INSERT_TAIL(&hold->queue, waiting, link);
 	if (!waiting->decided)
 		TAILQ_INSERT_TAIL(lane, waiting, lane);
@@ -46,17 +46,17 @@ struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct
 int flowsig_hold_enter(struct flowsig_hold *hold, struct flowsig_waiting *waiting,
 		       const struct flowsig_claim *claim)
 {
-	int err = flowsig_pool_add(claim->pool, claim, waiting, &waiting->finding.waiter);
+	int err = flowsig_pending_add(claim->pending, claim, waiting, &waiting->result.waiter);
 	struct flowsig_waiter *same = NULL;
 	struct flowsig_waiting *original;
 
 	if (!err)
-		hold->bytes += flowsig_waiter_size(waiting->finding.waiter);
+		hold->bytes += flowsig_waiter_size(waiting->result.waiter);
 	if (err != -EEXIST)
 		return err;
 	do {
-		same = flowsig_pool_find(claim->pool, &claim->ticket, same);
-	} while (same->ticket.index != claim->ticket.index);
+		same = flowsig_pending_find(claim->pending, &claim->wait_key, same);
+	} while (same->wait_key.index != claim->wait_key.index);
 	original = same->owner;
 	waiting->is_copy = true;
 	/* The original must be dropped first, or it would point at nothing. */
@@ -82,10 +82,10 @@ void flowsig_hold_decide(struct flowsig_hold *hold, struct flowsig_waiting *wait
 
 	TAILQ_REMOVE(lane, waiting, lane);
 	waiting->decided = true;
-	if (waiting->finding.waiter)
-		hold->bytes -= flowsig_waiter_size(waiting->finding.waiter);
-	flowsig_waiter_free(waiting->finding.waiter);
-	waiting->finding.waiter = NULL;
+	if (waiting->result.waiter)
+		hold->bytes -= flowsig_waiter_size(waiting->result.waiter);
+	flowsig_waiter_free(waiting->result.waiter);
+	waiting->result.waiter = NULL;
 }
 
 struct flowsig_waiting *flowsig_hold_due(struct flowsig_hold *hold, u64 now, bool ended)
@@ -95,10 +95,10 @@ struct flowsig_waiting *flowsig_hold_due(struct flowsig_hold *hold, u64 now, boo
 
 	if (!oldest || oldest->decided || ended || hold->bytes > FLOWSIG_HOLD_BYTES)
 		return oldest;
-	if (oldest->finding.awaits_session)
+	if (oldest->result.awaits_session)
 		patience = FLOWSIG_HOLD_SESSION;
 	else
-		patience = oldest->finding.awaits_proof ? FLOWSIG_POOL_WAIT : FLOWSIG_HOLD_MANIFEST;
+		patience = oldest->result.awaits_proof ? FLOWSIG_PROOF_WAIT : FLOWSIG_HOLD_MANIFEST;
 	return flowsig_time_apart(now, oldest->udp.frame.time) > patience ? oldest : NULL;
 }
 

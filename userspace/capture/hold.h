@@ -23,7 +23,7 @@ struct flowsig_waiting {
 	bool decided;
 	bool is_copy;			/* of one in the pool, whose verdict decides this one */
 	struct flowsig_waiting *copy;	/* the next of those */
-	struct flowsig_finding finding;
+	struct flowsig_result result;
 	struct flowsig_udp udp;
 	u8 bytes[];
 };
@@ -38,7 +38,7 @@ void flowsig_hold_init(struct flowsig_hold *hold);
 struct flowsig_lane *flowsig_hold_lane(struct flowsig_hold *hold, const struct flowsig_udp *udp);
 /* Copies the packet, which is decided unless its finding waits. NULL if there is no memory. */
 struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct flowsig_udp *udp,
-					 const struct flowsig_finding *finding);
+					 const struct flowsig_result *result);
 /*
  * For a packet whose @claim has just been given a ticket. Returns 0, -ENOMEM, or
  * -EEXIST if it is a copy of one that waits.

@@ -15,18 +15,18 @@
 #define PROGRESS_FRAMES	256
 
 /* libpcap does not tell a file's own precision. glibc takes back any number of bytes. */
-static int peek_precision(struct flowsig_input *input, FILE *file, struct flowsig_why *why)
+static int peek_precision(struct flowsig_input *input, FILE *file, struct flowsig_error *error)
 {
 	u8 magic[4] = {};
 	size_t len = fread(magic, 1, sizeof(magic), file);
 
 	if (ferror(file))
-		return flowsig_why_set(why, -EIO, "%s: %m", input->name);
+		return flowsig_error_set(error, -EIO, "%s: %m", input->name);
 	if (!len)
-		return flowsig_why_set(why, -EINVAL, "%s is empty, not a capture", input->name);
+		return flowsig_error_set(error, -EINVAL, "%s is empty, not a capture", input->name);
 	if (magic[0] == 0x1f && magic[1] == 0x8b)
-		return flowsig_why_set(why, -EINVAL, "%s is compressed; pipe it through zcat",
-				       input->name);
+		return flowsig_error_set(error, -EINVAL, "%s is compressed; pipe it through zcat",
+					 input->name);
 	input->microseconds = get_unaligned_be32(magic) == 0xa1b2c3d4 ||
 			      get_unaligned_be32(magic) == 0xd4c3b2a1;
 	while (len)
@@ -35,7 +35,7 @@ static int peek_precision(struct flowsig_input *input, FILE *file, struct flowsi
 }
 
 int flowsig_input_adopt(struct flowsig_input *input, FILE *file, const char *name,
-			struct flowsig_why *why)
+			struct flowsig_error *error)
 {
 	char cause[PCAP_ERRBUF_SIZE];
 	int err;
@@ -43,24 +43,24 @@ int flowsig_input_adopt(struct flowsig_input *input, FILE *file, const char *nam
 	*input = (struct flowsig_input){ .name = name, .buffer = malloc(BUFFER_LEN) };
 	setvbuf(file, input->buffer, _IOFBF, BUFFER_LEN);
 	__fsetlocking(file, FSETLOCKING_BYCALLER);
-	err = peek_precision(input, file, why);
+	err = peek_precision(input, file, error);
 	if (err)
 		goto err_file;
 	input->pcap = pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO,
 							       cause);
 	if (!input->pcap) {
-		err = flowsig_why_set(why, -EINVAL, "%s is %s (%s)", name,
-				      feof(file) ? "cut off in its header" :
-						   "not a pcap or pcapng capture", cause);
+		err = flowsig_error_set(error, -EINVAL, "%s is %s (%s)", name,
+					feof(file) ? "cut off in its header" :
+						     "not a pcap or pcapng capture", cause);
 		goto err_file;
 	}
 	input->link_type = pcap_datalink(input->pcap);
 	if (flowsig_link_is_known(input->link_type))
 		return 0;
-	err = flowsig_why_set(why, -EINVAL, "%s has link type %d (%s); flowsig reads %s", name,
-			      input->link_type,
-			      pcap_datalink_val_to_name(input->link_type) ?: "unknown",
-			      "Ethernet, Linux cooked, loopback and raw IP");
+	err = flowsig_error_set(error, -EINVAL, "%s has link type %d (%s); flowsig reads %s", name,
+				input->link_type,
+				pcap_datalink_val_to_name(input->link_type) ?: "unknown",
+				"Ethernet, Linux cooked, loopback and raw IP");
 	goto err_input;
 
 err_file:
@@ -70,7 +70,7 @@ err_input:
 	return err;
 }
 
-int flowsig_input_open(struct flowsig_input *input, const char *path, struct flowsig_why *why)
+int flowsig_input_open(struct flowsig_input *input, const char *path, struct flowsig_error *error)
 {
 	bool standard = !strcmp(path, "-");
 	const char *name = standard ? "standard input" : path;
@@ -78,11 +78,12 @@ int flowsig_input_open(struct flowsig_input *input, const char *path, struct flo
 	int err;
 
 	if (standard && isatty(STDIN_FILENO))
-		return flowsig_why_set(why, -EINVAL, "standard input is a terminal, not a capture");
+		return flowsig_error_set(error, -EINVAL,
+					 "standard input is a terminal, not a capture");
 	file = standard ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
 	if (!file)
-		return flowsig_why_set(why, -errno, "%s: %m", name);
-	err = flowsig_input_adopt(input, file, name, why);
+		return flowsig_error_set(error, -errno, "%s: %m", name);
+	err = flowsig_input_adopt(input, file, name, error);
 	if (err)
 		return err;
 	fstat(fileno(pcap_file(input->pcap)), &input->stat);
@@ -114,7 +115,7 @@ static void progress_clear(struct flowsig_input *input)
 }
 
 int flowsig_input_next(struct flowsig_input *input, struct flowsig_frame *frame,
-		       struct flowsig_why *why)
+		       struct flowsig_error *error)
 {
 	struct pcap_pkthdr *head;
 	int got = pcap_next_ex(input->pcap, &head, &frame->data);
@@ -123,11 +124,11 @@ int flowsig_input_next(struct flowsig_input *input, struct flowsig_frame *frame,
 		progress_clear(input);
 		if (got == PCAP_ERROR_BREAK)
 			return 0;
-		return flowsig_why_set(why, -EINVAL, "%s %s after packet %" PRIu64 " (%s)",
-				       input->name,
-				       feof(pcap_file(input->pcap)) ? "is cut off" :
-								      "cannot be read",
-				       input->count, pcap_geterr(input->pcap));
+		return flowsig_error_set(error, -EINVAL, "%s %s after packet %" PRIu64 " (%s)",
+					 input->name,
+					 feof(pcap_file(input->pcap)) ? "is cut off" :
+									"cannot be read",
+					 input->count, pcap_geterr(input->pcap));
 	}
 	frame->number = ++input->count;
 	/* The file's seconds are unsigned, and libpcap takes those after 2038 as negative. */

@@ -37,16 +37,16 @@ struct path {
 	const char *reason;
 };
 
-void flowsig_judge_init(struct flowsig_judge *judge, const struct flowsig_roster *roster,
+void flowsig_judge_init(struct flowsig_judge *judge, const struct flowsig_session_table *sessions,
 			u64 *counters)
 {
-	judge->roster = roster;
+	judge->sessions = sessions;
 	judge->counters = counters;
 	judge->streams = FLOWSIG_MAP(struct stream, FLOWSIG_MAX_STREAMS);
 	judge->paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
 	judge->refused_paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
-	flowsig_pool_init(&judge->pool);
-	judge->claim.pool = &judge->pool;
+	flowsig_pending_init(&judge->pending);
+	judge->claim.pending = &judge->pending;
 	judge->budget.limit = CACHE_BYTES;
 	judge->budget.reserve = CACHE_BYTES / 2;
 }
@@ -63,11 +63,11 @@ void flowsig_judge_uninit(struct flowsig_judge *judge)
 static struct flowsig_terms terms_for(const struct flowsig_judge *judge,
 				      const struct flowsig_announced *session, u64 now)
 {
-	const struct flowsig_flow *flow = judge->roster->flow;
+	const struct flowsig_flow *flow = judge->sessions->flow;
 	u64 tolerance = flowsig_flow_tolerance(flow);
 	struct flowsig_terms terms = { .now = now, .latest = U64_MAX, .level = flow->verify_level };
 
-	if (!session->charter.offline) {
+	if (!session->params.offline) {
 		terms.earliest = now - min_t(u64, now, tolerance);
 		terms.latest = now + tolerance;
 	}
@@ -76,17 +76,17 @@ static struct flowsig_terms terms_for(const struct flowsig_judge *judge,
 
 /* Whether a packet with these @ends is taken from this session, should its proof hold. */
 static bool admit(const struct flowsig_judge *judge, const struct flowsig_announced *session,
-		  const struct flowsig_endpoints *ends, struct flowsig_finding *finding)
+		  const struct flowsig_endpoints *ends, struct flowsig_result *result)
 {
-	const struct flowsig_charter *charter = &session->charter;
+	const struct flowsig_session_params *params = &session->params;
 
-	if (!flowsig_roster_trusts_source(judge->roster, session, ends->source))
-		return find_for(finding, FLOWSIG_UNKNOWN_SESSION,
+	if (!flowsig_session_table_trusts_source(judge->sessions, session, ends->source))
+		return find_for(result, FLOWSIG_UNKNOWN_SESSION,
 				"is from a source that its key is not trusted for");
-	if (!charter->unbound && charter->group_count &&
-	    !flowsig_ranges_cover(charter->groups, charter->group_count, ends->group,
+	if (!params->unbound && params->group_count &&
+	    !flowsig_ranges_cover(params->groups, params->group_count, ends->group,
 				  get_unaligned_be16(ends->port)))
-		return find_for(finding, FLOWSIG_FORGED,
+		return find_for(result, FLOWSIG_FORGED,
 				"goes to a destination that its session does not sign");
 	return true;
 }
@@ -162,11 +162,11 @@ static const char *why_pending(const struct flowsig_judge *judge, const struct s
 					       "is in a block with too many shares missing or altered";
 }
 
-static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_finding *finding)
+static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_result *result)
 {
 	struct flowsig_claim *claim = &judge->claim;
 	struct stream_key key = { .stream = claim->header.stream };
-	bool message = finding->is_message, repeats;
+	bool message = result->is_message, repeats;
 	enum flowsig_counter verdict;
 	struct stream *stream;
 	u64 mark;
@@ -174,43 +174,43 @@ static void check_claim(struct flowsig_judge *judge, u64 time, struct flowsig_fi
 	memcpy(key.session, claim->header.session, sizeof(key.session));
 	memcpy(key.group, claim->datagram->ends.group, sizeof(key.group));
 	stream = flowsig_map_find(&judge->streams, &key);
-	finding->is_deferred = !claim->session->scheme->prompt;
+	result->is_deferred = !claim->session->scheme->prompt;
 	verdict = check(judge, message, stream ? &stream->receiver : NULL);
 
 	repeats = verdict == FLOWSIG_REPLAYED;
 	if (repeats) {
 		/* The core drops a repeat unread. A report must say if it was the same. */
 		verdict = check(judge, message, NULL);
-		if (verdict == FLOWSIG_VERIFIED || claim->has_ticket)
+		if (verdict == FLOWSIG_VERIFIED || claim->has_wait_key)
 			verdict = FLOWSIG_REPLAYED;
 	} else if (verdict == FLOWSIG_VERIFIED) {
 		stream = stream ?: flowsig_map_get(&judge->streams, &key);
 		if (stream && !stream->session) {
-			stream->session = finding->session;
+			stream->session = result->session;
 			stream->first_block = claim->header.block;
 			flowsig_receiver_init(&stream->receiver, &judge->budget);
 		}
 		verdict = stream ? accept_claim(judge, stream, message) : FLOWSIG_UNVERIFIABLE;
 	}
-	finding->awaits_proof = verdict == FLOWSIG_PENDING && claim->has_ticket;
-	finding->awaits_session = verdict == FLOWSIG_PENDING && !claim->has_ticket;
+	result->awaits_proof = verdict == FLOWSIG_PENDING && claim->has_wait_key;
+	result->awaits_session = verdict == FLOWSIG_PENDING && !claim->has_wait_key;
 	if (message) {
-		find_for(finding, verdict, NULL);
+		find_for(result, verdict, NULL);
 		return;
 	}
 	mark = (uintptr_t)stream * 0x9e3779b97f4a7c15 / 16 + claim->sequence;
-	if (repeats && claim->has_ticket) {
-		flowsig_recent_judge(judge->recent, mark, time, claim->digest, finding);
+	if (repeats && claim->has_wait_key) {
+		flowsig_recent_judge(judge->recent, mark, time, claim->digest, result);
 		return;
 	}
-	find_for(finding, verdict, finding->awaits_proof ? why_pending(judge, stream) : NULL);
-	flowsig_recent_note(judge->recent, mark, time, finding->is_deferred ? claim->digest : NULL,
-			    finding);
+	find_for(result, verdict, result->awaits_proof ? why_pending(judge, stream) : NULL);
+	flowsig_recent_note(judge->recent, mark, time, result->is_deferred ? claim->digest : NULL,
+			    result);
 }
 
 /* Judges a proof of @datagram, or the message that @datagram holds. */
 static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagram *datagram,
-			u64 time, const u8 *proof, size_t len, struct flowsig_finding *finding)
+			u64 time, const u8 *proof, size_t len, struct flowsig_result *result)
 {
 	struct flowsig_claim *claim = &judge->claim;
 	const struct flowsig_announced *session;
@@ -219,29 +219,29 @@ static void judge_proof(struct flowsig_judge *judge, const struct flowsig_datagr
 	claim->proof = proof;
 	claim->proof_len = len;
 	if (!flowsig_header_read(&claim->header, proof, len)) {
-		find_for(finding, FLOWSIG_MALFORMED, NULL);
+		find_for(result, FLOWSIG_MALFORMED, NULL);
 		return;
 	}
-	finding->claims_proof = true;
-	finding->header = claim->header;
-	session = flowsig_roster_find(judge->roster, claim->header.session);
-	finding->session = session;
+	result->claims_proof = true;
+	result->header = claim->header;
+	session = flowsig_session_table_find(judge->sessions, claim->header.session);
+	result->session = session;
 	if (!session) {
-		finding->awaits_session = true;
-		find_for(finding, FLOWSIG_UNKNOWN_SESSION, NULL);
+		result->awaits_session = true;
+		find_for(result, FLOWSIG_UNKNOWN_SESSION, NULL);
 	} else if (session->refusal) {
-		find_for(finding, session->verdict, session->refusal);
-	} else if (finding->is_message || admit(judge, session, &datagram->ends, finding)) {
+		find_for(result, session->verdict, session->refusal);
+	} else if (result->is_message || admit(judge, session, &datagram->ends, result)) {
 		claim->session = &session->core;
 		claim->terms = terms_for(judge, session, time);
 		claim->scratch = &judge->scratch;
-		claim->waiter = finding->waiter;
-		check_claim(judge, time, finding);
+		claim->waiter = result->waiter;
+		check_claim(judge, time, result);
 	}
 }
 
 static void judge_message(struct flowsig_judge *judge, const struct flowsig_udp *udp,
-			   struct flowsig_finding *finding)
+			   struct flowsig_result *result)
 {
 	const struct flowsig_datagram *message = &udp->datagram;
 	size_t len = message->len - FLOWSIG_MAGIC_LEN;
@@ -249,24 +249,24 @@ static void judge_message(struct flowsig_judge *judge, const struct flowsig_udp 
 	struct path *path;
 
 	judge_proof(judge, message, udp->frame.time, message->payload + FLOWSIG_MAGIC_LEN, len,
-		    finding);
+		    result);
 	if (flowsig_control_kind(message->payload, message->len) != FLOWSIG_KIND_MANIFEST)
 		return;
 	if (len < MANIFEST_FIELDS_LEN) {
-		finding->awaits_session = false;
-		find_for(finding, FLOWSIG_MALFORMED, NULL);
+		result->awaits_session = false;
+		find_for(result, FLOWSIG_MALFORMED, NULL);
 		return;
 	}
-	if (finding->verdict == FLOWSIG_VERIFIED || finding->verdict == FLOWSIG_REPLAYED ||
-	    finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
+	if (result->verdict == FLOWSIG_VERIFIED || result->verdict == FLOWSIG_REPLAYED ||
+	    result->verdict == FLOWSIG_FORGED || result->verdict == FLOWSIG_MALFORMED)
 		return;
 	/* Its packets would otherwise pass for traffic that nobody meant to sign. */
 	key = path_of(&message->ends,
 		      get_unaligned_be16(judge->claim.proof + MANIFEST_FIELDS_LEN - 2), false);
 	path = flowsig_map_get(&judge->refused_paths, &key);
 	if (path) {
-		path->verdict = finding->verdict;
-		path->reason = finding->reason;
+		path->verdict = result->verdict;
+		path->reason = result->reason;
 	}
 }
 
@@ -294,18 +294,18 @@ void flowsig_judge_note_unknown(struct flowsig_judge *judge, const struct flowsi
 }
 
 static const u8 *digest_of(const struct flowsig_udp *udp, bool unbound,
-			   struct flowsig_finding *finding)
+			   struct flowsig_result *result)
 {
-	if (!finding->hashed[unbound])
-		flowsig_datagram_digest(finding->digest[unbound], &udp->datagram, unbound);
-	finding->hashed[unbound] = true;
-	return finding->digest[unbound];
+	if (!result->hashed[unbound])
+		flowsig_datagram_digest(result->digest[unbound], &udp->datagram, unbound);
+	result->hashed[unbound] = true;
+	return result->digest[unbound];
 }
 
-/* One round over the streams on a path. Anything that it learns goes into @finding. */
+/* One round over the streams on a path. Anything that it learns goes into @result. */
 static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *udp,
 			const struct path *path, struct flowsig_search *search, bool guess,
-			struct flowsig_finding *finding)
+			struct flowsig_result *result)
 {
 	struct stream *stream = path ? LIST_FIRST(&path->streams) : NULL;
 
@@ -313,22 +313,22 @@ static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *u
 	     left--, stream = LIST_NEXT(stream, link)) {
 		enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
 
-		finding->claims_proof = true;
-		if (!admit(judge, stream->session, &udp->datagram.ends, finding))
+		result->claims_proof = true;
+		if (!admit(judge, stream->session, &udp->datagram.ends, result))
 			continue;
 		search->session = &stream->session->core;
 		search->terms = terms_for(judge, stream->session, udp->frame.time);
-		search->digest = digest_of(udp, path->key.unbound, finding);
+		search->digest = digest_of(udp, path->key.unbound, result);
 		if (!guess)
 			verdict = flowsig_manifest_search(search, &stream->receiver);
 		else if (flowsig_manifest_guess(search, &stream->receiver))
 			verdict = FLOWSIG_VERIFIED;
 		if (verdict == FLOWSIG_UNSIGNED)
 			continue;
-		finding->session = stream->session;
-		find_for(finding, verdict, NULL);
+		result->session = stream->session;
+		find_for(result, verdict, NULL);
 		flowsig_recent_note(judge->recent, get_unaligned_be64(search->digest),
-				    udp->frame.time, NULL, finding);
+				    udp->frame.time, NULL, result);
 		if (verdict == FLOWSIG_VERIFIED)
 			return true;
 	}
@@ -336,7 +336,7 @@ static bool search_path(struct flowsig_judge *judge, const struct flowsig_udp *u
 }
 
 static bool search_manifests(struct flowsig_judge *judge, const struct flowsig_udp *udp,
-			     const u64 *block, struct flowsig_finding *finding)
+			     const u64 *block, struct flowsig_result *result)
 {
 	struct flowsig_search search = { .block = block, .tries = FLOWSIG_MANIFEST_TRIES };
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
@@ -348,7 +348,7 @@ static bool search_manifests(struct flowsig_judge *judge, const struct flowsig_u
 
 	for (int round = 0; round < 4; round++) {
 		if (!search_path(judge, udp, round % 2 ? unbound : bound, &search, round < 2,
-				 finding))
+				 result))
 			continue;
 		judge->counters[FLOWSIG_BLOCKS] += search.first_of_block;
 		judge->counters[FLOWSIG_MANIFESTS] += search.first_of_block;
@@ -356,84 +356,84 @@ static bool search_manifests(struct flowsig_judge *judge, const struct flowsig_u
 		return true;
 	}
 	refused = flowsig_map_find(&judge->refused_paths, &key);
-	if (refused && finding->verdict == FLOWSIG_UNSIGNED) {
-		finding->claims_proof = true;
-		find_for(finding, refused->verdict, refused->reason);
+	if (refused && result->verdict == FLOWSIG_UNSIGNED) {
+		result->claims_proof = true;
+		find_for(result, refused->verdict, refused->reason);
 	}
 	return false;
 }
 
 /* A packet with no surplus: its payload ends in a proof, or a manifest lists it whole. */
 static void judge_payload(struct flowsig_judge *judge, const struct flowsig_udp *udp,
-			  const u64 *block, struct flowsig_finding *finding)
+			  const u64 *block, struct flowsig_result *result)
 {
 	struct flowsig_datagram inner = udp->datagram;
 	const u8 *proof;
 	size_t len = flowsig_footer_read(&proof, inner.payload, inner.len);
 
-	find_for(finding, FLOWSIG_UNSIGNED, NULL);
+	find_for(result, FLOWSIG_UNSIGNED, NULL);
 	if (len) {
-		finding->footer_len = len + FLOWSIG_FOOTER_LEN;
-		inner.len -= finding->footer_len;
-		judge_proof(judge, &inner, udp->frame.time, proof, len, finding);
-		if (finding->verdict == FLOWSIG_VERIFIED)
+		result->footer_len = len + FLOWSIG_FOOTER_LEN;
+		inner.len -= result->footer_len;
+		judge_proof(judge, &inner, udp->frame.time, proof, len, result);
+		if (result->verdict == FLOWSIG_VERIFIED)
 			return;
 	}
-	if (search_manifests(judge, udp, block, finding)) {
-		finding->footer_len = 0;
-		finding->awaits_session = false;
-		finding->awaits_proof = false;
+	if (search_manifests(judge, udp, block, result)) {
+		result->footer_len = 0;
+		result->awaits_session = false;
+		result->awaits_proof = false;
 		return;
 	}
 	/* By the end of such a wait, the block that showed it to be forged could be gone. */
-	finding->awaits_manifest = !finding->captured_twice && !finding->is_deferred;
+	result->awaits_manifest = !result->captured_twice && !result->is_deferred;
 }
 
-static void judge_damage(enum flowsig_damage damage, struct flowsig_finding *finding)
+static void judge_damage(enum flowsig_damage damage, struct flowsig_result *result)
 {
 	if (damage == FLOWSIG_SNAPPED)
-		find_for(finding, FLOWSIG_UNVERIFIABLE, "was cut short by the capture's snap length");
+		find_for(result, FLOWSIG_UNVERIFIABLE, "was cut short by the capture's snap length");
 	else if (damage == FLOWSIG_BAD_FRAGMENTS)
-		find_for(finding, FLOWSIG_MALFORMED, "starts fragments that contradict each other");
+		find_for(result, FLOWSIG_MALFORMED, "starts fragments that contradict each other");
 	else
-		find_for(finding, FLOWSIG_MALFORMED, "has IP and UDP lengths that do not agree");
+		find_for(result, FLOWSIG_MALFORMED, "has IP and UDP lengths that do not agree");
 }
 
 void flowsig_judge_hear(struct flowsig_judge *judge, const struct flowsig_udp *udp,
-			struct flowsig_finding *finding, const u64 *block)
+			struct flowsig_result *result, const u64 *block)
 {
 	const struct flowsig_datagram *datagram = &udp->datagram;
 	const u8 *proof;
 	int len;
 
-	finding->awaits_session = false;
-	finding->awaits_manifest = false;
-	finding->awaits_proof = false;
+	result->awaits_session = false;
+	result->awaits_manifest = false;
+	result->awaits_proof = false;
 	if (udp->damage) {
-		judge_damage(udp->damage, finding);
+		judge_damage(udp->damage, result);
 		return;
 	}
-	if (finding->is_message) {
-		judge_message(judge, udp, finding);
+	if (result->is_message) {
+		judge_message(judge, udp, result);
 		return;
 	}
 	len = flowsig_surplus_read(&proof, datagram->payload + datagram->len, udp->surplus,
 				   datagram->len);
-	finding->claims_proof = len;
+	result->claims_proof = len;
 	if (len < 0)
-		find_for(finding, FLOWSIG_MALFORMED, NULL);
+		find_for(result, FLOWSIG_MALFORMED, NULL);
 	else if (len)
-		judge_proof(judge, datagram, udp->frame.time, proof, len, finding);
+		judge_proof(judge, datagram, udp->frame.time, proof, len, result);
 	else
-		judge_payload(judge, udp, block, finding);
+		judge_payload(judge, udp, block, result);
 }
 
 bool flowsig_judge_gather(struct flowsig_judge *judge, const struct flowsig_udp *udp,
-			  const struct flowsig_finding *finding, struct flowsig_finding *message)
+			  const struct flowsig_result *result, struct flowsig_result *message)
 {
-	if (!flowsig_pool_gather(&judge->pool, &judge->claim))
+	if (!flowsig_pending_gather(&judge->pending, &judge->claim))
 		return false;
-	*message = (struct flowsig_finding){ .is_message = true, .session = finding->session };
+	*message = (struct flowsig_result){ .is_message = true, .session = result->session };
 	judge->claim.datagram = &udp->datagram;
 	check_claim(judge, udp->frame.time, message);
 	if (message->verdict == FLOWSIG_FORGED || message->verdict == FLOWSIG_MALFORMED)
@@ -449,7 +449,7 @@ void flowsig_judge_listing(const struct flowsig_judge *judge, struct flowsig_lis
 }
 
 bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flowsig_udp *udp,
-			 struct flowsig_finding *finding)
+			 struct flowsig_result *result)
 {
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
 	bool unbound = listing->claim.session->unbound;
@@ -460,11 +460,11 @@ bool flowsig_listing_has(const struct flowsig_listing *listing, const struct flo
 	 * The pool releases only what is genuine. The rest is shown up while its block
 	 * is cached: now, and when the next block comes and all its links are known.
 	 */
-	if (finding->awaits_proof)
-		return &finding->session->core == listing->claim.session &&
-		       finding->header.stream == listing->claim.header.stream &&
-		       finding->header.block <= listing->claim.header.block && finding->looks < 2 &&
-		       ++finding->looks;
-	return listing->lists && finding->awaits_manifest && !memcmp(&ours, &its, sizeof(its)) &&
-	       flowsig_manifest_lists(&listing->claim, digest_of(udp, unbound, finding));
+	if (result->awaits_proof)
+		return &result->session->core == listing->claim.session &&
+		       result->header.stream == listing->claim.header.stream &&
+		       result->header.block <= listing->claim.header.block && result->looks < 2 &&
+		       ++result->looks;
+	return listing->lists && result->awaits_manifest && !memcmp(&ours, &its, sizeof(its)) &&
+	       flowsig_manifest_lists(&listing->claim, digest_of(udp, unbound, result));
 }

@@ -77,9 +77,9 @@ static int destination_open(struct flowsig_output *output, const char *path)
 	return temporary_open(output->target, exists ? old.st_mode & 0777 : 0666 & ~mask);
 }
 
-static void output_put(struct flowsig_outlet *outlet, const struct flowsig_frame *frame)
+static void output_put(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
-	struct flowsig_output *output = container_of(outlet, struct flowsig_output, outlet);
+	struct flowsig_output *output = container_of(writer, struct flowsig_output, writer);
 	struct pcap_pkthdr head = {
 		.ts.tv_sec = frame->time / NSEC_PER_SEC,
 		.ts.tv_usec = frame->time % NSEC_PER_SEC / (output->microseconds ? 1000 : 1),
@@ -94,13 +94,13 @@ static void output_put(struct flowsig_outlet *outlet, const struct flowsig_frame
 		output->err = -(errno ?: EIO);
 }
 
-static int output_fail(const struct flowsig_output *output, int err, struct flowsig_why *why)
+static int output_fail(const struct flowsig_output *output, int err, struct flowsig_error *error)
 {
-	return flowsig_why_set(why, err, "cannot write %s: %s", output->name, strerror(-err));
+	return flowsig_error_set(error, err, "cannot write %s: %s", output->name, strerror(-err));
 }
 
 int flowsig_output_open(struct flowsig_output *output, const char *path,
-			const struct flowsig_input *input, struct flowsig_why *why)
+			const struct flowsig_input *input, struct flowsig_error *error)
 {
 	int precision = input->microseconds ? PCAP_TSTAMP_PRECISION_MICRO :
 					      PCAP_TSTAMP_PRECISION_NANO;
@@ -109,18 +109,18 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 	int fd, err;
 
 	*output = (struct flowsig_output){
-		.outlet.put = output_put,
+		.writer.put = output_put,
 		.name = standard ? "standard output" : path,
 		.microseconds = input->microseconds,
 	};
 	if (path_is_file(path, &input->stat))
-		return flowsig_why_set(why, -EINVAL, "%s is also the input; name another file",
-				       output->name);
+		return flowsig_error_set(error, -EINVAL, "%s is also the input; name another file",
+					 output->name);
 	if (!standard && flowsig_keyfile_is_at(path))
-		return flowsig_why_set(why, -EINVAL, "%s is an identity; name another file",
-				       output->name);
+		return flowsig_error_set(error, -EINVAL, "%s is an identity; name another file",
+					 output->name);
 	if (standard && isatty(STDOUT_FILENO))
-		return flowsig_why_set(why, -EINVAL, "will not write a capture to a terminal");
+		return flowsig_error_set(error, -EINVAL, "will not write a capture to a terminal");
 
 	/* A file size limit is then an error like a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
@@ -135,22 +135,22 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 		if (output->dumper)
 			return 0;
 	}
-	err = output_fail(output, -(errno ?: EIO), why);
+	err = output_fail(output, -(errno ?: EIO), error);
 	if (fd >= 0 && !file)
 		close(fd);
 	flowsig_output_close(output);
 	return err;
 }
 
-int flowsig_output_commit(struct flowsig_output *output, struct flowsig_why *why)
+int flowsig_output_commit(struct flowsig_output *output, struct flowsig_error *error)
 {
 	FILE *file = pcap_dump_file(output->dumper);
 
 	if (output->err)
-		return output_fail(output, output->err, why);
+		return output_fail(output, output->err, error);
 	if (fflush(file) ||
 	    (output->target && (fsync(fileno(file)) || rename(temporary, output->target))))
-		return output_fail(output, -errno, why);
+		return output_fail(output, -errno, error);
 	*temporary = '\0';
 	return 0;
 }

@@ -74,7 +74,7 @@ static void account_fail(struct flowsig_tally *tally, struct flowsig_account *ac
 
 static bool signs_alike(const struct flowsig_announced *a, const struct flowsig_announced *b)
 {
-	const struct flowsig_charter *x = &a->charter, *y = &b->charter;
+	const struct flowsig_session_params *x = &a->params, *y = &b->params;
 
 	return a == b || (!memcmp(x->identity, y->identity, sizeof(x->identity)) &&
 			  !x->offline && !y->offline && x->unbound == y->unbound &&
@@ -94,25 +94,25 @@ static void account_add_signer(struct flowsig_account *account,
 }
 
 void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
-			const struct flowsig_finding *finding)
+			const struct flowsig_result *result)
 {
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
 	struct flowsig_account_key key = key_of(ends->group, ends->source,
 						get_unaligned_be16(ends->port));
 	struct flowsig_account *account = flowsig_map_get(&tally->streams, &key) ?: &tally->overflow;
 
-	tally->counters[finding->verdict]++;
-	account->counters[finding->verdict]++;
+	tally->counters[result->verdict]++;
+	account->counters[result->verdict]++;
 	account->packets++;
-	account->is_signed |= finding->claims_proof;
-	if (finding->verdict == FLOWSIG_VERIFIED) {
+	account->is_signed |= result->claims_proof;
+	if (result->verdict == FLOWSIG_VERIFIED) {
 		tally->counters[FLOWSIG_FRAGMENTED] += udp->reassembled;
-		account_add_signer(account, finding->session);
-	} else if (finding->verdict == FLOWSIG_REPLAYED && finding->captured_twice) {
+		account_add_signer(account, result->session);
+	} else if (result->verdict == FLOWSIG_REPLAYED && result->captured_twice) {
 		tally->captured_twice++;
 		account->captured_twice++;
 	} else {
-		account_fail(tally, account, udp, finding->verdict, finding->reason);
+		account_fail(tally, account, udp, result->verdict, result->reason);
 	}
 }
 
@@ -131,7 +131,8 @@ void flowsig_tally_claim_sender(struct flowsig_tally *tally, const struct flowsi
 		flowsig_map_get(&tally->claims, &key);
 }
 
-static bool is_claimed(const struct flowsig_tally *tally, const struct flowsig_roster *roster,
+static bool is_claimed(const struct flowsig_tally *tally,
+		       const struct flowsig_session_table *sessions,
 		       const struct flowsig_account_key *key)
 {
 	struct flowsig_account_key destination = key_of(key->group, NULL, key->port);
@@ -139,7 +140,7 @@ static bool is_claimed(const struct flowsig_tally *tally, const struct flowsig_r
 
 	return flowsig_map_find(&tally->claims, &destination) ||
 	       flowsig_map_find(&tally->claims, &sender) ||
-	       flowsig_roster_covers(roster, key->group, key->port);
+	       flowsig_session_table_covers(sessions, key->group, key->port);
 }
 
 static void account_close(struct flowsig_tally *tally, struct flowsig_account *account)
@@ -154,7 +155,7 @@ static void account_close(struct flowsig_tally *tally, struct flowsig_account *a
 		failure_insert(tally->failures, &tally->failure_count, &account->failures[i]);
 }
 
-void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_roster *roster)
+void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_session_table *sessions)
 {
 	/* An application gets whatever comes to its group and port, from any source. */
 	for (size_t i = 0; i < tally->streams.count; i++) {
@@ -167,7 +168,8 @@ void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_roste
 	for (size_t i = 0; i < tally->streams.count; i++) {
 		struct flowsig_account *account = tally->streams.items[i];
 
-		account->is_signed = account->is_signed || is_claimed(tally, roster, &account->key);
+		account->is_signed = account->is_signed ||
+				     is_claimed(tally, sessions, &account->key);
 		account_close(tally, account);
 	}
 	account_close(tally, &tally->overflow);

@@ -66,12 +66,12 @@ void flowsig_tally_init(struct flowsig_tally *tally);
 void flowsig_tally_uninit(struct flowsig_tally *tally);
 
 void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
-			const struct flowsig_finding *finding);
+			const struct flowsig_result *result);
 void flowsig_tally_refuse_control(struct flowsig_tally *tally, const struct flowsig_udp *udp,
 				  enum flowsig_counter verdict, const char *reason);
 /* Notes that all which this source sends to this group should be signed. */
 void flowsig_tally_claim_sender(struct flowsig_tally *tally, const struct flowsig_endpoints *ends);
-void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_roster *roster);
+void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_session_table *sessions);
 
 static inline bool flowsig_tally_is_good(const struct flowsig_tally *tally)
 {

@@ -199,7 +199,7 @@ struct flowsig_frame flowsig_udp_pad(u8 *bytes, size_t len, const struct flowsig
 }
 
 void flowsig_udp_fragment(const struct flowsig_udp *udp, size_t mtu, u32 id, u8 *bytes,
-			  struct flowsig_outlet *outlet)
+			  struct flowsig_writer *writer)
 {
 	size_t data_at = udp->body_at + (udp->ipv6 ? FRAGMENT_HEAD_LEN : 0);
 	size_t total = udp->ip_end - udp->body_at, head_len = data_at - udp->ip_at;
@@ -224,6 +224,6 @@ void flowsig_udp_fragment(const struct flowsig_udp *udp, size_t mtu, u32 id, u8 
 		flowsig_ip_finish(ip, head_len + len);
 		frame.len = data_at + len;
 		frame.wire_len = frame.len;
-		outlet->put(outlet, &frame);
+		writer->put(writer, &frame);
 	}
 }

@@ -77,6 +77,6 @@ size_t flowsig_udp_finish(u8 *bytes, const struct flowsig_udp *like, size_t len,
 struct flowsig_frame flowsig_udp_pad(u8 *bytes, size_t len, const struct flowsig_udp *like);
 /* Puts @udp out in fragments of at most @mtu bytes of IP, each built in @bytes. */
 void flowsig_udp_fragment(const struct flowsig_udp *udp, size_t mtu, u32 id, u8 *bytes,
-			  struct flowsig_outlet *outlet);
+			  struct flowsig_writer *writer);
 
 #endif

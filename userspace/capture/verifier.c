@@ -9,21 +9,21 @@
 #include "capture/verifier.h"
 
 static void write_original(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-			   const struct flowsig_finding *finding)
+			   const struct flowsig_result *result)
 {
-	size_t len = udp->datagram.len - finding->footer_len;
+	size_t len = udp->datagram.len - result->footer_len;
 	u8 *bytes = verifier->original;
 	struct flowsig_frame frame;
 
 	memcpy(bytes, udp->frame.data, udp->body_at + FLOWSIG_UDP_HEAD_LEN + len);
 	frame = flowsig_udp_pad(bytes, flowsig_udp_finish(bytes, udp, len, 0), udp);
-	verifier->outlet->put(verifier->outlet, &frame);
+	verifier->writer->put(verifier->writer, &frame);
 }
 
 static bool is_for_output(const struct flowsig_verifier *verifier,
-			  const struct flowsig_finding *finding)
+			  const struct flowsig_result *result)
 {
-	return verifier->outlet && finding->verdict == FLOWSIG_VERIFIED && !finding->is_message;
+	return verifier->writer && result->verdict == FLOWSIG_VERIFIED && !result->is_message;
 }
 
 static const char *message_fault(const struct flowsig_datagram *message)
@@ -38,35 +38,35 @@ static const char *message_fault(const struct flowsig_datagram *message)
 }
 
 static void count(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-		  const struct flowsig_finding *finding)
+		  const struct flowsig_result *result)
 {
-	if (!finding->is_message)
-		flowsig_tally_data(&verifier->tally, udp, finding);
+	if (!result->is_message)
+		flowsig_tally_data(&verifier->tally, udp, result);
 	/* Any other fault of a message is told of its packets. */
-	else if (finding->verdict == FLOWSIG_FORGED || finding->verdict == FLOWSIG_MALFORMED)
-		flowsig_tally_refuse_control(&verifier->tally, udp, finding->verdict,
+	else if (result->verdict == FLOWSIG_FORGED || result->verdict == FLOWSIG_MALFORMED)
+		flowsig_tally_refuse_control(&verifier->tally, udp, result->verdict,
 					     message_fault(&udp->datagram));
 }
 
-static void adopt(struct flowsig_waiting *waiting, const struct flowsig_finding *finding)
+static void adopt(struct flowsig_waiting *waiting, const struct flowsig_result *result)
 {
-	waiting->finding.verdict = finding->verdict;
-	waiting->finding.reason = finding->reason;
+	waiting->result.verdict = result->verdict;
+	waiting->result.reason = result->reason;
 }
 
 /* Its finding stands. Its copies fail as it did, or are repeats of what is genuine. */
 static void decide(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
 {
 	flowsig_hold_decide(&verifier->hold, waiting);
-	count(verifier, &waiting->udp, &waiting->finding);
+	count(verifier, &waiting->udp, &waiting->result);
 	for (struct flowsig_waiting *copy = waiting->is_copy ? NULL : waiting->copy; copy;
 	     copy = copy->copy) {
 		if (copy->decided)
 			continue;
-		if (waiting->finding.verdict == FLOWSIG_VERIFIED)
-			flowsig_judge_hear(&verifier->judge, &copy->udp, &copy->finding, NULL);
+		if (waiting->result.verdict == FLOWSIG_VERIFIED)
+			flowsig_judge_hear(&verifier->judge, &copy->udp, &copy->result, NULL);
 		else
-			adopt(copy, &waiting->finding);
+			adopt(copy, &waiting->result);
 		decide(verifier, copy);
 	}
 }
@@ -76,8 +76,8 @@ static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting
 static void rehear(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting,
 		   const u64 *block, bool last_chance)
 {
-	flowsig_judge_hear(&verifier->judge, &waiting->udp, &waiting->finding, block);
-	if (flowsig_finding_waits(&waiting->finding) && !last_chance)
+	flowsig_judge_hear(&verifier->judge, &waiting->udp, &waiting->result, block);
+	if (flowsig_result_waits(&waiting->result) && !last_chance)
 		enter_pool(verifier, waiting);
 	else
 		decide(verifier, waiting);
@@ -88,7 +88,7 @@ static void take_released(struct flowsig_verifier *verifier)
 {
 	struct flowsig_waiting *waiting;
 
-	while ((waiting = flowsig_pool_next(&verifier->judge.pool)))
+	while ((waiting = flowsig_pending_next(&verifier->judge.pending)))
 		rehear(verifier, waiting, NULL, false);
 }
 
@@ -102,7 +102,7 @@ static void wake_listed(struct flowsig_verifier *verifier, const struct flowsig_
 	for (struct flowsig_waiting *waiting = TAILQ_FIRST(flowsig_hold_lane(&verifier->hold, udp));
 	     waiting && waiting->udp.frame.number < udp->frame.number;
 	     waiting = flowsig_hold_next(waiting)) {
-		if (!flowsig_listing_has(&listing, &waiting->udp, &waiting->finding))
+		if (!flowsig_listing_has(&listing, &waiting->udp, &waiting->result))
 			continue;
 		rehear(verifier, waiting, &listing.claim.header.block, false);
 		take_released(verifier);
@@ -113,22 +113,22 @@ static void wake_listed(struct flowsig_verifier *verifier, const struct flowsig_
 static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
 {
 	struct flowsig_judge *judge = &verifier->judge;
-	struct flowsig_finding message;
+	struct flowsig_result message;
 	int err;
 
-	if (!waiting->finding.awaits_proof || waiting->finding.waiter || waiting->is_copy)
+	if (!waiting->result.awaits_proof || waiting->result.waiter || waiting->is_copy)
 		return;
 	err = flowsig_hold_enter(&verifier->hold, waiting, &judge->claim);
 	if (err == -ENOMEM)
 		verifier->err = err;
-	if (err || !flowsig_judge_gather(judge, &waiting->udp, &waiting->finding, &message))
+	if (err || !flowsig_judge_gather(judge, &waiting->udp, &waiting->result, &message))
 		return;
 	if (message.verdict == FLOWSIG_VERIFIED) {
 		wake_listed(verifier, &waiting->udp);
 	} else if (message.verdict == FLOWSIG_REPLAYED) {
 		take_released(verifier);
 	} else {
-		while ((waiting = flowsig_pool_next(&judge->pool))) {
+		while ((waiting = flowsig_pending_next(&judge->pending))) {
 			adopt(waiting, &message);
 			decide(verifier, waiting);
 		}
@@ -142,14 +142,14 @@ static void wake_lane(struct flowsig_verifier *verifier, struct flowsig_lane *la
 
 	for (struct flowsig_waiting *waiting = TAILQ_FIRST(lane); waiting;
 	     waiting = flowsig_hold_next(waiting)) {
-		const struct flowsig_finding *finding = &waiting->finding;
+		const struct flowsig_result *result = &waiting->result;
 
-		if (!(has_manifests && finding->awaits_manifest) &&
-		    !(finding->awaits_session &&
-		      !memcmp(finding->header.session, id, FLOWSIG_SESSION_ID_LEN)))
+		if (!(has_manifests && result->awaits_manifest) &&
+		    !(result->awaits_session &&
+		      !memcmp(result->header.session, id, FLOWSIG_SESSION_ID_LEN)))
 			continue;
 		rehear(verifier, waiting, NULL, false);
-		if (finding->is_message && finding->verdict == FLOWSIG_VERIFIED) {
+		if (result->is_message && result->verdict == FLOWSIG_VERIFIED) {
 			has_manifests = true;
 			wake_listed(verifier, &waiting->udp);
 		}
@@ -164,11 +164,11 @@ static void take_announcement(struct flowsig_verifier *verifier, const struct fl
 	const char *fault;
 	bool is_new;
 
-	fault = flowsig_roster_hear(&verifier->roster, message, len, &session, &is_new);
+	fault = flowsig_session_table_hear(&verifier->sessions, message, len, &session, &is_new);
 	if (fault)
 		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_FORGED, fault);
 	/* It names no groups, because it signs all that there is. */
-	if (session && session->trusted && session->charter.offline)
+	if (session && session->trusted && session->params.offline)
 		flowsig_tally_claim_sender(&verifier->tally, &udp->datagram.ends);
 	for (size_t i = 0; is_new && i < FLOWSIG_HOLD_LANES; i++)
 		wake_lane(verifier, &verifier->hold.lanes[i], session->key);
@@ -188,9 +188,9 @@ static void take_part(struct flowsig_verifier *verifier, const struct flowsig_ud
 }
 
 static void hold(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-		 const struct flowsig_finding *finding)
+		 const struct flowsig_result *result)
 {
-	struct flowsig_waiting *waiting = flowsig_hold_add(&verifier->hold, udp, finding);
+	struct flowsig_waiting *waiting = flowsig_hold_add(&verifier->hold, udp, result);
 
 	if (waiting)
 		enter_pool(verifier, waiting);
@@ -201,34 +201,34 @@ static void hold(struct flowsig_verifier *verifier, const struct flowsig_udp *ud
 static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
 			bool is_message)
 {
-	struct flowsig_finding finding = { .is_message = is_message };
+	struct flowsig_result result = { .is_message = is_message };
 
-	flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
-	if (flowsig_finding_waits(&finding)) {
-		hold(verifier, udp, &finding);
+	flowsig_judge_hear(&verifier->judge, udp, &result, NULL);
+	if (flowsig_result_waits(&result)) {
+		hold(verifier, udp, &result);
 		return;
 	}
-	count(verifier, udp, &finding);
-	if (finding.verdict != FLOWSIG_VERIFIED)
+	count(verifier, udp, &result);
+	if (result.verdict != FLOWSIG_VERIFIED)
 		return;
 	if (is_message)
 		wake_listed(verifier, udp);
 	else
 		take_released(verifier);
 
-	if (!is_for_output(verifier, &finding))
+	if (!is_for_output(verifier, &result))
 		return;
 	if (flowsig_hold_is_empty(&verifier->hold))
-		write_original(verifier, udp, &finding);
+		write_original(verifier, udp, &result);
 	else
-		hold(verifier, udp, &finding);
+		hold(verifier, udp, &result);
 }
 
 static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
 	size_t at = udp->body_at + FLOWSIG_UDP_HEAD_LEN;
 
-	return get_unaligned_be16(udp->datagram.ends.port) == verifier->roster.flow->control_port &&
+	return get_unaligned_be16(udp->datagram.ends.port) == verifier->sessions.flow->control_port &&
 	       at + FLOWSIG_MAGIC_LEN <= min_t(size_t, udp->frame.len, udp->ip_end) &&
 	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
 }
@@ -256,7 +256,7 @@ static void take_unknown(struct flowsig_verifier *verifier, const struct flowsig
 static void take_datagram(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
 	const struct flowsig_datagram *message = &udp->datagram;
-	struct flowsig_finding finding = {};
+	struct flowsig_result result = {};
 
 	if (!is_control(verifier, udp)) {
 		take_judged(verifier, udp, false);
@@ -264,8 +264,8 @@ static void take_datagram(struct flowsig_verifier *verifier, const struct flowsi
 	}
 	verifier->tally.control_received++;
 	if (udp->damage) {
-		flowsig_judge_hear(&verifier->judge, udp, &finding, NULL);
-		flowsig_tally_refuse_control(&verifier->tally, udp, finding.verdict, finding.reason);
+		flowsig_judge_hear(&verifier->judge, udp, &result, NULL);
+		flowsig_tally_refuse_control(&verifier->tally, udp, result.verdict, result.reason);
 		return;
 	}
 	switch (flowsig_control_kind(message->payload, message->len)) {
@@ -318,8 +318,8 @@ static void release(struct flowsig_verifier *verifier, u64 now, bool ended)
 			rehear(verifier, waiting, NULL, true);
 			take_released(verifier);
 		}
-		if (is_for_output(verifier, &waiting->finding))
-			write_original(verifier, &waiting->udp, &waiting->finding);
+		if (is_for_output(verifier, &waiting->result))
+			write_original(verifier, &waiting->udp, &waiting->result);
 		flowsig_hold_drop(&verifier->hold);
 	}
 }
@@ -353,21 +353,21 @@ int flowsig_verifier_finish(struct flowsig_verifier *verifier)
 	flowsig_reassembly_flush(&verifier->reassembly);
 	verifier->judge.ended = true;
 	release(verifier, 0, true);
-	flowsig_tally_close(&verifier->tally, &verifier->roster);
+	flowsig_tally_close(&verifier->tally, &verifier->sessions);
 	return verifier->err;
 }
 
 struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
-					      struct flowsig_outlet *outlet)
+					      struct flowsig_writer *writer)
 {
 	struct flowsig_verifier *verifier = calloc(1, sizeof(*verifier));
 
 	if (!verifier)
 		return NULL;
-	verifier->outlet = outlet;
+	verifier->writer = writer;
 	flowsig_tally_init(&verifier->tally);
-	flowsig_roster_init(&verifier->roster, flow);
-	flowsig_judge_init(&verifier->judge, &verifier->roster, verifier->tally.counters);
+	flowsig_session_table_init(&verifier->sessions, flow);
+	flowsig_judge_init(&verifier->judge, &verifier->sessions, verifier->tally.counters);
 	flowsig_hold_init(&verifier->hold);
 	flowsig_reassembly_init(&verifier->reassembly, link_type);
 	verifier->reassembly.completed = on_completed;
@@ -380,7 +380,7 @@ void flowsig_verifier_free(struct flowsig_verifier *verifier)
 	if (!verifier)
 		return;
 	flowsig_judge_uninit(&verifier->judge);
-	flowsig_roster_uninit(&verifier->roster);
+	flowsig_session_table_uninit(&verifier->sessions);
 	flowsig_tally_uninit(&verifier->tally);
 	free(verifier);
 }

@@ -11,9 +11,9 @@
 struct flowsig_verifier {
 	/* The results, once it has finished. */
 	struct flowsig_tally tally;
-	struct flowsig_roster roster;
+	struct flowsig_session_table sessions;
 
-	struct flowsig_outlet *outlet;
+	struct flowsig_writer *writer;
 	int err;
 	struct flowsig_judge judge;
 	struct flowsig_hold hold;
@@ -23,11 +23,11 @@ struct flowsig_verifier {
 };
 
 /*
- * @flow gives the trust and the terms, and must outlast the verifier. @outlet, if
+ * @flow gives the trust and the terms, and must outlast the verifier. @writer, if
  * not NULL, gets the verified packets as they were sent, in capture order.
  */
 struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
-					      struct flowsig_outlet *outlet);
+					      struct flowsig_writer *writer);
 /* Both return 0 or -ENOMEM. The second decides whatever still waits, and must be called. */
 int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame);
 int flowsig_verifier_finish(struct flowsig_verifier *verifier);

@@ -13,11 +13,11 @@ static void warn_of_clock(const struct flowsig_identity *identity)
 	const struct flowsig_pubkey *key = flowsig_identity_pubkey(identity);
 	const char *path = flowsig_identity_path(identity);
 	struct flowsig_moment believed = {};
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (flowsig_moment_judge(&believed, &now, key, flowsig_identity_period(identity), path,
-				 &why))
-		flowsig_warn("%s", why.text);
+				 &error))
+		flowsig_warn("%s", error.text);
 	else
 		flowsig_pubkey_warn_of_end(key, path, now.wall);
 }
@@ -26,19 +26,19 @@ static int check_identities(const struct flowsig_config *config)
 {
 	for (size_t i = 0; i < config->flows.count; i++) {
 		struct flowsig_identity *identity;
-		struct flowsig_why why;
+		struct flowsig_error error;
 		int err;
 
 		if (config->flows.at[i].direction != FLOWSIG_SIGN)
 			continue;
-		err = flowsig_config_open_identity(config, i, &identity, &why);
+		err = flowsig_config_open_identity(config, i, &identity, &error);
 		/* What root may not read, as inside the unit's sandbox, the daemon cannot either. */
 		if (err == -EACCES && geteuid()) {
-			flowsig_warn("%s; the identity is not checked", why.text);
+			flowsig_warn("%s; the identity is not checked", error.text);
 			continue;
 		}
 		if (err)
-			return flowsig_fail(err, "%s", why.text);
+			return flowsig_fail(err, "%s", error.text);
 		warn_of_clock(identity);
 		flowsig_identity_close(identity);
 	}
@@ -71,16 +71,17 @@ static void explain_port_guard(const struct flowsig_flow *flow)
 		printf("# It lets through %s.\n", flowsig_range_text(&flow->allow[i]).s);
 }
 
-static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_recipe *recipe)
+static void explain_hors(const struct flowsig_flow *flow,
+			 const struct flowsig_session_config *session_config)
 {
-	const struct flowsig_hors_params *params = &recipe->hors;
+	const struct flowsig_hors_params *params = &session_config->hors;
 	struct flowsig_key key = { .signature_len = FLOWSIG_HORS_SIGNATURE_LEN };
 	struct flowsig_session session = {
-		.key = &key, .degree = recipe->degree, .wide = recipe->wide,
+		.key = &key, .degree = session_config->degree, .wide = session_config->wide,
 	};
 	unsigned int block = min_t(u32, flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
-				   recipe->scheme->max_block);
-	size_t proof = recipe->scheme->proof_len(&session, block);
+				   session_config->scheme->max_block);
+	size_t proof = session_config->scheme->proof_len(&session, block);
 	size_t len = flowsig_hors_checkpoint_len(params);
 	struct flowsig_hors_layout layout = flowsig_hors_layout(params);
 	u64 epoch_us = params->epoch_ns / NSEC_PER_USEC;
@@ -100,13 +101,14 @@ static void explain_hors(const struct flowsig_flow *flow, const struct flowsig_r
 	       flowsig_duration_text(flowsig_hors_checkpoint_interval(params) * epoch_us).s);
 	printf("# A session takes %zu KiB of kernel memory here, and %zu KiB at each receiver.\n",
 	       layout.signer_bytes >> 10, layout.verifier_bytes >> 10);
-	if (recipe->scheme->max_block > 1)
+	if (session_config->scheme->max_block > 1)
 		puts("# The rate counts blocks: allow for one in each block period, in every stream.");
 }
 
-static void explain_deferred(const struct flowsig_recipe *recipe)
+static void explain_deferred(const struct flowsig_session_config *session_config)
 {
-	struct flowsig_text promise = flowsig_pattern_promise(&recipe->pattern, recipe->scheme);
+	struct flowsig_text promise = flowsig_pattern_promise(&session_config->pattern,
+							      session_config->scheme);
 
 	if (promise.s[0])
 		printf("# %s\n", promise.s);
@@ -117,7 +119,7 @@ static void explain_deferred(const struct flowsig_recipe *recipe)
 static void explain_untils(const struct flowsig_flow *flow, const struct flowsig_pubkey *keys)
 {
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
-	struct flowsig_why text;
+	struct flowsig_error text;
 
 	for (size_t i = 0; i < flow->trust_count; i++) {
 		u64 until = flow->trust[i].until;
@@ -133,10 +135,10 @@ static void explain_untils(const struct flowsig_flow *flow, const struct flowsig
 static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
 	if (flow->direction == FLOWSIG_SIGN) {
-		if (section->recipe.signature == &flowsig_hors)
-			explain_hors(flow, &section->recipe);
-		if (!section->recipe.scheme->prompt)
-			explain_deferred(&section->recipe);
+		if (section->session_config.signature == &flowsig_hors)
+			explain_hors(flow, &section->session_config);
+		if (!section->session_config.scheme->prompt)
+			explain_deferred(&section->session_config);
 		if (!flow->block_period_us)
 			puts("# block_period follows the sysctl net.flowsig.block_period_us.");
 		if (!flow->block_size)
@@ -164,18 +166,18 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 int flowsig_cli_check(const struct flowsig_call *call)
 {
 	struct flowsig_config config;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	int err;
 
-	if (flowsig_config_load(&config, call->args[0], &why))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	if (flowsig_config_load(&config, call->args[0], &error))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	err = check_identities(&config);
 	if (err)
 		goto out_config;
 
 	/* The host that is to run this config may have another mask. */
-	if (flowsig_config_check_marks(&config, FLOWSIG_DEFAULT_MARK_MASK, &why))
-		flowsig_warn("%s, unless that sysctl is changed first", why.text);
+	if (flowsig_config_check_marks(&config, FLOWSIG_DEFAULT_MARK_MASK, &error))
+		flowsig_warn("%s, unless that sysctl is changed first", error.text);
 	if (!config.flows.count)
 		puts("# No flows: flowsigd would remove any that are installed.");
 	for (size_t i = 0; i < config.flows.count; i++) {

@@ -11,7 +11,7 @@
 
 static int module_fail(const struct flowsig_module *module)
 {
-	return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", flowsig_module_why(module));
+	return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", flowsig_module_error(module));
 }
 
 static int table_fail(int err)

@@ -90,8 +90,8 @@ static void examine_signing(struct exam *exam)
 }
 
 /* Of a session that reaches the flow. Returns false if the flow does not refuse it. */
-static bool report_refusal(struct exam *exam, const struct flowsig_charter *charter, u64 horizon,
-			   const char *who)
+static bool report_refusal(struct exam *exam, const struct flowsig_session_params *params,
+			   u64 horizon, const char *who)
 {
 	static const struct {
 		const char *cause, *remedy;
@@ -116,7 +116,7 @@ static bool report_refusal(struct exam *exam, const struct flowsig_charter *char
 			"Set it here too, if the stream crosses NAT or a relay."
 		},
 	};
-	enum flowsig_refusal refusal = flowsig_charter_refusal(charter, horizon, exam->flow);
+	enum flowsig_refusal refusal = flowsig_params_refusal(params, horizon, exam->flow);
 
 	if (refusal)
 		report(exam, texts[refusal].remedy, "%s: %s", texts[refusal].cause, who);
@@ -125,25 +125,26 @@ static bool report_refusal(struct exam *exam, const struct flowsig_charter *char
 
 static void report_heard(struct exam *exam, const struct flowsig_heard *heard)
 {
-	const struct flowsig_charter *charter = &heard->charter;
+	const struct flowsig_session_params *params = &heard->params;
 	const struct flowsig_flow *flow = exam->flow;
 	u64 tolerance = flowsig_flow_tolerance(flow);
 	bool synced = flow->clock == FLOWSIG_CLOCK_SYNC ||
 		      (flow->clock == FLOWSIG_CLOCK_AUTO &&
-		       flowsig_signature_by_id(charter->signature)->timed);
+		       flowsig_signature_by_id(params->signature)->timed);
 	char who[2 * sizeof(struct flowsig_text) + 8];
 
 	snprintf(who, sizeof(who), "%s from %s", flowsig_pubkey_text(&heard->identity).s,
 		 flowsig_prefix_text(&heard->source).s);
-	if (report_refusal(exam, charter, heard->horizon, who))
+	if (report_refusal(exam, params, heard->horizon, who))
 		return;
-	if (charter->offline)
+	if (params->offline)
 		report(exam, "Sign the stream live, with a sign flow.",
 		       "a signed capture is being replayed: %s", who);
-	else if (!synced && !flowsig_charter_is_timely(charter, tolerance))
+	else if (!synced && !flowsig_params_is_timely(params, tolerance))
 		report(exam, SET_CLOCKS,
 		       "clocks apart, or a replay: the sender's session runs from %s to %s, and here it is %s",
-		       flowsig_time_text(charter->not_before).s, flowsig_time_text(charter->not_after).s,
+		       flowsig_time_text(params->not_before).s,
+		       flowsig_time_text(params->not_after).s,
 		       flowsig_time_text(exam->watch->now.info.wall_time).s);
 	else
 		report(exam, "Start flowsigd, or read its log.",
@@ -154,25 +155,25 @@ static void report_heard(struct exam *exam, const struct flowsig_heard *heard)
 static bool report_sessions(struct exam *exam)
 {
 	const struct flowsig_watch *watch = exam->watch;
-	const struct flowsig_sessions *sessions = &watch->now.sessions;
+	const struct flowsig_module_sessions *sessions = &watch->now.sessions;
 	size_t before = exam->diagnosis->count;
 
 	for (size_t i = 0; i < watch->heard_count; i++)
-		if (flowsig_charter_reaches(&watch->heard[i].charter, exam->flow) &&
-		    !flowsig_sessions_have(sessions, &watch->heard[i].charter, FLOWSIG_VERIFY))
+		if (flowsig_params_reaches(&watch->heard[i].params, exam->flow) &&
+		    !flowsig_sessions_have(sessions, &watch->heard[i].params, FLOWSIG_VERIFY))
 			report_heard(exam, &watch->heard[i]);
 	/* One that another flow trusts is loaded, and so is no longer announced to us. */
 	for (size_t i = 0; exam->counts[FLOWSIG_UNKNOWN_SESSION] && i < sessions->count; i++) {
-		const struct flowsig_loaded *session = &sessions->at[i];
+		const struct flowsig_module_session *session = &sessions->at[i];
 		char who[sizeof(struct flowsig_text) + 32];
 
 		if (session->direction != FLOWSIG_VERIFY ||
-		    session->charter.not_after < flowsig_session_now(&watch->now, session) ||
-		    !flowsig_charter_reaches(&session->charter, exam->flow))
+		    session->params.not_after < flowsig_session_now(&watch->now, session) ||
+		    !flowsig_params_reaches(&session->params, exam->flow))
 			continue;
 		snprintf(who, sizeof(who), "the key with fingerprint %s",
-			 flowsig_fingerprint_text(session->charter.identity).s);
-		report_refusal(exam, &session->charter, session->horizon, who);
+			 flowsig_fingerprint_text(session->params.identity).s);
+		report_refusal(exam, &session->params, session->horizon, who);
 	}
 	return exam->diagnosis->count > before;
 }
@@ -252,7 +253,7 @@ static void exam_count(struct exam *exam)
 		if (flowsig_flow_uses(exam->flow, &now->sessions.at[i]) &&
 		    !flowsig_session_is_early(now, &now->sessions.at[i]) &&
 		    (now->sessions.at[i].clock.sync ||
-		     now->sessions.at[i].charter.not_after >= now->info.wall_time))
+		     now->sessions.at[i].params.not_after >= now->info.wall_time))
 			exam->has_session = true;
 }
 

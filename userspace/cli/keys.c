@@ -52,12 +52,12 @@ static int seconds_parse(u64 *seconds, const char *option, const char *text, u64
 	size_t len = strlen(text);
 	bool years = len && text[len - 1] == 'y';
 	char *copy = strdupa(text);
-	struct flowsig_why why;
+	struct flowsig_error error;
 	u64 us;
 
 	if (years)
 		copy[len - 1] = 'd';
-	if (!flowsig_duration_parse(&us, copy, 0, max * USEC_PER_SEC, &why)) {
+	if (!flowsig_duration_parse(&us, copy, 0, max * USEC_PER_SEC, &error)) {
 		us = years ? us * (4 * FLOWSIG_YEAR_S / FLOWSIG_DAY_S) / 4 : us;
 		*seconds = us / USEC_PER_SEC;
 		if (*seconds && *seconds <= max && !(us % USEC_PER_SEC))
@@ -118,22 +118,22 @@ int flowsig_cli_keygen(const struct flowsig_call *call)
 	struct flowsig_identity_options options = {};
 	int status = keygen_options(&options, call);
 	struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	if (status >= 0)
 		return status;
-	if (flowsig_identity_create(&identity, call->argv[optind], &options, &why))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	if (flowsig_identity_create(&identity, call->argv[optind], &options, &error))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	return print_and_close(call, identity);
 }
 
 int flowsig_cli_pubkey(const struct flowsig_call *call)
 {
 	struct flowsig_identity *identity;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	if (flowsig_identity_open(&identity, call->args[0], &why))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	if (flowsig_identity_open(&identity, call->args[0], &error))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	return print_and_close(call, identity);
 }
 
@@ -160,18 +160,18 @@ int flowsig_cli_evolve(const struct flowsig_call *call)
 	const char *path = call->args[0];
 	struct flowsig_identity *identity;
 	const struct flowsig_pubkey *key;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	int status = 0;
 	u64 now;
 
-	if (flowsig_identity_open(&identity, path, &why))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	if (flowsig_identity_open(&identity, path, &error))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	key = flowsig_identity_pubkey(identity);
 	now = flowsig_clock_ns(CLOCK_REALTIME);
 	if (flowsig_moment_check_erased(now, key, flowsig_identity_period(identity), path,
-					&why) == -ETIME ||
-	    flowsig_identity_evolve(identity, flowsig_pubkey_period_at(key, now), &why))
-		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+					&error) == -ETIME ||
+	    flowsig_identity_evolve(identity, flowsig_pubkey_period_at(key, now), &error))
+		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	else if (call->json)
 		status = flowsig_json_print(describe(identity));
 	else

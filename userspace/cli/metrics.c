@@ -119,17 +119,17 @@ static void print_sessions(const struct flowsig_state *state)
 
 	for (size_t i = 0; i < state->flows.count; i++) {
 		for (size_t j = 0; j < state->sessions.count; j++) {
-			const struct flowsig_loaded *session = &state->sessions.at[j];
-			const struct flowsig_charter *charter = &session->charter;
+			const struct flowsig_module_session *session = &state->sessions.at[j];
+			const struct flowsig_session_params *params = &session->params;
 
 			if (!flowsig_flow_uses(&state->flows.at[i], session))
 				continue;
 			open_sample(&name, &state->flows.at[i]);
 			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
-			       flowsig_fingerprint_text(charter->identity).s,
-			       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
+			       flowsig_fingerprint_text(params->identity).s,
+			       flowsig_hex_text(params->hash, FLOWSIG_SESSION_ID_LEN).s,
 			       flowsig_session_is_early(state, session) ? 0 :
-			       seconds_left(flowsig_session_now(state, session), charter->not_after));
+			       seconds_left(flowsig_session_now(state, session), params->not_after));
 		}
 	}
 }
@@ -188,15 +188,15 @@ static int print_identities(const struct flowsig_state *state, const struct flow
 		const struct flowsig_pubkey *trusted = config->sections[i].trusted;
 		const struct flowsig_flow *flow = &config->flows.at[i];
 		struct flowsig_identity *identity;
-		struct flowsig_why why;
+		struct flowsig_error error;
 
 		for (size_t j = 0; j < flow->trust_count; j++)
 			if (!is_repeat(trusted, j))
 				print_identity(state, &name, flow, &trusted[j], flow->trust[j].until);
 		if (flow->direction != FLOWSIG_SIGN)
 			continue;
-		if (flowsig_config_open_identity(config, i, &identity, &why)) {
-			status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+		if (flowsig_config_open_identity(config, i, &identity, &error)) {
+			status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 			continue;
 		}
 		print_identity(state, &name, flow, flowsig_identity_pubkey(identity), U64_MAX);
@@ -209,7 +209,7 @@ static int print_identities(const struct flowsig_state *state, const struct flow
 static int print_all(const struct flowsig_state *state, const char *path)
 {
 	struct flowsig_config config;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	int status;
 
 	print_packets(&state->flows);
@@ -219,8 +219,8 @@ static int print_all(const struct flowsig_state *state, const char *path)
 	print_aheads(state);
 	if (!path && access(FLOWSIG_DEFAULT_CONFIG, F_OK) && errno == ENOENT)
 		return 0;
-	if (flowsig_config_load(&config, path ?: FLOWSIG_DEFAULT_CONFIG, &why))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+	if (flowsig_config_load(&config, path ?: FLOWSIG_DEFAULT_CONFIG, &error))
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	status = print_identities(state, &config);
 	flowsig_config_uninit(&config);
 	return status;

@@ -56,18 +56,19 @@ static void emit_flows(struct monitor *monitor, const char *event, const struct 
 }
 
 static void emit_sessions(struct monitor *monitor, const char *event,
-			  const struct flowsig_sessions *in, const struct flowsig_sessions *not_in)
+			  const struct flowsig_module_sessions *in,
+			  const struct flowsig_module_sessions *not_in)
 {
 	for (size_t i = 0; i < in->count; i++) {
-		const struct flowsig_charter *charter = &in->at[i].charter;
+		const struct flowsig_session_params *params = &in->at[i].params;
 
-		if (flowsig_sessions_have(not_in, charter, in->at[i].direction))
+		if (flowsig_sessions_have(not_in, params, in->at[i].direction))
 			continue;
 		emit(monitor, event, NULL, "%s of %s, to %s until %s",
-		     flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
-		     flowsig_fingerprint_text(charter->identity).s,
+		     flowsig_hex_text(params->hash, FLOWSIG_SESSION_ID_LEN).s,
+		     flowsig_fingerprint_text(params->identity).s,
 		     flowsig_direction_name(in->at[i].direction),
-		     flowsig_time_text(charter->not_after).s);
+		     flowsig_time_text(params->not_after).s);
 	}
 }
 

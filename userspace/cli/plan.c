@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "capture/sealer.h"
+#include "capture/signer.h"
 #include "cli/plan.h"
 
 #define DEFAULT_DELAY_US	100000
@@ -49,7 +49,7 @@ struct job {
 	const char *capture;
 	bool exact;
 	struct flowsig_advice advice;
-	struct flowsig_why why;
+	struct flowsig_error error;
 };
 
 static int words_read(struct job *job, const struct flowsig_call *call)
@@ -68,15 +68,15 @@ static int words_read(struct job *job, const struct flowsig_call *call)
 	}
 	while ((option = getopt_long(call->argc, call->argv, "h", options, NULL)) != -1) {
 		if (option == '?')
-			return flowsig_why_set(&job->why, -EINVAL, "see 'flowsig plan --help'");
+			return flowsig_error_set(&job->error, -EINVAL, "see 'flowsig plan --help'");
 		job->given[option == 'h' ? HELP : option - U8_MAX] = optarg ?: "";
 	}
 	job->capture = call->argv[optind];
 	if (!job->given[HELP] && (job->capture ? call->argv[optind + 1] != NULL :
 						 !job->given[SIZE] || !job->given[RATE]))
-		return flowsig_why_set(&job->why, -EINVAL, "usage: " USAGE);
+		return flowsig_error_set(&job->error, -EINVAL, "usage: " USAGE);
 	if (job->given[IPV4] && job->given[IPV6])
-		return flowsig_why_set(&job->why, -EINVAL, "give --ipv4 or --ipv6, not both");
+		return flowsig_error_set(&job->error, -EINVAL, "give --ipv4 or --ipv6, not both");
 	return 0;
 }
 
@@ -90,14 +90,14 @@ static int keys_read(struct job *job)
 		if (!given[i])
 			continue;
 		if (i >= FLOWSIG_SETUP_COMMON_KEYS && !job->exact)
-			return flowsig_why_set(&job->why, -EINVAL, "--%s needs --scheme",
-					       job->names[OWN_COUNT + i]);
+			return flowsig_error_set(&job->error, -EINVAL, "--%s needs --scheme",
+						 job->names[OWN_COUNT + i]);
 		if (!flowsig_setup_set(setup, flowsig_setup_keys[i], "%s", given[i]))
-			return flowsig_why_set(&job->why, -EINVAL,
-					       "--%s: '%s' is empty or too long",
-					       job->names[OWN_COUNT + i], given[i]);
+			return flowsig_error_set(&job->error, -EINVAL,
+						 "--%s: '%s' is empty or too long",
+						 job->names[OWN_COUNT + i], given[i]);
 	}
-	return flowsig_setup_finish(setup, &job->why);
+	return flowsig_setup_finish(setup, &job->error);
 }
 
 static int whole_read(struct job *job, int option, unsigned int *value, u64 min, u64 max)
@@ -106,8 +106,8 @@ static int whole_read(struct job *job, int option, unsigned int *value, u64 min,
 
 	if (!job->given[option])
 		return 0;
-	if (flowsig_number_parse(&number, job->given[option], min, max, &job->why))
-		return flowsig_why_wrap(&job->why, -EINVAL, "--%s", own_names[option]);
+	if (flowsig_number_parse(&number, job->given[option], min, max, &job->error))
+		return flowsig_error_wrap(&job->error, -EINVAL, "--%s", own_names[option]);
 	*value = number;
 	return 0;
 }
@@ -124,8 +124,8 @@ static int real_read(struct job *job, int option, double *value, int min, int ma
 	number = strtod(text, &end);
 	if (end == text || end != text + strspn(text, "0123456789.") ||
 	    (strcmp(end, unit) && (*end || number)) || number < min || number > max)
-		return flowsig_why_set(&job->why, -EINVAL, "--%s: '%s' is not from %d%s to %d%s",
-				       own_names[option], text, min, unit, max, unit);
+		return flowsig_error_set(&job->error, -EINVAL, "--%s: '%s' is not from %d%s to %d%s",
+					 own_names[option], text, min, unit, max, unit);
 	*value = *unit ? number / 100 : number;
 	return 0;
 }
@@ -134,14 +134,14 @@ static int capture_read(struct job *job)
 {
 	struct flowsig_traffic *traffic = &job->advice.question.traffic;
 	struct flowsig_survey *survey = &job->advice.survey;
-	int err = flowsig_survey_read(survey, job->capture, &job->why);
+	int err = flowsig_survey_read(survey, job->capture, &job->error);
 
 	if (err)
 		return err;
 	if (!survey->rate && !job->given[RATE])
-		return flowsig_why_set(&job->why, -EINVAL,
-				       "%s: its busiest stream spans no time; give --rate",
-				       job->capture);
+		return flowsig_error_set(&job->error, -EINVAL,
+					 "%s: its busiest stream spans no time; give --rate",
+					 job->capture);
 	if (survey->cut_short)
 		flowsig_warn("measured only the first %d frames and %d streams",
 			     FLOWSIG_SURVEY_MAX_FRAMES, FLOWSIG_SURVEY_MAX_STREAMS);
@@ -172,15 +172,15 @@ static int question_read(struct job *job)
 	if (err)
 		return err;
 	if (job->given[DELAY] &&
-	    flowsig_duration_parse(&delay_us, job->given[DELAY], 0, 60 * USEC_PER_SEC, &job->why))
-		return flowsig_why_wrap(&job->why, -EINVAL, "--delay");
+	    flowsig_duration_parse(&delay_us, job->given[DELAY], 0, 60 * USEC_PER_SEC, &job->error))
+		return flowsig_error_wrap(&job->error, -EINVAL, "--delay");
 	question->goals.delay = delay_us * NSEC_PER_USEC;
 	traffic->ipv6 = job->given[IPV6] || (traffic->ipv6 && !job->given[IPV4]);
 	if (flowsig_traffic_chain(traffic).p > 1 + 1e-9)
-		return flowsig_why_set(&job->why, -EINVAL,
-				       "a loss of %g%% cannot come in bursts of %g; give a --burst of 1 or at least %.3g",
-				       100 * traffic->loss, traffic->burst,
-				       traffic->loss / (1 - traffic->loss));
+		return flowsig_error_set(&job->error, -EINVAL,
+					 "a loss of %g%% cannot come in bursts of %g; give a --burst of 1 or at least %.3g",
+					 100 * traffic->loss, traffic->burst,
+					 traffic->loss / (1 - traffic->loss));
 	return 0;
 }
 
@@ -208,11 +208,11 @@ static int answer(struct job *job)
 	err = advice->question.simulator ? forecast_all(advice, job->exact) : -ENOMEM;
 	flowsig_simulator_free(advice->question.simulator);
 	if (err == -EMSGSIZE)
-		return flowsig_why_set(&job->why, err,
-				       "a payload of %u bytes leaves UDP no room for a proof",
-				       advice->question.traffic.size);
+		return flowsig_error_set(&job->error, err,
+					 "a payload of %u bytes leaves UDP no room for a proof",
+					 advice->question.traffic.size);
 	if (err)
-		return flowsig_why_set(&job->why, err, "cannot simulate: %s", strerror(-err));
+		return flowsig_error_set(&job->error, err, "cannot simulate: %s", strerror(-err));
 	advice->best = advice->forecasts;
 	for (size_t i = 1; i < advice->count; i++)
 		if (flowsig_forecast_beats(&advice->forecasts[i], advice->best))
@@ -230,7 +230,7 @@ int flowsig_cli_plan(const struct flowsig_call *call)
 		return 0;
 	}
 	if (err || question_read(&job) || answer(&job))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.why.text);
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.error.text);
 	if (call->json)
 		return flowsig_json_print(flowsig_advice_json(&job.advice));
 	flowsig_advice_print(&job.advice);

@@ -54,7 +54,7 @@ static void print_forecast(const struct flowsig_forecast *forecast)
 	const char *gap = "  ";
 
 	printf("%-9s %5u %6.1f %7.1f %8.1f %7.1f %7.2f%% %6.2f %6.2f",
-	       forecast->setup.recipe.scheme->name,
+	       forecast->setup.session_config.scheme->name,
 	       forecast->setup.flow.block_size, outcome->added_bytes, outcome->sender_delay / 1e6,
 	       outcome->receiver_delay / 1e6, outcome->delay / 1e6,
 	       floor(1e4 * outcome->share) / 100,
@@ -97,7 +97,7 @@ static void warn_of_bursts(const struct flowsig_advice *advice)
 {
 	const struct flowsig_setup *best = &advice->best->setup;
 	const struct flowsig_session session = {
-		.scheme = best->recipe.scheme, .pattern = best->recipe.pattern,
+		.scheme = best->session_config.scheme, .pattern = best->session_config.pattern,
 	};
 	size_t burst = flowsig_session_hold(&session, best->flow.block_size);
 	size_t bytes = burst * (advice->question.traffic.size + PACKET_OVERHEAD);
@@ -122,7 +122,7 @@ void flowsig_advice_print(const struct flowsig_advice *advice)
 		printf("\n# This %s the goals.\n", advice->best->misses ? "misses" : "meets");
 	else if (advice->best->misses)
 		printf("\n# Nothing meets the goals. The nearest is %s:\n",
-		       best->recipe.scheme->name);
+		       best->session_config.scheme->name);
 	else
 		puts("\n# This meets the goals with the fewest bytes. For the [sign] section:");
 	for (size_t i = 0; i < FLOWSIG_SETUP_KEYS; i++)
@@ -159,7 +159,7 @@ static json_t *forecast_json(const struct flowsig_forecast *forecast)
 		if (forecast->misses & BIT(bit))
 			misses = flowsig_json_append(misses, json_string(miss_names[bit]));
 	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:f, s:f, s:I, s:f, s:f, s:I, s:f, s:f, s:f, s:f, s:f, s:f}",
-			 "scheme", forecast->setup.recipe.scheme->name,
+			 "scheme", forecast->setup.session_config.scheme->name,
 			 "config", config_json(&forecast->setup),
 			 "misses", misses,
 			 "falls_back", outcome->falls_back,

@@ -23,56 +23,56 @@ static bool is_among(const char *name, const char *const *names, size_t count)
 }
 
 static int key_set(struct flowsig_draft *draft, const char *option, const char *value,
-		   struct flowsig_why *why)
+		   struct flowsig_error *error)
 {
 	char *name = strdupa(option);
 
 	for (char *dash = name; (dash = strchr(dash, '-'));)
 		*dash = '_';
 	if (is_among(name, live_keys, ARRAY_SIZE(live_keys)))
-		return flowsig_why_set(why, -EINVAL, "--%s does not apply to captures", option);
+		return flowsig_error_set(error, -EINVAL, "--%s does not apply to captures", option);
 	if (is_among(name, hors_keys, ARRAY_SIZE(hors_keys)) ||
 	    (!strcmp(name, "signature") && !strcmp(value, flowsig_hors.name)))
-		return flowsig_why_set(why, -EINVAL,
-				       "TV-HORS holds only while a packet is in flight: a capture of it is no evidence");
+		return flowsig_error_set(error, -EINVAL,
+					 "TV-HORS holds only while a packet is in flight: a capture of it is no evidence");
 	/* As with most programs, an option that is given again replaces the first. */
 	memset(draft->set_at, 0, sizeof(draft->set_at));
 	if (!strcmp(name, "identity")) {
 		free(draft->section.identity_path);
 		draft->section.identity_path = NULL;
 	}
-	if (!flowsig_draft_set(draft, name, value, why))
+	if (!flowsig_draft_set(draft, name, value, error))
 		return 0;
-	if (!strncmp(why->text, "unknown key", strlen("unknown key")))
-		return flowsig_why_set(why, -EINVAL, "unknown option --%s; see --help", option);
+	if (!strncmp(error->text, "unknown key", strlen("unknown key")))
+		return flowsig_error_set(error, -EINVAL, "unknown option --%s; see --help", option);
 	return -EINVAL;
 }
 
 /* Takes --name VALUE or --name=VALUE, and moves @word to the last that it used. */
 static int option_read(struct flowsig_settings *settings, const struct flowsig_syntax *syntax,
-		       struct flowsig_draft *draft, char ***word, struct flowsig_why *why)
+		       struct flowsig_draft *draft, char ***word, struct flowsig_error *error)
 {
 	const char *option = **word, *end = strchrnul(option, '='), *value;
 	char name[MAX_NAME];
 
 	if (option[1] != '-' || end - option > MAX_NAME)
-		return flowsig_why_set(why, -EINVAL, "unknown option %s; see --help", option);
+		return flowsig_error_set(error, -EINVAL, "unknown option %s; see --help", option);
 	snprintf(name, sizeof(name), "%.*s", (int)(end - option) - 2, option + 2);
 	value = *end ? end + 1 : *++*word;
 	if (!value)
-		return flowsig_why_set(why, -EINVAL, "%s needs a value; see --help", option);
+		return flowsig_error_set(error, -EINVAL, "%s needs a value; see --help", option);
 	for (size_t i = 0; i < ARRAY_SIZE(syntax->own) && syntax->own[i]; i++) {
 		if (!strcmp(name, syntax->own[i])) {
 			settings->own[i] = value;
 			return 0;
 		}
 	}
-	return key_set(draft, name, value, why);
+	return key_set(draft, name, value, error);
 }
 
 /* Returns 0, 1 if help is wanted, or an error. */
 static int words_read(struct flowsig_settings *settings, const struct flowsig_syntax *syntax,
-		      struct flowsig_draft *draft, char **word, struct flowsig_why *why)
+		      struct flowsig_draft *draft, char **word, struct flowsig_error *error)
 {
 	bool options = true;
 	size_t count = 0;
@@ -86,27 +86,27 @@ static int words_read(struct flowsig_settings *settings, const struct flowsig_sy
 			options = false;
 		} else if (!strcmp(*word, "-h") || !strcmp(*word, "--help")) {
 			return 1;
-		} else if (option_read(settings, syntax, draft, &word, why)) {
+		} else if (option_read(settings, syntax, draft, &word, error)) {
 			return -EINVAL;
 		}
 	}
 	if (count != syntax->path_count ||
 	    !(draft->section.identity_path || draft->flow.trust_count ||
 	      draft->section.trust_file_count))
-		return flowsig_why_set(why, -EINVAL, "usage: %s", syntax->usage);
+		return flowsig_error_set(error, -EINVAL, "usage: %s", syntax->usage);
 	return 0;
 }
 
-static int draft_end(struct flowsig_draft *draft, struct flowsig_why *why)
+static int draft_end(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	struct flowsig_section *section = &draft->section;
 	int err;
 
 	/* A section must select its packets, and a mark does so without naming any. */
-	err = flowsig_draft_set(draft, "mark", "1", why) ?: flowsig_draft_end(draft, why);
+	err = flowsig_draft_set(draft, "mark", "1", error) ?: flowsig_draft_end(draft, error);
 	for (size_t i = 0; !err && i < section->trust_file_count; i++)
 		err = flowsig_section_trust(section, &draft->flow, flowsig_trust_load,
-					    section->trust_files[i].path, why);
+					    section->trust_files[i].path, error);
 	return err;
 }
 
@@ -119,14 +119,14 @@ int flowsig_settings_read(struct flowsig_settings *settings, const struct flowsi
 		.line = 1,
 	};
 	struct flowsig_config *config = &settings->config;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	int err;
 
 	*settings = (struct flowsig_settings){ .config.sections = malloc(sizeof(draft.section)) };
-	err = flowsig_draft_begin(&draft, &why) ?:
-	      words_read(settings, syntax, &draft, call->argv, &why) ?: draft_end(&draft, &why);
+	err = flowsig_draft_begin(&draft, &error) ?:
+	      words_read(settings, syntax, &draft, call->argv, &error) ?: draft_end(&draft, &error);
 	if (!config->sections || flowsig_flows_add(&config->flows, &draft.flow))
-		err = flowsig_why_set(&why, -ENOMEM, "out of memory");
+		err = flowsig_error_set(&error, -ENOMEM, "out of memory");
 	else
 		config->sections[0] = draft.section;
 	flowsig_flow_uninit(&draft.flow);
@@ -135,7 +135,7 @@ int flowsig_settings_read(struct flowsig_settings *settings, const struct flowsi
 
 	flowsig_config_uninit(config);
 	if (err < 0)
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", why.text);
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	printf("Usage: %s\n\n%s", syntax->usage, syntax->help);
 	return 0;
 }

@@ -46,7 +46,7 @@ static json_t *trust_json(const struct flowsig_trust *trust)
 	return with(o, "until", number_or_null(trust->until, trust->until != U64_MAX));
 }
 
-static json_t *chains_json(const struct flowsig_loaded *session)
+static json_t *chains_json(const struct flowsig_module_session *session)
 {
 	json_t *o = with(json_object(), "epoch_us", number(session->hors.epoch_ns / NSEC_PER_USEC));
 
@@ -56,7 +56,8 @@ static json_t *chains_json(const struct flowsig_loaded *session)
 	return with(o, "ready", json_boolean(session->ready));
 }
 
-static json_t *clock_json(const struct flowsig_loaded *session, const struct flowsig_timing *timing)
+static json_t *clock_json(const struct flowsig_module_session *session,
+			  const struct flowsig_timing *timing)
 {
 	bool sync = session->clock.sync;
 	json_t *o = with(json_object(), "source", json_string(sync ? "sync" : "system"));
@@ -66,21 +67,22 @@ static json_t *clock_json(const struct flowsig_loaded *session, const struct flo
 	return with(o, "problem", timing->problem ? json_string(timing->problem) : json_null());
 }
 
-static json_t *session_json(const struct flowsig_state *state, const struct flowsig_loaded *session)
+static json_t *session_json(const struct flowsig_state *state,
+			    const struct flowsig_module_session *session)
 {
-	const struct flowsig_charter *charter = &session->charter;
-	json_t *o = with(json_object(), "id", hex(charter->hash, FLOWSIG_SESSION_ID_LEN));
+	const struct flowsig_session_params *params = &session->params;
+	json_t *o = with(json_object(), "id", hex(params->hash, FLOWSIG_SESSION_ID_LEN));
 	struct flowsig_timing timing;
 
-	o = with(o, "identity", hex(charter->identity, FLOWSIG_HASH_LEN));
-	o = with(o, "scheme", json_string(flowsig_charter_scheme(charter)));
-	o = with(o, "degree", number(charter->degree));
-	o = with(o, "signature", json_string(flowsig_charter_signature(charter)));
-	o = with(o, "node_size", number(charter->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN));
-	o = with(o, "not_before", number(charter->not_before));
-	o = with(o, "not_after", number(charter->not_after));
-	o = with(o, "bind_addresses", json_boolean(!charter->unbound));
-	o = with(o, "groups", ranges_json(charter->groups, charter->group_count));
+	o = with(o, "identity", hex(params->identity, FLOWSIG_HASH_LEN));
+	o = with(o, "scheme", json_string(flowsig_params_scheme(params)));
+	o = with(o, "degree", number(params->degree));
+	o = with(o, "signature", json_string(flowsig_params_signature(params)));
+	o = with(o, "node_size", number(params->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN));
+	o = with(o, "not_before", number(params->not_before));
+	o = with(o, "not_after", number(params->not_after));
+	o = with(o, "bind_addresses", json_boolean(!params->unbound));
+	o = with(o, "groups", ranges_json(params->groups, params->group_count));
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "waiting", json_boolean(session->waiting));
 	else

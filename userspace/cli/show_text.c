@@ -53,22 +53,24 @@ static struct flowsig_text age_text(u64 ns)
 	return text;
 }
 
-static void print_session(const struct flowsig_state *state, const struct flowsig_loaded *session)
+static void print_session(const struct flowsig_state *state,
+			  const struct flowsig_module_session *session)
 {
-	const struct flowsig_charter *charter = &session->charter;
+	const struct flowsig_session_params *params = &session->params;
 	u64 now = flowsig_session_now(state, session);
 	char age[sizeof(struct flowsig_text) + 32];
 
 	if (flowsig_session_is_early(state, session))
-		snprintf(age, sizeof(age), "not begun: from %s", flowsig_time_text(charter->not_before).s);
+		snprintf(age, sizeof(age), "not begun: from %s",
+			 flowsig_time_text(params->not_before).s);
 	else
 		snprintf(age, sizeof(age), "%s old",
-			 age_text(now > charter->not_before ? now - charter->not_before : 0).s);
+			 age_text(now > params->not_before ? now - params->not_before : 0).s);
 	printf("  session: %s of %s, %s, %s, %s, %s %s%s\n",
-	       flowsig_hex_text(charter->hash, FLOWSIG_SESSION_ID_LEN).s,
-	       flowsig_fingerprint_text(charter->identity).s, flowsig_charter_scheme(charter),
-	       flowsig_charter_signature(charter), age,
-	       charter->not_after < now ? "ended" : "until", flowsig_time_text(charter->not_after).s,
+	       flowsig_hex_text(params->hash, FLOWSIG_SESSION_ID_LEN).s,
+	       flowsig_fingerprint_text(params->identity).s, flowsig_params_scheme(params),
+	       flowsig_params_signature(params), age,
+	       params->not_after < now ? "ended" : "until", flowsig_time_text(params->not_after).s,
 	       session->waiting ? " (next)" : "");
 	if (session->source.len)
 		printf("    sender: %s\n", flowsig_prefix_text(&session->source).s);
@@ -85,7 +87,8 @@ static struct flowsig_text span_text(u64 ns)
 	return text;
 }
 
-static void print_timing(const struct flowsig_state *state, const struct flowsig_loaded *session)
+static void print_timing(const struct flowsig_state *state,
+			 const struct flowsig_module_session *session)
 {
 	struct flowsig_timing timing;
 

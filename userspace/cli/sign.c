@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
-#include "capture/sealer.h"
+#include "capture/signer.h"
 #include "cli/settings.h"
 #include "cli/state.h"
 #include "proto/identity/record.h"
@@ -36,8 +36,8 @@ struct job {
 	struct flowsig_input input;
 	struct flowsig_output output;
 	struct flowsig_offline session;
-	struct flowsig_sealed sealed;
-	struct flowsig_why why;
+	struct flowsig_signed_totals totals;
+	struct flowsig_error error;
 };
 
 /* The default is the daemon's, which may not be installed, and is closed to other users. */
@@ -52,12 +52,12 @@ static int session_open(struct job *job)
 {
 	const struct flowsig_section *section = job->settings.config.sections;
 	struct flowsig_identity *identity;
-	int err = flowsig_identity_open(&identity, section->identity_path, &job->why);
+	int err = flowsig_identity_open(&identity, section->identity_path, &job->error);
 
 	if (err)
 		return err;
 	err = flowsig_offline_open(&job->session, section, identity, state_directory(job),
-				   &job->why);
+				   &job->error);
 	flowsig_identity_close(identity);
 	return err;
 }
@@ -66,25 +66,26 @@ static int files_open(struct job *job)
 {
 	const char *const *paths = job->settings.paths;
 
-	return flowsig_input_open(&job->input, paths[0], &job->why) ?:
-	       flowsig_output_open(&job->output, paths[1], &job->input, &job->why);
+	return flowsig_input_open(&job->input, paths[0], &job->error) ?:
+	       flowsig_output_open(&job->output, paths[1], &job->input, &job->error);
 }
 
 static int sign_all(struct job *job)
 {
-	struct flowsig_sealer *sealer;
+	struct flowsig_capture_signer *signer;
 	struct flowsig_frame frame;
 	int got = 0, err = 0;
 
-	sealer = flowsig_sealer_new(&job->session, job->settings.config.flows.at, job->mtu,
-				    job->input.link_type, &job->output.outlet);
-	if (!sealer)
-		return flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+	signer = flowsig_capture_signer_new(&job->session, job->settings.config.flows.at, job->mtu,
+					    job->input.link_type, &job->output.writer);
+	if (!signer)
+		return flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 	while (!err && !job->output.err &&
-	       (got = flowsig_input_next(&job->input, &frame, &job->why)) > 0)
-		err = flowsig_sealer_take(sealer, &frame, &job->why);
-	err = err ?: min_t(int, got, 0) ?: flowsig_sealer_finish(sealer, &job->sealed, &job->why);
-	flowsig_sealer_free(sealer);
+	       (got = flowsig_input_next(&job->input, &frame, &job->error)) > 0)
+		err = flowsig_capture_signer_take(signer, &frame, &job->error);
+	err = err ?: min_t(int, got, 0) ?:
+	      flowsig_capture_signer_finish(signer, &job->totals, &job->error);
+	flowsig_capture_signer_free(signer);
 	return err;
 }
 
@@ -96,15 +97,15 @@ static json_t *sealed_json(const struct job *job)
 		const char *name = flowsig_counter_name(job->settings.config.flows.at, i);
 
 		if (name)
-			json_object_set_new(counters, name, json_integer(job->sealed.counters[i]));
+			json_object_set_new(counters, name, json_integer(job->totals.counters[i]));
 	}
 	return json_pack("{s:o, s:I, s:I}", "counters", counters, "streams",
-			 (json_int_t)job->sealed.streams, "other", (json_int_t)job->sealed.other);
+			 (json_int_t)job->totals.streams, "other", (json_int_t)job->totals.other);
 }
 
 static int report(const struct job *job, bool json)
 {
-	const u64 *counters = job->sealed.counters;
+	const u64 *counters = job->totals.counters;
 
 	if (counters[FLOWSIG_UNSIGNED])
 		flowsig_warn("multicast datagrams left unsigned: %" PRIu64
@@ -123,17 +124,18 @@ int flowsig_cli_sign(const struct flowsig_call *call)
 
 	if (status >= 0)
 		return status;
-	if (mtu && flowsig_number_parse(&job.mtu, mtu, FLOWSIG_MIN_MTU, U16_MAX + 1, &job.why))
-		err = flowsig_why_wrap(&job.why, -EINVAL, "mtu");
+	if (mtu && flowsig_number_parse(&job.mtu, mtu, FLOWSIG_MIN_MTU, U16_MAX + 1, &job.error))
+		err = flowsig_error_wrap(&job.error, -EINVAL, "mtu");
 	else if (call->json && !strcmp(job.settings.paths[1], "-"))
-		err = flowsig_why_set(&job.why, -EINVAL, "-j and the capture both need standard output");
+		err = flowsig_error_set(&job.error, -EINVAL,
+					"-j and the capture both need standard output");
 	err = err ?: files_open(&job) ?: session_open(&job) ?: sign_all(&job) ?:
-	      flowsig_output_commit(&job.output, &job.why);
+	      flowsig_output_commit(&job.output, &job.error);
 
 	flowsig_offline_close(&job.session);
 	flowsig_output_close(&job.output);
 	flowsig_input_close(&job.input);
-	status = err ? flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.why.text) :
+	status = err ? flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.error.text) :
 		       report(&job, call->json);
 	flowsig_config_uninit(&job.settings.config);
 	return status;

@@ -51,40 +51,42 @@ const char *flowsig_minimum_signatures(const struct flowsig_minimum *minimum)
 	return effs ? flowsig_effs.name : "none";
 }
 
-const char *flowsig_charter_scheme(const struct flowsig_charter *charter)
+const char *flowsig_params_scheme(const struct flowsig_session_params *params)
 {
-	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(params->scheme);
 
 	return scheme ? scheme->name : "unknown";
 }
 
-const char *flowsig_charter_signature(const struct flowsig_charter *charter)
+const char *flowsig_params_signature(const struct flowsig_session_params *params)
 {
-	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
+	const struct flowsig_signature *signature = flowsig_signature_by_id(params->signature);
 
 	return signature ? signature->name : "unknown";
 }
 
-bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session)
+bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_module_session *session)
 {
 	if (flow->direction != session->direction)
 		return false;
 	if (flow->direction == FLOWSIG_SIGN)
 		return !strcmp(flow->name, session->name);
-	return flowsig_charter_suits(&session->charter, session->horizon, flow);
+	return flowsig_params_suits(&session->params, session->horizon, flow);
 }
 
-bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
-			   const struct flowsig_charter *charter, enum flowsig_direction direction)
+bool flowsig_sessions_have(const struct flowsig_module_sessions *sessions,
+			   const struct flowsig_session_params *params,
+			   enum flowsig_direction direction)
 {
 	for (size_t i = 0; i < sessions->count; i++)
 		if (sessions->at[i].direction == direction &&
-		    !memcmp(sessions->at[i].charter.hash, charter->hash, sizeof(charter->hash)))
+		    !memcmp(sessions->at[i].params.hash, params->hash, sizeof(params->hash)))
 			return true;
 	return false;
 }
 
-u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_loaded *session)
+u64 flowsig_session_now(const struct flowsig_state *state,
+			const struct flowsig_module_session *session)
 {
 	if (session->clock.sync && session->has_bound)
 		return flowsig_bound_at(&session->bound, state->info.raw_time);
@@ -93,10 +95,10 @@ u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_
 
 /* The clock is read ahead of the sessions, and one may have been opened in between. */
 bool flowsig_session_is_early(const struct flowsig_state *state,
-			      const struct flowsig_loaded *session)
+			      const struct flowsig_module_session *session)
 {
 	return session->direction == FLOWSIG_SIGN &&
-	       session->charter.not_before > state->info.wall_time + NSEC_PER_SEC;
+	       session->params.not_before > state->info.wall_time + NSEC_PER_SEC;
 }
 
 u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_flow *flow)
@@ -111,18 +113,18 @@ u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_f
 
 	/* With no word from a daemon, a flow whose sessions are all still to come tells the same. */
 	for (size_t i = 0; i < state->sessions.count; i++) {
-		const struct flowsig_loaded *session = &state->sessions.at[i];
+		const struct flowsig_module_session *session = &state->sessions.at[i];
 
-		if (!flowsig_flow_uses(flow, session) || session->charter.not_after < now)
+		if (!flowsig_flow_uses(flow, session) || session->params.not_after < now)
 			continue;
 		if (!flowsig_session_is_early(state, session))
 			return 0;
-		ahead = ahead ?: session->charter.not_before - now;
+		ahead = ahead ?: session->params.not_before - now;
 	}
 	return ahead;
 }
 
-static const char *why_no_bound(const struct flowsig_loaded *session)
+static const char *why_no_bound(const struct flowsig_module_session *session)
 {
 	static const char * const causes[] = {
 		[FLOWSIG_SYNC_NO_SERVICE] = "the sender has 'time_service = off'; use 'clock = system'",
@@ -140,7 +142,7 @@ static const char *why_no_bound(const struct flowsig_loaded *session)
 }
 
 bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
-			    const struct flowsig_loaded *session)
+			    const struct flowsig_module_session *session)
 {
 	u64 raw = state->info.raw_time;
 
@@ -171,10 +173,10 @@ static int flow_compare(const void *first, const void *second)
 
 static int session_compare(const void *first, const void *second)
 {
-	const struct flowsig_loaded *a = first, *b = second;
+	const struct flowsig_module_session *a = first, *b = second;
 
-	return (a->charter.not_before > b->charter.not_before) -
-	       (a->charter.not_before < b->charter.not_before);
+	return (a->params.not_before > b->params.not_before) -
+	       (a->params.not_before < b->params.not_before);
 }
 
 int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *module)

@@ -9,7 +9,7 @@
 struct flowsig_state {
 	struct flowsig_info info;
 	struct flowsig_flows flows;
-	struct flowsig_sessions sessions;
+	struct flowsig_module_sessions sessions;
 	struct flowsig_aheads aheads;	/* from the daemon */
 };
 
@@ -18,16 +18,19 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 void flowsig_state_uninit(struct flowsig_state *state);
 
 /* Whether @flow signs with @session, or would accept packets of it. */
-bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_loaded *session);
-bool flowsig_sessions_have(const struct flowsig_sessions *sessions,
-			   const struct flowsig_charter *charter, enum flowsig_direction direction);
+bool flowsig_flow_uses(const struct flowsig_flow *flow,
+		       const struct flowsig_module_session *session);
+bool flowsig_sessions_have(const struct flowsig_module_sessions *sessions,
+			   const struct flowsig_session_params *params,
+			   enum flowsig_direction direction);
 
 /* The time by which the module judges @session: under time sync, the sender's. */
-u64 flowsig_session_now(const struct flowsig_state *state, const struct flowsig_loaded *session);
+u64 flowsig_session_now(const struct flowsig_state *state,
+			const struct flowsig_module_session *session);
 
 /* A signing session that is dated in the future, and so signs nothing. */
 bool flowsig_session_is_early(const struct flowsig_state *state,
-			      const struct flowsig_loaded *session);
+			      const struct flowsig_module_session *session);
 /* Nanoseconds by which a sign flow's identity is ahead of the clock; 0 if it is not. */
 u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_flow *flow);
 
@@ -41,7 +44,7 @@ struct flowsig_timing {
 
 /* Returns false for a session that needs no bound. */
 bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
-			    const struct flowsig_loaded *session);
+			    const struct flowsig_module_session *session);
 /* Returns NULL for a counter of the other direction. */
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
 const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
@@ -54,8 +57,8 @@ struct flowsig_text flowsig_name_text(const char *name);
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN]);
 /* The value of the flow's "signatures". */
 const char *flowsig_minimum_signatures(const struct flowsig_minimum *minimum);
-const char *flowsig_charter_scheme(const struct flowsig_charter *charter);
-const char *flowsig_charter_signature(const struct flowsig_charter *charter);
+const char *flowsig_params_scheme(const struct flowsig_session_params *params);
+const char *flowsig_params_signature(const struct flowsig_session_params *params);
 
 /* Returns NULL if memory runs out. */
 json_t *flowsig_state_json(const struct flowsig_state *state);

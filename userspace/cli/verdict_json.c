@@ -18,32 +18,32 @@ static json_t *counters_json(const u64 *counters, size_t count)
 
 static json_t *session_json(const struct flowsig_announced *session)
 {
-	const struct flowsig_charter *charter = &session->charter;
+	const struct flowsig_session_params *params = &session->params;
 
 	return json_pack("{s:s, s:s, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
 			 "id", flowsig_hex_text(session->key, sizeof(session->key)).s,
 			 "identity", flowsig_pubkey_text(&session->identity).s,
 			 "trusted", session->trusted,
 			 "refusal", session->refusal,
-			 "offline", charter->offline,
-			 "not_before", flowsig_time_text(charter->not_before).s,
-			 "not_after", flowsig_time_text(charter->not_after).s,
+			 "offline", params->offline,
+			 "not_before", flowsig_time_text(params->not_before).s,
+			 "not_after", flowsig_time_text(params->not_after).s,
 			 "period", (json_int_t)session->period,
-			 "scheme", flowsig_charter_scheme(charter),
-			 "signature", flowsig_charter_signature(charter),
-			 "node_size", charter->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN,
-			 "bind_addresses", !charter->unbound,
+			 "scheme", flowsig_params_scheme(params),
+			 "signature", flowsig_params_signature(params),
+			 "node_size", params->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN,
+			 "bind_addresses", !params->unbound,
 			 "partly_checked", session->partly_checked);
 }
 
-static json_t *sessions_json(const struct flowsig_roster *roster)
+static json_t *sessions_json(const struct flowsig_session_table *sessions)
 {
 	json_t *array = json_array();
 
-	for (size_t i = 0; i < roster->trusted.count; i++)
-		array = flowsig_json_append(array, session_json(roster->trusted.items[i]));
-	for (size_t i = 0; i < roster->strangers.count; i++)
-		array = flowsig_json_append(array, session_json(roster->strangers.items[i]));
+	for (size_t i = 0; i < sessions->trusted.count; i++)
+		array = flowsig_json_append(array, session_json(sessions->trusted.items[i]));
+	for (size_t i = 0; i < sessions->strangers.count; i++)
+		array = flowsig_json_append(array, session_json(sessions->strangers.items[i]));
 	return array;
 }
 
@@ -115,7 +115,7 @@ int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *er
 			   "counters", counters_json(tally->counters, FLOWSIG_COUNTER_COUNT),
 			   "streams", streams_json(tally),
 			   "failures", failures_json(tally),
-			   "sessions", sessions_json(&verifier->roster),
+			   "sessions", sessions_json(&verifier->sessions),
 			   "good", !error && flowsig_tally_is_good(tally),
 			   /* A path in it may not be UTF-8. */
 			   "error", error ? json_string(error) ?: json_string("") : json_null(),

@@ -47,10 +47,10 @@ static void print_name(const struct flowsig_tally *tally, const struct flowsig_a
 static void print_signer(const struct flowsig_announced *session, FILE *out)
 {
 	fprintf(out, "  signed by %s\n", flowsig_pubkey_text(&session->identity).s);
-	if (session->charter.offline)
+	if (session->params.offline)
 		fprintf(out, "    offline, on %s: the capture's own times are not signed\n",
-			flowsig_time_text(session->charter.not_before).s);
-	if (session->charter.unbound)
+			flowsig_time_text(session->params.not_before).s);
+	if (session->params.unbound)
 		fputs("    addresses and ports are not signed\n", out);
 	if (session->partly_checked)
 		fputs("    checked at a lower level only; see --verify-level\n", out);
@@ -108,7 +108,7 @@ static void print_refused(const struct flowsig_map *sessions, FILE *out)
 
 	for (size_t i = 0; i < sessions->count && shown < MAX_ASIDES; i++) {
 		const struct flowsig_announced *session = sessions->items[i];
-		bool timed = flowsig_signature_by_id(session->charter.signature)->timed;
+		bool timed = flowsig_signature_by_id(session->params.signature)->timed;
 
 		if (!session->refusal)
 			continue;
@@ -146,8 +146,8 @@ void flowsig_verdict_print(const struct flowsig_verifier *verifier, const char *
 	const char *verdict = tally->failed ? "FAILED" : "good";
 
 	print_streams(tally, out);
-	print_refused(&verifier->roster.trusted, out);
-	print_refused(&verifier->roster.strangers, out);
+	print_refused(&verifier->sessions.trusted, out);
+	print_refused(&verifier->sessions.strangers, out);
 	if (tally->control_unknown)
 		fprintf(out, "control messages of an unknown kind or version: %" PRIu64 " ignored\n",
 			tally->control_unknown);

@@ -31,7 +31,7 @@ struct job {
 	struct flowsig_input input;
 	struct flowsig_output output;
 	struct flowsig_verifier *verifier;
-	struct flowsig_why why;
+	struct flowsig_error error;
 };
 
 static int limit_trust(struct job *job)
@@ -40,8 +40,8 @@ static int limit_trust(struct job *job)
 	struct flowsig_flow *flow = job->settings.config.flows.at;
 	u64 until = U64_MAX;
 
-	if (text && flowsig_time_parse(&until, text, &job->why))
-		return flowsig_why_wrap(&job->why, -EINVAL, "until");
+	if (text && flowsig_time_parse(&until, text, &job->error))
+		return flowsig_error_wrap(&job->error, -EINVAL, "until");
 	for (size_t i = 0; i < flow->trust_count; i++) {
 		const struct flowsig_pubkey *key = &job->settings.config.sections->trusted[i];
 
@@ -57,15 +57,15 @@ static int job_open(struct job *job)
 {
 	const char *out = job->settings.own[OWN_WRITE];
 	int err = limit_trust(job) ?:
-		  flowsig_input_open(&job->input, job->settings.paths[0], &job->why);
+		  flowsig_input_open(&job->input, job->settings.paths[0], &job->error);
 
 	if (!err && out)
-		err = flowsig_output_open(&job->output, out, &job->input, &job->why);
+		err = flowsig_output_open(&job->output, out, &job->input, &job->error);
 	if (err)
 		return err;
 	job->verifier = flowsig_verifier_new(job->settings.config.flows.at, job->input.link_type,
-					     out ? &job->output.outlet : NULL);
-	return job->verifier ? 0 : flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+					     out ? &job->output.writer : NULL);
+	return job->verifier ? 0 : flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 }
 
 static int verify_all(struct job *job)
@@ -75,17 +75,17 @@ static int verify_all(struct job *job)
 	int got = 0, err = 0;
 
 	while (!err && !job->output.err &&
-	       (got = flowsig_input_next(&job->input, &frame, &job->why)) > 0)
+	       (got = flowsig_input_next(&job->input, &frame, &job->error)) > 0)
 		err = flowsig_verifier_take(job->verifier, &frame);
 	if (flowsig_verifier_finish(job->verifier))
-		return flowsig_why_set(&job->why, -ENOMEM, "out of memory");
+		return flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 	if (got < 0)
 		return got;
 	if (tally->spoilt_by_snap)
-		return flowsig_why_set(&job->why, -EINVAL,
-				       "the snap length cut packets short (%" PRIu64
-				       "); capture with tcpdump -s 0", tally->snapped);
-	return job->output.dumper ? flowsig_output_commit(&job->output, &job->why) : 0;
+		return flowsig_error_set(&job->error, -EINVAL,
+					 "the snap length cut packets short (%" PRIu64
+					 "); capture with tcpdump -s 0", tally->snapped);
+	return job->output.dumper ? flowsig_output_commit(&job->output, &job->error) : 0;
 }
 
 /* A capture that breaks off still gets its report, as far as it went. */
@@ -114,9 +114,9 @@ int flowsig_cli_verify(const struct flowsig_call *call)
 	flowsig_output_close(&job.output);
 	flowsig_input_close(&job.input);
 	if (job.verifier)
-		status = report(&job, call->json, err ? job.why.text : NULL);
+		status = report(&job, call->json, err ? job.error.text : NULL);
 	if (err)
-		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.why.text);
+		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.error.text);
 	flowsig_verifier_free(job.verifier);
 	flowsig_config_uninit(&job.settings.config);
 	return status;

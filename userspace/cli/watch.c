@@ -4,10 +4,10 @@
 #include "cli/watch.h"
 #include "proto/control/assembly.h"
 
-static bool was_heard(const struct flowsig_watch *watch, const struct flowsig_charter *charter)
+static bool was_heard(const struct flowsig_watch *watch, const struct flowsig_session_params *params)
 {
 	for (size_t i = 0; i < watch->heard_count; i++)
-		if (!memcmp(watch->heard[i].charter.hash, charter->hash, sizeof(charter->hash)))
+		if (!memcmp(watch->heard[i].params.hash, params->hash, sizeof(params->hash)))
 			return true;
 	return false;
 }
@@ -33,12 +33,12 @@ static int read_event(const struct nlmsghdr *event, void *context)
 	if (flowsig_control_kind(message, len) == FLOWSIG_KIND_PART)
 		len = flowsig_assemblies_add(&assemblies, message, len, &message);
 	if (len <= 0 || !flowsig_announcement_parse(&announcement, message, len) ||
-	    was_heard(watch, &announcement.charter) || !flowsig_announcement_verify(&announcement))
+	    was_heard(watch, &announcement.params) || !flowsig_announcement_verify(&announcement))
 		return 0;
 
 	heard = &watch->heard[watch->heard_count++];
 	*heard = (struct flowsig_heard){
-		.charter = announcement.charter,
+		.params = announcement.params,
 		.identity = announcement.identity,
 		.horizon = announcement.horizon,
 		.source.len = 128,
@@ -57,7 +57,7 @@ static int listen_for(struct flowsig_watch *watch, u64 ns)
 		err = flowsig_netlink_init(&watch->events);
 		watch->listening = !err;
 		if (err || flowsig_netlink_join(&watch->events, watch->module.events))
-			return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", watch->events.why.text);
+			return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", watch->events.error.text);
 	}
 	events.fd = mnl_socket_get_fd(watch->events.socket);
 	/* Senders repeat themselves, so lost events need no recovery. */
@@ -71,7 +71,7 @@ static int listen_for(struct flowsig_watch *watch, u64 ns)
 static int read_state(struct flowsig_watch *watch)
 {
 	if (flowsig_module_find(&watch->module) || flowsig_state_read(&watch->now, &watch->module))
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", flowsig_module_why(&watch->module));
+		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", flowsig_module_error(&watch->module));
 	return 0;
 }
 
@@ -81,7 +81,8 @@ int flowsig_watch_init(struct flowsig_watch *watch)
 
 	*watch = (struct flowsig_watch){};
 	if (flowsig_module_init(&watch->module))
-		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", flowsig_module_why(&watch->module));
+		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s",
+				      flowsig_module_error(&watch->module));
 	else
 		status = read_state(watch);
 	if (status)

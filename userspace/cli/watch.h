@@ -9,7 +9,7 @@
 
 /* A session that is not loaded. Its identity did sign it, but anyone can make an identity. */
 struct flowsig_heard {
-	struct flowsig_charter charter;
+	struct flowsig_session_params params;
 	struct flowsig_pubkey identity;
 	u64 horizon;
 	struct flowsig_prefix source;

@@ -8,14 +8,14 @@
 #include "config/trust.h"
 #include "proto/control/announcement.h"
 #include "proto/identity.h"
-#include "proto/session/hors_plan.h"
+#include "proto/session/hors_params.h"
 #include "proto/session/tuning.h"
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
 #define FLOWSIG_MAX_TRUST_FILES	16
 
 /* How a sign flow's sessions are made. */
-struct flowsig_recipe {
+struct flowsig_session_config {
 	const struct flowsig_scheme *scheme;
 	const struct flowsig_signature *signature;
 	u64 lifetime_us;
@@ -37,7 +37,7 @@ struct flowsig_trust_file {
 
 /* What a section holds that the kernel is not told. */
 struct flowsig_section {
-	struct flowsig_recipe recipe;
+	struct flowsig_session_config session_config;
 	char *identity_path;
 	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
 	size_t own_trust_count;		/* the entries after these come from files */
@@ -64,16 +64,17 @@ struct flowsig_config {
  * no file that the config names, and the second only its trust files.
  */
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
-			struct flowsig_why *why);
-int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why);
+			struct flowsig_error *error);
+int flowsig_config_load(struct flowsig_config *config, const char *path,
+			struct flowsig_error *error);
 void flowsig_config_uninit(struct flowsig_config *config);
 
 int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
-			       struct flowsig_why *why);
+			       struct flowsig_error *error);
 int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
-				 struct flowsig_identity **identity, struct flowsig_why *why);
+				 struct flowsig_identity **identity, struct flowsig_error *error);
 /* The terms of a session of this sign section, but for its times and destinations. */
-struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section);
+struct flowsig_session_params flowsig_section_params(const struct flowsig_section *section);
 /* Writes one section with its defaults filled in, in a form that reads back the same. */
 void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out);
 

@@ -47,7 +47,7 @@ static const struct flowsig_word clocks[] = {
 #define FIELD(member)	.offset = offsetof(struct flowsig_draft, member), \
 			.size = sizeof(((struct flowsig_draft *)0)->member)
 
-#define TUNING(member)	FIELD(section.recipe.tuning.member)
+#define TUNING(member)	FIELD(section.session_config.tuning.member)
 
 static const struct flowsig_config_key keys[] = {
 	{ "group", FLOWSIG_ON_BOTH, &flowsig_a_group, .max = FLOWSIG_MAX_GROUPS },
@@ -59,9 +59,9 @@ static const struct flowsig_config_key keys[] = {
 
 	{ "identity", FLOWSIG_ON_SIGN, &flowsig_an_identity, .fallback = NULL },
 	{ "scheme", FLOWSIG_ON_SIGN, &flowsig_a_scheme, .fallback = "tree" },
-	{ "degree", FLOWSIG_ON_SIGN, &flowsig_a_degree, FIELD(section.recipe.degree),
+	{ "degree", FLOWSIG_ON_SIGN, &flowsig_a_degree, FIELD(section.session_config.degree),
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
-	{ "node_size", FLOWSIG_ON_SIGN, &flowsig_a_word, "16", FIELD(section.recipe.wide),
+	{ "node_size", FLOWSIG_ON_SIGN, &flowsig_a_word, "16", FIELD(section.session_config.wide),
 	  .words = node_sizes },
 	{ "saida_m", FLOWSIG_ON_SIGN, &flowsig_a_number, TUNING(saida_m), .min = 1, .max = U8_MAX,
 	  .only_for = &flowsig_saida },
@@ -87,13 +87,13 @@ static const struct flowsig_config_key keys[] = {
 	{ "signature_distance", FLOWSIG_ON_SIGN, &flowsig_a_number, "16",
 	  TUNING(signature_distance), .min = 1, .max = U8_MAX, .only_for_graphs = true },
 	{ "signature", FLOWSIG_ON_SIGN, &flowsig_a_signature, .fallback = "effs" },
-	{ "modulus", FLOWSIG_ON_SIGN, &flowsig_a_word, "2048", FIELD(section.recipe.modulus),
+	{ "modulus", FLOWSIG_ON_SIGN, &flowsig_a_word, "2048", FIELD(section.session_config.modulus),
 	  .words = moduli, .only_with = &flowsig_effs },
-	{ "levels", FLOWSIG_ON_SIGN, &flowsig_a_number, "1", FIELD(section.recipe.levels),
+	{ "levels", FLOWSIG_ON_SIGN, &flowsig_a_number, "1", FIELD(section.session_config.levels),
 	  .min = 1, .max = 2, .only_with = &flowsig_effs },
-	{ "rate", FLOWSIG_ON_SIGN, &flowsig_a_number, FIELD(section.recipe.rate),
+	{ "rate", FLOWSIG_ON_SIGN, &flowsig_a_number, FIELD(section.session_config.rate),
 	  .min = 1, .max = U32_MAX, .only_with = &flowsig_hors },
-	{ "slack", FLOWSIG_ON_SIGN, &flowsig_a_duration, "100ms", FIELD(section.recipe.slack_us),
+	{ "slack", FLOWSIG_ON_SIGN, &flowsig_a_duration, "100ms", FIELD(section.session_config.slack_us),
 	  .min = 1000, .max = 30 * USEC_PER_SEC, .only_with = &flowsig_hors },
 	{ "time_service", FLOWSIG_ON_SIGN, &flowsig_a_service, .fallback = "auto" },
 	{ "block_period", FLOWSIG_ON_SIGN, &flowsig_a_duration, FIELD(flow.block_period_us),
@@ -107,7 +107,7 @@ static const struct flowsig_config_key keys[] = {
 	{ "copies", FLOWSIG_ON_SIGN, &flowsig_a_number, "3", FIELD(flow.copies),
 	  .min = 1, .max = FLOWSIG_MAX_COPIES },
 	{ "session_lifetime", FLOWSIG_ON_SIGN, &flowsig_a_duration, "1h",
-	  FIELD(section.recipe.lifetime_us),
+	  FIELD(section.session_config.lifetime_us),
 	  .min = 2 * USEC_PER_SEC, .max = FLOWSIG_MAX_VALIDITY / NSEC_PER_USEC },
 	{ "announce_interval", FLOWSIG_ON_SIGN, &flowsig_a_duration, "250ms",
 	  FIELD(flow.announce_interval_us),
@@ -153,51 +153,52 @@ static const struct flowsig_config_key *key_find(const char *name)
 	return NULL;
 }
 
-int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why)
+int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	int err = 0;
 
 	for_each_key(key)
 		if (!err && key->fallback && key_applies(key, &draft->flow))
-			err = key->type->parse(draft, key, key->fallback, why);
+			err = key->type->parse(draft, key, key->fallback, error);
 	return err;
 }
 
-static int refuse_key(const struct flowsig_draft *draft, const char *name, struct flowsig_why *why)
+static int refuse_key(const struct flowsig_draft *draft, const char *name,
+		      struct flowsig_error *error)
 {
 	struct flowsig_guess guess = { .word = name };
 
 	for_each_key(key)
 		if (key_applies(key, &draft->flow))
 			flowsig_guess_offer(&guess, key->name);
-	return flowsig_why_set(why, -EINVAL, "unknown key " FLOWSIG_QUOTED "%s", name,
-			       flowsig_guess_text(&guess).s);
+	return flowsig_error_set(error, -EINVAL, "unknown key " FLOWSIG_QUOTED "%s", name,
+				 flowsig_guess_text(&guess).s);
 }
 
 int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
-		      struct flowsig_why *why)
+		      struct flowsig_error *error)
 {
 	const struct flowsig_config_key *key = key_find(name);
 	int err;
 
 	if (!key)
-		return refuse_key(draft, name, why);
+		return refuse_key(draft, name, error);
 	if (!key_applies(key, &draft->flow))
-		return flowsig_why_set(why, -EINVAL, "'%s' does not belong in a %s section", name,
-				       flowsig_direction_name(draft->flow.direction));
+		return flowsig_error_set(error, -EINVAL, "'%s' does not belong in a %s section",
+					 name, flowsig_direction_name(draft->flow.direction));
 	if (draft->set_at[key - keys] && !key->type->repeats)
-		return flowsig_why_set(why, -EINVAL, "'%s' is already set on line %u", name,
-				       draft->set_at[key - keys]);
+		return flowsig_error_set(error, -EINVAL, "'%s' is already set on line %u", name,
+					 draft->set_at[key - keys]);
 	if (!*value)
-		return flowsig_why_set(why, -EINVAL, "'%s' has no value", name);
+		return flowsig_error_set(error, -EINVAL, "'%s' has no value", name);
 
 	draft->set_at[key - keys] = draft->line;
-	err = key->type->parse(draft, key, value, why);
-	return err ? flowsig_why_wrap(why, err, "%s", name) : 0;
+	err = key->type->parse(draft, key, value, error);
+	return err ? flowsig_error_wrap(error, err, "%s", name) : 0;
 }
 
 int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
-			    struct flowsig_why *why)
+			    struct flowsig_error *error)
 {
 	const struct flowsig_config_key *key;
 
@@ -206,7 +207,7 @@ int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value
 	key = key_find(name);
 	for (char *c = value; *c && key && !key->type->keeps_case; c++)
 		*c = tolower((u8)*c);
-	return flowsig_draft_set(draft, name, value, why);
+	return flowsig_draft_set(draft, name, value, error);
 }
 
 static unsigned int line_of(const struct flowsig_draft *draft, const char *name)
@@ -216,28 +217,28 @@ static unsigned int line_of(const struct flowsig_draft *draft, const char *name)
 
 /* Blames the line of the key @name or, if that is absent, the section's. */
 static int refuse(struct flowsig_draft *draft, const char *name, const char *cause,
-		  struct flowsig_why *why)
+		  struct flowsig_error *error)
 {
 	draft->line = line_of(draft, name) ?: draft->section.line;
-	return flowsig_why_set(why, -EINVAL, "[%s %s] %s",
-			       flowsig_direction_name(draft->flow.direction), draft->flow.name,
-			       cause);
+	return flowsig_error_set(error, -EINVAL, "[%s %s] %s",
+				 flowsig_direction_name(draft->flow.direction), draft->flow.name,
+				 cause);
 }
 
 /* The setting that a key lacks to have any effect; empty if it has none to lack. */
 static struct flowsig_text key_lacks(const struct flowsig_config_key *key,
 				     const struct flowsig_draft *draft)
 {
-	const struct flowsig_recipe *recipe = &draft->section.recipe;
+	const struct flowsig_session_config *session_config = &draft->section.session_config;
 	struct flowsig_text text = {};
 
-	if (key->only_with && key->only_with != recipe->signature)
+	if (key->only_with && key->only_with != session_config->signature)
 		snprintf(text.s, sizeof(text.s), "'signature = %s'", key->only_with->name);
-	else if (key->only_for && key->only_for != recipe->scheme)
+	else if (key->only_for && key->only_for != session_config->scheme)
 		snprintf(text.s, sizeof(text.s), "'scheme = %s'", key->only_for->name);
-	else if (key->only_for_graphs && !recipe->scheme->graph)
+	else if (key->only_for_graphs && !session_config->scheme->graph)
 		text = (struct flowsig_text){ "'scheme = emss', 'augchain' or 'piggyback'" };
-	else if (key == key_find("signature_pieces") && !recipe->tuning.erasure)
+	else if (key == key_find("signature_pieces") && !session_config->tuning.erasure)
 		text = (struct flowsig_text){ "'signature_packet = erasure'" };
 	return text;
 }
@@ -247,52 +248,52 @@ static bool key_suits(const struct flowsig_config_key *key, const struct flowsig
 	return !key_lacks(key, draft).s[0];
 }
 
-static int end_hors(struct flowsig_draft *draft, struct flowsig_why *why)
+static int end_hors(struct flowsig_draft *draft, struct flowsig_error *error)
 {
-	struct flowsig_recipe *recipe = &draft->section.recipe;
-	struct flowsig_why cause;
+	struct flowsig_session_config *session_config = &draft->section.session_config;
+	struct flowsig_error cause;
 
-	if (!recipe->rate)
+	if (!session_config->rate)
 		return refuse(draft, "signature", "needs 'rate': the signatures it makes a second",
-			      why);
+			      error);
 	if (!line_of(draft, "session_lifetime"))
-		recipe->lifetime_us = HORS_LIFETIME_US;
-	if (flowsig_hors_derive(&recipe->hors, recipe->rate, recipe->slack_us, recipe->lifetime_us,
-				&cause))
-		return refuse(draft, "rate", cause.text, why);
+		session_config->lifetime_us = HORS_LIFETIME_US;
+	if (flowsig_hors_derive(&session_config->hors, session_config->rate,
+				session_config->slack_us, session_config->lifetime_us, &cause))
+		return refuse(draft, "rate", cause.text, error);
 	return 0;
 }
 
-static int end_sign(struct flowsig_draft *draft, struct flowsig_why *why)
+static int end_sign(struct flowsig_draft *draft, struct flowsig_error *error)
 {
-	struct flowsig_recipe *recipe = &draft->section.recipe;
-	struct flowsig_why cause;
+	struct flowsig_session_config *session_config = &draft->section.session_config;
+	struct flowsig_error cause;
 	const char *blamed;
 
 	if (!draft->section.identity_path)
-		return refuse(draft, "identity", "needs 'identity'", why);
-	if (!recipe->degree)
-		recipe->degree = recipe->scheme->min_degree;
-	if (!flowsig_scheme_takes_degree(recipe->scheme, recipe->degree))
+		return refuse(draft, "identity", "needs 'identity'", error);
+	if (!session_config->degree)
+		session_config->degree = session_config->scheme->min_degree;
+	if (!flowsig_scheme_takes_degree(session_config->scheme, session_config->degree))
 		return refuse(draft, "degree", "has a scheme that does not take this 'degree'",
-			      why);
-	if (!flowsig_scheme_takes_signature(recipe->scheme, recipe->signature))
+			      error);
+	if (!flowsig_scheme_takes_signature(session_config->scheme, session_config->signature))
 		return refuse(draft, "scheme",
-			      "has a scheme that verifies too late for this 'signature'", why);
+			      "has a scheme that verifies too late for this 'signature'", error);
 	for_each_key(key) {
 		if (!line_of(draft, key->name) || key_suits(key, draft))
 			continue;
-		flowsig_why_set(&cause, 0, "takes '%s' only with %s", key->name,
-				key_lacks(key, draft).s);
-		return refuse(draft, key->name, cause.text, why);
+		flowsig_error_set(&cause, 0, "takes '%s' only with %s", key->name,
+				  key_lacks(key, draft).s);
+		return refuse(draft, key->name, cause.text, error);
 	}
-	if (flowsig_tuning_pattern(&recipe->pattern, &recipe->tuning, recipe->scheme,
-				   draft->flow.block_size, &blamed, &cause))
-		return refuse(draft, blamed, cause.text, why);
-	return recipe->signature == &flowsig_hors ? end_hors(draft, why) : 0;
+	if (flowsig_tuning_pattern(&session_config->pattern, &session_config->tuning,
+				   session_config->scheme, draft->flow.block_size, &blamed, &cause))
+		return refuse(draft, blamed, cause.text, error);
+	return session_config->signature == &flowsig_hors ? end_hors(draft, error) : 0;
 }
 
-static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
+static int end_verify(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &draft->flow;
 
@@ -304,19 +305,20 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_why *why)
 	/* An empty file must do, or its last key could not be withdrawn. */
 	if (!flow->trust_count && !draft->section.trust_file_count && flow->mode == FLOWSIG_ENFORCE)
 		return refuse(draft, "trust",
-			      "needs 'trust' or 'trust_file', or it would drop everything", why);
+			      "needs 'trust' or 'trust_file', or it would drop everything", error);
 	if (!flow->mark)
 		return 0;
 	if (flow->port_guard && line_of(draft, "port_guard"))
-		return refuse(draft, "port_guard", "has no 'group', so no 'port_guard'", why);
+		return refuse(draft, "port_guard", "has no 'group', so no 'port_guard'", error);
 	if (flow->allow_count)
 		return refuse(draft, "allow_unsigned",
-			      "has no 'group', so no port guard for 'allow_unsigned' to relax", why);
+			      "has no 'group', so no port guard for 'allow_unsigned' to relax",
+			      error);
 	flow->port_guard = false;
 	return 0;
 }
 
-int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why)
+int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	const struct flowsig_flow *flow = &draft->flow;
 	unsigned int given = 0;
@@ -324,13 +326,13 @@ int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why)
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		given |= draft->set_at[i];
 	if (!given)
-		return refuse(draft, "group", "is empty", why);
+		return refuse(draft, "group", "is empty", error);
 	if (!flow->group_count && !flow->mark)
-		return refuse(draft, "group", "needs 'group' or 'mark'", why);
+		return refuse(draft, "group", "needs 'group' or 'mark'", error);
 	if (flow->group_count && flow->mark)
-		return refuse(draft, "mark", "takes 'group' or 'mark', not both", why);
+		return refuse(draft, "mark", "takes 'group' or 'mark', not both", error);
 	draft->section.mark_line = line_of(draft, "mark");
-	return flow->direction == FLOWSIG_SIGN ? end_sign(draft, why) : end_verify(draft, why);
+	return flow->direction == FLOWSIG_SIGN ? end_sign(draft, error) : end_verify(draft, error);
 }
 
 void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out)

@@ -18,21 +18,21 @@ struct flowsig_draft {
 };
 
 /* Gives each key of the draft's direction its default. */
-int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_why *why);
+int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_error *error);
 int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
-		      struct flowsig_why *why);
+		      struct flowsig_error *error);
 /* The same from a file, where case matters only in paths and public keys. Changes both strings. */
 int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
-			    struct flowsig_why *why);
+			    struct flowsig_error *error);
 /* Checks the keys against one another. */
-int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_why *why);
+int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_error *error);
 
 typedef int flowsig_trust_change(struct flowsig_trust_list *list, const char *text,
-				 struct flowsig_why *why);
+				 struct flowsig_error *error);
 
 /* Gives the flow's trust to flowsig_trust_add() or flowsig_trust_load(), as @change. */
 int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
 			  flowsig_trust_change *change, const char *text,
-			  struct flowsig_why *why);
+			  struct flowsig_error *error);
 
 #endif

@@ -33,13 +33,13 @@ static void quoting_step(struct quoting *quoting, char c)
 		quoting->place = IN_VALUE;
 }
 
-static int refuse_byte(const struct flowsig_lines *lines, int c, struct flowsig_why *why)
+static int refuse_byte(const struct flowsig_lines *lines, int c, struct flowsig_error *error)
 {
 	/* Any ASCII character has a zero byte there, and a byte-order mark takes two. */
 	if (!c && lines->bytes <= 4)
-		return flowsig_why_set(why, -EINVAL,
-				       "byte 0x00 is not text; if the file is UTF-16, save it as UTF-8");
-	return flowsig_why_set(why, -EINVAL, "byte 0x%02x is not text", c);
+		return flowsig_error_set(error, -EINVAL,
+					 "byte 0x00 is not text; if the file is UTF-16, save it as UTF-8");
+	return flowsig_error_set(error, -EINVAL, "byte 0x%02x is not text", c);
 }
 
 static bool starts_address(const char *text)
@@ -74,7 +74,7 @@ bool flowsig_line_hides_value(const char *comment)
 }
 
 int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 1],
-		      struct flowsig_why *why)
+		      struct flowsig_error *error)
 {
 	size_t start = lines->bytes, len = 0;
 	bool comment = false, after_space = true, after_cr = false;
@@ -85,18 +85,18 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 
 	while ((c = getc(lines->file)) != EOF) {
 		if (++lines->bytes > FLOWSIG_MAX_FILE)
-			return flowsig_why_set(why, -EFBIG, "a config takes at most %d MiB",
-					       FLOWSIG_MAX_FILE >> 20);
+			return flowsig_error_set(error, -EFBIG, "a config takes at most %d MiB",
+						 FLOWSIG_MAX_FILE >> 20);
 		/* Big-endian UTF-16 has failed by now, and little-endian has its zero to come. */
 		if (c == '\n' && lines->bytes == 3 && len == 2 && !memcmp(line, "\xff\xfe", 2))
 			continue;
 		if (c == '\n')
 			break;
 		if (iscntrl(c) && !isspace(c))
-			return refuse_byte(lines, c, why);
+			return refuse_byte(lines, c, error);
 		/* Or a first comment would swallow the whole file, and leave nothing protected. */
 		if (comment && after_cr && !isspace(c))
-			return flowsig_why_set(why, -EINVAL, CR_ALONE);
+			return flowsig_error_set(error, -EINVAL, CR_ALONE);
 		after_cr = c == '\r' || (after_cr && isspace(c));
 		comment |= after_space && starts_comment(c) && quoting.place != IN_QUOTES;
 		after_space = isspace(c);
@@ -105,8 +105,8 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 		if (comment || (after_space && (!len || len == FLOWSIG_MAX_LINE)))
 			continue;
 		if (len == FLOWSIG_MAX_LINE)
-			return flowsig_why_set(why, -EINVAL, "the line is longer than %d bytes",
-					       FLOWSIG_MAX_LINE);
+			return flowsig_error_set(error, -EINVAL, "the line is longer than %d bytes",
+						 FLOWSIG_MAX_LINE);
 		line[len++] = c;
 		quoting_step(&quoting, c);
 		/* On any line, since files get joined. */
@@ -116,21 +116,21 @@ int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 
 		}
 	}
 	if (ferror(lines->file))
-		return flowsig_why_set(why, -EIO, "cannot read: %m");
+		return flowsig_error_set(error, -EIO, "cannot read: %m");
 	if (quoting.place == IN_QUOTES)
-		return flowsig_why_set(why, -EINVAL, "the value lacks its closing %c",
-				       quoting.quote);
+		return flowsig_error_set(error, -EINVAL, "the value lacks its closing %c",
+					 quoting.quote);
 	if (len && flowsig_line_hides_value(remark))
-		return flowsig_why_set(why, -EINVAL, "%s; %s",
-				       "';' starts a comment, but what follows reads like a value",
-				       "remove the ';', give each item its own line, or use '#'");
+		return flowsig_error_set(error, -EINVAL, "%s; %s",
+					 "';' starts a comment, but what follows reads like a value",
+					 "remove the ';', give each item its own line, or use '#'");
 	while (len && isspace((u8)line[len - 1]))
 		len--;
 	line[len] = '\0';
 	return lines->bytes > start;
 }
 
-int flowsig_line_blame(const char *line, int err, struct flowsig_why *why)
+int flowsig_line_blame(const char *line, int err, struct flowsig_error *error)
 {
 	static const struct {
 		const char *bytes, *remark;
@@ -146,11 +146,12 @@ int flowsig_line_blame(const char *line, int err, struct flowsig_why *why)
 		{ "#", "a comment needs a space before its '#'" },
 		{ ";", "a comment needs a space before its ';'" },
 	};
-	const struct flowsig_why cause = *why;
+	const struct flowsig_error cause = *error;
 
 	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
 		if (strstr(line, suspects[i].bytes))
-			return flowsig_why_set(why, err, "%s (%s)", cause.text, suspects[i].remark);
+			return flowsig_error_set(error, err, "%s (%s)", cause.text,
+						 suspects[i].remark);
 	return err;
 }
 

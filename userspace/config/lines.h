@@ -20,11 +20,11 @@ struct flowsig_lines {
 
 /* Reads a line without its comment and outer spaces. Returns 1, 0 at the end, or an error. */
 int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 1],
-		      struct flowsig_why *why);
+		      struct flowsig_error *error);
 /* Whether a comment after a value, from its '#' or ';' on, reads like more of that value. */
 bool flowsig_line_hides_value(const char *comment);
 /* For a line that was refused: adds to the cause what is easy to overlook in it. Returns @err. */
-int flowsig_line_blame(const char *line, int err, struct flowsig_why *why);
+int flowsig_line_blame(const char *line, int err, struct flowsig_error *error);
 
 /* In place: drops outer spaces, and then a pair of quotes around all that is left. */
 char *flowsig_line_unwrap(char *text);

@@ -11,7 +11,7 @@
 
 struct reader {
 	struct flowsig_config *config;
-	struct flowsig_why *why;
+	struct flowsig_error *error;
 	struct flowsig_lines lines;
 	unsigned int line;	/* being read or, after a failure, to blame */
 	bool in_section;
@@ -47,10 +47,10 @@ static int check_group(struct reader *reader, size_t at)
 	const struct flowsig_range *group = &flow->groups[at];
 
 	if (++reader->groups[flow->direction] > FLOWSIG_MAX_NET_GROUPS)
-		return flowsig_why_set(reader->why, -E2BIG,
-				       "the %s flows take at most %d groups in all",
-				       flowsig_direction_name(flow->direction),
-				       FLOWSIG_MAX_NET_GROUPS);
+		return flowsig_error_set(reader->error, -E2BIG,
+					 "the %s flows take at most %d groups in all",
+					 flowsig_direction_name(flow->direction),
+					 FLOWSIG_MAX_NET_GROUPS);
 
 	for (size_t i = 0; i < config->flows.count; i++) {
 		const struct flowsig_flow *other = &config->flows.at[i];
@@ -59,22 +59,23 @@ static int check_group(struct reader *reader, size_t at)
 			continue;
 		for (size_t j = 0; j < (other == flow ? at : other->group_count); j++)
 			if (flowsig_range_overlaps(group, &other->groups[j]))
-				return flowsig_why_set(reader->why, -EINVAL,
-						       "group %s overlaps %s on line %u",
-						       flowsig_range_text(group).s,
-						       flowsig_range_text(&other->groups[j]).s,
-						       config->sections[i].group_lines[j]);
+				return flowsig_error_set(reader->error, -EINVAL,
+							 "group %s overlaps %s on line %u",
+							 flowsig_range_text(group).s,
+							 flowsig_range_text(&other->groups[j]).s,
+							 config->sections[i].group_lines[j]);
 	}
 	return 0;
 }
 
 static bool share_a_key(const struct flowsig_section *a, const struct flowsig_section *b)
 {
-	if (a->recipe.signature->timed)
+	if (a->session_config.signature->timed)
 		return false;
 	return b->identity_path && !strcmp(a->identity_path, b->identity_path) &&
-	       a->recipe.modulus == b->recipe.modulus && a->recipe.levels == b->recipe.levels &&
-	       a->recipe.lifetime_us == b->recipe.lifetime_us;
+	       a->session_config.modulus == b->session_config.modulus &&
+	       a->session_config.levels == b->session_config.levels &&
+	       a->session_config.lifetime_us == b->session_config.lifetime_us;
 }
 
 static int check_newest_flow(struct reader *reader)
@@ -96,9 +97,9 @@ static int check_newest_flow(struct reader *reader)
 	for (size_t i = 0; i < last; i++) {
 		if (flow->mark && flowsig_flow_conflicts(flow, &config->flows.at[i])) {
 			reader->line = section->mark_line;
-			return flowsig_why_set(reader->why, -EINVAL,
-					       "mark 0x%08x is already used on line %u", flow->mark,
-					       config->sections[i].mark_line);
+			return flowsig_error_set(reader->error, -EINVAL,
+						 "mark 0x%08x is already used on line %u",
+						 flow->mark, config->sections[i].mark_line);
 		}
 		new_key = new_key && !share_a_key(section, &config->sections[i]);
 	}
@@ -106,9 +107,9 @@ static int check_newest_flow(struct reader *reader)
 	if (reader->keys <= MAX_KEYS)
 		return 0;
 	reader->line = section->line;
-	return flowsig_why_set(reader->why, -E2BIG,
-			       "at most %d sign flows may differ in identity, key size or lifetime, or use hors",
-			       MAX_KEYS);
+	return flowsig_error_set(reader->error, -E2BIG,
+				 "at most %d sign flows may differ in identity, key size or lifetime, or use hors",
+				 MAX_KEYS);
 }
 
 static int section_end(struct reader *reader)
@@ -120,7 +121,7 @@ static int section_end(struct reader *reader)
 
 	if (!reader->in_section)
 		return 0;
-	err = flowsig_draft_end(draft, reader->why);
+	err = flowsig_draft_end(draft, reader->error);
 	if (err) {
 		reader->line = draft->line;
 		return err;
@@ -130,7 +131,7 @@ static int section_end(struct reader *reader)
 	if (sections)
 		config->sections = sections;
 	if (!sections || flowsig_flows_add(&config->flows, &draft->flow))
-		return flowsig_why_set(reader->why, -ENOMEM, "out of memory");
+		return flowsig_error_set(reader->error, -ENOMEM, "out of memory");
 	sections[config->flows.count - 1] = draft->section;
 	flowsig_flow_uninit(&draft->flow);
 	memset(draft, 0, sizeof(*draft));
@@ -138,7 +139,7 @@ static int section_end(struct reader *reader)
 	return check_newest_flow(reader);
 }
 
-static int direction_parse(struct flowsig_flow *flow, const char *kind, struct flowsig_why *why)
+static int direction_parse(struct flowsig_flow *flow, const char *kind, struct flowsig_error *error)
 {
 	struct flowsig_guess guess = { .word = kind };
 
@@ -149,46 +150,46 @@ static int direction_parse(struct flowsig_flow *flow, const char *kind, struct f
 		}
 		flowsig_guess_offer(&guess, flowsig_direction_name(direction));
 	}
-	return flowsig_why_set(why, -EINVAL, "unknown section " FLOWSIG_QUOTED "%s", kind,
-			       guess.best ? flowsig_guess_text(&guess).s :
-					    "; use [sign NAME] or [verify NAME]");
+	return flowsig_error_set(error, -EINVAL, "unknown section " FLOWSIG_QUOTED "%s", kind,
+				 guess.best ? flowsig_guess_text(&guess).s :
+					      "; use [sign NAME] or [verify NAME]");
 }
 
 static int section_begin(struct reader *reader, char *header)
 {
 	const struct flowsig_config *config = reader->config;
 	struct flowsig_draft *draft = &reader->draft;
-	struct flowsig_why *why = reader->why;
+	struct flowsig_error *error = reader->error;
 	const struct flowsig_flow *twin;
 	char *end = strchr(header, ']');
 	const char *kind, *name;
 
 	if (!end || end[1])
-		return flowsig_why_set(why, -EINVAL, "a section's line must end with its ']'");
+		return flowsig_error_set(error, -EINVAL, "a section's line must end with its ']'");
 	*end = '\0';
 	kind = strtok_r(header + 1, " \t", &end) ?: "";
 	name = flowsig_line_unwrap(end);
-	if (direction_parse(&draft->flow, kind, why))
+	if (direction_parse(&draft->flow, kind, error))
 		return -EINVAL;
 	if (!*name || strlen(name) > FLOWSIG_MAX_NAME || name[strspn(name, NAME_CHARS)] ||
 	    *name == '-')
-		return flowsig_why_set(why, -EINVAL,
-				       "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
-				       FLOWSIG_MAX_NAME);
+		return flowsig_error_set(error, -EINVAL,
+					 "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
+					 FLOWSIG_MAX_NAME);
 
 	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
 	if (twin)
-		return flowsig_why_set(why, -EINVAL, "[%s %s] is already on line %u", kind, name,
-				       config->sections[twin - config->flows.at].line);
+		return flowsig_error_set(error, -EINVAL, "[%s %s] is already on line %u", kind, name,
+					 config->sections[twin - config->flows.at].line);
 	if (config->flows.count == FLOWSIG_MAX_FLOWS)
-		return flowsig_why_set(why, -E2BIG, "a config takes at most %d flows",
-				       FLOWSIG_MAX_FLOWS);
+		return flowsig_error_set(error, -E2BIG, "a config takes at most %d flows",
+					 FLOWSIG_MAX_FLOWS);
 
 	memcpy(draft->flow.name, name, strlen(name) + 1);
 	draft->section.line = reader->line;
 	draft->path = config->path;
 	reader->in_section = true;
-	return flowsig_draft_begin(draft, why);
+	return flowsig_draft_begin(draft, error);
 }
 
 static int setting_read(struct reader *reader, char *line)
@@ -199,17 +200,17 @@ static int setting_read(struct reader *reader, char *line)
 	if (value && *value == ':' && memchr(line, '.', value - line))
 		value = NULL;
 	if (!value)
-		return flowsig_why_set(reader->why, -EINVAL,
-				       "expected 'key = value' or a [section]");
+		return flowsig_error_set(reader->error, -EINVAL,
+					 "expected 'key = value' or a [section]");
 	*value++ = '\0';
 	name = flowsig_line_unwrap(line);
 	if (!reader->in_section)
-		return flowsig_why_set(reader->why, -EINVAL,
-				       FLOWSIG_QUOTED " comes before any [sign NAME] or [verify NAME]",
-				       name);
+		return flowsig_error_set(reader->error, -EINVAL,
+					 FLOWSIG_QUOTED " comes before any [sign NAME] or [verify NAME]",
+					 name);
 	reader->draft.line = reader->line;
 	return flowsig_draft_set_typed(&reader->draft, name, flowsig_line_unwrap(value),
-				       reader->why);
+				       reader->error);
 }
 
 static int lines_read(struct reader *reader)
@@ -217,7 +218,7 @@ static int lines_read(struct reader *reader)
 	char line[FLOWSIG_MAX_LINE + 1], copy[sizeof(line)];
 
 	for (reader->line = 1;; reader->line++) {
-		int err = flowsig_line_read(&reader->lines, line, reader->why);
+		int err = flowsig_line_read(&reader->lines, line, reader->error);
 
 		if (err <= 0)
 			return err ?: section_end(reader);
@@ -229,7 +230,7 @@ static int lines_read(struct reader *reader)
 		memcpy(copy, line, strlen(line) + 1);
 		err = *line == '[' ? section_begin(reader, copy) : setting_read(reader, copy);
 		if (err)
-			return flowsig_line_blame(line, err, reader->why);
+			return flowsig_line_blame(line, err, reader->error);
 	}
 }
 
@@ -249,20 +250,20 @@ static int check_control_ports(struct reader *reader, size_t index)
 			    other->control_port > group->port_max)
 				continue;
 			reader->line = reader->config->sections[index].group_lines[i];
-			return flowsig_why_set(reader->why, -EINVAL,
-					       "port %d is the control_port of [%s %s]; move either",
-					       other->control_port,
-					       flowsig_direction_name(other->direction),
-					       other->name);
+			return flowsig_error_set(reader->error, -EINVAL,
+						 "port %d is the control_port of [%s %s]; move either",
+						 other->control_port,
+						 flowsig_direction_name(other->direction),
+						 other->name);
 		}
 	}
 	return 0;
 }
 
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
-			struct flowsig_why *why)
+			struct flowsig_error *error)
 {
-	struct reader reader = { .config = config, .why = why, .lines.file = file };
+	struct reader reader = { .config = config, .error = error, .lines.file = file };
 	int err;
 
 	*config = (struct flowsig_config){ .path = path };
@@ -275,73 +276,74 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	flowsig_flow_uninit(&reader.draft.flow);
 	section_uninit(&reader.draft.section);
 	flowsig_config_uninit(config);
-	return flowsig_why_wrap(why, err, "%s:%u", path, reader.line);
+	return flowsig_error_wrap(error, err, "%s:%u", path, reader.line);
 }
 
-static int trust_files_load(struct flowsig_config *config, size_t index, struct flowsig_why *why)
+static int trust_files_load(struct flowsig_config *config, size_t index, struct flowsig_error *error)
 {
 	struct flowsig_section *section = &config->sections[index];
 
 	for (size_t i = 0; i < section->trust_file_count; i++) {
 		const struct flowsig_trust_file *file = &section->trust_files[i];
 		int err = flowsig_section_trust(section, &config->flows.at[index],
-						flowsig_trust_load, file->path, why);
+						flowsig_trust_load, file->path, error);
 
 		if (err)
-			return flowsig_why_wrap(why, err, "%s:%u: trust_file", config->path,
-						file->line);
+			return flowsig_error_wrap(error, err, "%s:%u: trust_file", config->path,
+						  file->line);
 	}
 	return 0;
 }
 
-int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_why *why)
+int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_error *error)
 {
 	FILE *file = fopen(path, "re");
 	int err;
 
 	*config = (struct flowsig_config){ .path = path };
 	if (!file)
-		return flowsig_why_set(why, -errno, "%s: %m", path);
-	err = flowsig_config_read(config, file, path, why);
+		return flowsig_error_set(error, -errno, "%s: %m", path);
+	err = flowsig_config_read(config, file, path, error);
 	fclose(file);
 	for (size_t i = 0; !err && i < config->flows.count; i++)
-		err = trust_files_load(config, i, why);
+		err = trust_files_load(config, i, error);
 	if (err)
 		flowsig_config_uninit(config);
 	return err;
 }
 
 int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
-			       struct flowsig_why *why)
+			       struct flowsig_error *error)
 {
 	for (size_t i = 0; i < config->flows.count; i++)
 		if (config->flows.at[i].mark & ~mask)
-			return flowsig_why_set(why, -EINVAL,
-					       "%s:%u: mark has bits outside %s (0x%08x)",
-					       config->path, config->sections[i].mark_line,
-					       "net.flowsig.mark_mask", mask);
+			return flowsig_error_set(error, -EINVAL,
+						 "%s:%u: mark has bits outside %s (0x%08x)",
+						 config->path, config->sections[i].mark_line,
+						 "net.flowsig.mark_mask", mask);
 	return 0;
 }
 
 int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
-				 struct flowsig_identity **identity, struct flowsig_why *why)
+				 struct flowsig_identity **identity, struct flowsig_error *error)
 {
 	const struct flowsig_section *section = &config->sections[index];
-	int err = flowsig_identity_open(identity, section->identity_path, why);
+	int err = flowsig_identity_open(identity, section->identity_path, error);
 
-	return err ? flowsig_why_wrap(why, err, "%s:%u", config->path, section->identity_line) : 0;
+	return err ? flowsig_error_wrap(error, err, "%s:%u", config->path,
+					section->identity_line) : 0;
 }
 
-struct flowsig_charter flowsig_section_charter(const struct flowsig_section *section)
+struct flowsig_session_params flowsig_section_params(const struct flowsig_section *section)
 {
-	const struct flowsig_recipe *recipe = &section->recipe;
+	const struct flowsig_session_config *session_config = &section->session_config;
 
-	return (struct flowsig_charter){
+	return (struct flowsig_session_params){
 		.unbound = section->unbound,
-		.wide = recipe->wide,
-		.scheme = recipe->scheme->kind,
-		.degree = recipe->degree,
-		.pattern = recipe->pattern,
-		.signature = recipe->signature->id,
+		.wide = session_config->wide,
+		.scheme = session_config->scheme->kind,
+		.degree = session_config->degree,
+		.pattern = session_config->pattern,
+		.signature = session_config->signature->id,
 	};
 }

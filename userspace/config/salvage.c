@@ -103,10 +103,10 @@ static void groups_find(struct salvage *salvage, char *text)
 	while ((word = strsep(&text, AROUND_GROUP))) {
 		const char *scheme_end = strstr(word, "://");
 		struct flowsig_range group;
-		struct flowsig_why why;
+		struct flowsig_error error;
 
 		if (!strchr(word, ':') ||
-		    flowsig_range_parse(&group, scheme_end ? scheme_end + 3 : word, true, &why) ||
+		    flowsig_range_parse(&group, scheme_end ? scheme_end + 3 : word, true, &error) ||
 		    !flowsig_prefix_is_multicast(&group.prefix))
 			continue;
 		if (salvage->groups + flow->group_count < FLOWSIG_SALVAGE_MAX_GROUPS)
@@ -161,11 +161,11 @@ static void header_read(struct salvage *salvage, char *line)
 /* Each value gets a draft of its own, in which no key is a repeat and no list is full. */
 static bool value_read(struct flowsig_draft *draft, char *key, char *rest)
 {
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	*draft = (struct flowsig_draft){ .flow.direction = FLOWSIG_VERIFY };
 	return *rest && strchr(FLOWSIG_SEPARATORS, *rest) &&
-	       !flowsig_draft_set_typed(draft, key, flowsig_line_unwrap(rest + 1), &why);
+	       !flowsig_draft_set_typed(draft, key, flowsig_line_unwrap(rest + 1), &error);
 }
 
 static bool resembles(const char *key, const char *name)

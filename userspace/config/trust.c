@@ -18,18 +18,18 @@ static char *word_next(char **rest)
 	return word ? flowsig_line_unwrap(word) : NULL;
 }
 
-static int refuse_word(const char *word, struct flowsig_why *why)
+static int refuse_word(const char *word, struct flowsig_error *error)
 {
 	struct flowsig_guess guess = { .word = word };
 
 	flowsig_guess_offer(&guess, "from");
 	flowsig_guess_offer(&guess, "until");
-	return flowsig_why_set(why, -EINVAL,
-			       "at " FLOWSIG_QUOTED ": the form is KEY [from PREFIX] [until TIME]%s",
-			       word, guess.distance ? flowsig_guess_text(&guess).s : "");
+	return flowsig_error_set(error, -EINVAL,
+				 "at " FLOWSIG_QUOTED ": the form is KEY [from PREFIX] [until TIME]%s",
+				 word, guess.distance ? flowsig_guess_text(&guess).s : "");
 }
 
-static int limits_parse(struct flowsig_trust *trust, char **rest, struct flowsig_why *why)
+static int limits_parse(struct flowsig_trust *trust, char **rest, struct flowsig_error *error)
 {
 	u64 until = U64_MAX;
 	const char *word;
@@ -40,30 +40,31 @@ static int limits_parse(struct flowsig_trust *trust, char **rest, struct flowsig
 
 		if (argument && !strcasecmp(word, "from") && !(trust->flags & FLOWSIG_TRUST_FROM)) {
 			trust->flags |= FLOWSIG_TRUST_FROM;
-			err = flowsig_prefix_parse(&trust->from, argument, why);
+			err = flowsig_prefix_parse(&trust->from, argument, error);
 		} else if (argument && !strcasecmp(word, "until") && until == U64_MAX) {
 			for (char *c = argument; *c; c++)
 				*c = *c == 't' || *c == 'z' ? toupper(*c) : *c;
-			err = flowsig_time_parse(&until, argument, why);
+			err = flowsig_time_parse(&until, argument, error);
 		} else {
-			err = refuse_word(word, why);
+			err = refuse_word(word, error);
 		}
 	}
 	trust->until = until;
 	if (!err && flowsig_prefix_is_multicast(&trust->from))
-		return flowsig_why_set(why, -EINVAL, "'from' takes a source address, not a group");
+		return flowsig_error_set(error, -EINVAL,
+					 "'from' takes a source address, not a group");
 	return err;
 }
 
 static int list_append(struct flowsig_trust_list *list, const struct flowsig_trust *trust,
-		       const struct flowsig_pubkey *key, struct flowsig_why *why)
+		       const struct flowsig_pubkey *key, struct flowsig_error *error)
 {
 	struct flowsig_pubkey *keys;
 	struct flowsig_trust *at;
 
 	if (list->count == FLOWSIG_MAX_TRUST)
-		return flowsig_why_set(why, -E2BIG, "a flow takes at most %d trusted keys",
-				       FLOWSIG_MAX_TRUST);
+		return flowsig_error_set(error, -E2BIG, "a flow takes at most %d trusted keys",
+					 FLOWSIG_MAX_TRUST);
 	at = reallocarray(list->at, list->count + 1, sizeof(*at));
 	if (at)
 		list->at = at;
@@ -71,13 +72,13 @@ static int list_append(struct flowsig_trust_list *list, const struct flowsig_tru
 	if (keys)
 		list->keys = keys;
 	if (!at || !keys)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	at[list->count] = *trust;
 	keys[list->count++] = *key;
 	return 0;
 }
 
-int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_why *why)
+int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_error *error)
 {
 	struct flowsig_trust trust = {};
 	struct flowsig_pubkey key;
@@ -86,7 +87,7 @@ int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct 
 	const char *text = strndupa(word_next(&rest) ?: "", sizeof(struct flowsig_text));
 	bool repeats = false;
 
-	if (flowsig_pubkey_parse(&key, text, why) || limits_parse(&trust, &rest, why))
+	if (flowsig_pubkey_parse(&key, text, error) || limits_parse(&trust, &rest, error))
 		return -EINVAL;
 	memcpy(trust.identity, key.fingerprint, sizeof(trust.identity));
 
@@ -101,31 +102,32 @@ int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct 
 		repeats |= other->flags == trust.flags &&
 			   !memcmp(&other->from, &trust.from, sizeof(trust.from));
 	}
-	return repeats ? 0 : list_append(list, &trust, &key, why);
+	return repeats ? 0 : list_append(list, &trust, &key, error);
 }
 
 static int lines_add(struct flowsig_trust_list *list, FILE *file, const char *path,
-		     struct flowsig_why *why)
+		     struct flowsig_error *error)
 {
 	struct flowsig_lines lines = { .file = file };
 	char line[FLOWSIG_MAX_LINE + 1];
 
 	for (unsigned int number = 1;; number++) {
-		int got = flowsig_line_read(&lines, line, why);
+		int got = flowsig_line_read(&lines, line, error);
 
 		if (!got)
 			return 0;
 		if (got > 0 && *line) {
-			got = flowsig_trust_add(list, line, why);
+			got = flowsig_trust_add(list, line, error);
 			if (got)
-				flowsig_line_blame(line, got, why);
+				flowsig_line_blame(line, got, error);
 		}
 		if (got < 0)
-			return flowsig_why_wrap(why, got, "%s:%u", path, number);
+			return flowsig_error_wrap(error, got, "%s:%u", path, number);
 	}
 }
 
-int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct flowsig_why *why)
+int flowsig_trust_load(struct flowsig_trust_list *list, const char *path,
+		       struct flowsig_error *error)
 {
 	/* O_NONBLOCK, or a FIFO would hang the caller. */
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), err;
@@ -133,16 +135,16 @@ int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct
 	FILE *file;
 
 	if (fd < 0)
-		return flowsig_why_set(why, -errno, "cannot open %s: %m", path);
+		return flowsig_error_set(error, -errno, "cannot open %s: %m", path);
 	file = fdopen(fd, "r");
 	if (!file) {
 		close(fd);
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	}
 	if (fstat(fd, &st) || !S_ISREG(st.st_mode))
-		err = flowsig_why_set(why, -EINVAL, "%s is not a regular file", path);
+		err = flowsig_error_set(error, -EINVAL, "%s is not a regular file", path);
 	else
-		err = lines_add(list, file, path, why);
+		err = lines_add(list, file, path, error);
 	fclose(file);
 	return err;
 }
@@ -157,15 +159,15 @@ u64 flowsig_until_first_refusal(const struct flowsig_pubkey *key, u64 until, u64
 	return first;
 }
 
-bool flowsig_until_explain(struct flowsig_why *text, const struct flowsig_pubkey *key, u64 until,
+bool flowsig_until_explain(struct flowsig_error *text, const struct flowsig_pubkey *key, u64 until,
 			   u64 now)
 {
 	u64 first = flowsig_until_first_refusal(key, until, DEFAULT_LIFETIME);
 
-	flowsig_why_set(text, 0,
-			"'until %s' can stop its key's streams %s %s, or earlier if their session_lifetime is over 1h: it refuses each session that ends later, or that starts in the same period of the key",
-			flowsig_time_text(until).s, first <= now ? "at once, as from" : "from",
-			flowsig_time_text(first).s);
+	flowsig_error_set(text, 0,
+			  "'until %s' can stop its key's streams %s %s, or earlier if their session_lifetime is over 1h: it refuses each session that ends later, or that starts in the same period of the key",
+			  flowsig_time_text(until).s, first <= now ? "at once, as from" : "from",
+			  flowsig_time_text(first).s);
 	return first <= now;
 }
 

@@ -19,9 +19,11 @@ struct flowsig_trust_list {
  * A key's earliest "until" holds for all of its entries, in whatever order they
  * come. A line that repeats a key and its sources adds no entry.
  */
-int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_why *why);
+int flowsig_trust_add(struct flowsig_trust_list *list, const char *line,
+		      struct flowsig_error *error);
 /* Adds every line of a trust file. Gives "path:line: cause", and may have added some. */
-int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct flowsig_why *why);
+int flowsig_trust_load(struct flowsig_trust_list *list, const char *path,
+		       struct flowsig_error *error);
 
 /*
  * A key's "until" refuses sessions that end after it, or that start in the period which
@@ -29,7 +31,7 @@ int flowsig_trust_load(struct flowsig_trust_list *list, const char *path, struct
  */
 u64 flowsig_until_first_refusal(const struct flowsig_pubkey *key, u64 until, u64 lifetime);
 /* The same in words, for sessions of the default length. Returns whether that time has come. */
-bool flowsig_until_explain(struct flowsig_why *text, const struct flowsig_pubkey *key, u64 until,
+bool flowsig_until_explain(struct flowsig_error *text, const struct flowsig_pubkey *key, u64 until,
 			   u64 now);
 
 /* Writes @prefix and a line that flowsig_trust_add() takes. */

@@ -43,10 +43,10 @@ static void print_setting(FILE *out, const struct flowsig_config_key *key, const
 }
 
 static int number_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			const char *value, struct flowsig_why *why)
+			const char *value, struct flowsig_error *error)
 {
 	u64 number;
-	int err = flowsig_number_parse(&number, value, key->min, key->max, why);
+	int err = flowsig_number_parse(&number, value, key->min, key->max, error);
 
 	if (!err)
 		scalar_store(draft, key, number);
@@ -70,17 +70,17 @@ static void mark_print(const struct flowsig_draft *draft, const struct flowsig_c
 static void degree_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
 			 FILE *out)
 {
-	const struct flowsig_scheme *scheme = draft->section.recipe.scheme;
+	const struct flowsig_scheme *scheme = draft->section.session_config.scheme;
 
 	if (scheme->min_degree != scheme->max_degree)
 		number_print(draft, key, out);
 }
 
 static int duration_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			  const char *value, struct flowsig_why *why)
+			  const char *value, struct flowsig_error *error)
 {
 	u64 us;
-	int err = flowsig_duration_parse(&us, value, key->min, key->max, why);
+	int err = flowsig_duration_parse(&us, value, key->min, key->max, error);
 
 	if (!err)
 		scalar_store(draft, key, us);
@@ -109,11 +109,11 @@ static void choices_add(struct choices *choices, const char *name)
 	flowsig_guess_offer(&choices->guess, name);
 }
 
-static int choices_refuse(const struct choices *choices, struct flowsig_why *why)
+static int choices_refuse(const struct choices *choices, struct flowsig_error *error)
 {
-	return flowsig_why_set(why, -EINVAL, FLOWSIG_QUOTED " is not one of: %s%s",
-			       choices->guess.word, choices->list.s,
-			       flowsig_guess_text(&choices->guess).s);
+	return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " is not one of: %s%s",
+				 choices->guess.word, choices->list.s,
+				 flowsig_guess_text(&choices->guess).s);
 }
 
 static const struct flowsig_word *word_for(const struct flowsig_config_key *key, u64 value)
@@ -126,7 +126,7 @@ static const struct flowsig_word *word_for(const struct flowsig_config_key *key,
 }
 
 static int word_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-		      const char *value, struct flowsig_why *why)
+		      const char *value, struct flowsig_error *error)
 {
 	struct choices choices = { .guess.word = value };
 
@@ -138,7 +138,7 @@ static int word_parse(struct flowsig_draft *draft, const struct flowsig_config_k
 		if (word == word_for(key, word->value))
 			choices_add(&choices, word->text);
 	}
-	return choices_refuse(&choices, why);
+	return choices_refuse(&choices, error);
 }
 
 static void word_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
@@ -148,74 +148,75 @@ static void word_print(const struct flowsig_draft *draft, const struct flowsig_c
 }
 
 static int scheme_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			const char *value, struct flowsig_why *why)
+			const char *value, struct flowsig_error *error)
 {
 	struct choices choices = { .guess.word = value };
 
-	draft->section.recipe.scheme = flowsig_scheme_by_name(value);
-	if (draft->section.recipe.scheme)
+	draft->section.session_config.scheme = flowsig_scheme_by_name(value);
+	if (draft->section.session_config.scheme)
 		return 0;
 	for (unsigned int kind = 0; kind <= UINT8_MAX; kind++)
 		if (flowsig_scheme_by_kind(kind))
 			choices_add(&choices, flowsig_scheme_by_kind(kind)->name);
-	return choices_refuse(&choices, why);
+	return choices_refuse(&choices, error);
 }
 
 static void scheme_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
 			 FILE *out)
 {
-	print_setting(out, key, draft->section.recipe.scheme->name);
+	print_setting(out, key, draft->section.session_config.scheme->name);
 }
 
 static int signature_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			   const char *value, struct flowsig_why *why)
+			   const char *value, struct flowsig_error *error)
 {
 	struct choices choices = { .guess.word = value };
 
-	draft->section.recipe.signature = flowsig_signature_by_name(value);
-	if (draft->section.recipe.signature)
+	draft->section.session_config.signature = flowsig_signature_by_name(value);
+	if (draft->section.session_config.signature)
 		return 0;
 	for (unsigned int id = 0; id <= UINT8_MAX; id++)
 		if (flowsig_signature_by_id(id))
 			choices_add(&choices, flowsig_signature_by_id(id)->name);
-	return choices_refuse(&choices, why);
+	return choices_refuse(&choices, error);
 }
 
 static void signature_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
 			    FILE *out)
 {
-	print_setting(out, key, draft->section.recipe.signature->name);
+	print_setting(out, key, draft->section.session_config.signature->name);
 }
 
 /* A relative path starts at the config's directory, wherever the program was started. */
 static int path_parse(char **path, const struct flowsig_draft *draft, const char *value,
-		      struct flowsig_why *why)
+		      struct flowsig_error *error)
 {
 	const char *slash = strrchr(draft->path, '/');
 	int directory = *value != '/' && slash ? slash + 1 - draft->path : 0;
 	char *whole;
 
 	if (strlen(value) > MAX_PATH)
-		return flowsig_why_set(why, -EINVAL, "a path takes at most %d bytes", MAX_PATH);
+		return flowsig_error_set(error, -EINVAL, "a path takes at most %d bytes", MAX_PATH);
 	/* "flowsig check" prints it back, and must not steer a terminal. */
 	for (const char *c = value; *c; c++)
 		if (*c != '\t' && flowsig_control_char_len(c))
-			return flowsig_why_set(why, -EINVAL, "a path cannot hold a control character");
+			return flowsig_error_set(error, -EINVAL,
+						 "a path cannot hold a control character");
 	/* It may as well be a comment, with the value left out. */
 	if (*value == '#' || *value == ';')
-		return flowsig_why_set(why, -EINVAL,
-				       "a path cannot start with '%c'; put ./ before it", *value);
+		return flowsig_error_set(error, -EINVAL,
+					 "a path cannot start with '%c'; put ./ before it", *value);
 	if (asprintf(&whole, "%.*s%s", directory, draft->path, value) < 0)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	*path = whole;
 	return 0;
 }
 
 static int identity_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			  const char *value, struct flowsig_why *why)
+			  const char *value, struct flowsig_error *error)
 {
 	draft->section.identity_line = draft->line;
-	return path_parse(&draft->section.identity_path, draft, value, why);
+	return path_parse(&draft->section.identity_path, draft, value, error);
 }
 
 static void identity_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
@@ -225,7 +226,7 @@ static void identity_print(const struct flowsig_draft *draft, const struct flows
 }
 
 static int service_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			 const char *value, struct flowsig_why *why)
+			 const char *value, struct flowsig_error *error)
 {
 	struct flowsig_prefix *address = &draft->section.time_address;
 	struct flowsig_guess guess = { .word = value };
@@ -234,16 +235,16 @@ static int service_parse(struct flowsig_draft *draft, const struct flowsig_confi
 	if (draft->section.no_time_service || !strcmp(value, "auto"))
 		return 0;
 	if (strpbrk(value, ".:")) {
-		if (flowsig_prefix_parse(address, value, why))
+		if (flowsig_prefix_parse(address, value, error))
 			return -EINVAL;
 		if (address->len == 128 && !flowsig_addr_is_multicast(address->addr))
 			return 0;
 	}
 	flowsig_guess_offer(&guess, "auto");
 	flowsig_guess_offer(&guess, "off");
-	return flowsig_why_set(why, -EINVAL,
-			       FLOWSIG_QUOTED " is not auto, off or a unicast address%s", value,
-			       flowsig_guess_text(&guess).s);
+	return flowsig_error_set(error, -EINVAL,
+				 FLOWSIG_QUOTED " is not auto, off or a unicast address%s", value,
+				 flowsig_guess_text(&guess).s);
 }
 
 static void service_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
@@ -259,36 +260,36 @@ static void service_print(const struct flowsig_draft *draft, const struct flowsi
 
 /* Stores @item after the @count in the array that @array points to. */
 static int array_put(void *array, size_t count, const void *item, size_t size,
-		     const struct flowsig_config_key *key, struct flowsig_why *why)
+		     const struct flowsig_config_key *key, struct flowsig_error *error)
 {
 	u8 *items;
 
 	if (count == key->max)
-		return flowsig_why_set(why, -E2BIG, "a flow takes at most %" PRIu64, key->max);
+		return flowsig_error_set(error, -E2BIG, "a flow takes at most %" PRIu64, key->max);
 	items = reallocarray(*(void **)array, count + 1, size);
 	if (!items)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	memcpy(items + count * size, item, size);
 	*(void **)array = items;
 	return 0;
 }
 
 static int group_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-		       const char *value, struct flowsig_why *why)
+		       const char *value, struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &draft->flow;
 	struct flowsig_range group;
 	int err;
 
-	if (flowsig_range_parse(&group, value, true, why))
+	if (flowsig_range_parse(&group, value, true, error))
 		return -EINVAL;
 	if (!flowsig_prefix_is_multicast(&group.prefix))
-		return flowsig_why_set(why, -EINVAL,
-				       "%s is not multicast (224.0.0.0/4 or ff00::/8)",
-				       flowsig_prefix_text(&group.prefix).s);
-	err = array_put(&flow->groups, flow->group_count, &group, sizeof(group), key, why) ?:
+		return flowsig_error_set(error, -EINVAL,
+					 "%s is not multicast (224.0.0.0/4 or ff00::/8)",
+					 flowsig_prefix_text(&group.prefix).s);
+	err = array_put(&flow->groups, flow->group_count, &group, sizeof(group), key, error) ?:
 	      array_put(&draft->section.group_lines, flow->group_count, &draft->line,
-			sizeof(draft->line), key, why);
+			sizeof(draft->line), key, error);
 	flow->group_count += !err;
 	return err;
 }
@@ -301,14 +302,14 @@ static void group_print(const struct flowsig_draft *draft, const struct flowsig_
 }
 
 static int allow_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-		       const char *value, struct flowsig_why *why)
+		       const char *value, struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &draft->flow;
 	struct flowsig_range range;
 	int err;
 
-	err = flowsig_range_parse(&range, value, false, why) ?:
-	      array_put(&flow->allow, flow->allow_count, &range, sizeof(range), key, why);
+	err = flowsig_range_parse(&range, value, false, error) ?:
+	      array_put(&flow->allow, flow->allow_count, &range, sizeof(range), key, error);
 	flow->allow_count += !err;
 	return err;
 }
@@ -322,10 +323,10 @@ static void allow_print(const struct flowsig_draft *draft, const struct flowsig_
 
 int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
 			  flowsig_trust_change *change, const char *text,
-			  struct flowsig_why *why)
+			  struct flowsig_error *error)
 {
 	struct flowsig_trust_list list = { flow->trust, section->trusted, flow->trust_count };
-	int err = change(&list, text, why);
+	int err = change(&list, text, error);
 
 	flow->trust = list.at;
 	flow->trust_count = list.count;
@@ -334,9 +335,9 @@ int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *
 }
 
 static int trust_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-		       const char *value, struct flowsig_why *why)
+		       const char *value, struct flowsig_error *error)
 {
-	return flowsig_section_trust(&draft->section, &draft->flow, flowsig_trust_add, value, why);
+	return flowsig_section_trust(&draft->section, &draft->flow, flowsig_trust_add, value, error);
 }
 
 static void trust_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
@@ -348,15 +349,15 @@ static void trust_print(const struct flowsig_draft *draft, const struct flowsig_
 }
 
 static int trust_file_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			    const char *value, struct flowsig_why *why)
+			    const char *value, struct flowsig_error *error)
 {
 	struct flowsig_section *section = &draft->section;
 	struct flowsig_trust_file file = { .line = draft->line };
 	int err;
 
-	err = path_parse(&file.path, draft, value, why) ?:
+	err = path_parse(&file.path, draft, value, error) ?:
 	      array_put(&section->trust_files, section->trust_file_count, &file, sizeof(file), key,
-			why);
+			error);
 	if (err)
 		free(file.path);
 	section->trust_file_count += !err;

@@ -9,7 +9,7 @@ struct flowsig_config_key;
 
 struct flowsig_value_type {
 	int (*parse)(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-		     const char *value, struct flowsig_why *why);
+		     const char *value, struct flowsig_error *error);
 	void (*print)(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
 		      FILE *out);
 	bool repeats;

@@ -12,7 +12,7 @@
 #include "daemon/keygen.h"
 #include "daemon/notice.h"
 #include "daemon/peer.h"
-#include "daemon/plan.h"
+#include "daemon/runtime.h"
 #include "daemon/service.h"
 #include "kernel/module.h"
 #include "kernel/nft.h"
@@ -20,7 +20,7 @@
 struct flowsig_daemon {
 	sd_event *loop;
 	const char *config_path;
-	struct flowsig_plan plan;
+	struct flowsig_runtime runtime;
 	struct flowsig_module module;
 	bool started;
 	const char *pending;	/* what to log once every sign flow has its session */
@@ -58,8 +58,8 @@ void flowsig_daemon_settled(struct flowsig_daemon *daemon);
 /* install.c: flows and the nft table. */
 int flowsig_install_init(struct flowsig_daemon *daemon);
 void flowsig_install_uninit(struct flowsig_daemon *daemon);
-/* Makes the kernel follow @plan and, on success, swaps it with the daemon's. */
-int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *plan);
+/* Makes the kernel follow @runtime and, on success, swaps it with the daemon's. */
+int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtime *runtime);
 int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask);
 
 /* guard.c: the nft table of a daemon that cannot start. */
@@ -75,7 +75,7 @@ void flowsig_guard_close(const struct flowsig_daemon *daemon, const struct flows
 int flowsig_signers_init(struct flowsig_daemon *daemon);
 void flowsig_signers_uninit(struct flowsig_daemon *daemon);
 /* Keeps those sessions of @old that still fit. @before is what the kernel held. */
-void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
+void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_runtime *old,
 			    const struct flowsig_flows *before);
 /* Does whatever is due, for identities and for sessions. */
 void flowsig_signers_run(struct flowsig_daemon *daemon);

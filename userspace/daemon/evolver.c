@@ -18,9 +18,10 @@
 static int job_evolve(struct flowsig_evolver_job *job, struct flowsig_identity *identity)
 {
 	if (!flowsig_pubkey_equal(flowsig_identity_pubkey(identity), &job->key))
-		return flowsig_why_set(&job->why, -ENOENT,
-				       "%s now holds another identity; reload to use it", job->path);
-	return flowsig_evolution_run(&job->evolution, identity, &job->why);
+		return flowsig_error_set(&job->error, -ENOENT,
+					 "%s now holds another identity; reload to use it",
+					 job->path);
+	return flowsig_evolution_run(&job->evolution, identity, &job->error);
 }
 
 static void job_run(void *context)
@@ -28,7 +29,7 @@ static void job_run(void *context)
 	struct flowsig_evolver_job *job = context;
 	struct flowsig_identity *identity = NULL;
 
-	job->err = flowsig_identity_open(&identity, job->path, &job->why) ?:
+	job->err = flowsig_identity_open(&identity, job->path, &job->error) ?:
 		   job_evolve(job, identity);
 	if (job->err)
 		flowsig_identity_close(identity);
@@ -36,22 +37,23 @@ static void job_run(void *context)
 		job->evolved = identity;
 }
 
-static void job_failed(struct flowsig_upkeep *upkeep, int err, const struct flowsig_why *why)
+static void job_failed(struct flowsig_identity_state *state, int err,
+		       const struct flowsig_error *error)
 {
-	upkeep->job_err = err;
-	upkeep->job_why = *why;
-	upkeep->retry_at = flowsig_clock_ns(CLOCK_BOOTTIME) + RETRY;
+	state->job_err = err;
+	state->job_error = *error;
+	state->retry_at = flowsig_clock_ns(CLOCK_BOOTTIME) + RETRY;
 }
 
-static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep, u32 stored,
-		      u32 signing)
+static void job_start(struct flowsig_evolver *evolver,
+		      struct flowsig_identity_state *state, u32 stored, u32 signing)
 {
 	struct flowsig_evolver_job *job = &evolver->job;
 	int err;
 
 	*job = (struct flowsig_evolver_job){
-		.path = strdup(flowsig_identity_path(upkeep->identity)),
-		.key = *flowsig_identity_pubkey(upkeep->identity),
+		.path = strdup(flowsig_identity_path(state->identity)),
+		.key = *flowsig_identity_pubkey(state->identity),
 		.evolution = { .state = evolver->state, .stored = stored, .signing = signing },
 	};
 	err = job->path ? flowsig_worker_start(&evolver->worker, job_run, job) : -ENOMEM;
@@ -59,38 +61,39 @@ static void job_start(struct flowsig_evolver *evolver, struct flowsig_upkeep *up
 	if (!err)
 		return;
 	free(job->path);
-	flowsig_why_set(&job->why, err, "cannot evolve %s: %s",
-			flowsig_identity_path(upkeep->identity), strerror(-err));
-	job_failed(upkeep, err, &job->why);
+	flowsig_error_set(&job->error, err, "cannot evolve %s: %s",
+			  flowsig_identity_path(state->identity), strerror(-err));
+	job_failed(state, err, &job->error);
 }
 
-static struct flowsig_upkeep *upkeep_find(const struct flowsig_plan *plan, const char *path,
-					  const struct flowsig_pubkey *key)
+static struct flowsig_identity_state *state_find(const struct flowsig_runtime *runtime,
+						 const char *path,
+						 const struct flowsig_pubkey *key)
 {
-	for (size_t i = 0; i < plan->upkeep_count; i++) {
-		const struct flowsig_identity *identity = plan->upkeeps[i].identity;
+	for (size_t i = 0; i < runtime->identity_state_count; i++) {
+		const struct flowsig_identity *identity = runtime->identity_states[i].identity;
 
 		if (!strcmp(flowsig_identity_path(identity), path) &&
 		    flowsig_pubkey_equal(flowsig_identity_pubkey(identity), key))
-			return &plan->upkeeps[i];
+			return &runtime->identity_states[i];
 	}
 	return NULL;
 }
 
-static void job_take(struct flowsig_upkeep *upkeep, struct flowsig_evolver_job *job)
+static void job_take(struct flowsig_identity_state *state, struct flowsig_evolver_job *job)
 {
-	struct flowsig_identity *former = upkeep->identity;
+	struct flowsig_identity *former = state->identity;
 
-	flowsig_evolution_warn(&job->evolution, job->path, upkeep->record_failing);
-	upkeep->record_failing = job->evolution.record_err;
-	flowsig_identity_close(upkeep->copy);
-	upkeep->copy = job->evolution.copy;
+	flowsig_evolution_warn(&job->evolution, job->path, state->record_failing);
+	state->record_failing = job->evolution.record_err;
+	flowsig_identity_close(state->copy);
+	state->copy = job->evolution.copy;
 	job->evolution.copy = NULL;
-	upkeep->job_err = 0;
-	upkeep->checked = true;
-	upkeep->checked_period = flowsig_identity_period(job->evolved);
-	if (upkeep->checked_period >= flowsig_identity_period(former)) {
-		upkeep->identity = job->evolved;
+	state->job_err = 0;
+	state->checked = true;
+	state->checked_period = flowsig_identity_period(job->evolved);
+	if (state->checked_period >= flowsig_identity_period(former)) {
+		state->identity = job->evolved;
 		job->evolved = former;
 	}
 }
@@ -100,17 +103,17 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	struct flowsig_daemon *daemon = context;
 	struct flowsig_evolver *evolver = &daemon->evolver;
 	struct flowsig_evolver_job *job = &evolver->job;
-	struct flowsig_upkeep *upkeep;
+	struct flowsig_identity_state *state;
 
 	flowsig_worker_finish(&evolver->worker);
 	evolver->busy = false;
 
 	/* Found only now, since a reload may have replaced the plan meanwhile. */
-	upkeep = upkeep_find(&daemon->plan, job->path, &job->key);
-	if (upkeep && job->err)
-		job_failed(upkeep, job->err, &job->why);
-	else if (upkeep)
-		job_take(upkeep, job);
+	state = state_find(&daemon->runtime, job->path, &job->key);
+	if (state && job->err)
+		job_failed(state, job->err, &job->error);
+	else if (state)
+		job_take(state, job);
 	flowsig_identity_close(job->evolution.copy);
 	flowsig_identity_close(job->evolved);
 	free(job->path);
@@ -118,130 +121,138 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	return 0;
 }
 
-static int clock_judge(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now,
-		       struct flowsig_why *why)
+static int clock_judge(struct flowsig_identity_state *state,
+		       const struct flowsig_moment *now, struct flowsig_error *error)
 {
-	const struct flowsig_identity *identity = upkeep->identity;
+	const struct flowsig_identity *identity = state->identity;
 
-	upkeep->reached = max_t(u32, upkeep->reached, flowsig_identity_period(identity));
-	return flowsig_moment_judge(&upkeep->believed, now, flowsig_identity_pubkey(identity),
-				    upkeep->reached, flowsig_identity_path(identity), why);
+	state->reached = max_t(u32, state->reached,
+			       flowsig_identity_period(identity));
+	return flowsig_moment_judge(&state->believed, now,
+				    flowsig_identity_pubkey(identity),
+				    state->reached, flowsig_identity_path(identity), error);
 }
 
 /* Says each new trouble once, and again each day. */
-static void report(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now, int err,
-		   const struct flowsig_why *why)
+static void report(struct flowsig_identity_state *state, const struct flowsig_moment *now,
+		   int err, const struct flowsig_error *error)
 {
-	const struct flowsig_pubkey *key = flowsig_identity_pubkey(upkeep->identity);
-	const char *path = flowsig_identity_path(upkeep->identity);
-	bool remind = now->boot >= upkeep->remind_at;
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(state->identity);
+	const char *path = flowsig_identity_path(state->identity);
+	bool remind = now->boot >= state->remind_at;
 
-	if (err && (err != upkeep->trouble || remind)) {
-		flowsig_error("%s; it opens no session meanwhile", why->text);
-		upkeep->remind_at = now->boot + REMINDER;
-	} else if (!err && upkeep->trouble) {
+	if (err && (err != state->trouble || remind)) {
+		flowsig_error("%s; it opens no session meanwhile", error->text);
+		state->remind_at = now->boot + REMINDER;
+	} else if (!err && state->trouble) {
 		flowsig_info("%s can sign again", path);
-		upkeep->remind_at = 0;
+		state->remind_at = 0;
 	} else if (remind && now->wall >= flowsig_pubkey_warning_time(key)) {
 		flowsig_pubkey_warn_of_end(key, path, now->wall);
-		upkeep->remind_at = now->boot + REMINDER;
+		state->remind_at = now->boot + REMINDER;
 	}
-	upkeep->trouble = err;
+	state->trouble = err;
 }
 
 /* The last period that the file may go on to. */
-static u32 held_period(const struct flowsig_evolver *evolver, const struct flowsig_upkeep *upkeep,
+static u32 held_period(const struct flowsig_evolver *evolver,
+		       const struct flowsig_identity_state *state,
 		       const struct flowsig_moment *now)
 {
-	u64 held = flowsig_trial_held_time(&evolver->trial, upkeep->known, now);
-	u32 period = flowsig_pubkey_period_at(flowsig_identity_pubkey(upkeep->identity), held);
+	u64 held = flowsig_trial_held_time(&evolver->trial, state->known, now);
+	u32 period = flowsig_pubkey_period_at(flowsig_identity_pubkey(state->identity),
+					      held);
 
-	return max_t(u32, upkeep->reached, period);
+	return max_t(u32, state->reached, period);
 }
 
 /* The file's period had begun when it was first seen, so that much time needs no trial. */
-static void known_update(struct flowsig_upkeep *upkeep, const struct flowsig_moment *now)
+static void known_update(struct flowsig_identity_state *state,
+			 const struct flowsig_moment *now)
 {
-	const struct flowsig_identity *identity = upkeep->identity;
+	const struct flowsig_identity *identity = state->identity;
 	u64 start, end;
 
-	if (!upkeep->believed.boot &&
+	if (!state->believed.boot &&
 	    flowsig_pubkey_period(flowsig_identity_pubkey(identity),
 				  flowsig_identity_period(identity), &start, &end))
-		upkeep->known = start - now->boot;
-	upkeep->known = min_t(s64, upkeep->known, flowsig_moment_offset(now));
+		state->known = start - now->boot;
+	state->known = min_t(s64, state->known, flowsig_moment_offset(now));
 }
 
-const struct flowsig_identity *flowsig_upkeep_signer(const struct flowsig_upkeep *upkeep)
+const struct flowsig_identity *flowsig_evolver_identity(const struct flowsig_identity_state *state)
 {
-	if (upkeep->copy &&
-	    flowsig_identity_period(upkeep->copy) > flowsig_identity_period(upkeep->identity))
-		return upkeep->copy;
-	return upkeep->identity;
+	if (state->copy &&
+	    flowsig_identity_period(state->copy) > flowsig_identity_period(state->identity))
+		return state->copy;
+	return state->identity;
 }
 
 /* Returns when to look again, on the wall clock. */
-static u64 upkeep_run(struct flowsig_evolver *evolver, struct flowsig_upkeep *upkeep,
-		      const struct flowsig_moment *now)
+static u64 state_run(struct flowsig_evolver *evolver,
+		     struct flowsig_identity_state *state,
+		     const struct flowsig_moment *now)
 {
-	const struct flowsig_pubkey *key = flowsig_identity_pubkey(upkeep->identity);
-	struct flowsig_why why;
+	const struct flowsig_pubkey *key = flowsig_identity_pubkey(state->identity);
+	struct flowsig_error error;
 	u32 period, stored;
 	u64 start, end;
 	int err;
 
 	if (!key->period_s)
 		return FLOWSIG_NEVER;
-	known_update(upkeep, now);
-	err = clock_judge(upkeep, now, &why);
-	if ((err == -ERANGE || upkeep->copy) && !evolver->busy) {
+	known_update(state, now);
+	err = clock_judge(state, now, &error);
+	if ((err == -ERANGE || state->copy) && !evolver->busy) {
 		/* The operator may have run "flowsig evolve" since. */
-		flowsig_identity_refresh(upkeep->identity, &why);
-		err = clock_judge(upkeep, now, &why);
+		flowsig_identity_refresh(state->identity, &error);
+		err = clock_judge(state, now, &error);
 	}
-	period = err ? upkeep->reached : flowsig_pubkey_period_at(key, now->wall);
-	stored = err ? upkeep->reached : held_period(evolver, upkeep, now);
-	if (upkeep->copy && (flowsig_upkeep_signer(upkeep) != upkeep->copy ||
-			     flowsig_identity_period(upkeep->copy) != period)) {
-		flowsig_identity_close(upkeep->copy);
-		upkeep->copy = NULL;
+	period = err ? state->reached : flowsig_pubkey_period_at(key, now->wall);
+	stored = err ? state->reached : held_period(evolver, state, now);
+	if (state->copy &&
+	    (flowsig_evolver_identity(state) != state->copy ||
+				     flowsig_identity_period(state->copy) != period)) {
+		flowsig_identity_close(state->copy);
+		state->copy = NULL;
 	}
 
-	upkeep->behind = !upkeep->checked || upkeep->checked_period < stored ||
-			 (stored < period && !upkeep->copy);
-	if (upkeep->behind && !evolver->busy && now->boot >= upkeep->retry_at)
-		job_start(evolver, upkeep, stored, period);
+	state->behind = !state->checked ||
+				 state->checked_period < stored ||
+			 (stored < period && !state->copy);
+	if (state->behind && !evolver->busy && now->boot >= state->retry_at)
+		job_start(evolver, state, stored, period);
 
 	/* Until the first job has read the record, the clock's verdict is premature. */
-	if (upkeep->behind && upkeep->job_err)
-		report(upkeep, now, upkeep->job_err, &upkeep->job_why);
-	else if (!upkeep->behind)
-		report(upkeep, now, err, &why);
+	if (state->behind && state->job_err)
+		report(state, now, state->job_err, &state->job_error);
+	else if (!state->behind)
+		report(state, now, err, &error);
 
-	if (err || upkeep->behind || !flowsig_pubkey_period(key, period, &start, &end))
+	if (err || state->behind || !flowsig_pubkey_period(key, period, &start, &end))
 		return now->wall + RETRY;
-	return min_t(u64, end, now->wall + (upkeep->copy ? RETRY : REMINDER / 24));
+	return min_t(u64, end, now->wall + (state->copy ? RETRY : REMINDER / 24));
 }
 
 /* Tells the CLI which flows wait for the clock to reach their identity's period. */
-static void aheads_update(struct flowsig_evolver *evolver, const struct flowsig_plan *plan)
+static void aheads_update(struct flowsig_evolver *evolver, const struct flowsig_runtime *runtime)
 {
 	struct flowsig_aheads *published = &evolver->published;
 	struct flowsig_aheads now = {};
 	u64 end;
 	int err;
 
-	for (size_t i = 0; i < plan->signer_count; i++) {
-		const struct flowsig_upkeep *upkeep = plan->signers[i].upkeep;
+	for (size_t i = 0; i < runtime->signer_count; i++) {
+		const struct flowsig_identity_state *state = runtime->signers[i].identity_state;
 
-		if (upkeep->trouble != -ETIME)
+		if (state->trouble != -ETIME)
 			continue;
-		now.at = now.at ?: calloc(plan->signer_count, sizeof(*now.at));
+		now.at = now.at ?: calloc(runtime->signer_count, sizeof(*now.at));
 		if (!now.at)
 			return;
-		memcpy(now.at[now.count].flow, plan->signers[i].flow->name, sizeof(now.at->flow));
-		flowsig_pubkey_period(flowsig_identity_pubkey(upkeep->identity), upkeep->reached,
-				      &now.at[now.count++].until, &end);
+		memcpy(now.at[now.count].flow, runtime->signers[i].flow->name, sizeof(now.at->flow));
+		flowsig_pubkey_period(flowsig_identity_pubkey(state->identity),
+				      state->reached, &now.at[now.count++].until, &end);
 	}
 	if (now.count != published->count ||
 	    (now.count && memcmp(now.at, published->at, now.count * sizeof(*now.at)))) {
@@ -258,7 +269,7 @@ void flowsig_evolver_run(struct flowsig_daemon *daemon)
 {
 	const struct flowsig_moment now = flowsig_moment_at(flowsig_clock_ns(CLOCK_REALTIME));
 	struct flowsig_evolver *evolver = &daemon->evolver;
-	const size_t count = daemon->plan.upkeep_count;
+	const size_t count = daemon->runtime.identity_state_count;
 	u64 next = FLOWSIG_NEVER;
 
 	flowsig_trial_observe(&evolver->trial, &now);
@@ -267,11 +278,13 @@ void flowsig_evolver_run(struct flowsig_daemon *daemon)
 		bool was_busy = evolver->busy;
 		size_t at = (first + i) % count;
 
-		next = min_t(u64, next, upkeep_run(evolver, &daemon->plan.upkeeps[at], &now));
+		next = min_t(u64, next,
+			     state_run(evolver, &daemon->runtime.identity_states[at],
+				       &now));
 		if (evolver->busy && !was_busy)
 			evolver->turn = at + 1;
 	}
-	aheads_update(evolver, &daemon->plan);
+	aheads_update(evolver, &daemon->runtime);
 	/* With no identity that evolves, a trial is of no consequence. */
 	if (next != FLOWSIG_NEVER) {
 		u64 since = evolver->trial.since;
@@ -292,19 +305,19 @@ static int on_timer(sd_event_source *source, u64 time, void *context)
 }
 
 /* A reload must not pass for a start, at which any gap counts as time switched off. */
-void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_plan *old)
+void flowsig_evolver_inherit(struct flowsig_runtime *runtime, const struct flowsig_runtime *old)
 {
-	for (size_t i = 0; i < plan->upkeep_count; i++) {
-		struct flowsig_upkeep *upkeep = &plan->upkeeps[i];
-		const struct flowsig_upkeep *past;
+	for (size_t i = 0; i < runtime->identity_state_count; i++) {
+		struct flowsig_identity_state *state = &runtime->identity_states[i];
+		const struct flowsig_identity_state *past;
 
-		past = upkeep_find(old, flowsig_identity_path(upkeep->identity),
-				   flowsig_identity_pubkey(upkeep->identity));
+		past = state_find(old, flowsig_identity_path(state->identity),
+				  flowsig_identity_pubkey(state->identity));
 		if (!past)
 			continue;
-		upkeep->believed = past->believed;
-		upkeep->known = past->known;
-		upkeep->reached = past->reached;
+		state->believed = past->believed;
+		state->known = past->known;
+		state->reached = past->reached;
 	}
 }
 

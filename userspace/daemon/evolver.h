@@ -5,7 +5,7 @@
 
 #include <systemd/sd-event.h>
 
-#include "daemon/plan.h"
+#include "daemon/runtime.h"
 #include "daemon/worker.h"
 #include "kernel/ahead.h"
 #include "proto/identity/evolution.h"
@@ -30,7 +30,7 @@ struct flowsig_evolver {
 
 		struct flowsig_identity *evolved;	/* NULL on failure */
 		int err;
-		struct flowsig_why why;
+		struct flowsig_error error;
 	} job;
 };
 
@@ -40,8 +40,8 @@ void flowsig_evolver_uninit(struct flowsig_evolver *evolver);
 /* Brings the standing of each identity up to date, and starts what work there is. */
 void flowsig_evolver_run(struct flowsig_daemon *daemon);
 /* The identity or its copy, whichever is to sign now. */
-const struct flowsig_identity *flowsig_upkeep_signer(const struct flowsig_upkeep *upkeep);
+const struct flowsig_identity *flowsig_evolver_identity(const struct flowsig_identity_state *state);
 /* Carries what is known of each identity across a reload. */
-void flowsig_evolver_inherit(struct flowsig_plan *plan, const struct flowsig_plan *old);
+void flowsig_evolver_inherit(struct flowsig_runtime *runtime, const struct flowsig_runtime *old);
 
 #endif

@@ -93,7 +93,7 @@ void flowsig_guard_remember(const struct flowsig_daemon *daemon)
 	if (out) {
 		bool failed;
 
-		flowsig_salvage_print(&daemon->plan.config.flows, out);
+		flowsig_salvage_print(&daemon->runtime.config.flows, out);
 		failed = ferror(out);
 		if (!fclose(out) && !failed)
 			err = copy_write(daemon, text, len);

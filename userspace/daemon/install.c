@@ -17,7 +17,7 @@
 
 static int module_fail(const struct flowsig_daemon *daemon, int err)
 {
-	return flowsig_fail(err, "%s", flowsig_module_why(&daemon->module));
+	return flowsig_fail(err, "%s", flowsig_module_error(&daemon->module));
 }
 
 int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask)
@@ -58,18 +58,18 @@ static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows 
 		flowsig_install_table(before, mask);
 	/* A sign flow that was deleted on the way has come back without its session. */
 	if (daemon->started)
-		flowsig_signers_update(daemon, &daemon->plan, &now);
+		flowsig_signers_update(daemon, &daemon->runtime, &now);
 	flowsig_flows_uninit(&now);
 }
 
-int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *plan)
+int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtime *runtime)
 {
-	const struct flowsig_flows *wanted = &plan->config.flows;
+	const struct flowsig_flows *wanted = &runtime->config.flows;
 	int lock = flowsig_lock_changes(), err;
 	struct flowsig_flows before = {};
-	struct flowsig_plan old;
+	struct flowsig_runtime old;
 	struct flowsig_info info;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
 	err = daemon->installed ? 0 : module_attach(daemon);
 	if (err)
@@ -80,9 +80,9 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 		module_fail(daemon, err);
 		goto out_unlock;
 	}
-	err = flowsig_config_check_marks(&plan->config, info.mark_mask, &why);
+	err = flowsig_config_check_marks(&runtime->config, info.mark_mask, &error);
 	if (err)
-		flowsig_error("%s", why.text);
+		flowsig_error("%s", error.text);
 	else
 		err = flowsig_install_table(wanted, info.mark_mask);
 	if (err)
@@ -95,9 +95,9 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 		goto out_before;
 	}
 
-	old = daemon->plan;
-	daemon->plan = *plan;
-	*plan = old;
+	old = daemon->runtime;
+	daemon->runtime = *runtime;
+	*runtime = old;
 	daemon->mark_mask = info.mark_mask;
 	daemon->installed = true;
 	daemon->pending = daemon->started ? "reloaded" : "ready";
@@ -106,7 +106,7 @@ int flowsig_install_plan(struct flowsig_daemon *daemon, struct flowsig_plan *pla
 	flowsig_untils_explain(daemon);
 	flowsig_guard_remember(daemon);
 	flowsig_sessions_prune(daemon);
-	flowsig_signers_update(daemon, plan, &before);
+	flowsig_signers_update(daemon, runtime, &before);
 out_before:
 	flowsig_flows_uninit(&before);
 out_unlock:
@@ -261,7 +261,7 @@ int flowsig_install_init(struct flowsig_daemon *daemon)
 	/* The controller's group has the same number as its family, by the kernel's ABI. */
 	err = flowsig_netlink_init(families) ?: flowsig_netlink_join(families, GENL_ID_CTRL);
 	if (err) {
-		flowsig_error("%s", families->why.text);
+		flowsig_error("%s", families->error.text);
 		goto err_uninit;
 	}
 	err = sd_event_add_io(daemon->loop, NULL, mnl_socket_get_fd(families->socket), EPOLLIN,

@@ -18,20 +18,20 @@ static void keygen_run(void *context)
 	struct flowsig_keygen *keygen = context;
 	u64 start = flowsig_clock_ns(CLOCK_MONOTONIC);
 
-	if (keygen->recipe.signature == &flowsig_hors)
-		keygen->err = flowsig_chains_init(&keygen->chains, &keygen->recipe.hors);
+	if (keygen->session_config.signature == &flowsig_hors)
+		keygen->err = flowsig_chains_init(&keygen->chains, &keygen->session_config.hors);
 	else
-		keygen->err = flowsig_effs_keygen(&keygen->key, keygen->recipe.modulus,
-						  keygen->recipe.levels);
+		keygen->err = flowsig_effs_keygen(&keygen->key, keygen->session_config.modulus,
+						  keygen->session_config.levels);
 	keygen->took = flowsig_clock_ns(CLOCK_MONOTONIC) - start;
 }
 
-int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
-			 u32 generation)
+int flowsig_keygen_start(struct flowsig_keygen *keygen,
+			 const struct flowsig_session_config *session_config, u32 generation)
 {
 	int err;
 
-	keygen->recipe = *recipe;
+	keygen->session_config = *session_config;
 	keygen->generation = generation;
 	err = flowsig_worker_start(&keygen->worker, keygen_run, keygen);
 	keygen->busy = !err;
@@ -42,7 +42,7 @@ int flowsig_keygen_finish(struct flowsig_keygen *keygen)
 {
 	flowsig_worker_finish(&keygen->worker);
 	keygen->busy = false;
-	if (keygen->recipe.signature->timed)
+	if (keygen->session_config.signature->timed)
 		keygen->slowest_chains = max_t(u64, keygen->slowest_chains, keygen->took);
 	return keygen->err;
 }

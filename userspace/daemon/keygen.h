@@ -13,7 +13,7 @@ struct flowsig_keygen {
 	bool busy;
 	u64 slowest_chains;	/* nanoseconds */
 
-	struct flowsig_recipe recipe;
+	struct flowsig_session_config session_config;
 	u32 generation;	/* of the kernel's clock, at the start */
 	struct flowsig_key_source key;	/* eFFS */
 	struct flowsig_chains chains;	/* TV-HORS */
@@ -24,8 +24,8 @@ struct flowsig_keygen {
 int flowsig_keygen_init(struct flowsig_keygen *keygen);
 /* A thread that is still busy is left to end with the process. */
 void flowsig_keygen_uninit(struct flowsig_keygen *keygen);
-int flowsig_keygen_start(struct flowsig_keygen *keygen, const struct flowsig_recipe *recipe,
-			 u32 generation);
+int flowsig_keygen_start(struct flowsig_keygen *keygen,
+			 const struct flowsig_session_config *session_config, u32 generation);
 /* Call when the worker's descriptor is readable. */
 int flowsig_keygen_finish(struct flowsig_keygen *keygen);
 /* Wipes what is left of the result. */

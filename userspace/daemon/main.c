@@ -27,12 +27,12 @@ static const char usage[] =
 
 void flowsig_daemon_settled(struct flowsig_daemon *daemon)
 {
-	size_t signing = daemon->plan.signer_count;
+	size_t signing = daemon->runtime.signer_count;
 
 	if (!daemon->pending)
 		return;
 	flowsig_info("%zu sign and %zu verify flows: %s", signing,
-		     daemon->plan.config.flows.count - signing, daemon->pending);
+		     daemon->runtime.config.flows.count - signing, daemon->pending);
 	sd_notify(0, "READY=1\nSTATUS=");
 	daemon->pending = NULL;
 	daemon->started = true;
@@ -41,20 +41,20 @@ void flowsig_daemon_settled(struct flowsig_daemon *daemon)
 static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
 	struct flowsig_daemon *daemon = context;
-	struct flowsig_plan plan;
-	struct flowsig_why why;
+	struct flowsig_runtime runtime;
+	struct flowsig_error error;
 	int err;
 
 	if (daemon->started)
 		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
 			   (u64)(flowsig_clock_ns(CLOCK_MONOTONIC) / NSEC_PER_USEC));
-	err = flowsig_plan_init(&plan, daemon->config_path, &why) ?:
-	      flowsig_plan_gather(&plan, &why);
+	err = flowsig_runtime_init(&runtime, daemon->config_path, &error) ?:
+	      flowsig_runtime_gather(&runtime, &error);
 	if (err)
-		flowsig_error("%s", why.text);
+		flowsig_error("%s", error.text);
 	else
-		err = flowsig_install_plan(daemon, &plan);
-	flowsig_plan_uninit(&plan);
+		err = flowsig_install_runtime(daemon, &runtime);
+	flowsig_runtime_uninit(&runtime);
 
 	if (err) {
 		flowsig_error("reload failed; the earlier config stays in force");
@@ -97,20 +97,20 @@ static int loop_init(struct flowsig_daemon *daemon)
 static int run(struct flowsig_daemon *daemon)
 {
 	int status = FLOWSIG_EXIT_USAGE, lock;
-	struct flowsig_plan plan;
-	struct flowsig_why why;
+	struct flowsig_runtime runtime;
+	struct flowsig_error error;
 	bool ran = false;
 
-	if (flowsig_plan_init(&plan, daemon->config_path, &why)) {
-		flowsig_error("%s", why.text);
+	if (flowsig_runtime_init(&runtime, daemon->config_path, &error)) {
+		flowsig_error("%s", error.text);
 		flowsig_guard_close(daemon, NULL);
 		return status;
 	}
 	lock = lock_namespace();
 	if (lock < 0)
-		goto out_plan;
-	if (flowsig_plan_gather(&plan, &why)) {
-		flowsig_error("%s", why.text);
+		goto out_runtime;
+	if (flowsig_runtime_gather(&runtime, &error)) {
+		flowsig_error("%s", error.text);
 		goto out_loop;
 	}
 	if (loop_init(daemon) || flowsig_services_init(daemon))
@@ -124,7 +124,7 @@ static int run(struct flowsig_daemon *daemon)
 	if (flowsig_install_init(daemon))
 		goto out_signers;
 
-	if (!flowsig_install_plan(daemon, &plan)) {
+	if (!flowsig_install_runtime(daemon, &runtime)) {
 		ran = true;
 		status = sd_event_loop(daemon->loop);
 		if (status < 0)
@@ -146,11 +146,11 @@ out_services:
 out_loop:
 	sd_event_unref(daemon->loop);
 	flowsig_unlock(lock);
-out_plan:
+out_runtime:
 	if (!ran && lock != -EWOULDBLOCK)
-		flowsig_guard_close(daemon, &plan.config.flows);
-	flowsig_plan_uninit(&daemon->plan);
-	flowsig_plan_uninit(&plan);
+		flowsig_guard_close(daemon, &runtime.config.flows);
+	flowsig_runtime_uninit(&daemon->runtime);
+	flowsig_runtime_uninit(&runtime);
 	return status;
 }
 

@@ -18,7 +18,7 @@ struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *me
 	if (!flowsig_control_kind(message, len))
 		return NULL;
 	TAILQ_FOREACH(peer, &peers->list, link)
-		if (!memcmp(peer->voucher.hash, flowsig_control_session(message),
+		if (!memcmp(peer->service_key.hash, flowsig_control_session(message),
 			    FLOWSIG_SESSION_ID_LEN))
 			return peer;
 	return NULL;
@@ -79,7 +79,7 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 	struct flowsig_peer *peer;
 
 	TAILQ_FOREACH(peer, &peers->list, link) {
-		if (!memcmp(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN)) {
+		if (!memcmp(peer->service_key.hash, announcement->params.hash, FLOWSIG_HASH_LEN)) {
 			TAILQ_REMOVE(&peers->list, peer, link);
 			return peer;
 		}
@@ -90,21 +90,21 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 	if (!peer)
 		return NULL;
 	peer->daemon = daemon;
-	memcpy(peer->voucher.hash, announcement->charter.hash, FLOWSIG_HASH_LEN);
-	memcpy(peer->voucher.key, announcement->contact.key, sizeof(peer->voucher.key));
-	memcpy(peer->identity, announcement->charter.identity, sizeof(peer->identity));
+	memcpy(peer->service_key.hash, announcement->params.hash, FLOWSIG_HASH_LEN);
+	memcpy(peer->service_key.key, announcement->contact.key, sizeof(peer->service_key.key));
+	memcpy(peer->identity, announcement->params.identity, sizeof(peer->identity));
 	peers->count[false]++;
 	return peer;
 }
 
 void flowsig_peer_heard(struct flowsig_daemon *daemon,
 			const struct flowsig_announcement *announcement, bool sync,
-			const struct flowsig_sighting *sighting)
+			const struct flowsig_origin *origin)
 {
 	u64 now = flowsig_clock_ns(CLOCK_MONOTONIC);
 	struct flowsig_hors_params params;
 	struct flowsig_peer *peer;
-	bool timed = announcement->charter.signature == FLOWSIG_SIGNATURE_HORS &&
+	bool timed = announcement->params.signature == FLOWSIG_SIGNATURE_HORS &&
 		     flowsig_hors_params_read(&params, announcement->key, announcement->key_len);
 
 	peer = timed || sync ? peer_take(daemon, announcement, now) : NULL;
@@ -115,11 +115,11 @@ void flowsig_peer_heard(struct flowsig_daemon *daemon,
 	peer->allowance = timed ? flowsig_hors_slack(&params) / SLACK_SHARE : PLAIN_ALLOWANCE;
 	peer->collector.len = timed ? flowsig_hors_checkpoint_len(&params) : 0;
 	/* A session that has been loaded afresh has lost the checkpoint that it had. */
-	if (!sighting->loaded)
+	if (!origin->loaded)
 		peer->collector.finished = false;
 
 	if (sync) {
-		flowsig_time_client_heard(peer, &announcement->contact, sighting);
+		flowsig_time_client_heard(peer, &announcement->contact, origin);
 		return;
 	}
 	peer->timer = sd_event_source_disable_unref(peer->timer);
@@ -135,9 +135,9 @@ void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t
 	if (!peer || !peer->collector.len)
 		return;
 	collector = &peer->collector;
-	if (flowsig_collector_add(collector, &peer->voucher, message, len) != 1)
+	if (flowsig_collector_add(collector, &peer->service_key, message, len) != 1)
 		return;
-	if (flowsig_module_checkpoint(&daemon->module, peer->voucher.hash, collector->shares,
+	if (flowsig_module_checkpoint(&daemon->module, peer->service_key.hash, collector->shares,
 				      collector->len))
 		collector->finished = false;
 	flowsig_collector_uninit(collector);

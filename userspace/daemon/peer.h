@@ -14,7 +14,7 @@
 struct flowsig_daemon;
 
 /* Where an announcement came from, which anyone can fake. */
-struct flowsig_sighting {
+struct flowsig_origin {
 	u8 source[16];
 	u32 ifindex;
 	bool loaded;	/* the kernel had its session already */
@@ -23,7 +23,7 @@ struct flowsig_sighting {
 struct flowsig_peer {
 	TAILQ_ENTRY(flowsig_peer) link;
 	struct flowsig_daemon *daemon;
-	struct flowsig_voucher voucher;
+	struct flowsig_service_key service_key;
 	u8 identity[FLOWSIG_HASH_LEN];
 	u64 heard_at;				/* monotonic */
 	bool live;				/* its announcement is no old recording */
@@ -50,7 +50,7 @@ void flowsig_peers_uninit(struct flowsig_peers *peers);
 /* The announcement is verified, and its session loaded. */
 void flowsig_peer_heard(struct flowsig_daemon *daemon,
 			const struct flowsig_announcement *announcement, bool sync,
-			const struct flowsig_sighting *sighting);
+			const struct flowsig_origin *origin);
 void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len);
 /* The peer that a control message names, or NULL. */
 struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len);
@@ -60,6 +60,6 @@ void flowsig_peer_free(struct flowsig_peer *peer);
 
 /* time_client.c. Starts asking, or asks again if the peer had fallen silent. */
 void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
-			       const struct flowsig_sighting *sighting);
+			       const struct flowsig_origin *origin);
 
 #endif

@@ -35,22 +35,22 @@ static void notice_malformed(struct flowsig_daemon *daemon)
 static void notice_accepted(struct flowsig_daemon *daemon,
 			    const struct flowsig_announcement *announcement, u64 until)
 {
-	const struct flowsig_charter *charter = &announcement->charter;
-	struct flowsig_why text = { "accepted" };
+	const struct flowsig_session_params *params = &announcement->params;
+	struct flowsig_error text = { "accepted" };
 
 	if (until != U64_MAX) {
 		u64 first = flowsig_until_first_refusal(&announcement->identity, until,
-							charter->not_after - charter->not_before);
+							params->not_after - params->not_before);
 
-		flowsig_why_set(&text, 0, "accepted; its 'until' refuses such sessions from %s",
-				flowsig_time_text(first).s);
+		flowsig_error_set(&text, 0, "accepted; its 'until' refuses such sessions from %s",
+				  flowsig_time_text(first).s);
 	}
 	notice(daemon, FLOWSIG_NOTICE_ACCEPTED, announcement, text.text);
 }
 
 /* Why no flow takes the session, whatever its destinations and source. */
 static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
-				       const struct flowsig_charter *charter, u64 horizon)
+				       const struct flowsig_session_params *params, u64 horizon)
 {
 	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
 
@@ -58,7 +58,7 @@ static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
 		return FLOWSIG_REFUSED_UNTRUSTED;
 	if (!flowsig_until_allows(trusted->until, horizon, wall))
 		return FLOWSIG_REFUSED_RETIRED;
-	if (!flowsig_minimum_allows(&trusted->minimum, charter->signature, charter->modulus))
+	if (!flowsig_minimum_allows(&trusted->minimum, params->signature, params->modulus))
 		return FLOWSIG_REFUSED_WEAK;
 	if (!trusted->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
 		return FLOWSIG_REFUSED_LONG_PAST;
@@ -66,14 +66,14 @@ static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
 }
 
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
-		 const struct flowsig_trusted *trusted, const struct flowsig_sighting *sighting)
+		 const struct flowsig_trusted *trusted, const struct flowsig_origin *origin)
 {
-	const struct flowsig_charter *charter = &announcement->charter;
+	const struct flowsig_session_params *params = &announcement->params;
 	struct flowsig_clock_choice clock;
 	int err;
 
-	clock = flowsig_plan_clock(&daemon->plan, charter, announcement->horizon);
-	if (!clock.sync && !flowsig_charter_is_timely(charter, trusted->tolerance)) {
+	clock = flowsig_runtime_clock(&daemon->runtime, params, announcement->horizon);
+	if (!clock.sync && !flowsig_params_is_timely(params, trusted->tolerance)) {
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, announcement, UNTIMELY);
 		return;
 	}
@@ -82,11 +82,11 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 		return;
 	if (err) {
 		notice(daemon, FLOWSIG_NOTICE_REFUSED, announcement,
-		       flowsig_module_why(&daemon->module));
+		       flowsig_module_error(&daemon->module));
 		return;
 	}
-	flowsig_peer_heard(daemon, announcement, clock.sync, sighting);
-	if (charter->unbound && !trusted->unbound)
+	flowsig_peer_heard(daemon, announcement, clock.sync, origin);
+	if (params->unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
 	else
@@ -95,10 +95,10 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 
 /* Anyone can send these, so the signature is checked last. */
 static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
-		  const struct flowsig_sighting *sighting)
+		  const struct flowsig_origin *origin)
 {
 	struct flowsig_announcement announcement;
-	const struct flowsig_charter *charter = &announcement.charter;
+	const struct flowsig_session_params *params = &announcement.params;
 	const struct flowsig_trusted *trusted;
 	enum flowsig_refusal refusal;
 
@@ -107,12 +107,12 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 		return;
 	}
 
-	trusted = flowsig_plan_trusts(&daemon->plan, charter->identity);
-	refusal = refusal_of(trusted, charter, announcement.horizon);
+	trusted = flowsig_runtime_trusts(&daemon->runtime, params->identity);
+	refusal = refusal_of(trusted, params, announcement.horizon);
 	if (!trusted)
 		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
 		       "untrusted identity (anyone can claim one; check with the sender)");
-	else if (charter->offline)
+	else if (params->offline)
 		notice(daemon, FLOWSIG_NOTICE_OFFLINE, &announcement,
 		       "made by 'flowsig sign' for a capture, and never accepted live");
 	else if (refusal == FLOWSIG_REFUSED_RETIRED)
@@ -124,17 +124,17 @@ static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
 	else if (refusal)
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
 		       "ended over 7 days ago; " UNTIMELY " (see 'trust_clock')");
-	else if (!trusted->sync && !flowsig_signature_by_id(charter->signature)->timed &&
-		 !flowsig_charter_is_timely(charter, trusted->tolerance))
+	else if (!trusted->sync && !flowsig_signature_by_id(params->signature)->timed &&
+		 !flowsig_params_is_timely(params, trusted->tolerance))
 		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
 	else if (!flowsig_announcement_verify(&announcement))
 		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");
 	else
-		load(daemon, &announcement, trusted, sighting);
+		load(daemon, &announcement, trusted, origin);
 }
 
 static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
-		 const struct flowsig_sighting *sighting)
+		 const struct flowsig_origin *origin)
 {
 	static struct flowsig_assemblies assemblies;
 
@@ -143,27 +143,27 @@ static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
 	if (len < 0)
 		notice_malformed(daemon);
 	else if (len)
-		judge(daemon, message, len, sighting);
+		judge(daemon, message, len, origin);
 }
 
 static int read_event(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attrs[FLOWSIG_A_MAX + 1], *bytes;
 	struct flowsig_daemon *daemon = context;
-	struct flowsig_sighting sighting = {};
+	struct flowsig_origin origin = {};
 
 	/* A group's number may pass to another family once the module is gone. */
 	if (message->nlmsg_type != daemon->module.family)
 		return 0;
 	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
-	flowsig_attr_copy(sighting.source, sizeof(sighting.source), attrs[FLOWSIG_A_SOURCE]);
-	sighting.ifindex = flowsig_attr_number(attrs[FLOWSIG_A_IFINDEX]);
-	sighting.loaded = attrs[FLOWSIG_A_LOADED];
+	flowsig_attr_copy(origin.source, sizeof(origin.source), attrs[FLOWSIG_A_SOURCE]);
+	origin.ifindex = flowsig_attr_number(attrs[FLOWSIG_A_IFINDEX]);
+	origin.loaded = attrs[FLOWSIG_A_LOADED];
 
 	bytes = attrs[FLOWSIG_A_ANNOUNCEMENT];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_ANNOUNCEMENT)
 		hear(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
-		     &sighting);
+		     &origin);
 	bytes = attrs[FLOWSIG_A_DATA];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_PIECE)
 		flowsig_peer_piece(daemon, mnl_attr_get_payload(bytes),
@@ -189,7 +189,7 @@ static int events_init(struct flowsig_daemon *daemon, struct flowsig_netlink *ne
 	int err = flowsig_netlink_init(netlink), size = SOCKET_BUFFER, fd;
 
 	if (err)
-		return flowsig_fail(err, "%s", netlink->why.text);
+		return flowsig_fail(err, "%s", netlink->error.text);
 	fd = mnl_socket_get_fd(netlink->socket);
 	/* If this fails, a burst takes a few more repeats to get through. */
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
@@ -220,9 +220,9 @@ int flowsig_announcements_join(struct flowsig_daemon *daemon)
 	int err = flowsig_netlink_join(&daemon->announcements, daemon->module.events);
 
 	if (err)
-		return flowsig_fail(err, "%s", daemon->announcements.why.text);
+		return flowsig_fail(err, "%s", daemon->announcements.error.text);
 	err = daemon->module.listed ? flowsig_netlink_join(&daemon->listed, daemon->module.listed) : 0;
-	return err ? flowsig_fail(err, "%s", daemon->listed.why.text) : 0;
+	return err ? flowsig_fail(err, "%s", daemon->listed.error.text) : 0;
 }
 
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
@@ -234,9 +234,9 @@ void flowsig_announcements_uninit(struct flowsig_daemon *daemon)
 
 void flowsig_untils_explain(struct flowsig_daemon *daemon)
 {
-	const struct flowsig_config *config = &daemon->plan.config;
+	const struct flowsig_config *config = &daemon->runtime.config;
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
-	struct flowsig_why text;
+	struct flowsig_error text;
 
 	for (size_t i = 0; i < config->flows.count; i++) {
 		const struct flowsig_flow *flow = &config->flows.at[i];
@@ -257,20 +257,22 @@ void flowsig_untils_explain(struct flowsig_daemon *daemon)
 	}
 }
 
-static bool session_stands(const struct flowsig_plan *plan, const struct flowsig_loaded *session)
+static bool session_stands(const struct flowsig_runtime *runtime,
+			   const struct flowsig_module_session *session)
 {
-	const struct flowsig_trusted *trusted = flowsig_plan_trusts(plan, session->charter.identity);
+	const struct flowsig_trusted *trusted = flowsig_runtime_trusts(runtime,
+								       session->params.identity);
 	struct flowsig_clock_choice clock;
 
-	if (refusal_of(trusted, &session->charter, session->horizon))
+	if (refusal_of(trusted, &session->params, session->horizon))
 		return false;
-	clock = flowsig_plan_clock(plan, &session->charter, session->horizon);
+	clock = flowsig_runtime_clock(runtime, &session->params, session->horizon);
 	return clock.sync == session->clock.sync && clock.error_us == session->clock.error_us;
 }
 
 static void prune_schedule(struct flowsig_daemon *daemon)
 {
-	const struct flowsig_flows *flows = &daemon->plan.config.flows;
+	const struct flowsig_flows *flows = &daemon->runtime.config.flows;
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME), next = now + PRUNE_INTERVAL;
 
 	for (size_t i = 0; i < flows->count; i++)
@@ -287,22 +289,23 @@ static void prune_schedule(struct flowsig_daemon *daemon)
  */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 {
-	struct flowsig_sessions sessions;
+	struct flowsig_module_sessions sessions;
 	int err;
 
 	prune_schedule(daemon);
 	err = flowsig_module_get_sessions(&daemon->module, &sessions);
 	for (size_t i = 0; !err && i < sessions.count; i++) {
-		const struct flowsig_loaded *session = &sessions.at[i];
+		const struct flowsig_module_session *session = &sessions.at[i];
 
-		if (session->direction != FLOWSIG_VERIFY || session_stands(&daemon->plan, session))
+		if (session->direction != FLOWSIG_VERIFY ||
+		    session_stands(&daemon->runtime, session))
 			continue;
-		err = flowsig_module_del_session(&daemon->module, session->charter.hash);
+		err = flowsig_module_del_session(&daemon->module, session->params.hash);
 		if (err == -ENOENT)
 			err = 0;	/* it has just expired */
 	}
 	free(sessions.at);
 	if (err && err != -ENOPKG)
 		flowsig_warn("cannot remove untrusted sessions: %s",
-			     flowsig_module_why(&daemon->module));
+			     flowsig_module_error(&daemon->module));
 }

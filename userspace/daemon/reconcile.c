@@ -9,7 +9,7 @@ static int report(const struct flowsig_module *module, const struct flowsig_flow
 {
 	if (err)
 		flowsig_error("[%s %s] %s", flowsig_direction_name(flow->direction), flow->name,
-			      flowsig_module_why(module));
+			      flowsig_module_error(module));
 	return err;
 }
 

@@ -19,30 +19,32 @@
 /* Deeper than opening a session goes. */
 #define STACK_WIPE	(128 << 10)
 
-#define for_each_signer(signer, plan) \
-	for (size_t i_ = 0; i_ < (plan)->signer_count && ((signer) = &(plan)->signers[i_]); i_++)
+#define for_each_signer(signer, runtime) \
+	for (size_t i_ = 0; i_ < (runtime)->signer_count && \
+	     ((signer) = &(runtime)->signers[i_]); i_++)
 
 static u64 lifetime(const struct flowsig_signer *signer)
 {
-	return signer->section->recipe.lifetime_us * NSEC_PER_USEC;
+	return signer->section->session_config.lifetime_us * NSEC_PER_USEC;
 }
 
 static u32 lead_us(const struct flowsig_signer *signer, u64 most)
 {
-	return min_t(u64, signer->section->recipe.lifetime_us / 6, most);
+	return min_t(u64, signer->section->session_config.lifetime_us / 6, most);
 }
 
 static u32 start_lead_us(const struct flowsig_signer *signer)
 {
-	return lead_us(signer, signer->section->recipe.signature->timed ? TIMED_LEAD_US :
-									  START_LEAD_US);
+	return lead_us(signer, signer->section->session_config.signature->timed ?
+			       TIMED_LEAD_US : START_LEAD_US);
 }
 
 /*
  * Sessions that share a key must end together. Otherwise whoever stole it from
  * the longer one could sign into the shorter one after its end.
  */
-static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_recipe *b)
+static bool same_key_kind(const struct flowsig_session_config *a,
+			  const struct flowsig_session_config *b)
 {
 	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels &&
 	       a->rate == b->rate && a->slack_us == b->slack_us && a->hors.epochs == b->hors.epochs &&
@@ -51,13 +53,14 @@ static bool same_key_kind(const struct flowsig_recipe *a, const struct flowsig_r
 
 static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
 {
-	return flowsig_pubkey_equal(flowsig_identity_pubkey(a->upkeep->identity),
-				    flowsig_identity_pubkey(b->upkeep->identity));
+	return flowsig_pubkey_equal(flowsig_identity_pubkey(a->identity_state->identity),
+				    flowsig_identity_pubkey(b->identity_state->identity));
 }
 
 static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_signer *b)
 {
-	const struct flowsig_recipe *x = &a->section->recipe, *y = &b->section->recipe;
+	const struct flowsig_session_config *x = &a->section->session_config;
+	const struct flowsig_session_config *y = &b->section->session_config;
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
 	       x->degree == y->degree && x->wide == y->wide &&
@@ -73,15 +76,15 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
  * The signer that is due first, among those that take keys like @kind if that is
  * given. One whose identity cannot sign stays due, and waits.
  */
-static struct flowsig_signer *first_due(const struct flowsig_plan *plan,
-					const struct flowsig_recipe *kind)
+static struct flowsig_signer *first_due(const struct flowsig_runtime *runtime,
+					const struct flowsig_session_config *kind)
 {
 	struct flowsig_signer *signer, *first = NULL;
 
-	for_each_signer(signer, plan)
+	for_each_signer(signer, runtime)
 		if (signer->schedule.due < (first ? first->schedule.due : FLOWSIG_NEVER) &&
-		    !signer->upkeep->trouble &&
-		    (!kind || same_key_kind(kind, &signer->section->recipe)))
+		    !signer->identity_state->trouble &&
+		    (!kind || same_key_kind(kind, &signer->section->session_config)))
 			first = signer;
 	return first;
 }
@@ -102,8 +105,8 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 			struct flowsig_service *service, const struct flowsig_contact *contact)
 {
 	struct flowsig_key_source key = daemon->keygen.key;
-	struct flowsig_loaded session = {
-		.charter = flowsig_section_charter(signer->section),
+	struct flowsig_module_session session = {
+		.params = flowsig_section_params(signer->section),
 		.lead_us = signer->schedule.lead_us,
 		.timed = service->timed,
 		.raw_origin = service->raw_origin,
@@ -119,16 +122,17 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 			flowsig_hors_layout(&service->chains.params).secret_len,
 		};
 	}
-	session.charter.not_before = service->not_before;
-	session.charter.not_after = service->not_after;
+	session.params.not_before = service->not_before;
+	session.params.not_after = service->not_after;
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
-	flowsig_charter_cover(&session.charter, signer->flow->groups, signer->flow->group_count);
-	len = flowsig_announcement_build(message, &session.charter, contact, key.public_key,
-					 key.public_len, flowsig_upkeep_signer(signer->upkeep));
+	flowsig_params_cover(&session.params, signer->flow->groups, signer->flow->group_count);
+	len = flowsig_announcement_build(message, &session.params, contact, key.public_key,
+					 key.public_len,
+					 flowsig_evolver_identity(signer->identity_state));
 	if (len < 0)
-		return flowsig_why_set(&daemon->module.netlink.why, len,
-				       "cannot sign its announcement: %s", strerror(-len));
-	memcpy(service->voucher.hash, session.charter.hash, FLOWSIG_HASH_LEN);
+		return flowsig_error_set(&daemon->module.netlink.error, len,
+					 "cannot sign its announcement: %s", strerror(-len));
+	memcpy(service->service_key.hash, session.params.hash, FLOWSIG_HASH_LEN);
 	return flowsig_module_add_signing(&daemon->module, &session, &key, message, len);
 }
 
@@ -149,12 +153,13 @@ static int session_open(struct flowsig_daemon *daemon, const struct flowsig_sign
 	int err;
 
 	/* Whatever its cause, it must not pass for the module's own -ENOENT. */
-	if (flowsig_identity_refresh(signer->upkeep->identity, &daemon->module.netlink.why))
+	if (flowsig_identity_refresh(signer->identity_state->identity,
+				     &daemon->module.netlink.error))
 		return -EIO;
 	err = flowsig_service_new(&service, &contact, daemon, signer, start);
 	if (err)
 		return err;
-	if (is_in_period(flowsig_upkeep_signer(signer->upkeep), service->not_before))
+	if (is_in_period(flowsig_evolver_identity(signer->identity_state), service->not_before))
 		err = session_load(daemon, signer, service, &contact);
 	else
 		err = -ESTALE;
@@ -171,8 +176,8 @@ static u64 longest_queue(const struct flowsig_daemon *daemon, const struct flows
 	const struct flowsig_signer *signer;
 	u64 wait = 0;
 
-	for_each_signer(signer, &daemon->plan)
-		if (signer != own && signer->section->recipe.signature->timed)
+	for_each_signer(signer, &daemon->runtime)
+		if (signer != own && signer->section->session_config.signature->timed)
 			wait += daemon->keygen.slowest_chains;
 	return wait;
 }
@@ -195,7 +200,7 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 		return;
 	}
 	if (err) {
-		signer_fail(daemon, signer, flowsig_module_why(&daemon->module));
+		signer_fail(daemon, signer, flowsig_module_error(&daemon->module));
 		return;
 	}
 	if (signer->schedule.failing)
@@ -223,7 +228,7 @@ void flowsig_signers_run(struct flowsig_daemon *daemon)
 	flowsig_evolver_run(daemon);
 	sd_event_source_set_enabled(daemon->key_source, SD_EVENT_ON);
 	sd_event_source_set_enabled(daemon->session_timer, SD_EVENT_OFF);
-	while (!daemon->keygen.busy && (signer = first_due(&daemon->plan, NULL))) {
+	while (!daemon->keygen.busy && (signer = first_due(&daemon->runtime, NULL))) {
 		int err;
 
 		if (signer->schedule.due > flowsig_clock_ns(CLOCK_REALTIME)) {
@@ -234,14 +239,14 @@ void flowsig_signers_run(struct flowsig_daemon *daemon)
 		}
 		/* Without the module this fails, and so will loading the key. */
 		flowsig_module_get_info(&daemon->module, &info);
-		err = flowsig_keygen_start(&daemon->keygen, &signer->section->recipe,
+		err = flowsig_keygen_start(&daemon->keygen, &signer->section->session_config,
 					   info.generation);
 		if (err)
 			signer_fail(daemon, signer, strerror(-err));
 	}
 
-	for_each_signer(signer, &daemon->plan)
-		awaited |= signer->schedule.awaited && !signer->upkeep->trouble;
+	for_each_signer(signer, &daemon->runtime)
+		awaited |= signer->schedule.awaited && !signer->identity_state->trouble;
 	if (!awaited)
 		flowsig_daemon_settled(daemon);
 }
@@ -255,7 +260,7 @@ static bool is_nearly_due(const struct flowsig_signer *signer, u64 now)
 static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 {
 	struct flowsig_daemon *daemon = context;
-	const struct flowsig_recipe *kind = &daemon->keygen.recipe;
+	const struct flowsig_session_config *kind = &daemon->keygen.session_config;
 	struct flowsig_moment start = {};
 	const struct flowsig_signer *first;
 	struct flowsig_signer *signer;
@@ -264,8 +269,8 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 
 	flowsig_evolver_run(daemon);
 	/* Chosen only now, since a reload may have replaced the plan meanwhile. */
-	first = first_due(&daemon->plan, kind);
-	if (first && first->upkeep->behind) {
+	first = first_due(&daemon->runtime, kind);
+	if (first && first->identity_state->behind) {
 		/* The key keeps until the identity has evolved. */
 		sd_event_source_set_enabled(source, SD_EVENT_OFF);
 		return 0;
@@ -273,10 +278,10 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 	err = flowsig_keygen_finish(&daemon->keygen);
 	now = flowsig_clock_ns(CLOCK_REALTIME);
 
-	for_each_signer(signer, &daemon->plan) {
+	for_each_signer(signer, &daemon->runtime) {
 		if (!first || !same_identity(signer, first) || !is_nearly_due(signer, now) ||
-		    signer->upkeep->behind || signer->upkeep->trouble ||
-		    !same_key_kind(kind, &signer->section->recipe))
+		    signer->identity_state->behind || signer->identity_state->trouble ||
+		    !same_key_kind(kind, &signer->section->session_config))
 			continue;
 		/* Hash chains serve one session only. */
 		if (kind->signature->timed && signer != first)
@@ -315,7 +320,7 @@ void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name)
 {
 	struct flowsig_signer *signer;
 
-	for_each_signer(signer, &daemon->plan) {
+	for_each_signer(signer, &daemon->runtime) {
 		struct flowsig_schedule *schedule = &signer->schedule;
 
 		if (schedule->due == FLOWSIG_NEVER || (name && strcmp(name, signer->flow->name)))
@@ -336,30 +341,31 @@ static int on_clock_step(sd_event_source *source, int fd, u32 events, void *cont
 	clock_watch(fd);
 	flowsig_services_wake(&daemon->services);
 	flowsig_evolver_run(daemon);
-	if (first_due(&daemon->plan, NULL))
+	if (first_due(&daemon->runtime, NULL))
 		flowsig_info("the clock was set; opening new sessions");
 	flowsig_signers_renew(daemon, NULL);
 	return 0;
 }
 
-static const struct flowsig_signer *signer_find(const struct flowsig_plan *plan, const char *name)
+static const struct flowsig_signer *signer_find(const struct flowsig_runtime *runtime,
+						const char *name)
 {
 	const struct flowsig_signer *signer;
 
-	for_each_signer(signer, plan)
+	for_each_signer(signer, runtime)
 		if (!strcmp(signer->flow->name, name))
 			return signer;
 	return NULL;
 }
 
-void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_plan *old,
+void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_runtime *old,
 			    const struct flowsig_flows *before)
 {
 	struct flowsig_signer *signer;
 
 	if (old)
-		flowsig_evolver_inherit(&daemon->plan, old);
-	for_each_signer(signer, &daemon->plan) {
+		flowsig_evolver_inherit(&daemon->runtime, old);
+	for_each_signer(signer, &daemon->runtime) {
 		const char *name = signer->flow->name;
 		const struct flowsig_flow *running = flowsig_flows_find(before, name, FLOWSIG_SIGN);
 		const struct flowsig_signer *past = old ? signer_find(old, name) : NULL;

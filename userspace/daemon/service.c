@@ -39,7 +39,7 @@ static void key_make(struct flowsig_services *services, struct flowsig_service *
 		service->slot++;
 	service->slot->taken = true;
 	flowsig_random(seed, sizeof(seed));
-	crypto_sign_seed_keypair(service->voucher.key, service->slot->secret, seed);
+	crypto_sign_seed_keypair(service->service_key.key, service->slot->secret, seed);
 	sodium_memzero(seed, sizeof(seed));
 }
 
@@ -47,7 +47,7 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 			struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
 			struct flowsig_moment *start)
 {
-	const struct flowsig_recipe *recipe = &signer->section->recipe;
+	const struct flowsig_session_config *session_config = &signer->section->session_config;
 	struct flowsig_service *service;
 	struct flowsig_info info;
 	int err = flowsig_module_get_info(&daemon->module, &info);
@@ -56,16 +56,16 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 		return err;
 	service = calloc(1, sizeof(*service));
 	if (!service)
-		return flowsig_why_set(&daemon->module.netlink.why, -ENOMEM, "out of memory");
+		return flowsig_error_set(&daemon->module.netlink.error, -ENOMEM, "out of memory");
 	if (!start->boot)
 		*start = flowsig_moment_at(info.wall_time);
 	service->not_before = start->wall;
-	service->not_after = service->not_before + recipe->lifetime_us * NSEC_PER_USEC;
-	service->boot_end = start->boot + recipe->lifetime_us * NSEC_PER_USEC;
+	service->not_after = service->not_before + session_config->lifetime_us * NSEC_PER_USEC;
+	service->boot_end = start->boot + session_config->lifetime_us * NSEC_PER_USEC;
 	memcpy(service->name, signer->flow->name, sizeof(service->name));
 	key_make(&daemon->services, service);
 
-	if (recipe->signature->timed) {
+	if (session_config->signature->timed) {
 		service->timed = true;
 		service->raw_origin = info.raw_time;
 		service->generation = daemon->keygen.generation;
@@ -76,7 +76,7 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 	}
 
 	*contact = (struct flowsig_contact){};
-	memcpy(contact->key, service->voucher.key, sizeof(contact->key));
+	memcpy(contact->key, service->service_key.key, sizeof(contact->key));
 	flowsig_time_server_offer(daemon, signer, contact);
 	service->tells_time = contact->port;
 	*out = service;
@@ -103,7 +103,7 @@ const struct flowsig_service *flowsig_service_find(const struct flowsig_services
 	const struct flowsig_service *service;
 
 	TAILQ_FOREACH(service, &services->list, link)
-		if (!memcmp(service->voucher.hash, id, FLOWSIG_SESSION_ID_LEN))
+		if (!memcmp(service->service_key.hash, id, FLOWSIG_SESSION_ID_LEN))
 			return service;
 	return NULL;
 }
@@ -129,13 +129,13 @@ static int publish(struct flowsig_daemon *daemon, struct flowsig_service *servic
 	u8 *messages;
 	int err;
 
-	messages = flowsig_pieces_make(&service->voucher,
+	messages = flowsig_pieces_make(&service->service_key,
 				       flowsig_service_secret(service),
 				       flowsig_chains_checkpoint(&service->chains, index), len);
 	if (!messages)
 		return -ENOMEM;
-	err = flowsig_module_publish(&daemon->module, service->voucher.hash, messages, code.total,
-				     flowsig_piece_len(&code),
+	err = flowsig_module_publish(&daemon->module, service->service_key.hash, messages,
+				     code.total, flowsig_piece_len(&code),
 				     min_t(u32, gap_us, MAX_PIECES_SPAN_US / code.total));
 	free(messages);
 	return err;

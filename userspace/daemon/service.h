@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
-#include "daemon/plan.h"
+#include "daemon/runtime.h"
 #include "proto/session/hors_keygen.h"
 
 #define FLOWSIG_MAX_TIME_PORTS 16
@@ -15,8 +15,8 @@ struct flowsig_daemon;
 
 struct flowsig_service {
 	TAILQ_ENTRY(flowsig_service) link;
-	struct flowsig_voucher voucher;
-	struct flowsig_service_slot *slot;	/* holds the secret of the voucher's key */
+	struct flowsig_service_key service_key;
+	struct flowsig_service_slot *slot;	/* holds the secret of the service key */
 	char name[FLOWSIG_MAX_NAME + 1];
 	bool tells_time;
 	bool superseded;	/* its flow has a newer session, or is making one */
@@ -62,7 +62,7 @@ void flowsig_services_wake(struct flowsig_services *services);
 int flowsig_service_new(struct flowsig_service **service, struct flowsig_contact *contact,
 			struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
 			struct flowsig_moment *start);
-/* Once the kernel has the session, and the voucher its hash. */
+/* Once the kernel has the session, and the service key its hash. */
 void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service *service);
 void flowsig_service_free(struct flowsig_service *service);
 

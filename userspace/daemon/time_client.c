@@ -37,7 +37,7 @@ static bool report(struct flowsig_peer *peer, enum flowsig_sync sync,
 	if (!bound && sync == peer->sync)
 		return true;
 	peer->sync = sync;
-	err = flowsig_module_set_bound(&peer->daemon->module, peer->voucher.hash, sync, bound,
+	err = flowsig_module_set_bound(&peer->daemon->module, peer->service_key.hash, sync, bound,
 				       peer->generation);
 	if (err == -ENOENT || err == -ENOPKG) {
 		flowsig_peer_free(peer);
@@ -57,7 +57,8 @@ static void hear_reply(struct flowsig_daemon *daemon, const u8 *reply, size_t le
 
 	if (!peer || !peer->timer || flowsig_module_get_info(&daemon->module, &info))
 		return;
-	err = flowsig_asker_hear(&peer->asker, &bound, &peer->voucher, reply, len, info.raw_time);
+	err = flowsig_asker_hear(&peer->asker, &bound, &peer->service_key, reply, len,
+				 info.raw_time);
 	if (err == -EBADMSG && peer->unanswered)
 		report(peer, FLOWSIG_SYNC_BAD_REPLY, NULL);
 	if (err || !report(peer, FLOWSIG_SYNC_ANSWERED, &bound))
@@ -155,7 +156,7 @@ static int on_due(sd_event_source *source, u64 time, void *context)
 		peer->asker = (struct flowsig_asker){};
 	peer->generation = info.generation;
 
-	flowsig_asker_ask(&peer->asker, request, &peer->voucher, info.raw_time);
+	flowsig_asker_ask(&peer->asker, request, &peer->service_key, info.raw_time);
 	if (!request_send(peer, request)) {
 		if (!report(peer, FLOWSIG_SYNC_NO_ROUTE, NULL))
 			return 0;
@@ -193,9 +194,9 @@ static void address_inherit(struct flowsig_peer *peer, u16 port)
 }
 
 void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
-			       const struct flowsig_sighting *sighting)
+			       const struct flowsig_origin *origin)
 {
-	bool afresh = !sighting->loaded || !peer->timer;
+	bool afresh = !origin->loaded || !peer->timer;
 
 	if (afresh)
 		peer->sync = FLOWSIG_SYNC_ASKING;
@@ -203,8 +204,8 @@ void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_c
 		report(peer, FLOWSIG_SYNC_NO_SERVICE, NULL);
 		return;
 	}
-	address_set(&peer->addresses[SIGNED], contact->address, contact->port, sighting->ifindex);
-	address_set(&peer->addresses[SIGHTED], sighting->source, contact->port, sighting->ifindex);
+	address_set(&peer->addresses[SIGNED], contact->address, contact->port, origin->ifindex);
+	address_set(&peer->addresses[SIGHTED], origin->source, contact->port, origin->ifindex);
 	if (!peer->timer)
 		address_inherit(peer, contact->port);
 

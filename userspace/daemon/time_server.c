@@ -108,12 +108,12 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 	if (!batch->answer.count)
 		return;
 
-	flowsig_answer_sign(&batch->answer, &service->voucher,
+	flowsig_answer_sign(&batch->answer, &service->service_key,
 			    flowsig_service_secret(service), time);
 	for (unsigned int i = 0; i < batch->answer.count; i++)
 		reply_send(fd, &batch->headers[members[i]].msg_hdr,
 			   flowsig_answer_write(batch->requests[members[i]].bytes, &batch->answer,
-						&service->voucher, i));
+						&service->service_key, i));
 }
 
 static int on_requests(sd_event_source *source, int fd, u32 events, void *context)

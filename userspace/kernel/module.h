@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The commands of flowsig.ko. Each returns 0 or a negative errno, with the
- * cause in flowsig_module_why(). -ENOPKG means that the module is not loaded.
+ * cause in flowsig_module_error(). -ENOPKG means that the module is not loaded.
  */
 #ifndef FLOWSIG_KERNEL_MODULE_H
 #define FLOWSIG_KERNEL_MODULE_H
@@ -40,8 +40,8 @@ struct flowsig_clock_choice {
 };
 
 /* A session as the kernel holds it. */
-struct flowsig_loaded {
-	struct flowsig_charter charter;
+struct flowsig_module_session {
+	struct flowsig_session_params params;
 	enum flowsig_direction direction;
 	char name[FLOWSIG_MAX_NAME + 1];	/* sign */
 	bool waiting;				/* sign: has not yet taken over */
@@ -62,14 +62,14 @@ struct flowsig_loaded {
 };
 
 /* The caller frees @at. */
-struct flowsig_sessions {
-	struct flowsig_loaded *at;
+struct flowsig_module_sessions {
+	struct flowsig_module_session *at;
 	size_t count;
 };
 
-static inline const char *flowsig_module_why(const struct flowsig_module *module)
+static inline const char *flowsig_module_error(const struct flowsig_module *module)
 {
-	return module->netlink.why.text;
+	return module->netlink.error.text;
 }
 
 int flowsig_module_init(struct flowsig_module *module);
@@ -87,7 +87,8 @@ int flowsig_module_set_mode(struct flowsig_module *module, const char *name,
 /* Leaves @flows empty on failure. */
 int flowsig_module_get_flows(struct flowsig_module *module, struct flowsig_flows *flows);
 
-int flowsig_module_add_signing(struct flowsig_module *module, const struct flowsig_loaded *session,
+int flowsig_module_add_signing(struct flowsig_module *module,
+			       const struct flowsig_module_session *session,
 			       const struct flowsig_key_source *key, const u8 *announcement,
 			       size_t announcement_len);
 int flowsig_module_add_verifying(struct flowsig_module *module,
@@ -103,6 +104,7 @@ int flowsig_module_set_bound(struct flowsig_module *module, const u8 hash[FLOWSI
 			     u32 generation);
 int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN]);
 /* Leaves @sessions empty on failure. */
-int flowsig_module_get_sessions(struct flowsig_module *module, struct flowsig_sessions *sessions);
+int flowsig_module_get_sessions(struct flowsig_module *module,
+				struct flowsig_module_sessions *sessions);
 
 #endif

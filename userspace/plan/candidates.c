@@ -23,9 +23,9 @@ static void set(struct maker *maker, const char *key, unsigned int value)
 static void add(struct maker *maker)
 {
 	struct flowsig_candidates *list = maker->list;
-	struct flowsig_why why;
+	struct flowsig_error error;
 
-	if (list->count == FLOWSIG_MAX_CANDIDATES || flowsig_setup_finish(&maker->setup, &why))
+	if (list->count == FLOWSIG_MAX_CANDIDATES || flowsig_setup_finish(&maker->setup, &error))
 		return;
 	for (size_t i = 0; i < list->count; i++)
 		if (!memcmp(list->at[i].setup.values, maker->setup.values,
@@ -64,7 +64,7 @@ static void list_trees(struct maker *maker, const struct flowsig_scheme *scheme)
 	const struct flowsig_question *question = maker->question;
 	unsigned int most = scheme == &flowsig_star ? MAX_STAR_BLOCK : FLOWSIG_DEFAULT_BLOCK_SIZE;
 	struct flowsig_traffic lossless = question->traffic;
-	struct flowsig_trial one_block = {};
+	struct flowsig_run_length one_block = {};
 	struct flowsig_outcome outcome;
 
 	lossless.loss = 0;
@@ -87,7 +87,7 @@ static void list_manifests(struct maker *maker)
 	const struct flowsig_question *question = maker->question;
 	struct flowsig_session session = {
 		.key = flowsig_simulator_key(question->simulator),
-		.wide = question->setup.recipe.wide,
+		.wide = question->setup.session_config.wide,
 	};
 	unsigned int most = flowsig_manifest_capacity(&session,
 						      flowsig_traffic_room(&question->traffic));

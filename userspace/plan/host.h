@@ -15,7 +15,7 @@
 #define FLOWSIG_SIM_DELAY_BITS	7	/* kept of each delay */
 #define FLOWSIG_SIM_DELAY_BINS	(64 << FLOWSIG_SIM_DELAY_BITS)
 
-/* What a run costs, in the units of struct flowsig_trial. */
+/* What a run costs, in the units of struct flowsig_run_length. */
 #define FLOWSIG_WORK_PACKET	500
 #define FLOWSIG_WORK_BYTE	2	/* of a proof */
 #define FLOWSIG_WORK_SHARE	25	/* for each pair of packets in a block of SAIDA */
@@ -56,7 +56,7 @@ struct flowsig_sim_sender {
 struct flowsig_sim_receiver {
 	struct flowsig_receiver core;
 	struct flowsig_budget budget;
-	struct flowsig_pool pool;
+	struct flowsig_pending_index pending;
 	struct flowsig_claim claim;
 	u64 clock;
 	struct flowsig_sim_packets pooled;

@@ -111,7 +111,7 @@ static void judge_released(struct flowsig_sim_run *run)
 {
 	struct flowsig_sim_packet *packet;
 
-	while ((packet = flowsig_pool_next(&run->receiver.pool))) {
+	while ((packet = flowsig_pending_next(&run->receiver.pending))) {
 		struct flowsig_datagram datagram = flowsig_sim_datagram(run, packet->serial);
 
 		stop_waiting(&run->receiver, packet);
@@ -126,13 +126,13 @@ static void take_proof(struct flowsig_sim_run *run, struct flowsig_sim_packet *p
 	enum flowsig_counter verdict = judge(run, packet, &datagram);
 
 	if (verdict != FLOWSIG_PENDING ||
-	    flowsig_pool_add(&receiver->pool, &receiver->claim, packet, &packet->waiter)) {
+	    flowsig_pending_add(&receiver->pending, &receiver->claim, packet, &packet->waiter)) {
 		conclude(run, packet, verdict == FLOWSIG_VERIFIED);
 	} else {
 		TAILQ_INSERT_TAIL(&receiver->pooled, packet, link);
 		receiver->waiting++;
 		run->outcome.work += receiver->waiting / 8;
-		if (flowsig_pool_gather(&receiver->pool, &receiver->claim))
+		if (flowsig_pending_gather(&receiver->pending, &receiver->claim))
 			judge_message(run);
 	}
 	judge_released(run);
@@ -170,10 +170,10 @@ void flowsig_sim_receiver_init(struct flowsig_sim_run *run)
 
 	receiver->budget.limit = 2 * FLOWSIG_CACHE_MAX_BYTES;
 	flowsig_receiver_init(&receiver->core, &receiver->budget);
-	flowsig_pool_init(&receiver->pool);
+	flowsig_pending_init(&receiver->pending);
 	receiver->claim.session = &run->session;
 	receiver->claim.scratch = run->scratch;
-	receiver->claim.pool = &receiver->pool;
+	receiver->claim.pending = &receiver->pending;
 	TAILQ_INIT(&receiver->pooled);
 	TAILQ_INIT(&receiver->unlisted);
 }
@@ -186,7 +186,7 @@ void flowsig_sim_receive(struct flowsig_sim_run *run)
 	while ((packet = TAILQ_FIRST(&run->wire))) {
 		TAILQ_REMOVE(&run->wire, packet, link);
 		receiver->clock = packet->left;
-		expire(run, &receiver->pooled, FLOWSIG_POOL_WAIT);
+		expire(run, &receiver->pooled, FLOWSIG_PROOF_WAIT);
 		expire(run, &receiver->unlisted, MANIFEST_WAIT);
 		if (!packet->control)
 			flowsig_sim_count_arrived(run, packet);

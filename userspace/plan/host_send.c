@@ -201,7 +201,7 @@ static void seal(struct flowsig_sim_run *run)
 			sender->open[done].next = i < batch.count ? &sender->open[done + 1] : NULL;
 		if (scheme == &flowsig_saida)
 			run->outcome.work += coding_work(batch.count);
-		err = scheme->seal(&sender->core, &batch);
+		err = scheme->sign(&sender->core, &batch);
 		run->err = run->err ?: err;
 	}
 	sender->count = 0;

@@ -50,9 +50,9 @@ bool flowsig_forecast_beats(const struct flowsig_forecast *a, const struct flows
 /* Each length of run has its own seed, so luck in a short one is not carried into the next. */
 static int run(struct flowsig_forecast *forecast, const struct flowsig_question *question, u64 work)
 {
-	struct flowsig_trial trial = { .packets = U64_MAX, .work = work, .seed = work };
+	struct flowsig_run_length length = { .packets = U64_MAX, .work = work, .seed = work };
 	int err = flowsig_simulate(&forecast->outcome, question->simulator, &forecast->setup,
-				   &question->traffic, &trial);
+				   &question->traffic, &length);
 
 	forecast->misses = misses_of(&forecast->outcome, question);
 	return err;
@@ -68,10 +68,10 @@ static int screen(struct flowsig_forecast *forecast, const struct flowsig_questi
 
 static int add_cpu(struct flowsig_forecast *forecast, const struct flowsig_question *question)
 {
-	struct flowsig_trial trial = { .packets = U64_MAX, .work = TIMED_RUN, .timed = true };
+	struct flowsig_run_length length = { .packets = U64_MAX, .work = TIMED_RUN, .timed = true };
 	struct flowsig_outcome timed;
 	int err = flowsig_simulate(&timed, question->simulator, &forecast->setup,
-				   &question->traffic, &trial);
+				   &question->traffic, &length);
 
 	forecast->outcome.sign_cpu = timed.sign_cpu;
 	forecast->outcome.verify_cpu = timed.verify_cpu;
@@ -84,7 +84,7 @@ static bool is_settled(const struct flowsig_forecast *forecast,
 {
 	return !question->traffic.loss ||
 	       (forecast->outcome.arrived && !forecast->outcome.control_packets &&
-		forecast->setup.recipe.scheme->prompt);
+		forecast->setup.session_config.scheme->prompt);
 }
 
 int flowsig_forecast_exact(struct flowsig_forecast *forecast,

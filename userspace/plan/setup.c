@@ -34,7 +34,7 @@ bool flowsig_setup_set(struct flowsig_setup *setup, const char *key, const char 
 	return len > 0 && (size_t)len < sizeof(setup->values[0]);
 }
 
-int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why)
+int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *error)
 {
 	/* A section must select its packets and name an identity, which is never opened. */
 	struct flowsig_draft draft = {
@@ -42,7 +42,8 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why)
 		.section.identity_path = "",
 		.line = 1,
 	};
-	int err = flowsig_draft_begin(&draft, why) ?: flowsig_draft_set(&draft, "mark", "1", why);
+	int err = flowsig_draft_begin(&draft, error) ?:
+	flowsig_draft_set(&draft, "mark", "1", error);
 
 	if (!*value_of(setup, "block_size"))
 		flowsig_setup_set(setup, "block_size", "%u", FLOWSIG_DEFAULT_BLOCK_SIZE);
@@ -52,9 +53,9 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why)
 	for (size_t i = 0; !err && i < FLOWSIG_SETUP_KEYS; i++)
 		if (*setup->values[i])
 			err = flowsig_draft_set(&draft, flowsig_setup_keys[i], setup->values[i],
-						why);
-	err = err ?: flowsig_draft_end(&draft, why);
-	setup->recipe = draft.section.recipe;
+						error);
+	err = err ?: flowsig_draft_end(&draft, error);
+	setup->session_config = draft.section.session_config;
 	setup->flow = draft.flow;
 	return err;
 }

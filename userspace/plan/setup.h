@@ -16,7 +16,7 @@ struct flowsig_setup {
 	char values[FLOWSIG_SETUP_KEYS][24];	/* empty if not given */
 
 	/* From flowsig_setup_finish(). */
-	struct flowsig_recipe recipe;
+	struct flowsig_session_config session_config;
 	struct flowsig_flow flow;
 };
 
@@ -24,6 +24,6 @@ struct flowsig_setup {
 FLOWSIG_PRINTF(3, 4)
 bool flowsig_setup_set(struct flowsig_setup *setup, const char *key, const char *format, ...);
 /* Reads the keys, having given the two that follow a sysctl its default. Returns 0 or -EINVAL. */
-int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_why *why);
+int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *error);
 
 #endif

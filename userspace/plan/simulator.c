@@ -50,7 +50,7 @@ struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setu
 {
 	struct flowsig_simulator *simulator = calloc(1, sizeof(*simulator));
 	struct flowsig_key_source pair;
-	const char *why;
+	const char *error;
 	int err;
 
 	if (!simulator)
@@ -58,8 +58,9 @@ struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setu
 	core_dice = 0;
 	randombytes_set_implementation(&seeded);
 	flowsig_random(simulator->noise, sizeof(simulator->noise));
-	err = flowsig_effs_keygen(&pair, setup->recipe.modulus, setup->recipe.levels) ?:
-	      flowsig_effs.import(&simulator->key, &pair, &why);
+	err = flowsig_effs_keygen(&pair, setup->session_config.modulus,
+				  setup->session_config.levels) ?:
+	      flowsig_effs.import(&simulator->key, &pair, &error);
 	flowsig_key_source_free(&pair);
 	if (!err)
 		return simulator;
@@ -148,46 +149,46 @@ static void take_means(struct flowsig_sim_run *run)
 }
 
 static void run_init(struct flowsig_simulator *simulator, const struct flowsig_setup *setup,
-		     const struct flowsig_traffic *traffic, const struct flowsig_trial *trial)
+		     const struct flowsig_traffic *traffic, const struct flowsig_run_length *length)
 {
-	const struct flowsig_recipe *recipe = &setup->recipe;
+	const struct flowsig_session_config *session_config = &setup->session_config;
 	struct flowsig_sim_run *run = memset(&simulator->run, 0, sizeof(*run));
 	u64 in_period = 1 + (u64)traffic->rate * setup->flow.block_period_us / USEC_PER_SEC;
 
 	run->setup = setup;
 	run->traffic = traffic;
 	run->session = (struct flowsig_session){
-		.scheme = recipe->scheme,
+		.scheme = session_config->scheme,
 		.key = simulator->key,
 		.not_after = U64_MAX,
-		.degree = recipe->degree,
-		.pattern = recipe->pattern,
-		.wide = recipe->wide,
+		.degree = session_config->degree,
+		.pattern = session_config->pattern,
+		.wide = session_config->wide,
 	};
 	run->scratch = &simulator->scratch;
 	run->noise = simulator->noise;
-	run->hashed_len = trial->timed ? traffic->size : STAND_IN_LEN;
+	run->hashed_len = length->timed ? traffic->size : STAND_IN_LEN;
 	/* Long enough that one stretch's fate says little about the next's. */
 	run->stretch = max_t(u64, 2 * min_t(u64, setup->flow.block_size, in_period),
 			     4 * traffic->burst);
-	core_dice = ~trial->seed;
+	core_dice = ~length->seed;
 	TAILQ_INIT(&run->wire);
-	flowsig_sim_sender_init(run, trial->seed);
+	flowsig_sim_sender_init(run, length->seed);
 	flowsig_sim_receiver_init(run);
 }
 
 static void count_signatures(struct flowsig_sim_run *run)
 {
-	const struct flowsig_recipe *recipe = &run->setup->recipe;
+	const struct flowsig_session_config *session_config = &run->setup->session_config;
 	u64 made = run->sender.core.blocks - run->outcome.signatures;
 
 	run->outcome.signatures += made;
-	run->outcome.work += made * FLOWSIG_WORK_SIGNATURE * recipe->levels *
-			     (recipe->modulus / 1024) * (recipe->modulus / 1024) / 4;
+	run->outcome.work += made * FLOWSIG_WORK_SIGNATURE * session_config->levels *
+			     (session_config->modulus / 1024) * (session_config->modulus / 1024) / 4;
 }
 
 /* Returns whether the run is over. */
-static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_trial *trial)
+static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_run_length *length)
 {
 	for (unsigned int i = 0; i < TURN; i++) {
 		bool closed = flowsig_sim_send(run);
@@ -196,7 +197,7 @@ static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_trial *t
 		run->outcome.work += run->hashed_len;
 		if (run->err ||
 		    (closed &&
-		     (run->outcome.sent >= trial->packets || run->outcome.work >= trial->work))) {
+		     (run->outcome.sent >= length->packets || run->outcome.work >= length->work))) {
 			flowsig_sim_sender_finish(run);
 			return true;
 		}
@@ -205,30 +206,30 @@ static bool send_turn(struct flowsig_sim_run *run, const struct flowsig_trial *t
 }
 
 /* The CPU time since @last. */
-static u64 lap(const struct flowsig_trial *trial, u64 *last)
+static u64 lap(const struct flowsig_run_length *length, u64 *last)
 {
 	u64 before = *last;
 
-	if (trial->timed)
+	if (length->timed)
 		*last = flowsig_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	return *last - before;
 }
 
 int flowsig_simulate(struct flowsig_outcome *outcome, struct flowsig_simulator *simulator,
 		     const struct flowsig_setup *setup, const struct flowsig_traffic *traffic,
-		     const struct flowsig_trial *trial)
+		     const struct flowsig_run_length *length)
 {
 	struct flowsig_sim_run *run = &simulator->run;
 	u64 last = 0;
 	bool over;
 
-	run_init(simulator, setup, traffic, trial);
-	lap(trial, &last);
+	run_init(simulator, setup, traffic, length);
+	lap(length, &last);
 	do {
-		over = send_turn(run, trial);
-		run->outcome.sign_cpu += lap(trial, &last);
+		over = send_turn(run, length);
+		run->outcome.sign_cpu += lap(length, &last);
 		flowsig_sim_receive(run);
-		run->outcome.verify_cpu += lap(trial, &last);
+		run->outcome.verify_cpu += lap(length, &last);
 	} while (!over);
 	flowsig_sim_receiver_finish(run);
 	take_means(run);

@@ -37,7 +37,7 @@ static inline size_t flowsig_traffic_room(const struct flowsig_traffic *traffic)
 }
 
 /* A run stops with the first block that reaches either limit. */
-struct flowsig_trial {
+struct flowsig_run_length {
 	u64 packets;
 	u64 work;		/* a count, of units that take about a nanosecond */
 	u64 seed;
@@ -85,6 +85,6 @@ struct flowsig_key *flowsig_simulator_key(const struct flowsig_simulator *simula
 /* Returns 0, -ENOMEM, or -EMSGSIZE if a trailer would make a datagram too long for IP. */
 int flowsig_simulate(struct flowsig_outcome *outcome, struct flowsig_simulator *simulator,
 		     const struct flowsig_setup *setup, const struct flowsig_traffic *traffic,
-		     const struct flowsig_trial *trial);
+		     const struct flowsig_run_length *length);
 
 #endif

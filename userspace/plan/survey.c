@@ -185,7 +185,7 @@ static void sum_up(struct flowsig_survey *survey, struct stream *stream)
 		survey->rate = (sent - 1.0) * NSEC_PER_SEC / (stream->latest - stream->earliest);
 }
 
-int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct flowsig_why *why)
+int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct flowsig_error *error)
 {
 	struct stream *streams = calloc(FLOWSIG_SURVEY_MAX_STREAMS, sizeof(*streams));
 	struct stream *busiest = streams;
@@ -195,9 +195,9 @@ int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct 
 
 	*survey = (struct flowsig_survey){};
 	if (!streams)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
-	err = flowsig_input_open(&input, path, why);
-	while (!err && (got = flowsig_input_next(&input, &frame, why)) > 0 &&
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
+	err = flowsig_input_open(&input, path, error);
+	while (!err && (got = flowsig_input_next(&input, &frame, error)) > 0 &&
 	       frame.number <= FLOWSIG_SURVEY_MAX_FRAMES)
 		survey->cut_short |= !take(streams, input.link_type, &frame);
 	survey->cut_short |= got > 0;
@@ -206,7 +206,7 @@ int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct 
 		if (streams[i].packets > busiest->packets)
 			busiest = &streams[i];
 	if (!err && !busiest->packets)
-		err = flowsig_why_set(why, -EINVAL, "%s has no multicast UDP", input.name);
+		err = flowsig_error_set(error, -EINVAL, "%s has no multicast UDP", input.name);
 	if (!err)
 		sum_up(survey, busiest);
 	flowsig_input_close(&input);

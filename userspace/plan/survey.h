@@ -21,6 +21,7 @@ struct flowsig_survey {
 	bool cut_short;		/* by one of the two limits */
 };
 
-int flowsig_survey_read(struct flowsig_survey *survey, const char *path, struct flowsig_why *why);
+int flowsig_survey_read(struct flowsig_survey *survey, const char *path,
+			struct flowsig_error *error);
 
 #endif

@@ -28,7 +28,7 @@ struct flowsig_fss {
  * Either may be NULL for the default. @construction may also spell a composition.
  */
 int flowsig_fss_choose(struct flowsig_fss *fss, const char *construction, const char *base,
-		       u32 periods, struct flowsig_why *why);
+		       u32 periods, struct flowsig_error *error);
 /* Takes untrusted bytes, which must be exactly one shape within the limits. */
 bool flowsig_fss_import(struct flowsig_fss *fss, const u8 *shape, size_t len);
 /* The composition, as flowsig_fss_choose() reads it, and the base's name. */

@@ -174,7 +174,7 @@ static const char *read_roots(const struct flowsig_effs_key *key,
 }
 
 static int import_secret(struct flowsig_effs_key *key, const u8 *from, size_t len,
-			 const char **why)
+			 const char **error)
 {
 	size_t table_limbs = key->k / 8 * 256 * (key->n.limbs / 2);
 	size_t size = sizeof(*key->secret) + 2 * table_limbs * FLOWSIG_LIMB_LEN;
@@ -182,11 +182,11 @@ static int import_secret(struct flowsig_effs_key *key, const u8 *from, size_t le
 	struct import_work *work;
 
 	if (!len || from[0] != FLOWSIG_EFFS_SECRET_VERSION) {
-		*why = "eFFS secret key has an unknown version";
+		*error = "eFFS secret key has an unknown version";
 		return -EINVAL;
 	}
 	if (len != flowsig_effs_secret_len(bits, key->k)) {
-		*why = "eFFS secret key has the wrong length";
+		*error = "eFFS secret key has the wrong length";
 		return -EINVAL;
 	}
 	key->secret = flowsig_key_alloc(size);
@@ -198,18 +198,18 @@ static int import_secret(struct flowsig_effs_key *key, const u8 *from, size_t le
 		return -ENOMEM;
 
 	memcpy(key->secret->seed, from + 1, FLOWSIG_EFFS_SEED_LEN);
-	*why = read_factors(key, from + FLOWSIG_EFFS_SECRET_HEAD, work);
+	*error = read_factors(key, from + FLOWSIG_EFFS_SECRET_HEAD, work);
 	from += flowsig_effs_roots_offset(bits);
-	for (unsigned int i = 0; i < 2 && !*why; i++) {
+	for (unsigned int i = 0; i < 2 && !*error; i++) {
 		key->secret->factors[i].products = key->secret->tables + i * (key->n.limbs / 2);
-		*why = read_roots(key, &key->secret->factors[i], from + i * (bits / 16), work);
+		*error = read_roots(key, &key->secret->factors[i], from + i * (bits / 16), work);
 	}
 	flowsig_key_free(work, sizeof(*work));
-	return *why ? -EINVAL : 0;
+	return *error ? -EINVAL : 0;
 }
 
 int flowsig_effs_import(struct flowsig_key **out, const struct flowsig_key_source *source,
-			const char **why)
+			const char **error)
 {
 	struct flowsig_effs_key *key = flowsig_key_alloc(sizeof(*key));
 	const char *cause;
@@ -230,7 +230,7 @@ int flowsig_effs_import(struct flowsig_key **out, const struct flowsig_key_sourc
 
 err_free:
 	if (cause)
-		*why = cause;
+		*error = cause;
 	flowsig_effs_free(&key->base);
 	return err;
 }

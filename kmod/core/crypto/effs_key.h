@@ -53,7 +53,7 @@ static inline flowsig_limb_t *flowsig_effs_product(const struct flowsig_effs_fac
 }
 
 int flowsig_effs_import(struct flowsig_key **out, const struct flowsig_key_source *source,
-			const char **why);
+			const char **error);
 void flowsig_effs_free(struct flowsig_key *base);
 
 #endif

@@ -213,7 +213,7 @@ void flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS], const struct flowsig_hors_
 }
 
 static int hors_import(struct flowsig_key **base, const struct flowsig_key_source *source,
-		       const char **why)
+		       const char **error)
 {
 	struct flowsig_hors_params params;
 	struct flowsig_hors_layout layout;
@@ -221,12 +221,12 @@ static int hors_import(struct flowsig_key **base, const struct flowsig_key_sourc
 	size_t size;
 
 	if (!flowsig_hors_params_read(&params, source->public_key, source->public_len)) {
-		*why = "the TV-HORS parameters are not valid";
+		*error = "the TV-HORS parameters are not valid";
 		return -EINVAL;
 	}
 	layout = flowsig_hors_layout(&params);
 	if (source->secret_key && source->secret_len != layout.secret_len) {
-		*why = "the TV-HORS secret key does not fit its parameters";
+		*error = "the TV-HORS secret key does not fit its parameters";
 		return -EINVAL;
 	}
 	size = source->secret_key ? layout.signer_bytes : layout.verifier_bytes;
@@ -268,7 +268,7 @@ static const struct flowsig_timed hors_timed = {
 	.is_ready	= hors_is_ready,
 	.delay		= flowsig_hors_delay,
 	.has_spare	= flowsig_hors_has_spare,
-	.plan		= flowsig_hors_plan,
+	.schedule		= flowsig_hors_schedule,
 	.prepare	= flowsig_hors_prepare,
 	.beacon		= flowsig_hors_beacon,
 	.hear		= flowsig_hors_hear,

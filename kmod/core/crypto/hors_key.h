@@ -20,7 +20,7 @@ bool flowsig_hors_has_spare(const struct flowsig_key *key, u64 now);
 int flowsig_hors_sign(struct flowsig_key *key, const u8 digest[FLOWSIG_HASH_LEN], u8 *signature,
 		      u64 now, struct flowsig_signature_scratch *scratch);
 bool flowsig_hors_signer_is_ready(const struct flowsig_key *key, u64 now);
-bool flowsig_hors_plan(struct flowsig_key *key, u64 now);
+bool flowsig_hors_schedule(struct flowsig_key *key, u64 now);
 void flowsig_hors_prepare(struct flowsig_key *key);
 size_t flowsig_hors_beacon(struct flowsig_key *key, u8 beacon[FLOWSIG_MAX_BEACON], u64 now);
 

@@ -193,7 +193,7 @@ static bool segment_lacks_rows(const struct signer *signer, const struct segment
 	return segment->number < signer->layout.segments && segment->low > segment->used;
 }
 
-bool flowsig_hors_plan(struct flowsig_key *key, u64 now)
+bool flowsig_hors_schedule(struct flowsig_key *key, u64 now)
 {
 	struct signer *signer = signer_of(key);
 	const struct flowsig_hors_params *params = &signer->key.params;
@@ -238,7 +238,7 @@ static const struct flowsig_hors_row *source_row(const struct signer *signer,
 				signer->layout.segment];
 }
 
-/* Only flowsig_hors_plan() moves rows, and no signature can reach the one made here before it. */
+/* Only flowsig_hors_schedule() moves rows, and no signature can reach the one made here before it. */
 void flowsig_hors_prepare(struct flowsig_key *key)
 {
 	struct signer *signer = signer_of(key);

@@ -53,7 +53,7 @@ struct flowsig_timed {
 	 * One thread calls these in turn, away from the packet path, until plan()
 	 * returns false; and again at least ten times a second.
 	 */
-	bool (*plan)(struct flowsig_key *key, u64 now);
+	bool (*schedule)(struct flowsig_key *key, u64 now);
 	void (*prepare)(struct flowsig_key *key);
 	/* What an idle signer sends to keep verifiers in step. Returns its length, or 0. */
 	size_t (*beacon)(struct flowsig_key *key, u8 beacon[FLOWSIG_MAX_BEACON], u64 now);
@@ -73,9 +73,9 @@ struct flowsig_signature {
 	const char *name;
 	const struct flowsig_timed *timed;	/* NULL for most */
 
-	/* May sleep. Returns -ENOMEM, or -EINVAL with the cause in @why. */
+	/* May sleep. Returns -ENOMEM, or -EINVAL with the cause in @error. */
 	int (*import)(struct flowsig_key **key, const struct flowsig_key_source *source,
-		      const char **why);
+		      const char **error);
 	void (*free)(struct flowsig_key *key);
 
 	/*

@@ -7,7 +7,7 @@ static size_t each_proof_len(const struct flowsig_session *session, unsigned int
 	return FLOWSIG_HEADER_LEN + session->key->signature_len;
 }
 
-static int each_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+static int each_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
 	u8 *proof = batch->scratch->proof;
 	u8 digest[FLOWSIG_HASH_LEN];
@@ -46,7 +46,7 @@ const struct flowsig_scheme flowsig_each = {
 	.prompt = true,
 	.max_block = 1,
 	.proof_len = each_proof_len,
-	.seal = each_seal,
+	.sign = each_sign,
 	.parse = each_parse,
 	.check = each_check,
 };

@@ -53,7 +53,7 @@ unsigned int flowsig_piggyback_bursts(const struct flowsig_pattern *pattern, uns
 
 bool flowsig_graph_takes(const struct flowsig_pattern *pattern);
 size_t flowsig_graph_proof_len(const struct flowsig_session *session, unsigned int count);
-int flowsig_graph_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+int flowsig_graph_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch);
 bool flowsig_graph_parse(struct flowsig_claim *claim);
 enum flowsig_counter flowsig_graph_check(struct flowsig_claim *claim,
 					 struct flowsig_receiver *receiver);
@@ -62,7 +62,7 @@ void flowsig_graph_remember(struct flowsig_claim *claim, struct flowsig_receiver
 #define FLOWSIG_GRAPH_OPERATIONS			\
 	.max_block = FLOWSIG_MAX_DEFERRED_BLOCK,	\
 	.proof_len = flowsig_graph_proof_len,		\
-	.seal = flowsig_graph_seal,			\
+	.sign = flowsig_graph_sign,			\
 	.parse = flowsig_graph_parse,			\
 	.check = flowsig_graph_check,			\
 	.remember = flowsig_graph_remember

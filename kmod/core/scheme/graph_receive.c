@@ -45,12 +45,12 @@ static void spread_trust(struct flowsig_claim *claim, struct flowsig_block *bloc
 {
 	struct flowsig_waiter **reached = claim->scratch->deferred.waiters;
 	const struct flowsig_session *session = claim->session;
-	struct flowsig_ticket wanted = { .scope = flowsig_claim_scope(claim) };
+	struct flowsig_wait_key wanted = { .scope = flowsig_claim_scope(claim) };
 	u8 fresh[FLOWSIG_MAX_DEFERRED_BLOCK];
 	unsigned int count;
 
 	count = trust_links(block, session, claim->proof + start, claim->proof_len - start, fresh);
-	if (!count || !claim->pool)
+	if (!count || !claim->pending)
 		return;
 	memset(reached, 0, block->count * sizeof(*reached));
 	for (unsigned int i = 0; i < count; i++) {
@@ -58,15 +58,15 @@ static void spread_trust(struct flowsig_claim *claim, struct flowsig_block *bloc
 
 		flowsig_node_copy(wanted.name, digest_at(block, session, fresh[i]),
 				  flowsig_node_len(session));
-		waiter = flowsig_pool_find(claim->pool, &wanted, NULL);
+		waiter = flowsig_pending_find(claim->pending, &wanted, NULL);
 		/* A careless sender could link one packet under two indices. */
-		if (!waiter || waiter->ticket.index != fresh[i])
+		if (!waiter || waiter->wait_key.index != fresh[i])
 			continue;
 		reached[fresh[i]] = waiter;
-		count += trust_links(block, session, waiter->bytes, waiter->ticket.len,
+		count += trust_links(block, session, waiter->bytes, waiter->wait_key.len,
 				     fresh + count);
 	}
-	flowsig_pool_release(claim->pool, reached, block->count);
+	flowsig_pending_release(claim->pending, reached, block->count);
 }
 
 bool flowsig_graph_parse(struct flowsig_claim *claim)
@@ -89,8 +89,8 @@ enum flowsig_counter flowsig_graph_check(struct flowsig_claim *claim,
 	flowsig_claim_digest(claim);
 	flowsig_graph_digest(digest, claim->digest, claim->proof, claim->proof_len);
 	if (!block || !block->data[claim->index]) {
-		claim->ticket.needed = 0;
-		claim->ticket.len = claim->proof_len - FLOWSIG_GRAPH_LINKS_AT;
+		claim->wait_key.needed = 0;
+		claim->wait_key.len = claim->proof_len - FLOWSIG_GRAPH_LINKS_AT;
 		return flowsig_claim_wait(claim, digest, len);
 	}
 	claim->count = block->count;

@@ -285,7 +285,7 @@ static bool ends_block(const struct flowsig_open_block *block, const struct flow
 	       min_t(unsigned int, batch->block_size, FLOWSIG_MAX_DEFERRED_BLOCK);
 }
 
-int flowsig_graph_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+int flowsig_graph_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
 	struct flowsig_outgoing *packet = batch->first, *next;
 	struct flowsig_open_block *block = sender->open;

@@ -77,7 +77,7 @@ int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct f
 	return err;
 }
 
-static int manifest_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+static int manifest_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
 	size_t len = FLOWSIG_MAGIC_LEN + flowsig_manifest_len(batch->session, batch->count);
 	struct flowsig_outgoing *packet, *next;
@@ -119,7 +119,7 @@ const struct flowsig_scheme flowsig_manifest = {
 	.prompt = true,
 	.max_block = FLOWSIG_MAX_BLOCK_SIZE,
 	.proof_len = manifest_proof_len,
-	.seal = manifest_seal,
+	.sign = manifest_sign,
 	.parse = manifest_parse,
 };
 

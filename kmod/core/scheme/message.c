@@ -82,19 +82,19 @@ enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
 	claim->block->unseen = count_unused(claim, receiver);
 	flowsig_receiver_note_block(receiver, claim);
 	/* Anyone can send a message whole or code it afresh. The shares that wait then get no more. */
-	if (!claim->session->scheme->prompt && claim->pool)
-		flowsig_pool_release_shares(claim->pool, claim);
+	if (!claim->session->scheme->prompt && claim->pending)
+		flowsig_pending_release_shares(claim->pending, claim);
 	return FLOWSIG_VERIFIED;
 }
 
 /* A few small carriers of a larger code than the sender's would make for dear decoding. */
 static bool suits_session(const struct flowsig_claim *claim)
 {
-	const struct flowsig_ticket *ticket = &claim->ticket;
+	const struct flowsig_wait_key *wait_key = &claim->wait_key;
 
 	if (!claim->session->scheme->graph)
-		return flowsig_saida_sends(claim->session, ticket);
-	return ticket->len == ticket->share_len && ticket->needed <= FLOWSIG_MAX_SEAL_PIECES;
+		return flowsig_saida_sends(claim->session, wait_key);
+	return wait_key->len == wait_key->share_len && wait_key->needed <= FLOWSIG_MAX_SEAL_PIECES;
 }
 
 /* Shares prove nothing by themselves, so they are never accepted: they wait, or are refused. */

@@ -15,7 +15,7 @@ void flowsig_receiver_uninit(struct flowsig_receiver *receiver)
 void flowsig_claim_reset(struct flowsig_claim *claim)
 {
 	claim->signature_checked = false;
-	claim->has_ticket = false;
+	claim->has_wait_key = false;
 	claim->first_of_block = false;
 	claim->overtakes = false;
 	claim->lost = 0;
@@ -83,11 +83,11 @@ struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim)
 
 enum flowsig_counter flowsig_claim_wait(struct flowsig_claim *claim, const u8 *name, size_t len)
 {
-	memset(claim->ticket.name, 0, sizeof(claim->ticket.name));
-	flowsig_node_copy(claim->ticket.name, name, len);
-	claim->ticket.scope = flowsig_claim_scope(claim);
-	claim->ticket.index = claim->index;
-	claim->has_ticket = true;
+	memset(claim->wait_key.name, 0, sizeof(claim->wait_key.name));
+	flowsig_node_copy(claim->wait_key.name, name, len);
+	claim->wait_key.scope = flowsig_claim_scope(claim);
+	claim->wait_key.index = claim->index;
+	claim->has_wait_key = true;
 	return FLOWSIG_PENDING;
 }
 

@@ -11,13 +11,13 @@
  * it had none for the first.
  *
  * Under a scheme that is not prompt, the first step may give FLOWSIG_PENDING and
- * a ticket. The host then holds the packet and enters it in a pool (pool.h).
+ * a wait key. The packet is then held, and entered in a pending index (pending.h).
  */
 #ifndef FLOWSIG_CORE_SCHEME_RECEIVER_H
 #define FLOWSIG_CORE_SCHEME_RECEIVER_H
 
 #include "../state/cache.h"
-#include "../state/pool.h"
+#include "../state/pending.h"
 #include "scheme.h"
 
 /* A stream at a receiver, within one session. */
@@ -47,13 +47,13 @@ struct flowsig_claim {
 	struct flowsig_terms terms;
 	struct flowsig_scratch *scratch;
 	/* Likewise, unless the scheme is prompt. */
-	struct flowsig_pool *pool;		/* may be NULL */
+	struct flowsig_pending_index *pending;		/* may be NULL */
 	const struct flowsig_waiter *waiter;	/* the packet's own, if it has had to wait */
 	int ifindex;
 
 	/* Results. */
-	bool has_ticket;
-	struct flowsig_ticket ticket;
+	bool has_wait_key;
+	struct flowsig_wait_key wait_key;
 	bool first_of_block;	/* of one whose signature was checked in a control message */
 	u16 port;		/* of the packets that a control message vouches for */
 	bool signature_checked;
@@ -105,7 +105,7 @@ bool flowsig_claim_number(struct flowsig_claim *claim);
 /* Sets the claim's digest. */
 void flowsig_claim_digest(struct flowsig_claim *claim);
 struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim);
-/* Completes the claim's ticket, and returns FLOWSIG_PENDING. */
+/* Completes the claim's wait key, and returns FLOWSIG_PENDING. */
 enum flowsig_counter flowsig_claim_wait(struct flowsig_claim *claim, const u8 *name, size_t len);
 
 /* The rest of the check of a manifest or seal whose count and length agree. */

@@ -18,13 +18,14 @@ static size_t full_share_len(const struct flowsig_session *session)
 	return DIV_ROUND_UP(flowsig_coded_len(len), session->pattern.saida.m_less_one + 1);
 }
 
-bool flowsig_saida_sends(const struct flowsig_session *session, const struct flowsig_ticket *ticket)
+bool flowsig_saida_sends(const struct flowsig_session *session,
+			 const struct flowsig_wait_key *wait_key)
 {
-	return ticket->share_len == full_share_len(session) &&
-	       ticket->needed <= session->pattern.saida.m_less_one + 1;
+	return wait_key->share_len == full_share_len(session) &&
+	       wait_key->needed <= session->pattern.saida.m_less_one + 1;
 }
 
-static struct flowsig_spread plan(const struct flowsig_session *session, unsigned int count)
+static struct flowsig_spread spread_of(const struct flowsig_session *session, unsigned int count)
 {
 	unsigned int m = session->pattern.saida.m_less_one + 1;
 	unsigned int n = session->pattern.saida.n_less_one + 1;
@@ -55,7 +56,7 @@ static struct flowsig_spread plan(const struct flowsig_session *session, unsigne
 
 static size_t saida_proof_len(const struct flowsig_session *session, unsigned int count)
 {
-	struct flowsig_spread spread = plan(session, count);
+	struct flowsig_spread spread = spread_of(session, count);
 
 	return flowsig_spread_len(&spread, false);
 }
@@ -79,9 +80,9 @@ static void send_carriers(const struct flowsig_spread *spread, const struct flow
 				     flowsig_spread_write(message, spread, spread->riders + i), 0);
 }
 
-static int saida_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+static int saida_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
-	struct flowsig_spread spread = plan(batch->session, batch->count);
+	struct flowsig_spread spread = spread_of(batch->session, batch->count);
 	struct flowsig_outgoing *packet = batch->first, *next;
 	u8 *proof = batch->scratch->proof;
 	int err;
@@ -134,7 +135,7 @@ const struct flowsig_scheme flowsig_saida = {
 	.max_block = FLOWSIG_MAX_DEFERRED_BLOCK,
 	.takes = saida_takes,
 	.proof_len = saida_proof_len,
-	.seal = saida_seal,
+	.sign = saida_sign,
 	.parse = saida_parse,
 	.check = saida_check,
 	.remember = saida_remember,

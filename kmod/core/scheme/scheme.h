@@ -146,7 +146,7 @@ struct flowsig_scheme {
 	 * Passes every packet of the batch to its sink, or returns an error and
 	 * passes none. After -EAGAIN the host tries again with the same packets.
 	 */
-	int (*seal)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
+	int (*sign)(struct flowsig_sender *sender, const struct flowsig_batch *batch);
 
 	/* See flowsig_claim_check() and flowsig_claim_accept(), which wrap these. */
 	bool (*parse)(struct flowsig_claim *claim);

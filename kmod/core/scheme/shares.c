@@ -154,7 +154,7 @@ size_t flowsig_spread_write(u8 *to, const struct flowsig_spread *spread, unsigne
 bool flowsig_shares_parse(struct flowsig_claim *claim)
 {
 	bool carrier = claim->header.kind == FLOWSIG_KIND_SHARES;
-	struct flowsig_ticket *ticket = &claim->ticket;
+	struct flowsig_wait_key *wait_key = &claim->wait_key;
 	const u8 *proof = claim->proof;
 	unsigned int carried;
 	size_t start, len;
@@ -167,14 +167,14 @@ bool flowsig_shares_parse(struct flowsig_claim *claim)
 	if (claim->proof_len <= start || !carried || carried > FLOWSIG_MAX_SHARES_CARRIED)
 		return false;
 	len = claim->proof_len - start;
-	ticket->needed = proof[NEEDED_AT];
-	ticket->first_share = carrier ? proof[FIRST_AT] : claim->index;
-	ticket->share_len = len / carried;
-	ticket->len = len;
-	return ticket->needed && len % carried == 0 &&
-	       ticket->first_share + carried <= FLOWSIG_MAX_SHARES &&
-	       ticket->needed * (len / carried) <= FLOWSIG_MAX_CODED &&
-	       (ticket->first_share + carried) * (len / carried) <= FLOWSIG_MAX_SHARE_BYTES;
+	wait_key->needed = proof[NEEDED_AT];
+	wait_key->first_share = carrier ? proof[FIRST_AT] : claim->index;
+	wait_key->share_len = len / carried;
+	wait_key->len = len;
+	return wait_key->needed && len % carried == 0 &&
+	       wait_key->first_share + carried <= FLOWSIG_MAX_SHARES &&
+	       wait_key->needed * (len / carried) <= FLOWSIG_MAX_CODED &&
+	       (wait_key->first_share + carried) * (len / carried) <= FLOWSIG_MAX_SHARE_BYTES;
 }
 
 enum flowsig_counter flowsig_shares_wait(struct flowsig_claim *claim)
@@ -182,11 +182,11 @@ enum flowsig_counter flowsig_shares_wait(struct flowsig_claim *claim)
 	bool carrier = claim->header.kind == FLOWSIG_KIND_SHARES;
 	const u8 *proof = claim->proof, *path = proof + fields_len(carrier);
 	u8 block[FLOWSIG_HASH_BLOCK] = { FLOWSIG_DOMAIN_SHARE, TAG_NAME }, *node = block + 6;
-	struct flowsig_ticket *ticket = &claim->ticket;
+	struct flowsig_wait_key *wait_key = &claim->wait_key;
 	unsigned int index = claim->index, last = proof[LAST_AT];
 
 	hash_leaf(node, proof, carrier ? NULL : claim->digest,
-		  proof + claim->proof_len - ticket->len, ticket->len);
+		  proof + claim->proof_len - wait_key->len, wait_key->len);
 	for (unsigned int level = 1; last; level++, index /= 2, last /= 2) {
 		if ((index ^ 1) > last)
 			continue;
@@ -197,32 +197,33 @@ enum flowsig_counter flowsig_shares_wait(struct flowsig_claim *claim)
 
 	/* A forger's own tree may have leaves that disagree, so the name covers the code too. */
 	block[2] = proof[LAST_AT];
-	block[3] = ticket->needed;
-	put_unaligned_be16(ticket->share_len, block + 4);
+	block[3] = wait_key->needed;
+	put_unaligned_be16(wait_key->share_len, block + 4);
 	memcpy(node + NODE_LEN, proof + FLOWSIG_BLOCK_NAME_AT,
 	       FLOWSIG_HEADER_LEN - FLOWSIG_BLOCK_NAME_AT);
 	flowsig_hash_short(block, node + NODE_LEN + FLOWSIG_HEADER_LEN - FLOWSIG_BLOCK_NAME_AT - block);
 	return flowsig_claim_wait(claim, block, FLOWSIG_HASH_LEN);
 }
 
-static bool is_complete(struct flowsig_pool *pool, const struct flowsig_ticket *ticket)
+static bool is_complete(struct flowsig_pending_index *pending,
+			const struct flowsig_wait_key *wait_key)
 {
 	struct flowsig_waiter *waiter = NULL;
 	size_t len = 0;
 
-	while ((waiter = flowsig_pool_find(pool, ticket, waiter)))
-		len += waiter->ticket.len;
-	return len >= (size_t)ticket->needed * ticket->share_len;
+	while ((waiter = flowsig_pending_find(pending, wait_key, waiter)))
+		len += waiter->wait_key.len;
+	return len >= (size_t)wait_key->needed * wait_key->share_len;
 }
 
 /* Returns the length of the message's body, or 0 if these were no shares of one. */
-static size_t decode(struct flowsig_pool *pool, const struct flowsig_ticket *ticket,
+static size_t decode(struct flowsig_pending_index *pending, const struct flowsig_wait_key *wait_key,
 		     struct flowsig_scratch *scratch)
 {
 	struct flowsig_erasure code = {
-		.needed = ticket->needed,
+		.needed = wait_key->needed,
 		.total = FLOWSIG_MAX_SHARES,
-		.share_len = ticket->share_len,
+		.share_len = wait_key->share_len,
 		.shares = scratch->deferred.shares,
 	};
 	struct flowsig_waiter **waiters = scratch->deferred.waiters, *waiter = NULL;
@@ -230,28 +231,28 @@ static size_t decode(struct flowsig_pool *pool, const struct flowsig_ticket *tic
 	size_t len;
 
 	memset(waiters, 0, sizeof(scratch->deferred.waiters));
-	while ((waiter = flowsig_pool_find(pool, ticket, waiter))) {
-		const struct flowsig_ticket *its = &waiter->ticket;
+	while ((waiter = flowsig_pending_find(pending, wait_key, waiter))) {
+		const struct flowsig_wait_key *its = &waiter->wait_key;
 
 		waiters[its->index] = waiter;
 		memcpy(code.shares + its->first_share * code.share_len, waiter->bytes, its->len);
 		memset(present + its->first_share, true, its->len / code.share_len);
 	}
-	flowsig_pool_release(pool, waiters, FLOWSIG_MAX_DEFERRED_BLOCK);
+	flowsig_pending_release(pending, waiters, FLOWSIG_MAX_DEFERRED_BLOCK);
 	if (code.needed * code.share_len < 2 || !flowsig_erasure_decode(&code, present))
 		return 0;
 	len = get_unaligned_be16(code.shares);
 	return 2 + len <= code.needed * code.share_len ? len : 0;
 }
 
-bool flowsig_pool_gather(struct flowsig_pool *pool, struct flowsig_claim *claim)
+bool flowsig_pending_gather(struct flowsig_pending_index *pending, struct flowsig_claim *claim)
 {
 	struct flowsig_scratch *scratch = claim->scratch;
 	size_t len;
 
-	if (!claim->ticket.needed || !is_complete(pool, &claim->ticket))
+	if (!claim->wait_key.needed || !is_complete(pending, &claim->wait_key))
 		return false;
-	len = decode(pool, &claim->ticket, scratch);
+	len = decode(pending, &claim->wait_key, scratch);
 	claim->header.kind = claim->session->scheme->graph ? FLOWSIG_KIND_SEAL :
 							     FLOWSIG_KIND_MANIFEST;
 	flowsig_header_write(scratch->proof, &claim->header);

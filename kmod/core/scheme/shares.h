@@ -42,12 +42,13 @@ void flowsig_spread_encode(struct flowsig_spread *spread, struct flowsig_scratch
 /* Writes a rider's proof or a carrier's control message, and returns its length. */
 size_t flowsig_spread_write(u8 *to, const struct flowsig_spread *spread, unsigned int leaf);
 
-/* Whether a short block of this session could have a carrier with this ticket. */
-bool flowsig_saida_sends(const struct flowsig_session *session, const struct flowsig_ticket *ticket);
+/* Whether a short block of this session could have a carrier with this wait key. */
+bool flowsig_saida_sends(const struct flowsig_session *session,
+			 const struct flowsig_wait_key *wait_key);
 
 /* For a rider or a carrier. Sets the claim's index. */
 bool flowsig_shares_parse(struct flowsig_claim *claim);
-/* Gives a claim that has parsed its ticket. */
+/* Gives a claim that has parsed its wait key. */
 enum flowsig_counter flowsig_shares_wait(struct flowsig_claim *claim);
 
 #endif

@@ -186,7 +186,7 @@ static inline u8 *write_path(u8 *to, const u8 *nodes, struct place at)
 	return to;
 }
 
-static int tree_seal(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+static int tree_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
 {
 	const struct flowsig_session *session = batch->session;
 	size_t node_len = flowsig_node_len(session);
@@ -391,7 +391,7 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 	.max_block = FLOWSIG_MAX_BLOCK_SIZE,	\
 	.max_degree = FLOWSIG_MAX_BLOCK_SIZE,	\
 	.proof_len = tree_proof_len,		\
-	.seal = tree_seal,			\
+	.sign = tree_sign,			\
 	.parse = tree_parse,			\
 	.check = tree_check,			\
 	.remember = tree_remember

@@ -41,13 +41,13 @@ static bool kernel_wants_signatures(void)
 static int absent(struct flowsig_module *module)
 {
 	if (kernel_wants_signatures())
-		return flowsig_why_set(&module->netlink.why, -ENOPKG, "%s; %s, then run: %s",
-				       "the flowsig module is not loaded, and unsigned ones are refused",
-				       "sign it for Secure Boot with a key that mokutil has enrolled",
-				       "modprobe flowsig");
-	return flowsig_why_set(&module->netlink.why, -ENOPKG,
-			       "the flowsig module is not loaded; run: %s",
-			       "modprobe flowsig (or insmod build/flowsig.ko)");
+		return flowsig_error_set(&module->netlink.error, -ENOPKG, "%s; %s, then run: %s",
+					 "the flowsig module is not loaded, and unsigned ones are refused",
+					 "sign it for Secure Boot with a key that mokutil has enrolled",
+					 "modprobe flowsig");
+	return flowsig_error_set(&module->netlink.error, -ENOPKG,
+				 "the flowsig module is not loaded; run: %s",
+				 "modprobe flowsig (or insmod build/flowsig.ko)");
 }
 
 static struct nlmsghdr *begin(struct flowsig_module *module, enum flowsig_cmd command, u16 flags)
@@ -66,9 +66,9 @@ static int transact(struct flowsig_module *module, flowsig_netlink_reader reader
 	}
 	err = flowsig_netlink_send(netlink, reader, context);
 	if (err == -EPERM)
-		return flowsig_why_set(&netlink->why, err, FLOWSIG_NEEDS_PRIVILEGE);
+		return flowsig_error_set(&netlink->error, err, FLOWSIG_NEEDS_PRIVILEGE);
 	/* The module explains each refusal; a bare one is netlink's, for a family that is gone. */
-	if (err == -ENOENT && !strcmp(netlink->why.text, strerror(ENOENT)))
+	if (err == -ENOENT && !strcmp(netlink->error.text, strerror(ENOENT)))
 		return absent(module);
 	return err;
 }
@@ -112,10 +112,10 @@ int flowsig_module_find(struct flowsig_module *module)
 
 	err = err ?: flowsig_module_get_info(module, &info);
 	if (!err && info.version != FLOWSIG_GENL_VERSION)
-		err = flowsig_why_set(&netlink->why, -EPROTO,
-				      "the module has interface version %u and this program %d; %s",
-				      info.version, FLOWSIG_GENL_VERSION,
-				      "install both from one release, and reload the module");
+		err = flowsig_error_set(&netlink->error, -EPROTO,
+					"the module has interface version %u and this program %d; %s",
+					info.version, FLOWSIG_GENL_VERSION,
+					"install both from one release, and reload the module");
 	if (err)
 		module->family = 0;
 	return err;
@@ -311,29 +311,30 @@ static int stage(struct flowsig_module *module, const u8 *data, size_t size)
 
 static struct nlmsghdr *begin_session(struct flowsig_module *module,
 				      enum flowsig_direction direction,
-				      const struct flowsig_charter *charter, const u8 *key,
+				      const struct flowsig_session_params *params, const u8 *key,
 				      size_t key_len)
 {
 	struct nlmsghdr *request = begin(module, FLOWSIG_CMD_SESSION_ADD, 0);
 
 	mnl_attr_put_u8(request, FLOWSIG_A_DIRECTION, direction);
-	mnl_attr_put(request, FLOWSIG_A_HASH, sizeof(charter->hash), charter->hash);
-	mnl_attr_put(request, FLOWSIG_A_IDENTITY, sizeof(charter->identity), charter->identity);
-	mnl_attr_put_u8(request, FLOWSIG_A_SCHEME, charter->scheme);
-	mnl_attr_put_u16(request, FLOWSIG_A_DEGREE, charter->degree);
-	mnl_attr_put_u8(request, FLOWSIG_A_SIGNATURE, charter->signature);
+	mnl_attr_put(request, FLOWSIG_A_HASH, sizeof(params->hash), params->hash);
+	mnl_attr_put(request, FLOWSIG_A_IDENTITY, sizeof(params->identity), params->identity);
+	mnl_attr_put_u8(request, FLOWSIG_A_SCHEME, params->scheme);
+	mnl_attr_put_u16(request, FLOWSIG_A_DEGREE, params->degree);
+	mnl_attr_put_u8(request, FLOWSIG_A_SIGNATURE, params->signature);
 	mnl_attr_put(request, FLOWSIG_A_PUBLIC_KEY, key_len, key);
-	mnl_attr_put_u64(request, FLOWSIG_A_NOT_BEFORE, charter->not_before);
-	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, charter->not_after);
-	put_flag(request, FLOWSIG_A_UNBOUND, charter->unbound);
-	put_flag(request, FLOWSIG_A_WIDE, charter->wide);
-	mnl_attr_put(request, FLOWSIG_A_PATTERN, sizeof(charter->pattern), &charter->pattern);
-	put_array(request, FLOWSIG_A_GROUPS, charter->groups, charter->group_count,
-		  sizeof(*charter->groups));
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_BEFORE, params->not_before);
+	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, params->not_after);
+	put_flag(request, FLOWSIG_A_UNBOUND, params->unbound);
+	put_flag(request, FLOWSIG_A_WIDE, params->wide);
+	mnl_attr_put(request, FLOWSIG_A_PATTERN, sizeof(params->pattern), &params->pattern);
+	put_array(request, FLOWSIG_A_GROUPS, params->groups, params->group_count,
+		  sizeof(*params->groups));
 	return request;
 }
 
-int flowsig_module_add_signing(struct flowsig_module *module, const struct flowsig_loaded *session,
+int flowsig_module_add_signing(struct flowsig_module *module,
+			       const struct flowsig_module_session *session,
 			       const struct flowsig_key_source *key, const u8 *announcement,
 			       size_t announcement_len)
 {
@@ -343,7 +344,7 @@ int flowsig_module_add_signing(struct flowsig_module *module, const struct flows
 
 	if (err)
 		return err;
-	request = begin_session(module, FLOWSIG_SIGN, &session->charter, key->public_key,
+	request = begin_session(module, FLOWSIG_SIGN, &session->params, key->public_key,
 				key->public_len);
 	mnl_attr_put_strz(request, FLOWSIG_A_NAME, session->name);
 	put_flag(request, FLOWSIG_A_STAGED, staged);
@@ -362,7 +363,7 @@ int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement,
 				 struct flowsig_clock_choice clock)
 {
-	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->charter,
+	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->params,
 						 announcement->key, announcement->key_len);
 
 	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->horizon);
@@ -427,7 +428,7 @@ int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOW
 	return transact(module, NULL, NULL);
 }
 
-static void read_timing(struct flowsig_loaded *session, const struct nlattr **attrs)
+static void read_timing(struct flowsig_module_session *session, const struct nlattr **attrs)
 {
 	u8 key[FLOWSIG_HORS_PUBLIC_LEN];
 	size_t len = flowsig_attr_copy(key, sizeof(key), attrs[FLOWSIG_A_PUBLIC_KEY]);
@@ -445,17 +446,17 @@ static void read_timing(struct flowsig_loaded *session, const struct nlattr **at
 static int read_session(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
-	struct flowsig_sessions *sessions = context;
-	struct flowsig_loaded *session;
-	struct flowsig_charter *charter;
+	struct flowsig_module_sessions *sessions = context;
+	struct flowsig_module_session *session;
+	struct flowsig_session_params *params;
 
 	session = reallocarray(sessions->at, sessions->count + 1, sizeof(*session));
 	if (!session)
 		return -ENOMEM;
 	sessions->at = session;
 	session += sessions->count++;
-	*session = (struct flowsig_loaded){};
-	charter = &session->charter;
+	*session = (struct flowsig_module_session){};
+	params = &session->params;
 
 	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
 	session->direction = flowsig_attr_number(attrs[FLOWSIG_A_DIRECTION]);
@@ -466,33 +467,34 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->source.len = attrs[FLOWSIG_A_SOURCE] ? 128 : 0;
 	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr), attrs[FLOWSIG_A_SOURCE]);
 	read_timing(session, attrs);
-	flowsig_attr_copy(charter->hash, sizeof(charter->hash), attrs[FLOWSIG_A_HASH]);
-	flowsig_attr_copy(charter->identity, sizeof(charter->identity), attrs[FLOWSIG_A_IDENTITY]);
-	charter->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);
-	charter->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
-	charter->unbound = attrs[FLOWSIG_A_UNBOUND];
-	charter->wide = attrs[FLOWSIG_A_WIDE];
-	flowsig_attr_copy(&charter->pattern, sizeof(charter->pattern), attrs[FLOWSIG_A_PATTERN]);
-	charter->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
-	charter->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
-	charter->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
-	charter->modulus = flowsig_attr_number(attrs[FLOWSIG_A_MODULUS]);
-	charter->group_count = flowsig_attr_copy(charter->groups, sizeof(charter->groups),
-					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*charter->groups);
+	flowsig_attr_copy(params->hash, sizeof(params->hash), attrs[FLOWSIG_A_HASH]);
+	flowsig_attr_copy(params->identity, sizeof(params->identity), attrs[FLOWSIG_A_IDENTITY]);
+	params->not_before = flowsig_attr_number(attrs[FLOWSIG_A_NOT_BEFORE]);
+	params->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
+	params->unbound = attrs[FLOWSIG_A_UNBOUND];
+	params->wide = attrs[FLOWSIG_A_WIDE];
+	flowsig_attr_copy(&params->pattern, sizeof(params->pattern), attrs[FLOWSIG_A_PATTERN]);
+	params->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
+	params->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);
+	params->signature = flowsig_attr_number(attrs[FLOWSIG_A_SIGNATURE]);
+	params->modulus = flowsig_attr_number(attrs[FLOWSIG_A_MODULUS]);
+	params->group_count = flowsig_attr_copy(params->groups, sizeof(params->groups),
+					       attrs[FLOWSIG_A_GROUPS]) / sizeof(*params->groups);
 	return 0;
 }
 
-int flowsig_module_get_sessions(struct flowsig_module *module, struct flowsig_sessions *sessions)
+int flowsig_module_get_sessions(struct flowsig_module *module,
+				struct flowsig_module_sessions *sessions)
 {
 	int err = -EAGAIN;
 
-	*sessions = (struct flowsig_sessions){};
+	*sessions = (struct flowsig_module_sessions){};
 	for (int i = 0; err == -EAGAIN && i < DUMP_TRIES; i++) {
 		begin(module, FLOWSIG_CMD_SESSION_GET, NLM_F_DUMP);
 		err = transact(module, read_session, sessions);
 		if (err) {
 			free(sessions->at);
-			*sessions = (struct flowsig_sessions){};
+			*sessions = (struct flowsig_module_sessions){};
 		}
 	}
 	return err;

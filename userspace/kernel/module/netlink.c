@@ -23,7 +23,7 @@ int flowsig_netlink_init(struct flowsig_netlink *netlink)
 	return 0;
 
 err_uninit:
-	err = flowsig_why_set(&netlink->why, -errno, "cannot open a netlink socket: %m");
+	err = flowsig_error_set(&netlink->error, -errno, "cannot open a netlink socket: %m");
 	flowsig_netlink_uninit(netlink);
 	return err;
 }
@@ -76,7 +76,7 @@ static int receive(struct flowsig_netlink *netlink, int flags)
 
 static int explain(struct flowsig_netlink *netlink, int err)
 {
-	return err ? flowsig_why_set(&netlink->why, err, "%s", strerror(-err)) : 0;
+	return err ? flowsig_error_set(&netlink->error, err, "%s", strerror(-err)) : 0;
 }
 
 /* Reads NLMSG_ERROR or NLMSG_DONE. Both start with the result. */
@@ -96,7 +96,7 @@ static int conclude(struct flowsig_netlink *netlink, const struct nlmsghdr *mess
 		return 0;
 	flowsig_netlink_index(attrs, ARRAY_SIZE(attrs), payload + skip, len - skip);
 	text = flowsig_attr_string(attrs[NLMSGERR_ATTR_MSG]);
-	return *text ? flowsig_why_set(&netlink->why, err, "%s", text) : explain(netlink, err);
+	return *text ? flowsig_error_set(&netlink->error, err, "%s", text) : explain(netlink, err);
 }
 
 int flowsig_netlink_send(struct flowsig_netlink *netlink, flowsig_netlink_reader reader,
@@ -132,7 +132,8 @@ int flowsig_netlink_send(struct flowsig_netlink *netlink, flowsig_netlink_reader
 int flowsig_netlink_join(struct flowsig_netlink *netlink, u32 group)
 {
 	if (mnl_socket_setsockopt(netlink->socket, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group)))
-		return flowsig_why_set(&netlink->why, -errno, "cannot listen to netlink events: %m");
+		return flowsig_error_set(&netlink->error, -errno,
+					 "cannot listen to netlink events: %m");
 	return 0;
 }
 

@@ -12,7 +12,7 @@ struct flowsig_netlink {
 	u32 sequence;
 	struct nlmsghdr *request;	/* in locked memory, since it carries keys */
 	void *reply;
-	struct flowsig_why why;		/* of the last failure */
+	struct flowsig_error error;		/* of the last failure */
 };
 
 /* Takes one message. Returns 0 or a negative errno. */

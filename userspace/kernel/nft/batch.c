@@ -23,26 +23,26 @@
 #define NFT_HOST_ENDIAN		1
 
 /* Whether building can go on, given the result of an allocation. */
-static bool usable(struct flowsig_batch *batch, const void *object)
+static bool usable(struct flowsig_nft_batch *batch, const void *object)
 {
 	if (!object && !batch->err)
 		batch->err = -ENOMEM;
 	return !batch->err;
 }
 
-static struct nlmsghdr *message_begin(struct flowsig_batch *batch, u16 type, u16 flags)
+static struct nlmsghdr *message_begin(struct flowsig_nft_batch *batch, u16 type, u16 flags)
 {
 	return nftnl_nlmsg_build_hdr(nftnl_batch_buffer(batch->pages), type, NFPROTO_INET, flags,
 				     FLOWSIG_NFT_SEQ);
 }
 
-static void message_end(struct flowsig_batch *batch)
+static void message_end(struct flowsig_nft_batch *batch)
 {
 	if (nftnl_batch_update(batch->pages) < 0)
 		batch->err = -ENOMEM;
 }
 
-static void table_message(struct flowsig_batch *batch, u16 type, u16 flags)
+static void table_message(struct flowsig_nft_batch *batch, u16 type, u16 flags)
 {
 	if (batch->err)
 		return;
@@ -50,20 +50,20 @@ static void table_message(struct flowsig_batch *batch, u16 type, u16 flags)
 	message_end(batch);
 }
 
-void flowsig_batch_table(struct flowsig_batch *batch)
+void flowsig_nft_batch_table(struct flowsig_nft_batch *batch)
 {
 	table_message(batch, NFT_MSG_NEWTABLE, NLM_F_CREATE);
 }
 
-void flowsig_batch_init(struct flowsig_batch *batch)
+void flowsig_nft_batch_init(struct flowsig_nft_batch *batch)
 {
-	*batch = (struct flowsig_batch){ .pages = nftnl_batch_alloc(PAGE_BYTES, MESSAGE_BYTES) };
+	*batch = (struct flowsig_nft_batch){ .pages = nftnl_batch_alloc(PAGE_BYTES, MESSAGE_BYTES) };
 	if (!usable(batch, batch->pages))
 		return;
 	nftnl_batch_begin(nftnl_batch_buffer(batch->pages), FLOWSIG_NFT_SEQ);
 	message_end(batch);
 	/* Deleting a table that is not there would fail the transaction. */
-	flowsig_batch_table(batch);
+	flowsig_nft_batch_table(batch);
 	table_message(batch, NFT_MSG_DELTABLE, 0);
 }
 
@@ -115,7 +115,7 @@ free_iov:
 	return err;
 }
 
-int flowsig_batch_commit(struct flowsig_batch *batch)
+int flowsig_nft_batch_commit(struct flowsig_nft_batch *batch)
 {
 	if (!batch->err) {
 		nftnl_batch_end(nftnl_batch_buffer(batch->pages), FLOWSIG_NFT_SEQ);
@@ -128,7 +128,8 @@ int flowsig_batch_commit(struct flowsig_batch *batch)
 	return batch->err;
 }
 
-void flowsig_batch_chain(struct flowsig_batch *batch, const char *name, u32 hook, int priority)
+void flowsig_nft_batch_chain(struct flowsig_nft_batch *batch, const char *name, u32 hook,
+			     int priority)
 {
 	struct nftnl_chain *chain = nftnl_chain_alloc();
 
@@ -148,7 +149,7 @@ void flowsig_batch_chain(struct flowsig_batch *batch, const char *name, u32 hook
 		nftnl_chain_free(chain);
 }
 
-static void set_release(struct flowsig_batch *batch)
+static void set_release(struct flowsig_nft_batch *batch)
 {
 	if (batch->set)
 		nftnl_set_free(batch->set);
@@ -157,7 +158,7 @@ static void set_release(struct flowsig_batch *batch)
 }
 
 /* Without this note, nft would print a mark with its bytes swapped. */
-static void set_note_host_order(struct flowsig_batch *batch)
+static void set_note_host_order(struct flowsig_nft_batch *batch)
 {
 	struct nftnl_udata_buf *note = nftnl_udata_buf_alloc(NFT_USERDATA_MAXLEN);
 
@@ -169,7 +170,7 @@ static void set_note_host_order(struct flowsig_batch *batch)
 		nftnl_udata_buf_free(note);
 }
 
-static void set_alloc(struct flowsig_batch *batch, const char *name)
+static void set_alloc(struct flowsig_nft_batch *batch, const char *name)
 {
 	batch->set = nftnl_set_alloc();
 	if (!usable(batch, batch->set))
@@ -180,7 +181,7 @@ static void set_alloc(struct flowsig_batch *batch, const char *name)
 		batch->err = -ENOMEM;
 }
 
-void flowsig_set_begin(struct flowsig_batch *batch, const struct flowsig_nft_set *set)
+void flowsig_set_begin(struct flowsig_nft_batch *batch, const struct flowsig_nft_set *set)
 {
 	u32 type = set->type, flags = set->ranges ? NFT_SET_INTERVAL : 0;
 
@@ -215,7 +216,7 @@ void flowsig_set_begin(struct flowsig_batch *batch, const struct flowsig_nft_set
 	message_end(batch);
 }
 
-static void set_put_elements(struct flowsig_batch *batch)
+static void set_put_elements(struct flowsig_nft_batch *batch)
 {
 	if (batch->err || !batch->pending)
 		return;
@@ -224,7 +225,7 @@ static void set_put_elements(struct flowsig_batch *batch)
 	message_end(batch);
 }
 
-void flowsig_set_add(struct flowsig_batch *batch, const void *key, const void *last, u32 flags)
+void flowsig_set_add(struct flowsig_nft_batch *batch, const void *key, const void *last, u32 flags)
 {
 	struct nftnl_set_elem *element;
 
@@ -250,13 +251,13 @@ void flowsig_set_add(struct flowsig_batch *batch, const void *key, const void *l
 	batch->pending++;
 }
 
-void flowsig_set_end(struct flowsig_batch *batch)
+void flowsig_set_end(struct flowsig_nft_batch *batch)
 {
 	set_put_elements(batch);
 	set_release(batch);
 }
 
-void flowsig_rule_begin(struct flowsig_batch *batch, const char *chain)
+void flowsig_rule_begin(struct flowsig_nft_batch *batch, const char *chain)
 {
 	batch->rule = nftnl_rule_alloc();
 	if (usable(batch, batch->rule) &&
@@ -266,7 +267,7 @@ void flowsig_rule_begin(struct flowsig_batch *batch, const char *chain)
 }
 
 /* The rule owns the result, which is NULL once the batch has failed. */
-static struct nftnl_expr *rule_append(struct flowsig_batch *batch, const char *name)
+static struct nftnl_expr *rule_append(struct flowsig_nft_batch *batch, const char *name)
 {
 	struct nftnl_expr *expr = batch->err ? NULL : nftnl_expr_alloc(name);
 
@@ -275,7 +276,7 @@ static struct nftnl_expr *rule_append(struct flowsig_batch *batch, const char *n
 	return expr;
 }
 
-void flowsig_rule_meta(struct flowsig_batch *batch, u32 key)
+void flowsig_rule_meta(struct flowsig_nft_batch *batch, u32 key)
 {
 	struct nftnl_expr *expr = rule_append(batch, "meta");
 
@@ -285,7 +286,7 @@ void flowsig_rule_meta(struct flowsig_batch *batch, u32 key)
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_META_DREG, NFT_REG_1);
 }
 
-void flowsig_rule_store_mark(struct flowsig_batch *batch)
+void flowsig_rule_store_mark(struct flowsig_nft_batch *batch)
 {
 	struct nftnl_expr *expr = rule_append(batch, "meta");
 
@@ -295,7 +296,7 @@ void flowsig_rule_store_mark(struct flowsig_batch *batch)
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_META_SREG, NFT_REG_1);
 }
 
-void flowsig_rule_payload(struct flowsig_batch *batch, u32 base, u32 offset, u32 len, u32 word)
+void flowsig_rule_payload(struct flowsig_nft_batch *batch, u32 base, u32 offset, u32 len, u32 word)
 {
 	struct nftnl_expr *expr = rule_append(batch, "payload");
 
@@ -307,7 +308,7 @@ void flowsig_rule_payload(struct flowsig_batch *batch, u32 base, u32 offset, u32
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG32_00 + word);
 }
 
-void flowsig_rule_extension(struct flowsig_batch *batch, u8 type, u32 offset, u32 len, u32 flags)
+void flowsig_rule_extension(struct flowsig_nft_batch *batch, u8 type, u32 offset, u32 len, u32 flags)
 {
 	struct nftnl_expr *expr = rule_append(batch, "exthdr");
 
@@ -321,7 +322,7 @@ void flowsig_rule_extension(struct flowsig_batch *batch, u8 type, u32 offset, u3
 		nftnl_expr_set_u32(expr, NFTNL_EXPR_EXTHDR_FLAGS, flags);
 }
 
-void flowsig_rule_route_type(struct flowsig_batch *batch, u32 flags)
+void flowsig_rule_route_type(struct flowsig_nft_batch *batch, u32 flags)
 {
 	struct nftnl_expr *expr = rule_append(batch, "fib");
 
@@ -332,7 +333,8 @@ void flowsig_rule_route_type(struct flowsig_batch *batch, u32 flags)
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_FIB_DREG, NFT_REG_1);
 }
 
-void flowsig_rule_bitwise(struct flowsig_batch *batch, const void *mask, const void *xor, u32 len)
+void flowsig_rule_bitwise(struct flowsig_nft_batch *batch, const void *mask, const void *xor,
+			  u32 len)
 {
 	struct nftnl_expr *expr = rule_append(batch, "bitwise");
 
@@ -345,7 +347,7 @@ void flowsig_rule_bitwise(struct flowsig_batch *batch, const void *mask, const v
 	nftnl_expr_set(expr, NFTNL_EXPR_BITWISE_XOR, xor, len);
 }
 
-void flowsig_rule_compare(struct flowsig_batch *batch, u32 op, const void *value, u32 len)
+void flowsig_rule_compare(struct flowsig_nft_batch *batch, u32 op, const void *value, u32 len)
 {
 	struct nftnl_expr *expr = rule_append(batch, "cmp");
 
@@ -356,7 +358,7 @@ void flowsig_rule_compare(struct flowsig_batch *batch, u32 op, const void *value
 	nftnl_expr_set(expr, NFTNL_EXPR_CMP_DATA, value, len);
 }
 
-void flowsig_rule_lookup(struct flowsig_batch *batch, const char *set)
+void flowsig_rule_lookup(struct flowsig_nft_batch *batch, const char *set)
 {
 	struct nftnl_expr *expr = rule_append(batch, "lookup");
 
@@ -367,17 +369,17 @@ void flowsig_rule_lookup(struct flowsig_batch *batch, const char *set)
 		batch->err = -ENOMEM;
 }
 
-void flowsig_rule_counter(struct flowsig_batch *batch)
+void flowsig_rule_counter(struct flowsig_nft_batch *batch)
 {
 	rule_append(batch, "counter");
 }
 
-void flowsig_rule_notrack(struct flowsig_batch *batch)
+void flowsig_rule_notrack(struct flowsig_nft_batch *batch)
 {
 	rule_append(batch, "notrack");
 }
 
-void flowsig_rule_end(struct flowsig_batch *batch, int verdict)
+void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict)
 {
 	struct nftnl_expr *expr = rule_append(batch, "immediate");
 

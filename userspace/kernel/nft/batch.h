@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Builds one nf_tables transaction on our table. The first failure sticks, and
- * is reported by flowsig_batch_commit(), so callers need not check each step.
+ * is reported by flowsig_nft_batch_commit(), so callers need not check each step.
  */
 #ifndef FLOWSIG_KERNEL_NFT_BATCH_H
 #define FLOWSIG_KERNEL_NFT_BATCH_H
@@ -17,7 +17,7 @@
  */
 #define FLOWSIG_NFT_SEQ 0xf516f516
 
-struct flowsig_batch {
+struct flowsig_nft_batch {
 	struct nftnl_batch *pages;
 	struct nftnl_set *set;
 	struct nftnl_rule *rule;
@@ -43,32 +43,35 @@ struct flowsig_nft_set {
 };
 
 /* Starts the transaction with the table's removal. */
-void flowsig_batch_init(struct flowsig_batch *batch);
+void flowsig_nft_batch_init(struct flowsig_nft_batch *batch);
 /* Sends it and frees it. Returns 0 or a negative errno. */
-int flowsig_batch_commit(struct flowsig_batch *batch);
+int flowsig_nft_batch_commit(struct flowsig_nft_batch *batch);
 
-void flowsig_batch_table(struct flowsig_batch *batch);
-void flowsig_batch_chain(struct flowsig_batch *batch, const char *name, u32 hook, int priority);
+void flowsig_nft_batch_table(struct flowsig_nft_batch *batch);
+void flowsig_nft_batch_chain(struct flowsig_nft_batch *batch, const char *name, u32 hook,
+			     int priority);
 
-void flowsig_set_begin(struct flowsig_batch *batch, const struct flowsig_nft_set *set);
+void flowsig_set_begin(struct flowsig_nft_batch *batch, const struct flowsig_nft_set *set);
 /* @last is NULL except in ranges of address and port. @flags are NFT_SET_ELEM_*. */
-void flowsig_set_add(struct flowsig_batch *batch, const void *key, const void *last, u32 flags);
-void flowsig_set_end(struct flowsig_batch *batch);
+void flowsig_set_add(struct flowsig_nft_batch *batch, const void *key, const void *last, u32 flags);
+void flowsig_set_end(struct flowsig_nft_batch *batch);
 
 /* All but flowsig_rule_payload() work on the first register. */
-void flowsig_rule_begin(struct flowsig_batch *batch, const char *chain);
-void flowsig_rule_meta(struct flowsig_batch *batch, u32 key);
-void flowsig_rule_payload(struct flowsig_batch *batch, u32 base, u32 offset, u32 len, u32 word);
+void flowsig_rule_begin(struct flowsig_nft_batch *batch, const char *chain);
+void flowsig_rule_meta(struct flowsig_nft_batch *batch, u32 key);
+void flowsig_rule_payload(struct flowsig_nft_batch *batch, u32 base, u32 offset, u32 len, u32 word);
 /* Reads an IPv6 extension header. @flags are NFT_EXTHDR_F_*. */
-void flowsig_rule_extension(struct flowsig_batch *batch, u8 type, u32 offset, u32 len, u32 flags);
+void flowsig_rule_extension(struct flowsig_nft_batch *batch, u8 type, u32 offset, u32 len,
+			    u32 flags);
 /* Loads the RTN_* type of the destination. @flags are further NFTA_FIB_F_*. */
-void flowsig_rule_route_type(struct flowsig_batch *batch, u32 flags);
-void flowsig_rule_bitwise(struct flowsig_batch *batch, const void *mask, const void *xor, u32 len);
-void flowsig_rule_compare(struct flowsig_batch *batch, u32 op, const void *value, u32 len);
-void flowsig_rule_lookup(struct flowsig_batch *batch, const char *set);
-void flowsig_rule_store_mark(struct flowsig_batch *batch);
-void flowsig_rule_counter(struct flowsig_batch *batch);
-void flowsig_rule_notrack(struct flowsig_batch *batch);
-void flowsig_rule_end(struct flowsig_batch *batch, int verdict);
+void flowsig_rule_route_type(struct flowsig_nft_batch *batch, u32 flags);
+void flowsig_rule_bitwise(struct flowsig_nft_batch *batch, const void *mask, const void *xor,
+			  u32 len);
+void flowsig_rule_compare(struct flowsig_nft_batch *batch, u32 op, const void *value, u32 len);
+void flowsig_rule_lookup(struct flowsig_nft_batch *batch, const char *set);
+void flowsig_rule_store_mark(struct flowsig_nft_batch *batch);
+void flowsig_rule_counter(struct flowsig_nft_batch *batch);
+void flowsig_rule_notrack(struct flowsig_nft_batch *batch);
+void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict);
 
 #endif

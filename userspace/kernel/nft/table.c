@@ -67,7 +67,7 @@ enum action { LEAVE, MARK, DROP };
 enum support { NEITHER, NOTRACK, NOTRACK_AND_FIB };
 
 struct table {
-	struct flowsig_batch batch;
+	struct flowsig_nft_batch batch;
 	const struct flowsig_flow *flows;
 	size_t count;
 	u32 mask;
@@ -92,7 +92,7 @@ static bool range_is_wide(const struct flowsig_range *range)
 	return range->prefix.len < 128 || range->port_min != range->port_max;
 }
 
-static void add_range(struct flowsig_batch *batch, const struct family *family,
+static void add_range(struct flowsig_nft_batch *batch, const struct family *family,
 		      const struct flowsig_range *range)
 {
 	u8 first[KEY_SIZE] = {}, last[KEY_SIZE] = {}, netmask[16];
@@ -210,29 +210,29 @@ out:
 	free(steps);
 }
 
-static void match_meta(struct flowsig_batch *batch, u32 key, u32 op, u8 value)
+static void match_meta(struct flowsig_nft_batch *batch, u32 key, u32 op, u8 value)
 {
 	flowsig_rule_meta(batch, key);
 	flowsig_rule_compare(batch, op, &value, sizeof(value));
 }
 
-static void match_family(struct flowsig_batch *batch, int family)
+static void match_family(struct flowsig_nft_batch *batch, int family)
 {
 	match_meta(batch, NFT_META_NFPROTO, NFT_CMP_EQ, families[family].nfproto);
 }
 
-static void match_udp(struct flowsig_batch *batch)
+static void match_udp(struct flowsig_nft_batch *batch)
 {
 	match_meta(batch, NFT_META_L4PROTO, NFT_CMP_EQ, IPPROTO_UDP);
 }
 
-static void load_destination(struct flowsig_batch *batch, int family)
+static void load_destination(struct flowsig_nft_batch *batch, int family)
 {
 	flowsig_rule_payload(batch, NFT_PAYLOAD_NETWORK_HEADER, families[family].addr_offset,
 			     families[family].addr_len, 0);
 }
 
-static void load_port(struct flowsig_batch *batch, u32 word)
+static void load_port(struct flowsig_nft_batch *batch, u32 word)
 {
 	flowsig_rule_payload(batch, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct udphdr, dest),
 			     sizeof(u16), word);
@@ -246,7 +246,7 @@ static void load_masked_mark(struct table *table)
 	flowsig_rule_bitwise(&table->batch, &table->mask, &zero, sizeof(zero));
 }
 
-static void match_multicast(struct flowsig_batch *batch, int family)
+static void match_multicast(struct flowsig_nft_batch *batch, int family)
 {
 	u8 mask[16] = { families[family].multicast_mask }, zero[16] = {};
 	u8 value[16] = { families[family].multicast };
@@ -257,7 +257,7 @@ static void match_multicast(struct flowsig_batch *batch, int family)
 }
 
 /* Matches IPv6 fragments whose offset compares with zero as @op says. */
-static void match_fragment(struct flowsig_batch *batch, u32 op)
+static void match_fragment(struct flowsig_nft_batch *batch, u32 op)
 {
 	u16 mask = IP6F_OFF_MASK, zero = 0;
 
@@ -268,7 +268,7 @@ static void match_fragment(struct flowsig_batch *batch, u32 op)
 	flowsig_rule_compare(batch, op, &zero, sizeof(zero));
 }
 
-static struct flowsig_batch *rule_begin(struct table *table)
+static struct flowsig_nft_batch *rule_begin(struct table *table)
 {
 	flowsig_rule_begin(&table->batch, table->chain);
 	return &table->batch;
@@ -292,7 +292,7 @@ static void add_cover_rules(struct table *table, int kind, enum action action)
 {
 	for (int ranges = 0; ranges < 2; ranges++) {
 		for (int family = 0; family < FAMILIES; family++) {
-			struct flowsig_batch *batch;
+			struct flowsig_nft_batch *batch;
 			char name[SET_NAME_SIZE];
 
 			if (!table->has_cover[kind][family][ranges])
@@ -317,7 +317,7 @@ static void add_mark_rules(struct table *table, enum flowsig_mode mode, enum act
 	if (!table->has_marks[mode])
 		return;
 	for (int family = 0; family < FAMILIES; family++) {
-		struct flowsig_batch *batch = rule_begin(table);
+		struct flowsig_nft_batch *batch = rule_begin(table);
 
 		match_family(batch, family);
 		match_multicast(batch, family);
@@ -390,7 +390,7 @@ static void add_hidden_port_rules(struct table *table, enum action action)
 static void add_chain(struct table *table, const char *name, int priority, enum action action)
 {
 	table->chain = name;
-	flowsig_batch_chain(&table->batch, name, NF_INET_LOCAL_IN, priority);
+	flowsig_nft_batch_chain(&table->batch, name, NF_INET_LOCAL_IN, priority);
 
 	if (action == DROP) {
 		u32 zero = 0;
@@ -421,21 +421,21 @@ static void add_chain(struct table *table, const char *name, int priority, enum 
 	add_hidden_port_rules(table, action);
 }
 
-static void match_first_header(struct flowsig_batch *batch, u32 op, u8 type)
+static void match_first_header(struct flowsig_nft_batch *batch, u32 op, u8 type)
 {
 	flowsig_rule_payload(batch, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct ip6_hdr, ip6_nxt),
 			     sizeof(type), 0);
 	flowsig_rule_compare(batch, op, &type, sizeof(type));
 }
 
-static void match_after_hop_by_hop(struct flowsig_batch *batch, u32 op, u8 type)
+static void match_after_hop_by_hop(struct flowsig_nft_batch *batch, u32 op, u8 type)
 {
 	flowsig_rule_extension(batch, IPPROTO_HOPOPTS, offsetof(struct ip6_hbh, ip6h_nxt),
 			       sizeof(type), 0);
 	flowsig_rule_compare(batch, op, &type, sizeof(type));
 }
 
-static void match_routed_onward(struct flowsig_batch *batch, u32 flags)
+static void match_routed_onward(struct flowsig_nft_batch *batch, u32 flags)
 {
 	u32 type = RTN_UNICAST;
 
@@ -451,11 +451,11 @@ static void match_routed_onward(struct flowsig_batch *batch, u32 flags)
  */
 static void add_fragment_chain(struct table *table)
 {
-	struct flowsig_batch *batch = &table->batch;
+	struct flowsig_nft_batch *batch = &table->batch;
 	u8 missing = 0;
 
 	table->chain = "fragments";
-	flowsig_batch_chain(batch, table->chain, NF_INET_PRE_ROUTING, DEFRAG_PRIORITY - 1);
+	flowsig_nft_batch_chain(batch, table->chain, NF_INET_PRE_ROUTING, DEFRAG_PRIORITY - 1);
 	match_family(rule_begin(table), IPV4);
 	rule_end(table, LEAVE);
 
@@ -497,7 +497,7 @@ static void add_fragment_chain(struct table *table)
 
 static void add_table(struct table *table)
 {
-	flowsig_batch_table(&table->batch);
+	flowsig_nft_batch_table(&table->batch);
 	for (int kind = 0; kind < FLOWSIG_COVER_KINDS; kind++)
 		for (int family = 0; family < FAMILIES; family++)
 			add_cover_sets(table, kind, family);
@@ -529,10 +529,10 @@ int flowsig_nft_apply(const struct flowsig_flow *flows, size_t count, u32 mark_m
 		};
 		int err;
 
-		flowsig_batch_init(&table.batch);
+		flowsig_nft_batch_init(&table.batch);
 		if (needed)
 			add_table(&table);
-		err = flowsig_batch_commit(&table.batch);
+		err = flowsig_nft_batch_commit(&table.batch);
 		if (!err)
 			known = support;
 		if (err != -ENOENT || support == NEITHER)

@@ -81,8 +81,8 @@ static unsigned int shared_bits(const struct flowsig_prefix *a, const struct flo
 	return len;
 }
 
-void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
-			   size_t count)
+void flowsig_params_cover(struct flowsig_session_params *params, const struct flowsig_range *groups,
+			  size_t count)
 {
 	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
 
@@ -115,70 +115,72 @@ void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig
 		memmove(best + 1, best + 2, (all + count - (best + 2)) * sizeof(*all));
 		count--;
 	}
-	memcpy(charter->groups, all, count * sizeof(*all));
-	charter->group_count = count;
+	memcpy(params->groups, all, count * sizeof(*all));
+	params->group_count = count;
 }
 
-void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
-			     struct flowsig_key *key)
+void flowsig_params_session(struct flowsig_session *session,
+			    const struct flowsig_session_params *params, struct flowsig_key *key)
 {
 	*session = (struct flowsig_session){
-		.scheme = flowsig_scheme_by_kind(charter->scheme),
+		.scheme = flowsig_scheme_by_kind(params->scheme),
 		.key = key,
-		.not_before = charter->not_before,
-		.not_after = charter->not_after,
-		.degree = charter->degree,
-		.pattern = charter->pattern,
-		.unbound = charter->unbound,
-		.wide = charter->wide,
+		.not_before = params->not_before,
+		.not_after = params->not_after,
+		.degree = params->degree,
+		.pattern = params->pattern,
+		.unbound = params->unbound,
+		.wide = params->wide,
 	};
-	memcpy(session->hash, charter->hash, sizeof(session->hash));
+	memcpy(session->hash, params->hash, sizeof(session->hash));
 }
 
-bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow)
+bool flowsig_params_reaches(const struct flowsig_session_params *params,
+			    const struct flowsig_flow *flow)
 {
-	for (size_t i = 0; i < charter->group_count; i++)
+	for (size_t i = 0; i < params->group_count; i++)
 		for (size_t j = 0; j < flow->group_count; j++)
-			if (flowsig_range_overlaps(&charter->groups[i], &flow->groups[j]))
+			if (flowsig_range_overlaps(&params->groups[i], &flow->groups[j]))
 				return true;
-	return charter->unbound || !charter->group_count || flow->mark;
+	return params->unbound || !params->group_count || flow->mark;
 }
 
-bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance)
+bool flowsig_params_is_timely(const struct flowsig_session_params *params, u64 tolerance)
 {
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
 
-	return charter->not_before <= now + tolerance &&
-	       (now <= charter->not_after || now - charter->not_after <= tolerance);
+	return params->not_before <= now + tolerance &&
+	       (now <= params->not_after || now - params->not_after <= tolerance);
 }
 
-enum flowsig_refusal flowsig_charter_refusal(const struct flowsig_charter *charter, u64 horizon,
-					     const struct flowsig_flow *flow)
+enum flowsig_refusal flowsig_params_refusal(const struct flowsig_session_params *params, u64 horizon,
+					    const struct flowsig_flow *flow)
 {
 	enum flowsig_refusal refusal = FLOWSIG_REFUSED_UNTRUSTED;
 	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
 
 	for (size_t i = 0; refusal && i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, charter->identity, sizeof(charter->identity)))
+		if (!memcmp(flow->trust[i].identity, params->identity, sizeof(params->identity)))
 			refusal = flowsig_until_allows(flow->trust[i].until, horizon, wall) ?
 				  FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_RETIRED;
 	if (refusal)
 		return refusal;
-	if (!flowsig_minimum_allows(&flow->minimum, charter->signature, charter->modulus))
+	if (!flowsig_minimum_allows(&flow->minimum, params->signature, params->modulus))
 		return FLOWSIG_REFUSED_WEAK;
 	if (!flow->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
 		return FLOWSIG_REFUSED_LONG_PAST;
-	return charter->unbound && !flow->unbound ? FLOWSIG_REFUSED_UNBOUND : FLOWSIG_NOT_REFUSED;
+	return params->unbound && !flow->unbound ? FLOWSIG_REFUSED_UNBOUND : FLOWSIG_NOT_REFUSED;
 }
 
-bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
-			   const struct flowsig_flow *flow)
+bool flowsig_params_suits(const struct flowsig_session_params *params, u64 horizon,
+			  const struct flowsig_flow *flow)
 {
-	return flowsig_charter_reaches(charter, flow) &&
-	       !flowsig_charter_refusal(charter, horizon, flow);
+	return flowsig_params_reaches(params, flow) &&
+	       !flowsig_params_refusal(params, horizon, flow);
 }
 
-int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
+			       struct flowsig_session_params *params,
 			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity)
 {
@@ -190,22 +192,22 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_number(message, &c, pubkey->len, 2);
 	put_bytes(message, &c, pubkey->bytes, pubkey->len);
 	put_number(message, &c, flowsig_identity_period(identity), 4);
-	put_number(message, &c, charter->not_before, 8);
-	put_number(message, &c, charter->not_after, 8);
-	put_number(message, &c, (charter->unbound ? FLAG_UNBOUND : 0) |
-		   (charter->wide ? FLAG_WIDE : 0) | (charter->offline ? FLAG_OFFLINE : 0), 1);
-	put_number(message, &c, charter->scheme, 1);
-	put_number(message, &c, charter->degree, 2);
-	put_bytes(message, &c, &charter->pattern, sizeof(charter->pattern));
-	put_number(message, &c, charter->signature, 1);
+	put_number(message, &c, params->not_before, 8);
+	put_number(message, &c, params->not_after, 8);
+	put_number(message, &c, (params->unbound ? FLAG_UNBOUND : 0) |
+		   (params->wide ? FLAG_WIDE : 0) | (params->offline ? FLAG_OFFLINE : 0), 1);
+	put_number(message, &c, params->scheme, 1);
+	put_number(message, &c, params->degree, 2);
+	put_bytes(message, &c, &params->pattern, sizeof(params->pattern));
+	put_number(message, &c, params->signature, 1);
 	put_number(message, &c, key_len, 2);
 	put_bytes(message, &c, key, key_len);
 	put_bytes(message, &c, contact->key, sizeof(contact->key));
 	put_bytes(message, &c, contact->address, sizeof(contact->address));
 	put_number(message, &c, contact->port, 2);
-	put_number(message, &c, charter->group_count, 1);
-	for (size_t i = 0; i < charter->group_count; i++) {
-		const struct flowsig_range *group = &charter->groups[i];
+	put_number(message, &c, params->group_count, 1);
+	for (size_t i = 0; i < params->group_count; i++) {
+		const struct flowsig_range *group = &params->groups[i];
 
 		put_bytes(message, &c, group->prefix.addr, sizeof(group->prefix.addr));
 		put_number(message, &c, group->prefix.len, 1);
@@ -223,10 +225,10 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flow
 	put_unaligned_be16(len, message + c.at - 2);
 	len += c.at;
 
-	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + FLOWSIG_BODY_AT,
+	tagged_hash(params->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, message + FLOWSIG_BODY_AT,
 		    len - FLOWSIG_BODY_AT);
-	memcpy(charter->identity, pubkey->fingerprint, sizeof(charter->identity));
-	flowsig_control_write(message, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
+	memcpy(params->identity, pubkey->fingerprint, sizeof(params->identity));
+	flowsig_control_write(message, FLOWSIG_KIND_ANNOUNCEMENT, params->hash);
 	return len;
 }
 
@@ -238,13 +240,13 @@ static bool contact_parse(struct flowsig_contact *contact, const u8 *message, st
 	return !flowsig_addr_is_multicast(contact->address);
 }
 
-static bool groups_parse(struct flowsig_charter *charter, const u8 *message, struct cursor *c)
+static bool groups_parse(struct flowsig_session_params *params, const u8 *message, struct cursor *c)
 {
-	charter->group_count = get_number(message, c, 1);
-	if (charter->group_count > FLOWSIG_MAX_SESSION_GROUPS)
+	params->group_count = get_number(message, c, 1);
+	if (params->group_count > FLOWSIG_MAX_SESSION_GROUPS)
 		return false;
-	for (size_t i = 0; i < charter->group_count; i++) {
-		struct flowsig_range *group = &charter->groups[i];
+	for (size_t i = 0; i < params->group_count; i++) {
+		struct flowsig_range *group = &params->groups[i];
 
 		get_copy(group->prefix.addr, message, c, sizeof(group->prefix.addr));
 		group->prefix.len = get_number(message, c, 1);
@@ -256,16 +258,16 @@ static bool groups_parse(struct flowsig_charter *charter, const u8 *message, str
 	return true;
 }
 
-static bool charter_is_valid(const struct flowsig_charter *charter)
+static bool params_is_valid(const struct flowsig_session_params *params)
 {
-	const struct flowsig_signature *signature = flowsig_signature_by_id(charter->signature);
-	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(charter->scheme);
+	const struct flowsig_signature *signature = flowsig_signature_by_id(params->signature);
+	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(params->scheme);
 
-	return scheme && flowsig_scheme_takes_degree(scheme, charter->degree) &&
-	       flowsig_scheme_takes_pattern(scheme, &charter->pattern) && signature &&
+	return scheme && flowsig_scheme_takes_degree(scheme, params->degree) &&
+	       flowsig_scheme_takes_pattern(scheme, &params->pattern) && signature &&
 	       flowsig_scheme_takes_signature(scheme, signature) &&
-	       charter->not_before < charter->not_after &&
-	       charter->not_after - charter->not_before <= FLOWSIG_MAX_VALIDITY;
+	       params->not_before < params->not_after &&
+	       params->not_after - params->not_before <= FLOWSIG_MAX_VALIDITY;
 }
 
 /*
@@ -274,19 +276,19 @@ static bool charter_is_valid(const struct flowsig_charter *charter)
  */
 static bool set_horizon(struct flowsig_announcement *announcement)
 {
-	const struct flowsig_charter *charter = &announcement->charter;
+	const struct flowsig_session_params *params = &announcement->params;
 	u64 start, end;
 
 	if (!flowsig_pubkey_period(&announcement->identity, announcement->period, &start, &end))
 		return false;
-	announcement->horizon = max_t(u64, charter->not_after, end == U64_MAX ? 0 : end);
-	return charter->not_before >= start && charter->not_before < end;
+	announcement->horizon = max_t(u64, params->not_after, end == U64_MAX ? 0 : end);
+	return params->not_before >= start && params->not_before < end;
 }
 
 bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
 				size_t len)
 {
-	struct flowsig_charter *charter = &announcement->charter;
+	struct flowsig_session_params *params = &announcement->params;
 	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = len };
 	u8 lead[FLOWSIG_LEAD_LEN], flags;
 	size_t identity_len;
@@ -300,20 +302,20 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	identity_len = get_number(message, &c, 2);
 	identity = get_bytes(message, &c, identity_len);
 	announcement->period = get_number(message, &c, 4);
-	charter->not_before = get_number(message, &c, 8);
-	charter->not_after = get_number(message, &c, 8);
+	params->not_before = get_number(message, &c, 8);
+	params->not_after = get_number(message, &c, 8);
 	flags = get_number(message, &c, 1);
-	charter->unbound = flags & FLAG_UNBOUND;
-	charter->wide = flags & FLAG_WIDE;
-	charter->offline = flags & FLAG_OFFLINE;
-	charter->scheme = get_number(message, &c, 1);
-	charter->degree = get_number(message, &c, 2);
-	get_copy(&charter->pattern, message, &c, sizeof(charter->pattern));
-	charter->signature = get_number(message, &c, 1);
+	params->unbound = flags & FLAG_UNBOUND;
+	params->wide = flags & FLAG_WIDE;
+	params->offline = flags & FLAG_OFFLINE;
+	params->scheme = get_number(message, &c, 1);
+	params->degree = get_number(message, &c, 2);
+	get_copy(&params->pattern, message, &c, sizeof(params->pattern));
+	params->signature = get_number(message, &c, 1);
 	announcement->key_len = get_number(message, &c, 2);
 	announcement->key = get_bytes(message, &c, announcement->key_len);
 	if (!contact_parse(&announcement->contact, message, &c) ||
-	    !groups_parse(charter, message, &c))
+	    !groups_parse(params, message, &c))
 		return false;
 	announcement->body = message + FLOWSIG_BODY_AT;
 	announcement->body_len = c.at - FLOWSIG_BODY_AT;
@@ -321,17 +323,17 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	announcement->signature = get_bytes(message, &c, announcement->signature_len);
 
 	if (c.failed || c.at != len || flags & ~KNOWN_FLAGS || !announcement->key_len ||
-	    !charter_is_valid(charter) ||
+	    !params_is_valid(params) ||
 	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len) ||
 	    !set_horizon(announcement))
 		return false;
-	memcpy(charter->identity, announcement->identity.fingerprint, sizeof(charter->identity));
-	charter->modulus = flowsig_key_modulus(charter->signature, announcement->key,
-					       announcement->key_len);
+	memcpy(params->identity, announcement->identity.fingerprint, sizeof(params->identity));
+	params->modulus = flowsig_key_modulus(params->signature, announcement->key,
+					      announcement->key_len);
 
-	tagged_hash(charter->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
+	tagged_hash(params->hash, FLOWSIG_DOMAIN_ANNOUNCEMENT, announcement->body,
 		    len - FLOWSIG_BODY_AT);
-	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, charter->hash);
+	flowsig_lead_write(lead, FLOWSIG_KIND_ANNOUNCEMENT, params->hash);
 	return !memcmp(message + FLOWSIG_MAGIC_LEN, lead, sizeof(lead));
 }
 

@@ -4,14 +4,14 @@
 #define FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 
 #include "core/scheme/scheme.h"
-#include "proto/control/voucher.h"
+#include "proto/control/service_key.h"
 #include "proto/flow.h"
 #include "proto/identity.h"
 
 #define FLOWSIG_MAX_VALIDITY	(7 * 86400 * NSEC_PER_SEC)
 
 /* What the announcement and the kernel both know of a session, apart from its key. */
-struct flowsig_charter {
+struct flowsig_session_params {
 	u8 hash[FLOWSIG_HASH_LEN];	/* starts with the session id */
 	u8 identity[FLOWSIG_HASH_LEN];	/* the fingerprint */
 	u64 not_before;
@@ -37,7 +37,7 @@ struct flowsig_contact {
 
 /* Its pointers lead into the message that it was parsed from. */
 struct flowsig_announcement {
-	struct flowsig_charter charter;
+	struct flowsig_session_params params;
 	struct flowsig_contact contact;
 	struct flowsig_pubkey identity;
 	u32 period;
@@ -51,14 +51,15 @@ struct flowsig_announcement {
 };
 
 /* Sets the destinations to @groups or, if those are too many, to wider ones. */
-void flowsig_charter_cover(struct flowsig_charter *charter, const struct flowsig_range *groups,
-			   size_t count);
-void flowsig_charter_session(struct flowsig_session *session, const struct flowsig_charter *charter,
-			     struct flowsig_key *key);
+void flowsig_params_cover(struct flowsig_session_params *params, const struct flowsig_range *groups,
+			  size_t count);
+void flowsig_params_session(struct flowsig_session *session,
+			    const struct flowsig_session_params *params, struct flowsig_key *key);
 /* Whether the session may send to any destination of @flow. */
-bool flowsig_charter_reaches(const struct flowsig_charter *charter, const struct flowsig_flow *flow);
+bool flowsig_params_reaches(const struct flowsig_session_params *params,
+			    const struct flowsig_flow *flow);
 /* Whether it is valid now, by this host's clock, give or take @tolerance nanoseconds. */
-bool flowsig_charter_is_timely(const struct flowsig_charter *charter, u64 tolerance);
+bool flowsig_params_is_timely(const struct flowsig_session_params *params, u64 tolerance);
 
 /* Why a verify flow would take no packet of a session. */
 enum flowsig_refusal {
@@ -71,17 +72,18 @@ enum flowsig_refusal {
 };
 
 /* Live, by this host's clock, and whatever the destinations. */
-enum flowsig_refusal flowsig_charter_refusal(const struct flowsig_charter *charter, u64 horizon,
-					     const struct flowsig_flow *flow);
+enum flowsig_refusal flowsig_params_refusal(const struct flowsig_session_params *params, u64 horizon,
+					    const struct flowsig_flow *flow);
 /* Whether the session reaches the verify flow @flow, and is not refused there. */
-bool flowsig_charter_suits(const struct flowsig_charter *charter, u64 horizon,
-			   const struct flowsig_flow *flow);
+bool flowsig_params_suits(const struct flowsig_session_params *params, u64 horizon,
+			  const struct flowsig_flow *flow);
 
 /*
- * Fills in the hash and identity of @charter. The contact's key must be new, since
+ * Fills in the hash and identity of @params. The contact's key must be new, since
  * it makes the session id random. Returns the message's length, or an error.
  */
-int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT], struct flowsig_charter *charter,
+int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
+			       struct flowsig_session_params *params,
 			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
 			       const struct flowsig_identity *identity);
 

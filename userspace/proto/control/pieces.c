@@ -20,7 +20,7 @@ size_t flowsig_piece_len(const struct flowsig_erasure *code)
 	return OVERHEAD + code->share_len;
 }
 
-u8 *flowsig_pieces_make(const struct flowsig_voucher *voucher,
+u8 *flowsig_pieces_make(const struct flowsig_service_key *service_key,
 			const u8 secret[FLOWSIG_SERVICE_SECRET_LEN], const u8 *checkpoint,
 			size_t len)
 {
@@ -37,20 +37,21 @@ u8 *flowsig_pieces_make(const struct flowsig_voucher *voucher,
 	flowsig_erasure_encode(&code);
 	for (size_t i = 0; i < code.total; i++) {
 		u8 *body = flowsig_control_write(messages + i * flowsig_piece_len(&code),
-						 FLOWSIG_KIND_PIECE, voucher->hash);
+						 FLOWSIG_KIND_PIECE, service_key->hash);
 
 		memcpy(body, checkpoint, 4);
 		body[4] = i;
 		memcpy(body + FIELDS_LEN, code.shares + i * code.share_len, code.share_len);
-		flowsig_voucher_sign(body + FIELDS_LEN + code.share_len, voucher, secret,
-				     FLOWSIG_DOMAIN_PIECE, body, FIELDS_LEN + code.share_len);
+		flowsig_service_key_sign(body + FIELDS_LEN + code.share_len, service_key, secret,
+					 FLOWSIG_DOMAIN_PIECE, body, FIELDS_LEN + code.share_len);
 	}
 	free(code.shares);
 	return messages;
 }
 
 int flowsig_collector_add(struct flowsig_collector *collector,
-			  const struct flowsig_voucher *voucher, const u8 *message, size_t len)
+			  const struct flowsig_service_key *service_key, const u8 *message,
+			  size_t len)
 {
 	struct flowsig_erasure code = flowsig_pieces_code(collector->len);
 	const u8 *body = message + FLOWSIG_BODY_AT;
@@ -59,7 +60,7 @@ int flowsig_collector_add(struct flowsig_collector *collector,
 
 	if (len != flowsig_piece_len(&code) ||
 	    flowsig_control_kind(message, len) != FLOWSIG_KIND_PIECE ||
-	    memcmp(flowsig_control_session(message), voucher->hash, FLOWSIG_SESSION_ID_LEN))
+	    memcmp(flowsig_control_session(message), service_key->hash, FLOWSIG_SESSION_ID_LEN))
 		return -EBADMSG;
 	epoch = get_unaligned_be32(body);
 	index = body[4];
@@ -68,8 +69,8 @@ int flowsig_collector_add(struct flowsig_collector *collector,
 	if (epoch < collector->epoch ||
 	    (epoch == collector->epoch && (collector->finished || collector->present[index])))
 		return 0;
-	if (!flowsig_voucher_verify(body + FIELDS_LEN + code.share_len, voucher,
-				    FLOWSIG_DOMAIN_PIECE, body, FIELDS_LEN + code.share_len))
+	if (!flowsig_service_key_verify(body + FIELDS_LEN + code.share_len, service_key,
+					FLOWSIG_DOMAIN_PIECE, body, FIELDS_LEN + code.share_len))
 		return -EBADMSG;
 
 	if (epoch > collector->epoch || !collector->shares) {

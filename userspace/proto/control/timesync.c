@@ -28,7 +28,7 @@ static void hash_pair(u8 out[FLOWSIG_HASH_LEN], const u8 *left, const u8 *right)
 }
 
 void flowsig_asker_ask(struct flowsig_asker *asker, u8 request[FLOWSIG_TIME_REQUEST_LEN],
-		       const struct flowsig_voucher *voucher, u64 raw)
+		       const struct flowsig_service_key *service_key, u64 raw)
 {
 	struct flowsig_nonce *nonce = &asker->nonces[asker->next++ % FLOWSIG_TIME_NONCES];
 
@@ -36,7 +36,7 @@ void flowsig_asker_ask(struct flowsig_asker *asker, u8 request[FLOWSIG_TIME_REQU
 	nonce->sent = raw;
 	nonce->open = true;
 	memset(request, 0, FLOWSIG_TIME_REQUEST_LEN);
-	memcpy(flowsig_control_write(request, FLOWSIG_KIND_TIME_REQUEST, voucher->hash),
+	memcpy(flowsig_control_write(request, FLOWSIG_KIND_TIME_REQUEST, service_key->hash),
 	       nonce->bytes, sizeof(nonce->bytes));
 }
 
@@ -70,7 +70,8 @@ static struct flowsig_nonce *nonce_answered(struct flowsig_asker *asker, const u
 
 /* The bound counts from when the nonce left, so a reply that is held back only widens it. */
 int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
-		       const struct flowsig_voucher *voucher, const u8 *reply, size_t len, u64 raw)
+		       const struct flowsig_service_key *service_key, const u8 *reply, size_t len,
+		       u64 raw)
 {
 	const u8 *body = reply + FLOWSIG_BODY_AT;
 	struct flowsig_nonce *nonce;
@@ -78,7 +79,7 @@ int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
 
 	if (len < FLOWSIG_BODY_AT + PATH_AT ||
 	    flowsig_control_kind(reply, len) != FLOWSIG_KIND_TIME_REPLY ||
-	    memcmp(flowsig_control_session(reply), voucher->hash, FLOWSIG_SESSION_ID_LEN))
+	    memcmp(flowsig_control_session(reply), service_key->hash, FLOWSIG_SESSION_ID_LEN))
 		return -EBADMSG;
 	path_len = len - FLOWSIG_BODY_AT - PATH_AT;
 	depth = path_len / FLOWSIG_HASH_LEN;
@@ -88,8 +89,8 @@ int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
 	nonce = nonce_answered(asker, body, depth);
 	if (!nonce)
 		return -ENOENT;
-	if (!flowsig_voucher_verify(body + SIGNED_LEN, voucher, FLOWSIG_DOMAIN_TIME_REPLY, body,
-				    SIGNED_LEN))
+	if (!flowsig_service_key_verify(body + SIGNED_LEN, service_key, FLOWSIG_DOMAIN_TIME_REPLY,
+					body, SIGNED_LEN))
 		return -EBADMSG;
 	nonce->open = false;
 	*bound = (struct flowsig_bound){ get_unaligned_be64(body), nonce->sent, raw - nonce->sent };
@@ -115,7 +116,8 @@ static void signed_write(u8 *to, const struct flowsig_answer *answer)
 	memcpy(to + ROOT_AT, answer->nodes[FLOWSIG_TIME_BATCH >> answer->depth], FLOWSIG_HASH_LEN);
 }
 
-void flowsig_answer_sign(struct flowsig_answer *answer, const struct flowsig_voucher *voucher,
+void flowsig_answer_sign(struct flowsig_answer *answer,
+			 const struct flowsig_service_key *service_key,
 			 const u8 secret[FLOWSIG_SERVICE_SECRET_LEN], u64 time)
 {
 	u8 bytes[SIGNED_LEN];
@@ -131,14 +133,14 @@ void flowsig_answer_sign(struct flowsig_answer *answer, const struct flowsig_vou
 
 	answer->time = time;
 	signed_write(bytes, answer);
-	flowsig_voucher_sign(answer->signature, voucher, secret, FLOWSIG_DOMAIN_TIME_REPLY, bytes,
-			     sizeof(bytes));
+	flowsig_service_key_sign(answer->signature, service_key, secret, FLOWSIG_DOMAIN_TIME_REPLY,
+				 bytes, sizeof(bytes));
 }
 
 size_t flowsig_answer_write(u8 reply[FLOWSIG_TIME_REQUEST_LEN], const struct flowsig_answer *answer,
-			    const struct flowsig_voucher *voucher, unsigned int index)
+			    const struct flowsig_service_key *service_key, unsigned int index)
 {
-	u8 *to = flowsig_control_write(reply, FLOWSIG_KIND_TIME_REPLY, voucher->hash);
+	u8 *to = flowsig_control_write(reply, FLOWSIG_KIND_TIME_REPLY, service_key->hash);
 
 	signed_write(to, answer);
 	to = mempcpy(to + SIGNED_LEN, answer->signature, sizeof(answer->signature));

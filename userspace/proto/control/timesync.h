@@ -4,7 +4,7 @@
 #define FLOWSIG_PROTO_CONTROL_TIMESYNC_H
 
 #include "core/base/bound.h"
-#include "proto/control/voucher.h"
+#include "proto/control/service_key.h"
 
 #define FLOWSIG_NONCE_LEN		32
 #define FLOWSIG_TIME_DEPTH		6
@@ -25,10 +25,11 @@ struct flowsig_asker {
 
 /* Makes a request with a fresh nonce. @raw must be read before it is sent. */
 void flowsig_asker_ask(struct flowsig_asker *asker, u8 request[FLOWSIG_TIME_REQUEST_LEN],
-		       const struct flowsig_voucher *voucher, u64 raw);
+		       const struct flowsig_service_key *service_key, u64 raw);
 /* Returns 0, -ENOENT for a reply to no open nonce, or -EBADMSG. */
 int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
-		       const struct flowsig_voucher *voucher, const u8 *reply, size_t len, u64 raw);
+		       const struct flowsig_service_key *service_key, const u8 *reply, size_t len,
+		       u64 raw);
 
 /* Requests for one session, answered under one signature. */
 struct flowsig_answer {
@@ -43,10 +44,11 @@ bool flowsig_time_request_is_valid(const u8 *request, size_t len);
 /* Start with a count of 0, and add up to FLOWSIG_TIME_BATCH valid requests. */
 void flowsig_answer_add(struct flowsig_answer *answer, const u8 *request);
 /* @time must be read after the last request arrived. */
-void flowsig_answer_sign(struct flowsig_answer *answer, const struct flowsig_voucher *voucher,
+void flowsig_answer_sign(struct flowsig_answer *answer,
+			 const struct flowsig_service_key *service_key,
 			 const u8 secret[FLOWSIG_SERVICE_SECRET_LEN], u64 time);
 /* Returns the length of the reply to the request that was added as number @index. */
 size_t flowsig_answer_write(u8 reply[FLOWSIG_TIME_REQUEST_LEN], const struct flowsig_answer *answer,
-			    const struct flowsig_voucher *voucher, unsigned int index);
+			    const struct flowsig_service_key *service_key, unsigned int index);
 
 #endif

@@ -106,7 +106,7 @@ static bool read_composition(struct draft *draft)
 }
 
 static int read_construction(struct draft *draft, const char *text, u32 periods,
-			     struct flowsig_why *why)
+			     struct flowsig_error *error)
 {
 	for (unsigned int kind = FLOWSIG_FSS_SUM; kind < FLOWSIG_FSS_KINDS; kind++) {
 		if (!strcmp(text, names[kind])) {
@@ -118,14 +118,15 @@ static int read_construction(struct draft *draft, const char *text, u32 periods,
 	if (read_composition(draft) && !*draft->text)
 		return 0;
 	if (draft->constructions > FLOWSIG_FSS_MAX_CONSTRUCTIONS)
-		return flowsig_why_set(why, -EINVAL, "a composition has at most %d constructions",
-				       FLOWSIG_FSS_MAX_CONSTRUCTIONS);
-	return flowsig_why_set(why, -EINVAL, "'%.60s' is not a construction: use %s, or %s", text,
-			       "product, sum, iterated-sum, bellare-miner, mmm",
-			       "a composition like product(bellare-miner(4),iterated-sum(8))");
+		return flowsig_error_set(error, -EINVAL,
+					 "a composition has at most %d constructions",
+					 FLOWSIG_FSS_MAX_CONSTRUCTIONS);
+	return flowsig_error_set(error, -EINVAL, "'%.60s' is not a construction: use %s, or %s",
+				 text, "product, sum, iterated-sum, bellare-miner, mmm",
+				 "a composition like product(bellare-miner(4),iterated-sum(8))");
 }
 
-static int read_base(struct draft *draft, const char *name, struct flowsig_why *why)
+static int read_base(struct draft *draft, const char *name, struct flowsig_error *error)
 {
 	struct flowsig_text list;
 	char *end = list.s;
@@ -137,11 +138,12 @@ static int read_base(struct draft *draft, const char *name, struct flowsig_why *
 			return 0;
 		end = stpcpy(stpcpy(end, end == list.s ? "" : ", "), known);
 	}
-	return flowsig_why_set(why, -EINVAL, "'%.60s' is not a base: use one of %s", name, list.s);
+	return flowsig_error_set(error, -EINVAL, "'%.60s' is not a base: use one of %s", name,
+				 list.s);
 }
 
 int flowsig_fss_choose(struct flowsig_fss *fss, const char *construction, const char *base,
-		       u32 periods, struct flowsig_why *why)
+		       u32 periods, struct flowsig_error *error)
 {
 	struct flowsig_fss_tree tree;
 	struct draft draft = {};
@@ -152,33 +154,35 @@ int flowsig_fss_choose(struct flowsig_fss *fss, const char *construction, const 
 	base = base ?: flowsig_fss_ed25519.name;
 	if (periods > FLOWSIG_FSS_MAX_PERIODS)
 		goto too_many;
-	err = read_base(&draft, base, why) ?: read_construction(&draft, construction, periods, why);
+	err = read_base(&draft, base, error) ?:
+	      read_construction(&draft, construction, periods, error);
 	if (err)
 		return err;
 
 	err = flowsig_fss_build(&tree, draft.shape, draft.len, NULL);
 	if (err == -EMSGSIZE)
-		return flowsig_why_set(why, -EINVAL, "%s over %s signs in more than %d bytes: %s",
-				       construction, base, FLOWSIG_FSS_MAX_SIGNATURE,
-				       "use fewer periods, or the base ed25519");
+		return flowsig_error_set(error, -EINVAL,
+					 "%s over %s signs in more than %d bytes: %s",
+					 construction, base, FLOWSIG_FSS_MAX_SIGNATURE,
+					 "use fewer periods, or the base ed25519");
 	if (err)
 		goto too_many;
 	if (tree.root->periods < periods)
-		return flowsig_why_set(why, -EINVAL, "%s has %u periods, and %u are needed: %s",
-				       construction, (u32)tree.root->periods, periods,
-				       "add levels, or use a shorter lifetime or a longer period");
+		return flowsig_error_set(error, -EINVAL, "%s has %u periods, and %u are needed: %s",
+					 construction, (u32)tree.root->periods, periods,
+					 "add levels, or use a shorter lifetime or a longer period");
 	seconds = tree.root->make_cost * tree.suite.base->make_us / USEC_PER_SEC;
 	if (seconds > MAX_SECONDS)
-		return flowsig_why_set(why, -EINVAL,
-				       "%s over %s could take %" PRIu64 " minutes to %s: %s",
-				       construction, base, DIV_ROUND_UP(seconds, 60),
-				       "make or update",
-				       "use fewer periods, or the construction bellare-miner");
+		return flowsig_error_set(error, -EINVAL,
+					 "%s over %s could take %" PRIu64 " minutes to %s: %s",
+					 construction, base, DIV_ROUND_UP(seconds, 60),
+					 "make or update",
+					 "use fewer periods, or the construction bellare-miner");
 	return flowsig_fss_import(fss, draft.shape, draft.len) ? 0 : -EINVAL;
 
 too_many:
-	return flowsig_why_set(why, -EINVAL, "a key has at most %u periods: %s",
-			       FLOWSIG_FSS_MAX_PERIODS, "use fewer and longer ones");
+	return flowsig_error_set(error, -EINVAL, "a key has at most %u periods: %s",
+				 FLOWSIG_FSS_MAX_PERIODS, "use fewer and longer ones");
 }
 
 /* Returns the end of the text, and leaves @shape after the part. */

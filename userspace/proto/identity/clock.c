@@ -21,18 +21,19 @@ struct flowsig_moment flowsig_moment_at(u64 wall)
 }
 
 int flowsig_moment_check_erased(u64 wall, const struct flowsig_pubkey *key, u32 period,
-				const char *path, struct flowsig_why *why)
+				const char *path, struct flowsig_error *error)
 {
 	u64 start, end;
 
 	if (!flowsig_pubkey_period(key, period, &start, &end))
-		return flowsig_why_set(why, -EKEYEXPIRED,
-				       "%s ran out at %s, and has been erased; replace it", path,
-				       flowsig_time_text(flowsig_pubkey_expiry(key)).s);
+		return flowsig_error_set(error, -EKEYEXPIRED,
+					 "%s ran out at %s, and has been erased; replace it", path,
+					 flowsig_time_text(flowsig_pubkey_expiry(key)).s);
 	if (wall < start)
-		return flowsig_why_set(why, -ETIME,
-				       "%s cannot sign until %s: it never goes back, and the clock says %s",
-				       path, flowsig_time_text(start).s, flowsig_time_text(wall).s);
+		return flowsig_error_set(error, -ETIME,
+					 "%s cannot sign until %s: it never goes back, and the clock says %s",
+					 path, flowsig_time_text(start).s,
+					 flowsig_time_text(wall).s);
 	return 0;
 }
 
@@ -47,9 +48,9 @@ static bool leap_is_credible(const struct flowsig_moment *believed,
 
 int flowsig_moment_judge(struct flowsig_moment *believed, const struct flowsig_moment *now,
 			 const struct flowsig_pubkey *key, u32 period, const char *path,
-			 struct flowsig_why *why)
+			 struct flowsig_error *error)
 {
-	int err = flowsig_moment_check_erased(now->wall, key, period, path, why);
+	int err = flowsig_moment_check_erased(now->wall, key, period, path, error);
 	u64 start, end, expiry = flowsig_pubkey_expiry(key);
 
 	/* A gap that is there from the start is time spent switched off. */
@@ -58,16 +59,16 @@ int flowsig_moment_judge(struct flowsig_moment *believed, const struct flowsig_m
 	if (err)
 		return err;
 	if (now->wall >= expiry)
-		return flowsig_why_set(why, -EKEYEXPIRED,
-				       "%s ran out at %s, and the clock says %s; if that is right, replace the key, and erase it for good with: flowsig evolve %s",
-				       path, flowsig_time_text(expiry).s,
-				       flowsig_time_text(now->wall).s, path);
+		return flowsig_error_set(error, -EKEYEXPIRED,
+					 "%s ran out at %s, and the clock says %s; if that is right, replace the key, and erase it for good with: flowsig evolve %s",
+					 path, flowsig_time_text(expiry).s,
+					 flowsig_time_text(now->wall).s, path);
 	flowsig_pubkey_period(key, period, &start, &end);
 	if (now->wall > end && !leap_is_credible(believed, now, now->wall - end))
-		return flowsig_why_set(why, -ERANGE,
-				       "the clock says %s, far ahead of %s, whose period ended at %s; if the clock is right, run: flowsig evolve %s",
-				       flowsig_time_text(now->wall).s, path,
-				       flowsig_time_text(end).s, path);
+		return flowsig_error_set(error, -ERANGE,
+					 "the clock says %s, far ahead of %s, whose period ended at %s; if the clock is right, run: flowsig evolve %s",
+					 flowsig_time_text(now->wall).s, path,
+					 flowsig_time_text(end).s, path);
 	*believed = *now;
 	return 0;
 }

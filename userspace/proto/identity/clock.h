@@ -26,10 +26,10 @@ struct flowsig_moment flowsig_moment_at(u64 wall);
  */
 int flowsig_moment_judge(struct flowsig_moment *believed, const struct flowsig_moment *now,
 			 const struct flowsig_pubkey *key, u32 period, const char *path,
-			 struct flowsig_why *why);
+			 struct flowsig_error *error);
 /* Only the rule that no operator can override. */
 int flowsig_moment_check_erased(u64 wall, const struct flowsig_pubkey *key, u32 period,
-				const char *path, struct flowsig_why *why);
+				const char *path, struct flowsig_error *error);
 
 /* From when the operator is to be told that the key is running out. */
 u64 flowsig_pubkey_warning_time(const struct flowsig_pubkey *key);

@@ -13,17 +13,17 @@ struct flowsig_evolution {
 	struct flowsig_identity *copy;	/* in @signing, if the file is not; the caller closes it */
 	bool was_restored;
 	int record_err;		/* which fails nothing */
-	struct flowsig_why record_why;
+	struct flowsig_error record_error;
 };
 
 int flowsig_evolution_run(struct flowsig_evolution *evolution, struct flowsig_identity *identity,
-			  struct flowsig_why *why);
+			  struct flowsig_error *error);
 /*
  * For a program that signs once: chooses the periods for @now, if that can be
  * believed, and runs. It erases nothing new while a daemon has the clock on trial.
  */
 int flowsig_evolution_reach(struct flowsig_evolution *evolution, struct flowsig_identity *identity,
-			    u64 now, struct flowsig_why *why);
+			    u64 now, struct flowsig_error *error);
 /* Of a restored file and, unless that was @said_before, of a record that cannot be kept. */
 void flowsig_evolution_warn(const struct flowsig_evolution *evolution, const char *path,
 			    bool said_before);

@@ -98,7 +98,7 @@ static s64 slot_period(const struct flowsig_keyfile *file, unsigned int index)
 }
 
 int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey, const u8 *secret,
-			   struct flowsig_why *why)
+			   struct flowsig_error *error)
 {
 	struct flowsig_keyfile file = { .pubkey = *pubkey, .len = sizeof(struct plain) };
 	struct flowsig_fss fss;
@@ -110,11 +110,11 @@ int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey
 		file.len = BLOCK + 2 * slot_len(&file);
 	}
 	if (file.len > MAX_LEN)
-		return flowsig_why_set(why, -EFBIG, "an identity takes at most %d MiB",
-				       MAX_LEN >> 20);
+		return flowsig_error_set(error, -EFBIG, "an identity takes at most %d MiB",
+					 MAX_LEN >> 20);
 	file.image = flowsig_key_alloc(file.len);
 	if (!file.image)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 
 	head = (struct head *)file.image;
 	memcpy(head->magic, MAGIC, sizeof(head->magic));
@@ -137,8 +137,8 @@ int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey
 	flowsig_key_free(file.image, file.len);
 
 	if (err == -EEXIST)
-		return flowsig_why_set(why, err, "%s exists, and is never overwritten", path);
-	return err ? flowsig_why_set(why, err, "cannot create %s: %s", path, strerror(-err)) : 0;
+		return flowsig_error_set(error, err, "%s exists, and is never overwritten", path);
+	return err ? flowsig_error_set(error, err, "cannot create %s: %s", path, strerror(-err)) : 0;
 }
 
 static bool plain_parse(struct flowsig_keyfile *file)
@@ -183,24 +183,24 @@ static bool evolving_parse(struct flowsig_keyfile *file)
 	return periods[file->live] >= 0;
 }
 
-static int image_read(struct flowsig_keyfile *file, size_t len, struct flowsig_why *why)
+static int image_read(struct flowsig_keyfile *file, size_t len, struct flowsig_error *error)
 {
 	ssize_t got = 1;
 
 	file->image = flowsig_key_alloc(max_t(size_t, len, sizeof(struct head)));
 	if (!file->image)
-		return flowsig_why_set(why, -ENOMEM, "out of memory");
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	while (got && file->len < len) {
 		got = read(file->fd, file->image + file->len, len - file->len);
 		if (got < 0)
-			return flowsig_why_set(why, -EIO, "cannot read %s: %m", file->path);
+			return flowsig_error_set(error, -EIO, "cannot read %s: %m", file->path);
 		file->len += got;
 	}
 	return 0;
 }
 
 static int keyfile_read(struct flowsig_keyfile *file, unsigned int patience_ms,
-			struct flowsig_why *why)
+			struct flowsig_error *error)
 {
 	const char *path = file->path;
 	const struct head *head;
@@ -208,35 +208,36 @@ static int keyfile_read(struct flowsig_keyfile *file, unsigned int patience_ms,
 	int err;
 
 	if (fstat(file->fd, &st) || !S_ISREG(st.st_mode))
-		return flowsig_why_set(why, -EINVAL, "%s is not a regular file", path);
+		return flowsig_error_set(error, -EINVAL, "%s is not a regular file", path);
 	err = flowsig_file_lock(file->fd, file->write_err ? LOCK_SH : LOCK_EX, patience_ms);
 	if (err == -EWOULDBLOCK)
-		return flowsig_why_set(why, err, "another process keeps %s locked", path);
+		return flowsig_error_set(error, err, "another process keeps %s locked", path);
 	/* Where there are no locks, reading is still harmless. */
 	file->write_err = file->write_err ?: err;
 
-	err = image_read(file, st.st_size > MAX_LEN ? sizeof(*head) : (size_t)st.st_size, why);
+	err = image_read(file, st.st_size > MAX_LEN ? sizeof(*head) : (size_t)st.st_size, error);
 	if (err)
 		return err;
 	head = (const struct head *)file->image;
 	if (memcmp(head->magic, MAGIC, sizeof(head->magic)))
-		return flowsig_why_set(why, -EINVAL,
-				       "%s is not an identity; 'flowsig keygen FILE' makes one",
-				       path);
+		return flowsig_error_set(error, -EINVAL,
+					 "%s is not an identity; 'flowsig keygen FILE' makes one",
+					 path);
 	if (st.st_mode & 0077)
-		return flowsig_why_set(why, -EPERM,
-				       "%s is open to other users (mode %04o); run: chmod 600 %s",
-				       path, st.st_mode & 07777, path);
+		return flowsig_error_set(error, -EPERM,
+					 "%s is open to other users (mode %04o); run: chmod 600 %s",
+					 path, st.st_mode & 07777, path);
 	if (head->version > VERSION || head->algorithm > FLOWSIG_PUBKEY_EVOLVING)
-		return flowsig_why_set(why, -EINVAL, "%s needs a newer flowsig", path);
+		return flowsig_error_set(error, -EINVAL, "%s needs a newer flowsig", path);
 	if (!head->version || !head->algorithm ||
 	    !(head->algorithm == FLOWSIG_PUBKEY_PLAIN ? plain_parse(file) : evolving_parse(file)))
-		return flowsig_why_set(why, -EINVAL, "%s is damaged; restore or replace it", path);
+		return flowsig_error_set(error, -EINVAL, "%s is damaged; restore or replace it",
+					 path);
 	return 0;
 }
 
 int flowsig_keyfile_open(struct flowsig_keyfile *file, const char *path, bool to_write,
-			 unsigned int patience_ms, struct flowsig_why *why)
+			 unsigned int patience_ms, struct flowsig_error *error)
 {
 	/* O_NONBLOCK, or a FIFO would hang the caller. */
 	const int flags = O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
@@ -250,13 +251,13 @@ int flowsig_keyfile_open(struct flowsig_keyfile *file, const char *path, bool to
 	if (file->fd < 0)
 		file->fd = open(path, O_RDONLY | flags);
 	if (file->fd < 0 && errno == ENOENT)
-		return flowsig_why_set(why, -ENOENT,
-				       "%s does not exist; to make it, run: flowsig keygen %s",
-				       path, path);
+		return flowsig_error_set(error, -ENOENT,
+					 "%s does not exist; to make it, run: flowsig keygen %s",
+					 path, path);
 	if (file->fd < 0)
-		return flowsig_why_set(why, -errno, "cannot open %s: %m", path);
+		return flowsig_error_set(error, -errno, "cannot open %s: %m", path);
 
-	err = keyfile_read(file, patience_ms, why);
+	err = keyfile_read(file, patience_ms, error);
 	if (err)
 		flowsig_keyfile_close(file);
 	return err;
@@ -270,15 +271,15 @@ void flowsig_keyfile_close(struct flowsig_keyfile *file)
 	sodium_stackzero(STACK_WIPE);
 }
 
-static int write_failed(const struct flowsig_keyfile *file, int err, struct flowsig_why *why)
+static int write_failed(const struct flowsig_keyfile *file, int err, struct flowsig_error *error)
 {
-	return flowsig_why_set(why, err, "cannot write %s to evolve it: %s", file->path,
-			       strerror(-err));
+	return flowsig_error_set(error, err, "cannot write %s to evolve it: %s", file->path,
+				 strerror(-err));
 }
 
-int flowsig_keyfile_check_writable(const struct flowsig_keyfile *file, struct flowsig_why *why)
+int flowsig_keyfile_check_writable(const struct flowsig_keyfile *file, struct flowsig_error *error)
 {
-	return file->write_err ? write_failed(file, file->write_err, why) : 0;
+	return file->write_err ? write_failed(file, file->write_err, error) : 0;
 }
 
 static int slot_write(const struct flowsig_keyfile *file, unsigned int index)
@@ -295,7 +296,7 @@ static int spare_blank(struct flowsig_keyfile *file)
 	return slot_write(file, !file->live);
 }
 
-int flowsig_keyfile_finish(struct flowsig_keyfile *file, struct flowsig_why *why)
+int flowsig_keyfile_finish(struct flowsig_keyfile *file, struct flowsig_error *error)
 {
 	int err;
 
@@ -304,15 +305,15 @@ int flowsig_keyfile_finish(struct flowsig_keyfile *file, struct flowsig_why *why
 	/* Written again: after a failed fsync, the page cache may hold it and yet not be dirty. */
 	err = (file->spare_is_whole ? slot_write(file, file->live) : 0) ?: spare_blank(file);
 	if (err)
-		return write_failed(file, err, why);
+		return write_failed(file, err, error);
 	file->unfinished = false;
 	return 0;
 }
 
 int flowsig_keyfile_store(struct flowsig_keyfile *file, u32 period, const u8 *secret,
-			  struct flowsig_why *why)
+			  struct flowsig_error *error)
 {
-	int err = flowsig_keyfile_finish(file, why);
+	int err = flowsig_keyfile_finish(file, error);
 
 	if (err)
 		return err;
@@ -321,7 +322,7 @@ int flowsig_keyfile_store(struct flowsig_keyfile *file, u32 period, const u8 *se
 	file->period = period;
 	file->secret = slot_at(file, file->live)->secret;
 	err = slot_write(file, file->live) ?: spare_blank(file);
-	return err ? write_failed(file, err, why) : 0;
+	return err ? write_failed(file, err, error) : 0;
 }
 
 bool flowsig_keyfile_is_at(const char *path)

@@ -28,18 +28,18 @@ struct flowsig_keyfile {
 bool flowsig_keyfile_is_at(const char *path);
 /* In period 0. Never overwrites. */
 int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey, const u8 *secret,
-			   struct flowsig_why *why);
+			   struct flowsig_error *error);
 /* A file that cannot be opened @to_write is still read. */
 int flowsig_keyfile_open(struct flowsig_keyfile *file, const char *path, bool to_write,
-			 unsigned int patience_ms, struct flowsig_why *why);
+			 unsigned int patience_ms, struct flowsig_error *error);
 void flowsig_keyfile_close(struct flowsig_keyfile *file);
 
 /* Each of these needs a file opened to write. */
-int flowsig_keyfile_check_writable(const struct flowsig_keyfile *file, struct flowsig_why *why);
+int flowsig_keyfile_check_writable(const struct flowsig_keyfile *file, struct flowsig_error *error);
 /* Finishes a change that was interrupted. Until then, the secret may not be durable. */
-int flowsig_keyfile_finish(struct flowsig_keyfile *file, struct flowsig_why *why);
+int flowsig_keyfile_finish(struct flowsig_keyfile *file, struct flowsig_error *error);
 /* Replaces the secret with that of a later period. After a failure, only close the file. */
 int flowsig_keyfile_store(struct flowsig_keyfile *file, u32 period, const u8 *secret,
-			  struct flowsig_why *why);
+			  struct flowsig_error *error);
 
 #endif

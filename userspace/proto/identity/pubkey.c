@@ -71,22 +71,23 @@ void flowsig_pubkey_make(struct flowsig_pubkey *key, const struct flowsig_fss *f
 	flowsig_pubkey_import(key, bytes, SHAPE_AT + fss->shape_len);
 }
 
-int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_why *why)
+int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_error *error)
 {
 	u8 bytes[FLOWSIG_MAX_PUBLIC_IDENTITY + TEXT_CHECK] = { FLOWSIG_PUBKEY_VERSION };
 	const size_t skip = strlen(TEXT_PREFIX);
 	size_t len;
 
 	if (strncmp(text, TEXT_PREFIX, skip))
-		return flowsig_why_set(why, -EINVAL,
-				       "'%s' is not a public key; 'flowsig pubkey FILE' prints one",
-				       text);
+		return flowsig_error_set(error, -EINVAL,
+					 "'%s' is not a public key; 'flowsig pubkey FILE' prints one",
+					 text);
 	if (sodium_base642bin(bytes + 1, sizeof(bytes) - 1, text + skip, strlen(text + skip), NULL,
 			      &len, NULL, TEXT_BASE64) ||
 	    len <= TEXT_CHECK || !flowsig_pubkey_import(key, bytes, 1 + len - TEXT_CHECK) ||
 	    memcmp(key->fingerprint, bytes + key->len, TEXT_CHECK))
-		return flowsig_why_set(why, -EINVAL,
-				       "'%s' is mistyped, cut short or from a newer flowsig", text);
+		return flowsig_error_set(error, -EINVAL,
+					 "'%s' is mistyped, cut short or from a newer flowsig",
+					 text);
 	return 0;
 }
 

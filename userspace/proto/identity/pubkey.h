@@ -30,7 +30,7 @@ bool flowsig_pubkey_import(struct flowsig_pubkey *key, const u8 *bytes, size_t l
 void flowsig_pubkey_make_plain(struct flowsig_pubkey *key, const u8 ed25519[32]);
 void flowsig_pubkey_make(struct flowsig_pubkey *key, const struct flowsig_fss *fss, u32 start_s,
 			 u32 period_s, const u8 root[FLOWSIG_FSS_PUBLIC_LEN]);
-int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_why *why);
+int flowsig_pubkey_parse(struct flowsig_pubkey *key, const char *text, struct flowsig_error *error);
 struct flowsig_text flowsig_pubkey_text(const struct flowsig_pubkey *key);
 
 /* False for a plain key. */

@@ -12,9 +12,9 @@
 
 /* @period is 0 if there is no record, and on failure. */
 int flowsig_record_read(u32 *period, const char *directory, const struct flowsig_pubkey *key,
-			struct flowsig_why *why);
+			struct flowsig_error *error);
 /* Never lowers a record. Makes @directory if need be. */
 int flowsig_record_raise(u32 period, const char *directory, const struct flowsig_pubkey *key,
-			 struct flowsig_why *why);
+			 struct flowsig_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef FLOWSIG_PROTO_SESSION_HORS_KEYGEN_H
 #define FLOWSIG_PROTO_SESSION_HORS_KEYGEN_H
 
-#include "proto/session/hors_plan.h"
+#include "proto/session/hors_params.h"
 
 /* A session's hash chains. Both parts are secret, and in locked memory. */
 struct flowsig_chains {

@@ -28,7 +28,7 @@ static struct flowsig_pattern graph_pattern(const struct flowsig_tuning *tuning,
 
 int flowsig_tuning_pattern(struct flowsig_pattern *pattern, const struct flowsig_tuning *tuning,
 			   const struct flowsig_scheme *scheme, unsigned int block_size,
-			   const char **key, struct flowsig_why *why)
+			   const char **key, struct flowsig_error *error)
 {
 	unsigned int n = block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE;
 
@@ -37,8 +37,9 @@ int flowsig_tuning_pattern(struct flowsig_pattern *pattern, const struct flowsig
 		return 0;
 	*key = "block_size";
 	if (n > scheme->max_block)
-		return flowsig_why_set(why, -EINVAL, "takes a 'block_size' of at most %u with %s",
-				       scheme->max_block, scheme->name);
+		return flowsig_error_set(error, -EINVAL,
+					 "takes a 'block_size' of at most %u with %s",
+					 scheme->max_block, scheme->name);
 	if (scheme->graph) {
 		*pattern = graph_pattern(tuning, scheme);
 	} else {
@@ -50,19 +51,19 @@ int flowsig_tuning_pattern(struct flowsig_pattern *pattern, const struct flowsig
 
 	if (scheme == &flowsig_saida) {
 		*key = "saida_m";
-		return flowsig_why_set(why, -EINVAL,
-				       "needs 'saida_m' from %u to %u, for blocks of %u",
-				       DIV_ROUND_UP(n, 4), min_t(unsigned int, n, U8_MAX), n);
+		return flowsig_error_set(error, -EINVAL,
+					 "needs 'saida_m' from %u to %u, for blocks of %u",
+					 DIV_ROUND_UP(n, 4), min_t(unsigned int, n, U8_MAX), n);
 	}
 	if (scheme == &flowsig_emss) {
 		*key = "emss_signed_hashes";
-		return flowsig_why_set(why, -EINVAL,
-				       "needs 'emss_signed_hashes' of at least 'emss_hashes'");
+		return flowsig_error_set(error, -EINVAL,
+					 "needs 'emss_signed_hashes' of at least 'emss_hashes'");
 	}
 	*key = "piggyback_bursts";
-	return flowsig_why_set(why, -EINVAL,
-			       "would put more than %d digests in a packet; lower 'piggyback_bursts' or 'piggyback_burst'",
-			       FLOWSIG_MAX_LINKS);
+	return flowsig_error_set(error, -EINVAL,
+				 "would put more than %d digests in a packet; lower 'piggyback_bursts' or 'piggyback_burst'",
+				 FLOWSIG_MAX_LINKS);
 }
 
 struct flowsig_text flowsig_pattern_promise(const struct flowsig_pattern *pattern,

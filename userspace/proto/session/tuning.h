@@ -24,7 +24,7 @@ struct flowsig_tuning {
 /* @block_size is 0 if it follows the sysctl. Returns 0, or -EINVAL with the key to blame in @key. */
 int flowsig_tuning_pattern(struct flowsig_pattern *pattern, const struct flowsig_tuning *tuning,
 			   const struct flowsig_scheme *scheme, unsigned int block_size,
-			   const char **key, struct flowsig_why *why);
+			   const char **key, struct flowsig_error *error);
 /* What loss the pattern is sure to survive, as a sentence; empty if that needs no saying. */
 struct flowsig_text flowsig_pattern_promise(const struct flowsig_pattern *pattern,
 					    const struct flowsig_scheme *scheme);

@@ -2,16 +2,16 @@
 /*
  * An index of packets that wait for later ones, by digest or by the root of their
  * shares. The host holds and limits the packets, and serialises every call. A
- * pool delivers nothing: it only says when a packet is worth judging again.
+ * pending index delivers nothing: it only says when to verify a packet again.
  */
-#ifndef FLOWSIG_CORE_STATE_POOL_H
-#define FLOWSIG_CORE_STATE_POOL_H
+#ifndef FLOWSIG_CORE_STATE_PENDING_H
+#define FLOWSIG_CORE_STATE_PENDING_H
 
 #include "../base/wire.h"
 
-#define FLOWSIG_POOL_BITS 7
+#define FLOWSIG_PENDING_BITS 7
 /* A block may stay open for the longest period, and its seal be repeated for another. */
-#define FLOWSIG_POOL_WAIT (2250 * NSEC_PER_MSEC)
+#define FLOWSIG_PROOF_WAIT (2250 * NSEC_PER_MSEC)
 
 /* Only packets of one block that came the same way help each other. Unbound, the source is zero. */
 struct flowsig_scope {
@@ -22,7 +22,7 @@ struct flowsig_scope {
 };
 
 /* What a pending packet is known by, and what it could do for others. */
-struct flowsig_ticket {
+struct flowsig_wait_key {
 	u8 name[FLOWSIG_HASH_LEN];
 	struct flowsig_scope scope;
 	u8 index;
@@ -36,34 +36,34 @@ struct flowsig_waiter {
 	struct flowsig_waiter *next;
 	struct flowsig_waiter **link;	/* NULL once it has left the index */
 	void *owner;
-	struct flowsig_ticket ticket;
+	struct flowsig_wait_key wait_key;
 	u8 digest[FLOWSIG_HASH_LEN];	/* of its datagram, to spare a second hash */
 	bool unbound;
 	u8 bytes[];
 };
 
-struct flowsig_pool {
+struct flowsig_pending_index {
 	u64 secrets[2 + sizeof(struct flowsig_scope) / 4];
 	struct flowsig_waiter *released;
-	struct flowsig_waiter *buckets[1 << FLOWSIG_POOL_BITS];
+	struct flowsig_waiter *buckets[1 << FLOWSIG_PENDING_BITS];
 };
 
 struct flowsig_claim;
 
-void flowsig_pool_init(struct flowsig_pool *pool);
+void flowsig_pending_init(struct flowsig_pending_index *pending);
 
 /*
- * Enters a claim that is pending and has a ticket. Returns -EEXIST if the same
- * packet waits already, or -ENOMEM. The host then tries flowsig_pool_gather().
+ * Enters a claim that is pending and has a wait key. Returns -EEXIST if the same
+ * packet waits already, or -ENOMEM. The host then tries flowsig_pending_gather().
  */
-int flowsig_pool_add(struct flowsig_pool *pool, const struct flowsig_claim *claim, void *owner,
-		     struct flowsig_waiter **waiter);
+int flowsig_pending_add(struct flowsig_pending_index *pending, const struct flowsig_claim *claim,
+			void *owner, struct flowsig_waiter **waiter);
 /* Takes NULL too. */
 void flowsig_waiter_free(struct flowsig_waiter *waiter);
 
 static inline size_t flowsig_waiter_size(const struct flowsig_waiter *waiter)
 {
-	return sizeof(*waiter) + waiter->ticket.len;
+	return sizeof(*waiter) + waiter->wait_key.len;
 }
 
 /* One that has been released is never entered again, so no packet can go round for ever. */
@@ -76,20 +76,21 @@ static inline bool flowsig_waiter_is_released(const struct flowsig_waiter *waite
  * If the claim that was just entered completes its shares, releases them all and
  * turns it into a claim on the unchecked message that they make.
  */
-bool flowsig_pool_gather(struct flowsig_pool *pool, struct flowsig_claim *claim);
+bool flowsig_pending_gather(struct flowsig_pending_index *pending, struct flowsig_claim *claim);
 /* The owner of the next waiter released, or NULL. Take them all after a gather or an accept. */
-void *flowsig_pool_next(struct flowsig_pool *pool);
+void *flowsig_pending_next(struct flowsig_pending_index *pending);
 
 /* For the schemes. */
 
-/* The next after @after (NULL: the first) that has the name and scope of @ticket. */
-struct flowsig_waiter *flowsig_pool_find(struct flowsig_pool *pool,
-					 const struct flowsig_ticket *ticket,
-					 struct flowsig_waiter *after);
+/* The next after @after (NULL: the first) that has the name and scope of @wait_key. */
+struct flowsig_waiter *flowsig_pending_find(struct flowsig_pending_index *pending,
+					    const struct flowsig_wait_key *wait_key,
+					    struct flowsig_waiter *after);
 /* Releases those of @count that are not NULL, in that order. */
-void flowsig_pool_release(struct flowsig_pool *pool, struct flowsig_waiter **waiters,
-			  unsigned int count);
+void flowsig_pending_release(struct flowsig_pending_index *pending, struct flowsig_waiter **waiters,
+			     unsigned int count);
 /* Releases all that hold shares of a claim's block, whatever their roots, in order of index. */
-void flowsig_pool_release_shares(struct flowsig_pool *pool, const struct flowsig_claim *claim);
+void flowsig_pending_release_shares(struct flowsig_pending_index *pending,
+				    const struct flowsig_claim *claim);
 
 #endif

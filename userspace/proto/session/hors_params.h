@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* From an operator's rate and slack to the parameters of TV-HORS. */
-#ifndef FLOWSIG_PROTO_SESSION_HORS_PLAN_H
-#define FLOWSIG_PROTO_SESSION_HORS_PLAN_H
+#ifndef FLOWSIG_PROTO_SESSION_HORS_PARAMS_H
+#define FLOWSIG_PROTO_SESSION_HORS_PARAMS_H
 
 #include "base/log.h"
 #include "core/crypto/hors.h"
@@ -11,7 +11,7 @@
 
 /* Leaves the id and the origin zero. A refusal names the nearest settings that work. */
 int flowsig_hors_derive(struct flowsig_hors_params *params, u32 rate, u64 slack_us, u64 lifetime_us,
-			struct flowsig_why *why);
+			struct flowsig_error *error);
 
 /* Epochs from one checkpoint to the next, and how many checkpoints a session has. */
 u32 flowsig_hors_checkpoint_interval(const struct flowsig_hors_params *params);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "capture/finding.h"
+#include "capture/result.h"
 
 static const char *const reasons[FLOWSIG_COUNTER_COUNT + 1] = {
 	[FLOWSIG_UNSIGNED] = "has no proof, and no manifest in the capture lists it",
@@ -18,36 +18,36 @@ const char *flowsig_verdict_reason(enum flowsig_counter verdict)
 }
 
 void flowsig_recent_note(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			 struct flowsig_finding *finding)
+			 struct flowsig_result *result)
 {
 	struct flowsig_recent *recent = &table[mark % FLOWSIG_RECENT_PACKETS];
 
-	if (finding->verdict == FLOWSIG_VERIFIED) {
+	if (result->verdict == FLOWSIG_VERIFIED) {
 		recent->mark = mark;
 		recent->time = time;
 		if (digest)
 			memcpy(recent->digest, digest, sizeof(recent->digest));
-	} else if (finding->verdict == FLOWSIG_REPLAYED) {
-		finding->captured_twice = recent->mark == mark &&
+	} else if (result->verdict == FLOWSIG_REPLAYED) {
+		result->captured_twice = recent->mark == mark &&
 					  flowsig_time_apart(recent->time, time) <=
 					  FLOWSIG_TWICE_WITHIN;
 	}
 }
 
 void flowsig_recent_judge(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			  struct flowsig_finding *finding)
+			  struct flowsig_result *result)
 {
 	const struct flowsig_recent *recent = &table[mark % FLOWSIG_RECENT_PACKETS];
 
 	if (recent->mark != mark) {
 		/* One that has waited keeps the reason that it waited for. */
-		if (!finding->waiter)
-			find_for(finding, FLOWSIG_REPLAYED,
+		if (!result->waiter)
+			find_for(result, FLOWSIG_REPLAYED,
 				 "has a number that is used or long past, and may be genuine or altered");
 	} else if (memcmp(recent->digest, digest, sizeof(recent->digest))) {
-		find_for(finding, FLOWSIG_FORGED, "differs from the genuine packet with its number");
+		find_for(result, FLOWSIG_FORGED, "differs from the genuine packet with its number");
 	} else {
-		find_for(finding, FLOWSIG_REPLAYED, NULL);
-		flowsig_recent_note(table, mark, time, digest, finding);
+		find_for(result, FLOWSIG_REPLAYED, NULL);
+		flowsig_recent_note(table, mark, time, digest, result);
 	}
 }

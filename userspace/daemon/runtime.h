@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* A config with all that running it takes, gathered before anything is changed. */
-#ifndef FLOWSIG_DAEMON_PLAN_H
-#define FLOWSIG_DAEMON_PLAN_H
+#ifndef FLOWSIG_DAEMON_RUNTIME_H
+#define FLOWSIG_DAEMON_RUNTIME_H
 
 #include "config/config.h"
 #include "kernel/module.h"
@@ -17,7 +17,7 @@ struct flowsig_schedule {
 };
 
 /* An identity file that sign flows name, and how it stands with the clock; see evolver.c. */
-struct flowsig_upkeep {
+struct flowsig_identity_state {
 	struct flowsig_identity *identity;
 	struct flowsig_identity *copy;	/* signs instead while the clock is on trial, or NULL */
 	bool behind;		/* it signs nothing until the evolver's thread has been at it */
@@ -30,7 +30,7 @@ struct flowsig_upkeep {
 	u32 checked_period;
 	bool record_failing;
 	int job_err;
-	struct flowsig_why job_why;
+	struct flowsig_error job_error;
 	u64 retry_at;		/* these two are on CLOCK_BOOTTIME */
 	u64 remind_at;
 };
@@ -38,7 +38,7 @@ struct flowsig_upkeep {
 struct flowsig_signer {
 	const struct flowsig_flow *flow;
 	const struct flowsig_section *section;
-	struct flowsig_upkeep *upkeep;
+	struct flowsig_identity_state *identity_state;
 	struct flowsig_schedule schedule;
 };
 
@@ -53,26 +53,28 @@ struct flowsig_trusted {
 	bool clock_untrusted;
 };
 
-struct flowsig_plan {
+struct flowsig_runtime {
 	struct flowsig_config config;
 	struct flowsig_signer *signers;
 	size_t signer_count;
-	struct flowsig_upkeep *upkeeps;
-	size_t upkeep_count;
+	struct flowsig_identity_state *identity_states;
+	size_t identity_state_count;
 	struct flowsig_trusted *trusted;	/* sorted */
 	size_t trusted_count;
 };
 
 /* Reads the config. */
-int flowsig_plan_init(struct flowsig_plan *plan, const char *path, struct flowsig_why *why);
+int flowsig_runtime_init(struct flowsig_runtime *runtime, const char *path,
+			 struct flowsig_error *error);
 /* Opens its identities and fills in the rest. A failure leaves the config. */
-int flowsig_plan_gather(struct flowsig_plan *plan, struct flowsig_why *why);
-void flowsig_plan_uninit(struct flowsig_plan *plan);
+int flowsig_runtime_gather(struct flowsig_runtime *runtime, struct flowsig_error *error);
+void flowsig_runtime_uninit(struct flowsig_runtime *runtime);
 /* Returns NULL if no flow trusts @identity. */
-const struct flowsig_trusted *flowsig_plan_trusts(const struct flowsig_plan *plan,
-						  const u8 identity[FLOWSIG_HASH_LEN]);
+const struct flowsig_trusted *flowsig_runtime_trusts(const struct flowsig_runtime *runtime,
+						     const u8 identity[FLOWSIG_HASH_LEN]);
 /* The safest clock that any flow which takes the session asks for. */
-struct flowsig_clock_choice flowsig_plan_clock(const struct flowsig_plan *plan,
-					       const struct flowsig_charter *charter, u64 horizon);
+struct flowsig_clock_choice flowsig_runtime_clock(const struct flowsig_runtime *runtime,
+						  const struct flowsig_session_params *params,
+						  u64 horizon);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The signer's output in the making: frames in their final order, some still to be signed. */
-#ifndef FLOWSIG_CAPTURE_LINEUP_H
-#define FLOWSIG_CAPTURE_LINEUP_H
+#ifndef FLOWSIG_CAPTURE_OUTPUT_QUEUE_H
+#define FLOWSIG_CAPTURE_OUTPUT_QUEUE_H
 
 #include <sys/queue.h>
 
@@ -9,7 +9,7 @@
 #include "core/scheme/scheme.h"
 
 /* Past this, blocks close early and fragments stop waiting for each other. */
-#define FLOWSIG_LINEUP_BYTES (32 << 20)
+#define FLOWSIG_OUTPUT_QUEUE_BYTES (32 << 20)
 
 enum flowsig_slot_state {
 	FLOWSIG_SLOT_PASS,	/* leaves as it is */
@@ -28,7 +28,7 @@ struct flowsig_slot {
 	struct flowsig_outgoing outgoing;
 };
 
-struct flowsig_lineup {
+struct flowsig_output_queue {
 	TAILQ_HEAD(flowsig_slots, flowsig_slot) slots;
 	struct flowsig_slots later;	/* control messages, by the time that they leave at */
 	size_t later_count;
@@ -36,31 +36,33 @@ struct flowsig_lineup {
 	size_t mtu;
 	u32 fragment_id;
 	u64 fragmented;
-	struct flowsig_outlet *outlet;
+	struct flowsig_writer *writer;
 	u8 fragment[FLOWSIG_BUILD_ROOM];
 };
 
-void flowsig_lineup_init(struct flowsig_lineup *lineup, size_t mtu, struct flowsig_outlet *outlet);
-void flowsig_lineup_uninit(struct flowsig_lineup *lineup);
+void flowsig_output_queue_init(struct flowsig_output_queue *queue, size_t mtu,
+			       struct flowsig_writer *writer);
+void flowsig_output_queue_uninit(struct flowsig_output_queue *queue);
 
 /* Each copies @udp, and returns NULL if there is no memory. A NULL @next is the end. */
-struct flowsig_slot *flowsig_lineup_insert(struct flowsig_lineup *lineup, struct flowsig_slot *next,
-					   const struct flowsig_udp *udp,
-					   enum flowsig_slot_state state);
-struct flowsig_slot *flowsig_lineup_defer(struct flowsig_lineup *lineup,
-					  const struct flowsig_udp *udp);
+struct flowsig_slot *flowsig_output_queue_insert(struct flowsig_output_queue *queue,
+						 struct flowsig_slot *next,
+						 const struct flowsig_udp *udp,
+						 enum flowsig_slot_state state);
+struct flowsig_slot *flowsig_output_queue_defer(struct flowsig_output_queue *queue,
+						const struct flowsig_udp *udp);
 /* Gives @slot the frame of @udp instead. Returns 0 or -ENOMEM. */
-int flowsig_lineup_replace(struct flowsig_lineup *lineup, struct flowsig_slot *slot,
-			   const struct flowsig_udp *udp);
+int flowsig_output_queue_replace(struct flowsig_output_queue *queue, struct flowsig_slot *slot,
+				 const struct flowsig_udp *udp);
 
 /* Writes what is ready. Returns the slot that holds up the rest, or NULL. */
-struct flowsig_slot *flowsig_lineup_write(struct flowsig_lineup *lineup);
+struct flowsig_slot *flowsig_output_queue_write(struct flowsig_output_queue *queue);
 /* Once no slot is left, writes the control messages that are. */
-void flowsig_lineup_finish(struct flowsig_lineup *lineup);
+void flowsig_output_queue_finish(struct flowsig_output_queue *queue);
 
-static inline bool flowsig_lineup_is_full(const struct flowsig_lineup *lineup)
+static inline bool flowsig_output_queue_is_full(const struct flowsig_output_queue *queue)
 {
-	return lineup->bytes > FLOWSIG_LINEUP_BYTES;
+	return queue->bytes > FLOWSIG_OUTPUT_QUEUE_BYTES;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Signs a capture's multicast, frame by frame: what kmod/send.c is to live packets. */
-#ifndef FLOWSIG_CAPTURE_SEALER_H
-#define FLOWSIG_CAPTURE_SEALER_H
+#ifndef FLOWSIG_CAPTURE_SIGNER_H
+#define FLOWSIG_CAPTURE_SIGNER_H
 
 #include "capture/frame.h"
 #include "config/config.h"
@@ -12,7 +12,7 @@
 
 /* A session for captures: it starts when it is opened, and says that it is offline. */
 struct flowsig_offline {
-	struct flowsig_charter charter;
+	struct flowsig_session_params params;
 	struct flowsig_session core;
 	u8 announcement[FLOWSIG_MAX_ANNOUNCEMENT];
 	size_t announcement_len;
@@ -21,26 +21,28 @@ struct flowsig_offline {
 /* @state is the directory of records, or NULL. */
 int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_section *section,
 			 struct flowsig_identity *identity, const char *state,
-			 struct flowsig_why *why);
+			 struct flowsig_error *error);
 void flowsig_offline_close(struct flowsig_offline *session);
 
-struct flowsig_sealer;
+struct flowsig_capture_signer;
 
-struct flowsig_sealed {
+struct flowsig_signed_totals {
 	u64 counters[FLOWSIG_COUNTER_COUNT];
 	u64 other;	/* frames that are not multicast UDP */
 	u64 streams;
 };
 
 /* @session and @flow must outlast it. NULL if there is no memory. */
-struct flowsig_sealer *flowsig_sealer_new(const struct flowsig_offline *session,
-					  const struct flowsig_flow *flow, size_t mtu, int link_type,
-					  struct flowsig_outlet *outlet);
+struct flowsig_capture_signer *flowsig_capture_signer_new(const struct flowsig_offline *session,
+							  const struct flowsig_flow *flow,
+							  size_t mtu, int link_type,
+							  struct flowsig_writer *writer);
 /* After an error from either, the output is of no use. */
-int flowsig_sealer_take(struct flowsig_sealer *sealer, const struct flowsig_frame *frame,
-			struct flowsig_why *why);
-int flowsig_sealer_finish(struct flowsig_sealer *sealer, struct flowsig_sealed *sealed,
-			  struct flowsig_why *why);
-void flowsig_sealer_free(struct flowsig_sealer *sealer);
+int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,
+				const struct flowsig_frame *frame, struct flowsig_error *error);
+int flowsig_capture_signer_finish(struct flowsig_capture_signer *signer,
+				  struct flowsig_signed_totals *totals,
+				  struct flowsig_error *error);
+void flowsig_capture_signer_free(struct flowsig_capture_signer *signer);
 
 #endif

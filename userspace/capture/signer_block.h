@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Between the sealer's two halves: sealer.c sorts frames, and sealer_block.c signs them. */
-#ifndef FLOWSIG_CAPTURE_SEALER_BLOCK_H
-#define FLOWSIG_CAPTURE_SEALER_BLOCK_H
+#ifndef FLOWSIG_CAPTURE_SIGNER_BLOCK_H
+#define FLOWSIG_CAPTURE_SIGNER_BLOCK_H
 
 #include "base/map.h"
-#include "capture/lineup.h"
+#include "capture/output_queue.h"
 #include "capture/reassembly.h"
-#include "capture/sealer.h"
+#include "capture/signer.h"
 #include "core/base/parts.h"
 
 /* A stream being signed. */
-struct flowsig_sealing {
-	struct flowsig_sealing_key {
+struct flowsig_signed_stream {
+	struct flowsig_signed_stream_key {
 		u8 source[16];
 		u8 group[16];
 		u8 port[2];
 	} key;
 
-	TAILQ_ENTRY(flowsig_sealing) alarm;
+	TAILQ_ENTRY(flowsig_signed_stream) alarm;
 	struct flowsig_sender sender;
 	struct flowsig_outgoing *open, **tail;
 	unsigned int open_count;
@@ -26,17 +26,17 @@ struct flowsig_sealing {
 	struct flowsig_udp model;		/* the headers for its control packets */
 };
 
-TAILQ_HEAD(flowsig_alarms, flowsig_sealing);
+TAILQ_HEAD(flowsig_alarms, flowsig_signed_stream);
 
-struct flowsig_sealer {
+struct flowsig_capture_signer {
 	const struct flowsig_offline *session;
 	const struct flowsig_flow *flow;
 	u64 block_period;
 	unsigned int block_size;
 	unsigned int batch_size;
-	struct flowsig_sealed sealed;
+	struct flowsig_signed_totals totals;
 	int err;
-	struct flowsig_why why;
+	struct flowsig_error error;
 	u64 clock;			/* the capture time of the latest frame */
 	u64 pace;			/* follows it, but only forwards, and from 1 */
 	struct flowsig_alarms alarms;	/* the soonest first */
@@ -45,35 +45,35 @@ struct flowsig_sealer {
 
 	/* Whose messages the sink gets, and the slot that they go ahead of; NULL for the end. */
 	struct flowsig_sink sink;
-	struct flowsig_sealing *stream;
+	struct flowsig_signed_stream *stream;
 	struct flowsig_slot *place;
 	u64 place_time;
 
-	struct flowsig_lineup lineup;
+	struct flowsig_output_queue queue;
 	struct flowsig_reassembly reassembly;
 	struct flowsig_scratch scratch;
 	u8 build[FLOWSIG_BUILD_ROOM];
 };
 
 /* Keeps the first failure. */
-#define fail(sealer, error, ...) ({							\
-	struct flowsig_sealer *s_ = (sealer);						\
-	s_->err = s_->err ?: flowsig_why_set(&s_->why, error, __VA_ARGS__);		\
+#define fail(signer, code, ...) ({							\
+	struct flowsig_capture_signer *s_ = (signer);						\
+	s_->err = s_->err ?: flowsig_error_set(&s_->error, code, __VA_ARGS__);		\
 })
 
-static inline void need(struct flowsig_sealer *sealer, bool has_memory)
+static inline void need(struct flowsig_capture_signer *signer, bool has_memory)
 {
 	if (!has_memory)
-		fail(sealer, -ENOMEM, "out of memory");
+		fail(signer, -ENOMEM, "out of memory");
 }
 
 /* Gives @udp a slot in the stream's open block, after an announcement if one is due. */
-void flowsig_block_gather(struct flowsig_sealer *sealer, struct flowsig_sealing *stream,
-			  const struct flowsig_udp *udp);
-void flowsig_block_seal(struct flowsig_sealer *sealer, struct flowsig_sealing *stream);
+void flowsig_block_gather(struct flowsig_capture_signer *signer,
+			  struct flowsig_signed_stream *stream, const struct flowsig_udp *udp);
+void flowsig_block_sign(struct flowsig_capture_signer *signer, struct flowsig_signed_stream *stream);
 /* Moves the clock to capture time @time, and on the way wakes each graph that is due. */
-void flowsig_blocks_advance(struct flowsig_sealer *sealer, u64 time);
+void flowsig_blocks_advance(struct flowsig_capture_signer *signer, u64 time);
 /* Sends what the graphs still owe, each message at its time, and so frees them. */
-void flowsig_blocks_finish(struct flowsig_sealer *sealer);
+void flowsig_blocks_finish(struct flowsig_capture_signer *signer);
 
 #endif

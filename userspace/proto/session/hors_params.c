@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "proto/session/hors_plan.h"
+#include "proto/session/hors_params.h"
 
 #define MAX_RATE	2000
 /* With the time that its pieces take, a checkpoint then completes every 10 seconds. */
@@ -119,7 +119,7 @@ static struct flowsig_text proviso(u32 rate, u64 slack_us, u64 lifetime_us)
 	return text;
 }
 
-static int refuse_slack(u32 rate, u64 slack_us, u64 lifetime_us, struct flowsig_why *why)
+static int refuse_slack(u32 rate, u64 slack_us, u64 lifetime_us, struct flowsig_error *error)
 {
 	struct flowsig_text slack = flowsig_duration_text(slack_us);
 	u32 slower = min_t(u32, rate, MAX_RATE);
@@ -128,29 +128,29 @@ static int refuse_slack(u32 rate, u64 slack_us, u64 lifetime_us, struct flowsig_
 	while (slower > 1 && most_slack_us(slower) < slack_us)
 		slower--;
 	if (rate > MAX_RATE)
-		return flowsig_why_set(why, -EINVAL,
-				       "rate %u is too high; with slack %s the most is rate = %u%s. %s",
-				       rate, slack.s, slower,
-				       proviso(slower, slack_us, lifetime_us).s,
-				       "With 'scheme = tree', rate counts blocks, not packets");
-	return flowsig_why_set(why, -EINVAL,
-			       "rate %u with slack %s needs too large a key; the nearest are slack = %s%s, or rate = %u%s",
-			       rate, slack.s, flowsig_duration_text(less).s,
-			       proviso(rate, less, lifetime_us).s, slower,
-			       proviso(slower, slack_us, lifetime_us).s);
+		return flowsig_error_set(error, -EINVAL,
+					 "rate %u is too high; with slack %s the most is rate = %u%s. %s",
+					 rate, slack.s, slower,
+					 proviso(slower, slack_us, lifetime_us).s,
+					 "With 'scheme = tree', rate counts blocks, not packets");
+	return flowsig_error_set(error, -EINVAL,
+				 "rate %u with slack %s needs too large a key; the nearest are slack = %s%s, or rate = %u%s",
+				 rate, slack.s, flowsig_duration_text(less).s,
+				 proviso(rate, less, lifetime_us).s, slower,
+				 proviso(slower, slack_us, lifetime_us).s);
 }
 
 int flowsig_hors_derive(struct flowsig_hors_params *params, u32 rate, u64 slack_us, u64 lifetime_us,
-			struct flowsig_why *why)
+			struct flowsig_error *error)
 {
 	u64 most;
 
 	if (rate > MAX_RATE || slack_us > most_slack_us(rate))
-		return refuse_slack(rate, slack_us, lifetime_us, why);
+		return refuse_slack(rate, slack_us, lifetime_us, error);
 	most = fit(params, rate, slack_us, lifetime_us);
 	if (most == lifetime_us)
 		return 0;
-	return flowsig_why_set(why, -EINVAL,
-			       "the chains for so long a session need too much memory; the most is session_lifetime = %s",
-			       flowsig_duration_text(most).s);
+	return flowsig_error_set(error, -EINVAL,
+				 "the chains for so long a session need too much memory; the most is session_lifetime = %s",
+				 flowsig_duration_text(most).s);
 }

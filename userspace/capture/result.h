@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* What is known of one captured packet, and the recent ones that tell a copy from a replay. */
-#ifndef FLOWSIG_CAPTURE_FINDING_H
-#define FLOWSIG_CAPTURE_FINDING_H
+#ifndef FLOWSIG_CAPTURE_RESULT_H
+#define FLOWSIG_CAPTURE_RESULT_H
 
 #include "capture/frame.h"
-#include "capture/roster.h"
-#include "core/state/pool.h"
+#include "capture/session_table.h"
+#include "core/state/pending.h"
 
 /* A genuine copy this close to its original is the capture's doing, not a replay. */
 #define FLOWSIG_TWICE_WITHIN	(100 * NSEC_PER_MSEC)
 #define FLOWSIG_RECENT_PACKETS	4096
 
 /* Zero before a packet's first hearing, but for @is_message. */
-struct flowsig_finding {
+struct flowsig_result {
 	bool is_message;		/* a manifest, a seal or a carrier of shares */
 	enum flowsig_counter verdict;
 	const char *reason;		/* unless it is verified; it follows "packet N" */
@@ -44,23 +44,23 @@ const char *flowsig_verdict_reason(enum flowsig_counter verdict);
 
 /* Records a packet that is verified, and sees if one that is a genuine replay was captured twice. */
 void flowsig_recent_note(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			 struct flowsig_finding *finding);
+			 struct flowsig_result *result);
 /* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
 void flowsig_recent_judge(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			  struct flowsig_finding *finding);
+			  struct flowsig_result *result);
 
 /* Returns false, so that a check can end with it. */
-static inline bool find_for(struct flowsig_finding *finding, enum flowsig_counter verdict,
+static inline bool find_for(struct flowsig_result *result, enum flowsig_counter verdict,
 			    const char *reason)
 {
-	finding->verdict = verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
-	finding->reason = reason ?: flowsig_verdict_reason(verdict);
+	result->verdict = verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
+	result->reason = reason ?: flowsig_verdict_reason(verdict);
 	return false;
 }
 
-static inline bool flowsig_finding_waits(const struct flowsig_finding *finding)
+static inline bool flowsig_result_waits(const struct flowsig_result *result)
 {
-	return finding->awaits_session || finding->awaits_manifest || finding->awaits_proof;
+	return result->awaits_session || result->awaits_manifest || result->awaits_proof;
 }
 
 #endif
