@@ -249,7 +249,7 @@ static void enter_pool(struct lane *lane, struct flowsig_held *held,
 			give_up(lane, held, FLOWSIG_UNVERIFIABLE);
 		return;
 	}
-	err = flowsig_pending_add(&lane->pending, &flowsig_workspace()->claim, held, &held->waiter);
+	err = flowsig_claim_enter(&flowsig_workspace()->claim, held, &held->waiter);
 	if (err) {
 		give_up(lane, held, err == -EEXIST ? FLOWSIG_REPLAYED : FLOWSIG_UNVERIFIABLE);
 		return;

@@ -170,7 +170,7 @@ static void take_proof(struct stream *stream, struct packet *packet)
 		flowsig_waiter_free(packet->waiter);
 		packet->waiter = NULL;
 	} else if (verdict == FLOWSIG_PENDING) {
-		need(!flowsig_pending_add(&stream->pending, claim, packet, &packet->waiter));
+		need(!flowsig_claim_enter(claim, packet, &packet->waiter));
 		if (flowsig_pending_gather(&stream->pending, claim))
 			judge_message(stream);
 	}

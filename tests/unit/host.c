@@ -270,7 +270,7 @@ static enum flowsig_counter hold(struct host *host, struct flowsig_claim *claim,
 				 const struct frame *frame)
 {
 	struct held *held = calloc(1, sizeof(*held));
-	int err = flowsig_pending_add(&host->pending, claim, held, &held->waiter);
+	int err = flowsig_claim_enter(claim, held, &held->waiter);
 
 	if (err) {
 		free(held);

@@ -121,6 +121,11 @@ int flowsig_aheads_publish(const struct flowsig_aheads *aheads)
 	return 0;
 }
 
+void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
+			       struct flowsig_contact *contact)
+{
+}
+
 void flowsig_daemon_settled(struct flowsig_daemon *daemon)
 {
 	daemon->started = true;
@@ -183,7 +188,8 @@ static void start(const char *state)
 {
 	flowsigd = (struct flowsig_daemon){ .evolver.state = state };
 	assert_true(sd_event_new(&flowsigd.loop) >= 0);
-	assert_int_equal(flowsig_evolver_init(&flowsigd) ?: flowsig_signers_init(&flowsigd), 0);
+	assert_int_equal(flowsig_evolver_init(&flowsigd, flowsig_signers_run) ?:
+			 flowsig_signers_init(&flowsigd), 0);
 	settle(load);
 }
 

@@ -5,11 +5,6 @@
 
 static struct flowsig_daemon flowsigd;
 
-void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
-			       const struct flowsig_origin *origin)
-{
-}
-
 static struct flowsig_peer *find(u64 id)
 {
 	u8 message[FLOWSIG_BODY_AT];

@@ -46,7 +46,7 @@ struct flowsig_waiting *flowsig_hold_add(struct flowsig_hold *hold, const struct
 int flowsig_hold_enter(struct flowsig_hold *hold, struct flowsig_waiting *waiting,
 		       const struct flowsig_claim *claim)
 {
-	int err = flowsig_pending_add(claim->pending, claim, waiting, &waiting->result.waiter);
+	int err = flowsig_claim_enter(claim, waiting, &waiting->result.waiter);
 	struct flowsig_waiter *same = NULL;
 	struct flowsig_waiting *original;
 

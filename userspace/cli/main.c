@@ -52,15 +52,6 @@ static int print_usage(void)
 	return 0;
 }
 
-int flowsig_json_print(json_t *value)
-{
-	int err = value ? json_dumpf(value, stdout, 0) : -1;
-
-	json_decref(value);
-	putchar('\n');
-	return err ? flowsig_fail(FLOWSIG_EXIT_USAGE, "cannot write the output: %m") : 0;
-}
-
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; name && i < ARRAY_SIZE(commands); i++)

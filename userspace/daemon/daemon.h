@@ -52,7 +52,7 @@ struct flowsig_daemon {
 	struct flowsig_peers peers;
 };
 
-/* main.c */
+/* notice.c. Tells the log and systemd that every sign flow has its session. */
 void flowsig_daemon_settled(struct flowsig_daemon *daemon);
 
 /* install.c: flows and the nft table. */
@@ -60,9 +60,9 @@ int flowsig_install_init(struct flowsig_daemon *daemon);
 void flowsig_install_uninit(struct flowsig_daemon *daemon);
 /* Makes the kernel follow @runtime and, on success, swaps it with the daemon's. */
 int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtime *runtime);
-int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask);
 
-/* guard.c: the nft table of a daemon that cannot start. */
+/* guard.c: the nft table, also of a daemon that cannot start. */
+int flowsig_guard_write(const struct flowsig_flows *flows, u32 mark_mask);
 /* Stores what the daemon's plan guards, for a later start that fails. */
 void flowsig_guard_remember(const struct flowsig_daemon *daemon);
 /*

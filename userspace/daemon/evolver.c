@@ -117,7 +117,7 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	flowsig_identity_close(job->evolution.copy);
 	flowsig_identity_close(job->evolved);
 	free(job->path);
-	flowsig_signers_run(daemon);
+	evolver->run(daemon);
 	return 0;
 }
 
@@ -300,7 +300,9 @@ void flowsig_evolver_run(struct flowsig_daemon *daemon)
 
 static int on_timer(sd_event_source *source, u64 time, void *context)
 {
-	flowsig_signers_run(context);
+	struct flowsig_daemon *daemon = context;
+
+	daemon->evolver.run(daemon);
 	return 0;
 }
 
@@ -321,7 +323,7 @@ void flowsig_evolver_inherit(struct flowsig_runtime *runtime, const struct flows
 	}
 }
 
-int flowsig_evolver_init(struct flowsig_daemon *daemon)
+int flowsig_evolver_init(struct flowsig_daemon *daemon, void (*run)(struct flowsig_daemon *daemon))
 {
 	const struct flowsig_moment now = flowsig_moment_at(flowsig_clock_ns(CLOCK_REALTIME));
 	struct flowsig_evolver *evolver = &daemon->evolver;
@@ -329,6 +331,7 @@ int flowsig_evolver_init(struct flowsig_daemon *daemon)
 
 	if (err)
 		goto err_log;
+	evolver->run = run;
 	flowsig_trial_init(&evolver->trial, evolver->state, &now);
 	/* A daemon that was killed may have left a list. */
 	flowsig_aheads_publish(&(struct flowsig_aheads){});

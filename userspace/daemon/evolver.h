@@ -17,6 +17,7 @@ struct flowsig_evolver {
 	const char *state;	/* the directory of records */
 	sd_event_source *timer;
 	struct flowsig_worker worker;
+	void (*run)(struct flowsig_daemon *daemon);
 	bool busy;
 	size_t turn;		/* the identity that gets the thread first */
 	struct flowsig_trial trial, saved_trial;
@@ -34,7 +35,8 @@ struct flowsig_evolver {
 	} job;
 };
 
-int flowsig_evolver_init(struct flowsig_daemon *daemon);
+/* @run is called when a job ends or a period does, and must call flowsig_evolver_run(). */
+int flowsig_evolver_init(struct flowsig_daemon *daemon, void (*run)(struct flowsig_daemon *daemon));
 /* A thread that is still busy is left to end with the process, which a file survives. */
 void flowsig_evolver_uninit(struct flowsig_evolver *evolver);
 /* Brings the standing of each identity up to date, and starts what work there is. */

@@ -17,6 +17,16 @@
 
 #define NAME_BYTES 8
 
+int flowsig_guard_write(const struct flowsig_flows *flows, u32 mark_mask)
+{
+	int err = flowsig_nft_apply(flows->at, flows->count, mark_mask);
+
+	if (err)
+		flowsig_error("cannot write the nft table: %s",
+			      err == -EPERM ? FLOWSIG_NEEDS_PRIVILEGE : strerror(-err));
+	return err;
+}
+
 /* Links are not followed: the name must stay the same once the config is gone. */
 static void hash_components(crypto_hash_sha256_state *hash, const char *path)
 {
@@ -135,7 +145,7 @@ static int guard_write(const struct flowsig_flows *flows, u32 mark_mask, const c
 		mark_mask |= flows->at[i].mark;
 		enforces |= flowsig_flow_enforces(&flows->at[i]);
 	}
-	err = flowsig_install_table(flows, mark_mask);
+	err = flowsig_guard_write(flows, mark_mask);
 	if (!err && enforces)
 		flowsig_warn("until then, the nft guard drops what %s", whose);
 	return err;

@@ -20,16 +20,6 @@ static int module_fail(const struct flowsig_daemon *daemon, int err)
 	return flowsig_fail(err, "%s", flowsig_module_error(&daemon->module));
 }
 
-int flowsig_install_table(const struct flowsig_flows *flows, u32 mark_mask)
-{
-	int err = flowsig_nft_apply(flows->at, flows->count, mark_mask);
-
-	if (err)
-		flowsig_error("cannot write the nft table: %s",
-			      err == -EPERM ? FLOWSIG_NEEDS_PRIVILEGE : strerror(-err));
-	return err;
-}
-
 /* If the kernel cannot say, the last copy stands. */
 static void known_refresh(struct flowsig_daemon *daemon)
 {
@@ -55,7 +45,7 @@ static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows 
 	if (flowsig_module_get_flows(&daemon->module, &now))
 		return;
 	if (!flowsig_reconcile(&daemon->module, &now, before))
-		flowsig_install_table(before, mask);
+		flowsig_guard_write(before, mask);
 	/* A sign flow that was deleted on the way has come back without its session. */
 	if (daemon->started)
 		flowsig_signers_update(daemon, &daemon->runtime, &now);
@@ -84,7 +74,7 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 	if (err)
 		flowsig_error("%s", error.text);
 	else
-		err = flowsig_install_table(wanted, info.mark_mask);
+		err = flowsig_guard_write(wanted, info.mark_mask);
 	if (err)
 		goto out_before;
 	err = flowsig_reconcile(&daemon->module, &before, wanted);
@@ -119,7 +109,7 @@ static void table_repair(struct flowsig_daemon *daemon)
 	int lock = flowsig_lock_changes();
 
 	known_refresh(daemon);
-	if (flowsig_install_table(&daemon->known, daemon->mark_mask)) {
+	if (flowsig_guard_write(&daemon->known, daemon->mark_mask)) {
 		sd_event_source_set_time_relative(daemon->repair_timer, REPAIR_RETRY_US);
 		sd_event_source_set_enabled(daemon->repair_timer, SD_EVENT_ONESHOT);
 	} else {
@@ -160,7 +150,7 @@ static int reinstall(struct flowsig_daemon *daemon)
 		return module_fail(daemon, err);
 
 	/* A new module starts with the default mask, whatever the old one had. */
-	err = flowsig_install_table(&daemon->known, info.mark_mask);
+	err = flowsig_guard_write(&daemon->known, info.mark_mask);
 	if (!err) {
 		daemon->mark_mask = info.mark_mask;
 		err = flowsig_reconcile(&daemon->module, &before, &daemon->known);

@@ -25,19 +25,6 @@ static const char usage[] =
 	"\n"
 	"SIGHUP reloads the config. Flows outlive the daemon; 'flowsig flush' removes them.\n";
 
-void flowsig_daemon_settled(struct flowsig_daemon *daemon)
-{
-	size_t signing = daemon->runtime.signer_count;
-
-	if (!daemon->pending)
-		return;
-	flowsig_info("%zu sign and %zu verify flows: %s", signing,
-		     daemon->runtime.config.flows.count - signing, daemon->pending);
-	sd_notify(0, "READY=1\nSTATUS=");
-	daemon->pending = NULL;
-	daemon->started = true;
-}
-
 static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
 	struct flowsig_daemon *daemon = context;
@@ -113,11 +100,11 @@ static int run(struct flowsig_daemon *daemon)
 		flowsig_error("%s", error.text);
 		goto out_loop;
 	}
-	if (loop_init(daemon) || flowsig_services_init(daemon))
+	if (loop_init(daemon) || flowsig_services_init(daemon, flowsig_signers_renew))
 		goto out_loop;
 	if (flowsig_announcements_init(daemon))
 		goto out_services;
-	if (flowsig_evolver_init(daemon))
+	if (flowsig_evolver_init(daemon, flowsig_signers_run))
 		goto out_announcements;
 	if (flowsig_signers_init(daemon))
 		goto out_evolver;

@@ -97,9 +97,9 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 	return peer;
 }
 
-void flowsig_peer_heard(struct flowsig_daemon *daemon,
-			const struct flowsig_announcement *announcement, bool sync,
-			const struct flowsig_origin *origin)
+struct flowsig_peer *flowsig_peer_heard(struct flowsig_daemon *daemon,
+					const struct flowsig_announcement *announcement, bool sync,
+					const struct flowsig_origin *origin)
 {
 	u64 now = flowsig_clock_ns(CLOCK_MONOTONIC);
 	struct flowsig_hors_params params;
@@ -109,7 +109,7 @@ void flowsig_peer_heard(struct flowsig_daemon *daemon,
 
 	peer = timed || sync ? peer_take(daemon, announcement, now) : NULL;
 	if (!peer)
-		return;
+		return NULL;
 	TAILQ_INSERT_TAIL(&daemon->peers.list, peer, link);
 	peer->heard_at = now;
 	peer->allowance = timed ? flowsig_hors_slack(&params) / SLACK_SHARE : PLAIN_ALLOWANCE;
@@ -118,13 +118,12 @@ void flowsig_peer_heard(struct flowsig_daemon *daemon,
 	if (!origin->loaded)
 		peer->collector.finished = false;
 
-	if (sync) {
-		flowsig_time_client_heard(peer, &announcement->contact, origin);
-		return;
+	if (!sync) {
+		peer->timer = sd_event_source_disable_unref(peer->timer);
+		/* It is valid by this host's clock. */
+		flowsig_peer_set_live(peer);
 	}
-	peer->timer = sd_event_source_disable_unref(peer->timer);
-	/* It is valid by this host's clock. */
-	flowsig_peer_set_live(peer);
+	return peer;
 }
 
 void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len)

@@ -47,10 +47,10 @@ struct flowsig_peers {
 };
 
 void flowsig_peers_uninit(struct flowsig_peers *peers);
-/* The announcement is verified, and its session loaded. */
-void flowsig_peer_heard(struct flowsig_daemon *daemon,
-			const struct flowsig_announcement *announcement, bool sync,
-			const struct flowsig_origin *origin);
+/* The announcement is verified, and its session loaded. NULL if that needs no peer. */
+struct flowsig_peer *flowsig_peer_heard(struct flowsig_daemon *daemon,
+					const struct flowsig_announcement *announcement, bool sync,
+					const struct flowsig_origin *origin);
 void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t len);
 /* The peer that a control message names, or NULL. */
 struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len);

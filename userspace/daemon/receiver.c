@@ -70,6 +70,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 {
 	const struct flowsig_session_params *params = &announcement->params;
 	struct flowsig_clock_choice clock;
+	struct flowsig_peer *peer;
 	int err;
 
 	clock = flowsig_runtime_clock(&daemon->runtime, params, announcement->horizon);
@@ -85,7 +86,9 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 		       flowsig_module_error(&daemon->module));
 		return;
 	}
-	flowsig_peer_heard(daemon, announcement, clock.sync, origin);
+	peer = flowsig_peer_heard(daemon, announcement, clock.sync, origin);
+	if (peer && clock.sync)
+		flowsig_time_client_heard(peer, &announcement->contact, origin);
 	if (params->unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");

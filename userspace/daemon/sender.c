@@ -159,6 +159,8 @@ static int session_open(struct flowsig_daemon *daemon, const struct flowsig_sign
 	err = flowsig_service_new(&service, &contact, daemon, signer, start);
 	if (err)
 		return err;
+	flowsig_time_server_offer(daemon, signer, &contact);
+	service->tells_time = contact.port;
 	if (is_in_period(flowsig_evolver_identity(signer->identity_state), service->not_before))
 		err = session_load(daemon, signer, service, &contact);
 	else

@@ -77,8 +77,6 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 
 	*contact = (struct flowsig_contact){};
 	memcpy(contact->key, service->service_key.key, sizeof(contact->key));
-	flowsig_time_server_offer(daemon, signer, contact);
-	service->tells_time = contact->port;
 	*out = service;
 	return 0;
 }
@@ -172,7 +170,7 @@ static void renew(struct flowsig_daemon *daemon, struct flowsig_service *service
 		return;
 	service->superseded = true;
 	flowsig_info("[sign %s] %s; opening a new session", service->name, cause);
-	flowsig_signers_renew(daemon, service->name);
+	daemon->services.renew(daemon, service->name);
 }
 
 /* Returns whether the session goes on. */
@@ -259,12 +257,14 @@ void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service
 	flowsig_services_wake(services);
 }
 
-int flowsig_services_init(struct flowsig_daemon *daemon)
+int flowsig_services_init(struct flowsig_daemon *daemon,
+			  void (*renew)(struct flowsig_daemon *daemon, const char *name))
 {
 	struct flowsig_services *services = &daemon->services;
 	int err;
 
 	TAILQ_INIT(&services->list);
+	services->renew = renew;
 	services->slots = flowsig_key_alloc(SLOTS * sizeof(*services->slots));
 	if (!services->slots)
 		return flowsig_fail(-ENOMEM, "out of memory");

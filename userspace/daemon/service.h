@@ -38,6 +38,7 @@ struct flowsig_services {
 	size_t count;
 	struct flowsig_service_slot *slots;
 	sd_event_source *timer;
+	void (*renew)(struct flowsig_daemon *daemon, const char *name);
 
 	/* time_server.c */
 	struct flowsig_time_port {
@@ -49,7 +50,9 @@ struct flowsig_services {
 	u64 reply_clock;
 };
 
-int flowsig_services_init(struct flowsig_daemon *daemon);
+/* @renew is called with the name of a flow that needs a new session. */
+int flowsig_services_init(struct flowsig_daemon *daemon,
+			  void (*renew)(struct flowsig_daemon *daemon, const char *name));
 void flowsig_services_uninit(struct flowsig_services *services);
 /* Has the loop look at every service next, since the clock was set. */
 void flowsig_services_wake(struct flowsig_services *services);

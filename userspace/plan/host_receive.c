@@ -126,7 +126,7 @@ static void take_proof(struct flowsig_sim_run *run, struct flowsig_sim_packet *p
 	enum flowsig_counter verdict = judge(run, packet, &datagram);
 
 	if (verdict != FLOWSIG_PENDING ||
-	    flowsig_pending_add(&receiver->pending, &receiver->claim, packet, &packet->waiter)) {
+	    flowsig_claim_enter(&receiver->claim, packet, &packet->waiter)) {
 		conclude(run, packet, verdict == FLOWSIG_VERIFIED);
 	} else {
 		TAILQ_INSERT_TAIL(&receiver->pooled, packet, link);

@@ -108,6 +108,27 @@ struct flowsig_datagram {
 	size_t len;
 };
 
+#define FLOWSIG_NODE_LEN	16	/* unless the session's are wide */
+#define FLOWSIG_MAX_NODE_LEN	FLOWSIG_HASH_LEN
+
+/* Both take either length of node, and leave the compiler only sizes that it knows. */
+static inline void flowsig_node_copy(u8 *to, const u8 *from, size_t len)
+{
+	memcpy(to, from, FLOWSIG_NODE_LEN);
+	if (len > FLOWSIG_NODE_LEN)
+		memcpy(to + FLOWSIG_NODE_LEN, from + FLOWSIG_NODE_LEN, FLOWSIG_NODE_LEN);
+}
+
+/* Every node that is compared is public, or is known to whoever sent it. */
+static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
+{
+	for (size_t i = 0; i < len; i += FLOWSIG_NODE_LEN)
+		if ((get_unaligned_be64(a + i) ^ get_unaligned_be64(b + i)) |
+		    (get_unaligned_be64(a + i + 8) ^ get_unaligned_be64(b + i + 8)))
+			return false;
+	return true;
+}
+
 void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session);
 /* Returns where the body goes. */
 u8 *flowsig_control_write(u8 *to, enum flowsig_kind kind, const u8 *session);

@@ -338,10 +338,20 @@ static int effs_sign(struct flowsig_key *base, const u8 digest[FLOWSIG_HASH_LEN]
 	return 0;
 }
 
+static int effs_import(struct flowsig_key **key, const struct flowsig_key_source *source,
+		       const char **error)
+{
+	int err = flowsig_effs_import(key, source, error);
+
+	if (!err)
+		(*key)->ops = &flowsig_effs;
+	return err;
+}
+
 const struct flowsig_signature flowsig_effs = {
 	.id		= FLOWSIG_SIGNATURE_EFFS,
 	.name		= "effs",
-	.import		= flowsig_effs_import,
+	.import		= effs_import,
 	.free		= flowsig_effs_free,
 	.sign		= effs_sign,
 	.checked_len	= effs_checked_len,

@@ -74,7 +74,6 @@ static const char *read_public(struct flowsig_effs_key *key, const u8 *from, siz
 
 	key->v_per_limb = FLOWSIG_LIMB_BITS / (32 - __builtin_clz(key->v[key->k - 1]));
 	key->challenge_len = key->k * key->levels / 8;
-	key->base.ops = &flowsig_effs;
 	key->base.signature_len = key->challenge_len + (2 * key->levels - 1) * key->number_len;
 	flowsig_hash(key->hash, NULL, &domain, 1, from, len);
 	return NULL;

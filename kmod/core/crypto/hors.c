@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The parameters and hashes of TV-HORS, and its keys' common life. */
+/* The parameters and hashes of TV-HORS. */
 #include "../base/wire.h"
 #include "hors_key.h"
 
@@ -39,38 +39,6 @@ bool flowsig_hors_params_read(struct flowsig_hors_params *params, const u8 *from
 	       params->epoch_ns <= FLOWSIG_HORS_MAX_EPOCH &&
 	       params->lanes <= FLOWSIG_HORS_MAX_LANES && params->lanes >= params->burst + 2 &&
 	       params->epochs > params->lanes && params->epochs <= FLOWSIG_HORS_MAX_EPOCHS;
-}
-
-static u32 square_root(u32 value)
-{
-	u32 root = 0;
-
-	for (u32 bit = BIT(15); bit; bit >>= 1)
-		if ((root | bit) * (root | bit) <= value)
-			root |= bit;
-	return root;
-}
-
-/*
- * Anchors take lanes * epochs / segment rows, and the ready ones a segment and a
- * quarter, so their sum is least at the square root below. A segment lasts at
- * least two seconds, which gives the host half a second to fall behind by.
- */
-struct flowsig_hors_layout flowsig_hors_layout(const struct flowsig_hors_params *params)
-{
-	u32 signing = params->epochs - params->lanes;
-	struct flowsig_hors_layout layout = { 0 };
-
-	layout.segment = max_t(u32, square_root(signing * params->lanes / 5 * 4),
-			       (u32)(2 * NSEC_PER_SEC) / params->epoch_ns);
-	layout.segment = max_t(u32, layout.segment, 8 * params->lanes);
-	layout.segments = DIV_ROUND_UP(signing, layout.segment);
-	layout.slots = layout.segment + layout.segment / 4;
-	layout.secret_len = (size_t)layout.segments * params->lanes *
-			    sizeof(struct flowsig_hors_row);
-	layout.signer_bytes = flowsig_hors_signer_size(params, &layout);
-	layout.verifier_bytes = flowsig_hors_verifier_size(params);
-	return layout;
 }
 
 u32 flowsig_hors_history(const struct flowsig_hors_params *params)
@@ -211,77 +179,3 @@ void flowsig_hors_pick(u8 chains[FLOWSIG_HORS_PICKS], const struct flowsig_hors_
 		}
 	}
 }
-
-static int hors_import(struct flowsig_key **base, const struct flowsig_key_source *source,
-		       const char **error)
-{
-	struct flowsig_hors_params params;
-	struct flowsig_hors_layout layout;
-	struct flowsig_hors_key *key;
-	size_t size;
-
-	if (!flowsig_hors_params_read(&params, source->public_key, source->public_len)) {
-		*error = "the TV-HORS parameters are not valid";
-		return -EINVAL;
-	}
-	layout = flowsig_hors_layout(&params);
-	if (source->secret_key && source->secret_len != layout.secret_len) {
-		*error = "the TV-HORS secret key does not fit its parameters";
-		return -EINVAL;
-	}
-	size = source->secret_key ? layout.signer_bytes : layout.verifier_bytes;
-	key = flowsig_key_alloc(size);
-	if (!key)
-		return -ENOMEM;
-	key->base.ops = &flowsig_hors;
-	key->base.signature_len = FLOWSIG_HORS_SIGNATURE_LEN;
-	key->base.size = size;
-	key->params = params;
-	key->signs = source->secret_key;
-	if (key->signs)
-		flowsig_hors_signer_init(key, source->secret_key);
-	else
-		flowsig_hors_verifier_init(key);
-	*base = &key->base;
-	return 0;
-}
-
-static void hors_free(struct flowsig_key *key)
-{
-	flowsig_key_free(key, key->size);
-}
-
-static size_t hors_checked_len(const struct flowsig_key *key, unsigned int level)
-{
-	return key->signature_len;
-}
-
-static bool hors_is_ready(const struct flowsig_key *base, u64 now)
-{
-	const struct flowsig_hors_key *key = container_of(base, const struct flowsig_hors_key, base);
-
-	return key->signs ? flowsig_hors_signer_is_ready(base, now) :
-			    flowsig_hors_verifier_is_ready(base);
-}
-
-static const struct flowsig_timed hors_timed = {
-	.is_ready	= hors_is_ready,
-	.delay		= flowsig_hors_delay,
-	.has_spare	= flowsig_hors_has_spare,
-	.schedule		= flowsig_hors_schedule,
-	.prepare	= flowsig_hors_prepare,
-	.beacon		= flowsig_hors_beacon,
-	.hear		= flowsig_hors_hear,
-	.checkpoint	= flowsig_hors_checkpoint,
-};
-
-const struct flowsig_signature flowsig_hors = {
-	.id		= FLOWSIG_SIGNATURE_HORS,
-	.name		= "hors",
-	.timed		= &hors_timed,
-	.import		= hors_import,
-	.free		= hors_free,
-	.sign		= flowsig_hors_sign,
-	.checked_len	= hors_checked_len,
-	.verify		= flowsig_hors_verify,
-};

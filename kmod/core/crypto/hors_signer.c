@@ -55,6 +55,38 @@ static void segment_start(struct signer *signer, struct segment *segment, u32 nu
 	segment->used = 0;
 }
 
+static u32 square_root(u32 value)
+{
+	u32 root = 0;
+
+	for (u32 bit = BIT(15); bit; bit >>= 1)
+		if ((root | bit) * (root | bit) <= value)
+			root |= bit;
+	return root;
+}
+
+/*
+ * Anchors take lanes * epochs / segment rows, and the ready ones a segment and a
+ * quarter, so their sum is least at the square root below. A segment lasts at
+ * least two seconds, which gives the host half a second to fall behind by.
+ */
+struct flowsig_hors_layout flowsig_hors_layout(const struct flowsig_hors_params *params)
+{
+	u32 signing = params->epochs - params->lanes;
+	struct flowsig_hors_layout layout = { 0 };
+
+	layout.segment = max_t(u32, square_root(signing * params->lanes / 5 * 4),
+			       (u32)(2 * NSEC_PER_SEC) / params->epoch_ns);
+	layout.segment = max_t(u32, layout.segment, 8 * params->lanes);
+	layout.segments = DIV_ROUND_UP(signing, layout.segment);
+	layout.slots = layout.segment + layout.segment / 4;
+	layout.secret_len = (size_t)layout.segments * params->lanes *
+			    sizeof(struct flowsig_hors_row);
+	layout.signer_bytes = flowsig_hors_signer_size(params, &layout);
+	layout.verifier_bytes = flowsig_hors_verifier_size(params);
+	return layout;
+}
+
 void flowsig_hors_signer_init(struct flowsig_hors_key *key, const u8 *secret)
 {
 	struct signer *signer = container_of(key, struct signer, key);

@@ -3,9 +3,7 @@
  * What manifests and seals have in common. Each is fields, a signature and a list,
  * and the signature also covers the addresses that it shares with its stream.
  */
-#include "graph.h"
-#include "manifest.h"
-#include "shares.h"
+#include "receiver.h"
 
 #define ADDRESSES_LEN 32
 
@@ -82,54 +80,11 @@ enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
 	claim->block->unseen = count_unused(claim, receiver);
 	flowsig_receiver_note_block(receiver, claim);
 	/* Anyone can send a message whole or code it afresh. The shares that wait then get no more. */
-	if (!claim->session->scheme->prompt && claim->pending)
-		flowsig_pending_release_shares(claim->pending, claim);
-	return FLOWSIG_VERIFIED;
-}
+	if (!claim->session->scheme->prompt && claim->pending) {
+		struct flowsig_scope scope = flowsig_claim_scope(claim);
 
-/* A few small carriers of a larger code than the sender's would make for dear decoding. */
-static bool suits_session(const struct flowsig_claim *claim)
-{
-	const struct flowsig_wait_key *wait_key = &claim->wait_key;
-
-	if (!claim->session->scheme->graph)
-		return flowsig_saida_sends(claim->session, wait_key);
-	return wait_key->len == wait_key->share_len && wait_key->needed <= FLOWSIG_MAX_SEAL_PIECES;
-}
-
-/* Shares prove nothing by themselves, so they are never accepted: they wait, or are refused. */
-static enum flowsig_counter carrier_check(struct flowsig_claim *claim,
-					  struct flowsig_receiver *receiver)
-{
-	if (claim->session->scheme->prompt || !flowsig_shares_parse(claim) || !suits_session(claim))
-		return FLOWSIG_MALFORMED;
-	if (!flowsig_terms_allow(&claim->terms, claim->session, claim->header.time))
-		return FLOWSIG_STALE;
-	if (receiver && flowsig_cache_find(&receiver->cache, claim->header.block))
-		return FLOWSIG_REPLAYED;
-	memset(claim->digest, 0, sizeof(claim->digest));
-	return flowsig_shares_wait(claim);
-}
-
-enum flowsig_counter flowsig_message_check(struct flowsig_claim *claim,
-					   struct flowsig_receiver *receiver)
-{
-	flowsig_claim_reset(claim);
-	switch (claim->header.kind) {
-	case FLOWSIG_KIND_MANIFEST:
-		return flowsig_manifest_check(claim, receiver);
-	case FLOWSIG_KIND_SEAL:
-		return flowsig_seal_check(claim, receiver);
-	case FLOWSIG_KIND_SHARES:
-		return carrier_check(claim, receiver);
+		flowsig_pending_release_shares(claim->pending, &scope,
+					       claim->scratch->deferred.waiters);
 	}
-	return FLOWSIG_MALFORMED;
-}
-
-enum flowsig_counter flowsig_message_accept(struct flowsig_claim *claim,
-					    struct flowsig_receiver *receiver)
-{
-	if (claim->header.kind == FLOWSIG_KIND_SEAL)
-		return flowsig_seal_accept(claim, receiver);
-	return flowsig_manifest_accept(claim, receiver);
+	return FLOWSIG_VERIFIED;
 }

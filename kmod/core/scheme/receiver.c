@@ -91,6 +91,20 @@ enum flowsig_counter flowsig_claim_wait(struct flowsig_claim *claim, const u8 *n
 	return FLOWSIG_PENDING;
 }
 
+int flowsig_claim_enter(const struct flowsig_claim *claim, void *owner, struct flowsig_waiter **out)
+{
+	int err = flowsig_pending_add(claim->pending, &claim->wait_key, out);
+	size_t len = claim->wait_key.len;
+
+	if (err)
+		return err;
+	(*out)->owner = owner;
+	(*out)->unbound = claim->session->unbound;
+	memcpy((*out)->digest, claim->digest, sizeof(claim->digest));
+	memcpy((*out)->bytes, claim->proof + claim->proof_len - len, len);
+	return 0;
+}
+
 enum flowsig_counter flowsig_claim_check(struct flowsig_claim *claim,
 					 struct flowsig_receiver *receiver)
 {

@@ -88,6 +88,15 @@ enum flowsig_counter flowsig_message_check(struct flowsig_claim *claim,
 enum flowsig_counter flowsig_message_accept(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver);
 
+/* Enters a claim that has a wait key in its pending index. Returns as flowsig_pending_add(). */
+int flowsig_claim_enter(const struct flowsig_claim *claim, void *owner,
+			struct flowsig_waiter **waiter);
+/*
+ * If the claim that was just entered completes its shares, releases them all and
+ * turns it into a claim on the unchecked message that they make.
+ */
+bool flowsig_pending_gather(struct flowsig_pending_index *pending, struct flowsig_claim *claim);
+
 /* For the schemes. */
 
 void flowsig_claim_reset(struct flowsig_claim *claim);

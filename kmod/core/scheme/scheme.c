@@ -1,33 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The list of schemes, and the hashes and signatures that they all make alike. */
+/* The hashes and signatures that all schemes make alike. */
 #include "scheme.h"
-
-static const struct flowsig_scheme *const schemes[] = {
-	&flowsig_tree,
-	&flowsig_star,
-	&flowsig_each,
-	&flowsig_manifest,
-	&flowsig_saida,
-	&flowsig_emss,
-	&flowsig_augchain,
-	&flowsig_piggyback,
-};
-
-const struct flowsig_scheme *flowsig_scheme_by_kind(unsigned int kind)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
-		if (schemes[i]->kind == kind)
-			return schemes[i];
-	return NULL;
-}
-
-const struct flowsig_scheme *flowsig_scheme_by_name(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++)
-		if (!strcmp(schemes[i]->name, name))
-			return schemes[i];
-	return NULL;
-}
 
 bool flowsig_scheme_takes_pattern(const struct flowsig_scheme *scheme,
 				  const struct flowsig_pattern *pattern)

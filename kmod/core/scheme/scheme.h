@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The interface of a scheme: a way for packets to share a signature. To add
- * one, list it in scheme.c.
+ * one, list it in registry.c.
  */
 #ifndef FLOWSIG_CORE_SCHEME_SCHEME_H
 #define FLOWSIG_CORE_SCHEME_SCHEME_H
@@ -13,8 +13,6 @@
 #include "../crypto/arch/sha.h"
 #include "../crypto/signature.h"
 
-#define FLOWSIG_NODE_LEN	16	/* unless the session's are wide */
-#define FLOWSIG_MAX_NODE_LEN	FLOWSIG_HASH_LEN
 #define FLOWSIG_SALT_LEN	16
 #define FLOWSIG_MAX_LEVELS	11	/* of a binary tree over the largest block */
 #define FLOWSIG_MAX_PROOF \
@@ -44,24 +42,6 @@ struct flowsig_session {
 static inline size_t flowsig_node_len(const struct flowsig_session *session)
 {
 	return session->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN;
-}
-
-/* Both take either length of node, and leave the compiler only sizes that it knows. */
-static inline void flowsig_node_copy(u8 *to, const u8 *from, size_t len)
-{
-	memcpy(to, from, FLOWSIG_NODE_LEN);
-	if (len > FLOWSIG_NODE_LEN)
-		memcpy(to + FLOWSIG_NODE_LEN, from + FLOWSIG_NODE_LEN, FLOWSIG_NODE_LEN);
-}
-
-/* Every node that is compared is public, or is known to whoever sent it. */
-static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
-{
-	for (size_t i = 0; i < len; i += FLOWSIG_NODE_LEN)
-		if ((get_unaligned_be64(a + i) ^ get_unaligned_be64(b + i)) |
-		    (get_unaligned_be64(a + i + 8) ^ get_unaligned_be64(b + i + 8)))
-			return false;
-	return true;
 }
 
 /* Working memory for one call into the core; nothing in it outlives the call. */

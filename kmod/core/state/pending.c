@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "../scheme/receiver.h"
+#include "pending.h"
 
 void flowsig_pending_init(struct flowsig_pending_index *pending)
 {
@@ -37,10 +37,9 @@ struct flowsig_waiter *flowsig_pending_find(struct flowsig_pending_index *pendin
 	return waiter;
 }
 
-int flowsig_pending_add(struct flowsig_pending_index *pending, const struct flowsig_claim *claim,
-			void *owner, struct flowsig_waiter **out)
+int flowsig_pending_add(struct flowsig_pending_index *pending,
+			const struct flowsig_wait_key *wait_key, struct flowsig_waiter **out)
 {
-	const struct flowsig_wait_key *wait_key = &claim->wait_key;
 	struct flowsig_waiter *waiter = NULL, **bucket = bucket_of(pending, wait_key);
 
 	while ((waiter = flowsig_pending_find(pending, wait_key, waiter)))
@@ -49,11 +48,7 @@ int flowsig_pending_add(struct flowsig_pending_index *pending, const struct flow
 	waiter = flowsig_alloc(sizeof(*waiter) + wait_key->len);
 	if (!waiter)
 		return -ENOMEM;
-	waiter->owner = owner;
 	waiter->wait_key = *wait_key;
-	waiter->unbound = claim->session->unbound;
-	memcpy(waiter->digest, claim->digest, sizeof(waiter->digest));
-	memcpy(waiter->bytes, claim->proof + claim->proof_len - wait_key->len, wait_key->len);
 
 	waiter->next = *bucket;
 	if (waiter->next)
@@ -97,17 +92,17 @@ void flowsig_pending_release(struct flowsig_pending_index *pending, struct flows
 
 /* This visits every waiter, but only once for each block that the sender has signed. */
 void flowsig_pending_release_shares(struct flowsig_pending_index *pending,
-				    const struct flowsig_claim *claim)
+				    const struct flowsig_scope *scope,
+				    struct flowsig_waiter **by_index)
 {
-	struct flowsig_waiter **by_index = claim->scratch->deferred.waiters, *waiter, *next;
-	struct flowsig_scope scope = flowsig_claim_scope(claim);
+	struct flowsig_waiter *waiter, *next;
 
-	memset(by_index, 0, sizeof(claim->scratch->deferred.waiters));
+	memset(by_index, 0, FLOWSIG_MAX_DEFERRED_BLOCK * sizeof(*by_index));
 	for (size_t i = 0; i < ARRAY_SIZE(pending->buckets); i++) {
 		for (waiter = pending->buckets[i]; waiter; waiter = next) {
 			next = waiter->next;
 			if (!waiter->wait_key.needed ||
-			    memcmp(&waiter->wait_key.scope, &scope, sizeof(scope)))
+			    memcmp(&waiter->wait_key.scope, scope, sizeof(*scope)))
 				continue;
 			leave_index(waiter);
 			waiter->next = by_index[waiter->wait_key.index];

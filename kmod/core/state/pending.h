@@ -7,6 +7,7 @@
 #ifndef FLOWSIG_CORE_STATE_PENDING_H
 #define FLOWSIG_CORE_STATE_PENDING_H
 
+#include "../base/pattern.h"
 #include "../base/wire.h"
 
 #define FLOWSIG_PENDING_BITS 7
@@ -48,16 +49,11 @@ struct flowsig_pending_index {
 	struct flowsig_waiter *buckets[1 << FLOWSIG_PENDING_BITS];
 };
 
-struct flowsig_claim;
-
 void flowsig_pending_init(struct flowsig_pending_index *pending);
 
-/*
- * Enters a claim that is pending and has a wait key. Returns -EEXIST if the same
- * packet waits already, or -ENOMEM. The host then tries flowsig_pending_gather().
- */
-int flowsig_pending_add(struct flowsig_pending_index *pending, const struct flowsig_claim *claim,
-			void *owner, struct flowsig_waiter **waiter);
+/* The caller fills in all but the key. Returns -EEXIST if that waits already, or -ENOMEM. */
+int flowsig_pending_add(struct flowsig_pending_index *pending,
+			const struct flowsig_wait_key *wait_key, struct flowsig_waiter **waiter);
 /* Takes NULL too. */
 void flowsig_waiter_free(struct flowsig_waiter *waiter);
 
@@ -72,11 +68,6 @@ static inline bool flowsig_waiter_is_released(const struct flowsig_waiter *waite
 	return !waiter->link;
 }
 
-/*
- * If the claim that was just entered completes its shares, releases them all and
- * turns it into a claim on the unchecked message that they make.
- */
-bool flowsig_pending_gather(struct flowsig_pending_index *pending, struct flowsig_claim *claim);
 /* The owner of the next waiter released, or NULL. Take them all after a gather or an accept. */
 void *flowsig_pending_next(struct flowsig_pending_index *pending);
 
@@ -89,8 +80,12 @@ struct flowsig_waiter *flowsig_pending_find(struct flowsig_pending_index *pendin
 /* Releases those of @count that are not NULL, in that order. */
 void flowsig_pending_release(struct flowsig_pending_index *pending, struct flowsig_waiter **waiters,
 			     unsigned int count);
-/* Releases all that hold shares of a claim's block, whatever their roots, in order of index. */
+/*
+ * Releases all that hold shares of a block, whatever their roots, in order of index.
+ * @by_index is working memory, with a place for each packet of the largest block.
+ */
 void flowsig_pending_release_shares(struct flowsig_pending_index *pending,
-				    const struct flowsig_claim *claim);
+				    const struct flowsig_scope *scope,
+				    struct flowsig_waiter **by_index);
 
 #endif

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "tuned.h"
 
-#define PATH_ROW(id, name, features, ...) { #name, features, flowsig_##name##_selftest },
+#define PATH_ROW(id, name, features, ...) { #name, features },
 
 static const struct {
 	const char *name;
 	unsigned int features;
-	int (*selftest)(enum flowsig_tuned path);
 } paths[] = {
 	FLOWSIG_TUNED_PATHS(PATH_ROW)
 };
@@ -26,13 +25,4 @@ unsigned int flowsig_tuned_usable(unsigned int without)
 		if (!(paths[path].features & lacking))
 			usable |= BIT(path);
 	return usable;
-}
-
-int flowsig_tuned_selftest(enum flowsig_tuned path)
-{
-	unsigned int before = flowsig_tuned;
-	int err = paths[path].selftest(path);
-
-	flowsig_tuned = before;
-	return err;
 }
