@@ -3,7 +3,7 @@
 #include <linux/random.h>
 #include <linux/suspend.h>
 
-#include "session.h"
+#include "clock.h"
 
 /* Odd from before a suspend until after the resume, so that no packet slips in between. */
 static atomic_t generation;
@@ -33,55 +33,6 @@ u32 flowsig_clock_generation(void)
 bool flowsig_clock_generation_is_current(u32 then)
 {
 	return then == flowsig_clock_generation() && !(then & 1);
-}
-
-bool flowsig_clock_is_void(const struct flowsig_net_session *session)
-{
-	return (session->synced || flowsig_session_timed(session)) &&
-	       !flowsig_clock_generation_is_current(session->generation);
-}
-
-struct flowsig_moment flowsig_moment_for(const struct flowsig_net_session *session)
-{
-	return (struct flowsig_moment){
-		.wall = ktime_get_real_ns(),
-		.raw = session->synced ? ktime_get_raw_ns() : 0,
-	};
-}
-
-/*
- * Some receivers bound the raw clock, through time replies, and others the wall
- * clock. A timed key must release nothing before both have reached its time.
- */
-u64 flowsig_clock_signing(const struct flowsig_net_session *session, u64 wall)
-{
-	if (!flowsig_session_timed(session))
-		return wall;
-	return min(wall, session->core.not_before + (ktime_get_raw_ns() - session->raw_origin));
-}
-
-bool flowsig_clock_sender(const struct flowsig_net_session *session,
-			  const struct flowsig_moment *moment, u64 *time)
-{
-	const struct flowsig_held_bound *held;
-
-	if (!session->synced) {
-		*time = moment->wall;
-		return true;
-	}
-	held = rcu_dereference(session->bound);
-	if (held)
-		*time = flowsig_bound_at(&held->bound, moment->raw);
-	return held;
-}
-
-bool flowsig_clock_bound(const struct flowsig_net_session *session,
-			 const struct flowsig_moment *moment, u64 *time)
-{
-	if (session->synced)
-		return flowsig_clock_sender(session, moment, time);
-	*time = moment->wall + (u64)session->clock_error_us * NSEC_PER_USEC;
-	return session->clock_error_us;
 }
 
 int flowsig_clock_init(void)

@@ -7,6 +7,7 @@
 #include <linux/errno.h>
 #include <linux/hrtimer.h>
 #include <linux/kernel.h>
+#include <linux/list.h>
 #include <linux/math64.h>
 #include <linux/string.h>
 #include <linux/types.h>

@@ -5,7 +5,7 @@
 #include <net/netfilter/nf_conntrack_zones.h>
 
 #include "conntrack.h"
-#include "hooks.h"
+#include "packet.h"
 
 static bool same_connection(const struct nf_conn *a, const struct nf_conn *b)
 {

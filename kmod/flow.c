@@ -3,13 +3,12 @@
 #include <linux/slab.h>
 #include <linux/sort.h>
 
-#include "backlog.h"
 #include "core/base/range.h"
-#include "flow.h"
 #include "hooks.h"
+#include "rx.h"
 #include "selector.h"
-#include "send_stream.h"
 #include "session.h"
+#include "tx.h"
 
 struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
 					    unsigned int trust)
@@ -17,67 +16,27 @@ struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int al
 	struct flowsig_policy *policy;
 
 	policy = kvzalloc(sizeof(*policy) + (groups + allow) * sizeof(struct flowsig_range) +
-			  trust * (sizeof(struct flowsig_trust) + sizeof(void *)), GFP_KERNEL);
+			  2 * trust * sizeof(struct flowsig_trust), GFP_KERNEL);
 	if (!policy)
 		return NULL;
 	policy->trust = (void *)policy->storage;
-	policy->trust_count = trust;
-	policy->by_identity = (void *)(policy->trust + trust);
-	policy->groups = (void *)(policy->by_identity + trust);
+	policy->rx.trust_count = trust;
+	policy->groups = (void *)(policy->trust + 2 * trust);
 	policy->group_count = groups;
 	policy->allow = policy->groups + groups;
 	policy->allow_count = allow;
 	return policy;
 }
 
-/* Fingerprints are hashes, so their first word all but always tells them apart. */
-static u64 trust_rank(const u8 *identity)
+static void policy_sort_trust(struct flowsig_policy *policy)
 {
-	return get_unaligned_be64(identity);
-}
+	unsigned int count = policy->rx.trust_count;
+	struct flowsig_trust *sorted = policy->trust + count;
 
-static int trust_compare(const void *a, const void *b)
-{
-	u64 x = trust_rank((*(const struct flowsig_trust *const *)a)->identity);
-	u64 y = trust_rank((*(const struct flowsig_trust *const *)b)->identity);
-
-	return x < y ? -1 : x > y;
-}
-
-static void policy_index_trust(struct flowsig_policy *policy)
-{
-	for (unsigned int i = 0; i < policy->trust_count; i++)
-		policy->by_identity[i] = &policy->trust[i];
-	sort(policy->by_identity, policy->trust_count, sizeof(void *), trust_compare, NULL);
-}
-
-bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
-			   u64 wall, const u8 source[16])
-{
-	unsigned int low = 0, high = policy->trust_count;
-	u64 rank = trust_rank(identity);
-
-	while (low < high) {
-		unsigned int middle = (low + high) / 2;
-
-		if (trust_rank(policy->by_identity[middle]->identity) < rank)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (; low < policy->trust_count; low++) {
-		const struct flowsig_trust *trust = policy->by_identity[low];
-
-		if (trust_rank(trust->identity) != rank)
-			break;
-		if (memcmp(trust->identity, identity, sizeof(trust->identity)) ||
-		    !flowsig_until_allows(trust->until, horizon, wall))
-			continue;
-		if (!(trust->flags & FLOWSIG_TRUST_FROM) ||
-		    flowsig_prefix_covers(&trust->from, source))
-			return true;
-	}
-	return false;
+	memcpy(sorted, policy->trust, count * sizeof(*sorted));
+	sort(sorted, count, sizeof(*sorted), flowsig_trust_compare, NULL);
+	policy->rx.trust = sorted;
+	policy->rx.sorted = true;
 }
 
 struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
@@ -161,7 +120,7 @@ static int flow_create(struct flowsig_net *fn, const char *name, enum flowsig_di
 	flow->direction = direction;
 	strscpy(flow->name, name, sizeof(flow->name));
 	policy->flow = flow;
-	policy->since = ktime_get();
+	policy->rx.since = ktime_get_ns();
 
 	selector = flowsig_selector_build(fn, direction, NULL, policy);
 	if (!selector)
@@ -191,7 +150,7 @@ static int flow_update(struct flowsig_net_flow *flow, struct flowsig_policy *pol
 
 	policy->flow = flow;
 	/* A longer max_age must not reach back to where the windows were already forgotten. */
-	policy->since = max_t(s64, old->since, ktime_get_ns() - flowsig_policy_tolerance(old));
+	policy->rx.since = max_t(s64, old->rx.since, ktime_get_ns() - old->rx.tolerance);
 	selector = flowsig_selector_build(flow->fn, flow->direction, flow, policy);
 	if (!selector)
 		return -ENOMEM;
@@ -207,10 +166,10 @@ int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_dire
 	struct flowsig_net_flow *flow = flowsig_flow_find(fn, name, direction);
 	int err;
 
-	err = policy_check(fn, direction, flow, policy, extack) ?: flowsig_net_prepare(fn);
+	err = policy_check(fn, direction, flow, policy, extack);
 	if (err)
 		return err;
-	policy_index_trust(policy);
+	policy_sort_trust(policy);
 	return flow ? flow_update(flow, policy) : flow_create(fn, name, direction, policy, extack);
 }
 
@@ -233,13 +192,13 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 	if (list_empty(doomed))
 		return;
 	synchronize_rcu_expedited();
-	flowsig_send_table_close(fn, list_is_singular(doomed) ?
-				 list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
+	flowsig_tx_close(fn, list_is_singular(doomed) ?
+			     list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
 
 	list_for_each_entry_safe(flow, next, doomed, link) {
 		if (!--fn->flow_count[flow->direction]) {
 			if (flow->direction == FLOWSIG_VERIFY)
-				flowsig_backlog_purge(fn);
+				flowsig_rx_purge(fn);
 			flowsig_hooks_unregister(fn, flow->direction);
 		}
 		flowsig_sessions_retire(flow);

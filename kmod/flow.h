@@ -5,7 +5,7 @@
 
 #include <linux/netlink.h>
 
-#include "core/engine/trust.h"
+#include "core/engine/tx.h"
 #include "net.h"
 
 /* A flow's settings. Only @monitor changes once they are installed. */
@@ -19,27 +19,17 @@ struct flowsig_policy {
 	/* Signing. */
 	u32 block_period_us;	/* 0: the sysctl */
 	u32 block_size;		/* 0: the sysctl */
-	u32 announce_interval_us;
-	enum flowsig_trailer trailer;
-	enum flowsig_oversize oversize;
-	u8 copies;
+	struct flowsig_tx_policy tx;
 
 	/* Verifying. */
 	bool monitor;
 	bool port_guard;
-	bool unbound;
-	u8 level;
-	enum flowsig_clock clock;
-	bool clock_untrusted;
-	struct flowsig_minimum minimum;
 	u32 max_age_us;
 	u32 clock_error_us;
-	ktime_t since;		/* monotonic; replay windows know nothing earlier */
 	struct flowsig_range *allow;
 	unsigned int allow_count;
-	struct flowsig_trust *trust;
-	const struct flowsig_trust **by_identity;
-	unsigned int trust_count;
+	struct flowsig_trust *trust;	/* in the order given; a sorted copy follows */
+	struct flowsig_rx_policy rx;
 
 	struct rcu_head rcu;
 	u64 storage[];		/* of the arrays above */
@@ -63,6 +53,18 @@ struct flowsig_net_flow {
 	struct flowsig_net_session __rcu *successor;
 	char name[FLOWSIG_MAX_NAME + 1];
 };
+
+/* One call into the engine's sending half. */
+struct flowsig_tx_ctx {
+	struct flowsig_tx_env env;
+	struct flowsig_net *fn;
+	const struct flowsig_policy *policy;
+};
+
+static inline const struct flowsig_policy *flowsig_policy_of(const struct flowsig_rx_policy *rx)
+{
+	return container_of(rx, struct flowsig_policy, rx);
+}
 
 static inline void flowsig_flow_add(struct flowsig_net_flow *flow, enum flowsig_counter counter,
 				    s64 amount)
@@ -90,22 +92,14 @@ static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_ne
 	return rcu_dereference_check(flow->policy, lockdep_is_held(&flow->fn->lock));
 }
 
-/* How far from now a block may be dated, in nanoseconds. */
-static inline u64 flowsig_policy_tolerance(const struct flowsig_policy *policy)
-{
-	return ((u64)policy->max_age_us + policy->clock_error_us) * NSEC_PER_USEC;
-}
-
 /* Returns zeroed settings with room in their arrays. Free them with kvfree(). */
 struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
 					    unsigned int trust);
-bool flowsig_policy_trusts(const struct flowsig_policy *policy, const u8 *identity, u64 horizon,
-			   u64 wall, const u8 source[16]);
 
 /* These need fn->lock. */
 struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
 					   enum flowsig_direction direction);
-/* Takes over @policy if it succeeds. */
+/* For a namespace that is prepared. Takes over @policy if it succeeds. */
 int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
 		     struct flowsig_policy *policy, struct netlink_ext_ack *extack);
 void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode);

@@ -5,28 +5,50 @@
 
 #include "conntrack.h"
 #include "held.h"
-#include "hooks.h"
+#include "selector.h"
 
 static struct kmem_cache *held_cache __read_mostly;
 
-static struct flowsig_held *held_alloc(struct flowsig_net *fn, const struct flowsig_packet *packet)
+static struct flowsig_held *held_alloc(const struct flowsig_packet *packet)
 {
 	struct flowsig_held *held = kmem_cache_zalloc(held_cache, GFP_ATOMIC | __GFP_NOWARN);
 
-	if (!held)
-		return NULL;
-	held->packet = *packet;
-	held->size = packet->skb->truesize + sizeof(*held);
-	flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, held->size);
+	if (held)
+		held->packet = *packet;
 	return held;
+}
+
+static unsigned int size_of(const struct flowsig_held *held)
+{
+	return held->packet.skb->truesize + sizeof(*held);
+}
+
+/* The receive queues count their own bytes. */
+static void make_outbound(struct flowsig_net *fn, struct flowsig_held *held)
+{
+	held->outbound = true;
+	held->tx.size = size_of(held);
+	flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, held->tx.size);
 }
 
 static void held_free(struct flowsig_net *fn, struct flowsig_held *held)
 {
-	if (held->outbound && held->sk)
-		sock_put(held->sk);
-	flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, -(s64)held->size);
+	if (held->outbound) {
+		flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, -(s64)held->tx.size);
+		if (held->sk)
+			sock_put(held->sk);
+	}
 	kmem_cache_free(held_cache, held);
+}
+
+static struct flowsig_held *take(const struct flowsig_packet *packet,
+				 const struct nf_hook_state *state)
+{
+	struct flowsig_held *held = skb_dst_force(packet->skb) ? held_alloc(packet) : NULL;
+
+	if (held)
+		held->okfn = state->okfn;
+	return held;
 }
 
 static void hold_socket(struct flowsig_held *held, struct sock *sk)
@@ -40,12 +62,10 @@ static void hold_socket(struct flowsig_held *held, struct sock *sk)
  * the sender until the timer. Orphaned, it would lose the socket's loopback and
  * timestamp settings. So the charge alone is lifted, until the block is signed.
  */
-static void take_outbound(struct flowsig_held *held, const struct nf_hook_state *state)
+static void lift_charge(struct flowsig_held *held)
 {
 	struct sk_buff *skb = held->packet.skb;
 
-	held->outbound = true;
-	hold_socket(held, state->sk);
 	if (skb->destructor == sock_wfree) {
 		skb_orphan_partial(skb);
 		held->uncharged = skb->sk;
@@ -54,61 +74,65 @@ static void take_outbound(struct flowsig_held *held, const struct nf_hook_state 
 	}
 }
 
-static void take_inbound(struct flowsig_held *held, const struct nf_hook_state *state)
+struct flowsig_held *flowsig_held_take_outbound(struct flowsig_net *fn,
+						struct flowsig_packet *packet,
+						const struct nf_hook_state *state)
 {
-	struct sk_buff *skb = held->packet.skb;
+	struct flowsig_held *held = flowsig_packet_normalise(packet) ? NULL : take(packet, state);
+	int mtu;
 
-	held->ifindex = skb->dev->ifindex;
-	held->in_ifindex = state->in->ifindex;
-	/* Neither early demux nor the bridge holds a reference to what it points at. */
-	skb_orphan(skb);
-#if IS_ENABLED(CONFIG_BRIDGE_NETFILTER)
-	skb_ext_del(skb, SKB_EXT_BRIDGE_NF);
-#endif
-}
-
-struct flowsig_held *flowsig_held_take(struct flowsig_net *fn, const struct flowsig_packet *packet,
-				       const struct nf_hook_state *state)
-{
-	struct flowsig_held *held;
-
-	if (!skb_dst_force(packet->skb))
-		return NULL;
-	held = held_alloc(fn, packet);
 	if (!held)
 		return NULL;
-	held->okfn = state->okfn;
-	if (state->hook == NF_INET_LOCAL_OUT)
-		take_outbound(held, state);
-	else
-		take_inbound(held, state);
+	make_outbound(fn, held);
+	mtu = flowsig_packet_mtu(packet);
+	held->tx.outgoing.datagram = packet->datagram;
+	held->tx.room = max_t(int, mtu - flowsig_packet_payload_offset(packet), 0);
+	held->tx.spare = mtu - packet->skb->len;
+	held->tx.most = flowsig_packet_most_added(packet);
+	/* Only a raw socket sends these, and there is no place in them for a trailer. */
+	held->tx.unsignable = packet->bad_length || flowsig_packet_surplus(packet);
+	hold_socket(held, state->sk);
+	lift_charge(held);
 	packet->skb->dev = NULL;
 	return held;
 }
 
-struct flowsig_held *flowsig_held_control(struct flowsig_net *fn, const struct flowsig_held *model,
-					  u16 port, const u8 *message, size_t len, bool alongside)
+int flowsig_host_append(struct flowsig_tx_env *env, struct flowsig_tx_packet *packet,
+			const u8 *proof, size_t len)
 {
+	const struct flowsig_tx_ctx *ctx = container_of(env, struct flowsig_tx_ctx, env);
+
+	return flowsig_packet_append(&container_of(packet, struct flowsig_held, tx)->packet,
+				     ctx->fn->net, env->policy->trailer, proof, len);
+}
+
+/* Only one that is @alongside a packet shares its socket and transmit time. */
+struct flowsig_tx_packet *flowsig_host_control(struct flowsig_tx_env *env,
+					       const struct flowsig_tx_packet *like,
+					       const u8 *message, size_t len, bool alongside)
+{
+	const struct flowsig_tx_ctx *ctx = container_of(env, struct flowsig_tx_ctx, env);
+	const struct flowsig_held *template = container_of(like, struct flowsig_held, tx);
 	struct flowsig_packet packet;
 	struct flowsig_held *held;
 
-	if (flowsig_packet_build(&packet, &model->packet, fn->net, port, message, len))
+	if (flowsig_packet_build(&packet, &template->packet, ctx->fn->net, ctx->policy->control_port,
+				 message, len))
 		return NULL;
-	held = held_alloc(fn, &packet);
+	held = held_alloc(&packet);
 	if (!held) {
 		kfree_skb(packet.skb);
 		return NULL;
 	}
-	held->okfn = model->okfn;
-	held->outbound = true;
-	held->control = true;
-	if (alongside && model->uncharged) {
-		hold_socket(held, model->sk);
-		skb_set_owner_w(packet.skb, model->packet.skb->sk);
+	make_outbound(ctx->fn, held);
+	held->okfn = template->okfn;
+	if (alongside && template->uncharged) {
+		hold_socket(held, template->sk);
+		skb_set_owner_w(packet.skb, template->packet.skb->sk);
 	} else {
 		skb_set_delivery_time(packet.skb, 0, 0);
 	}
-	return held;
+	return &held->tx;
 }
 
 void flowsig_held_charge(struct flowsig_held *held)
@@ -124,12 +148,61 @@ void flowsig_held_charge(struct flowsig_held *held)
 	sock_put(owner);
 }
 
-bool flowsig_held_has_route(const struct flowsig_net *fn, const struct flowsig_held *held)
+static bool has_route(const struct flowsig_net *fn, const struct flowsig_held *held)
 {
 	const struct net_device *dev = READ_ONCE(skb_dst(held->packet.skb)->dev);
 
 	/* A deleted route points at the black hole, which is up and in the first namespace. */
 	return dev != blackhole_netdev && (dev->flags & IFF_UP) && net_eq(dev_net(dev), fn->net);
+}
+
+bool flowsig_host_can_leave(struct flowsig_tx_env *env, const struct flowsig_tx_packet *packet)
+{
+	return has_route(container_of(env, struct flowsig_tx_ctx, env)->fn,
+			 container_of(packet, struct flowsig_held, tx));
+}
+
+struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
+					    const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_rx_ctx *ctx = container_of(env, struct flowsig_rx_ctx, env);
+	struct flowsig_held *held = take(ctx->packet, ctx->state);
+	struct sk_buff *skb = ctx->packet->skb;
+
+	if (!held)
+		return NULL;
+	held->rx = *packet;
+	held->rx.size = size_of(held);
+	held->control = !packet->policy;
+	held->ifindex = skb->dev->ifindex;
+	held->in_ifindex = ctx->state->in->ifindex;
+	/* Neither early demux nor the bridge holds a reference to what it points at. */
+	skb_orphan(skb);
+#if IS_ENABLED(CONFIG_BRIDGE_NETFILTER)
+	skb_ext_del(skb, SKB_EXT_BRIDGE_NF);
+#endif
+	skb->dev = NULL;
+	return &held->rx;
+}
+
+bool flowsig_held_select(struct flowsig_net *fn, struct flowsig_held *held)
+{
+	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
+	const struct flowsig_policy *policy = NULL;
+
+	if (selector && !held->control)
+		policy = flowsig_selector_find(selector, &held->packet);
+	held->rx.policy = policy ? &policy->rx : NULL;
+	return policy || held->control;
+}
+
+bool flowsig_host_reopen(struct flowsig_rx_env *env, struct flowsig_rx_packet *packet)
+{
+	struct flowsig_held *held = container_of(packet, struct flowsig_held, rx);
+
+	flowsig_packet_map(&held->packet, env->work->packet);
+	packet->datagram.payload = held->packet.datagram.payload;
+	return flowsig_held_select(flowsig_rx_net(env), held);
 }
 
 bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held)
@@ -139,21 +212,6 @@ bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_h
 	return held->in && held->packet.skb->dev;
 }
 
-static bool restore_interfaces(struct flowsig_held *held, struct nf_hook_state *state)
-{
-	struct sk_buff *skb = held->packet.skb;
-
-	if (held->outbound) {
-		state->hook = NF_INET_LOCAL_OUT;
-		state->sk = held->sk;
-		state->out = READ_ONCE(skb_dst(skb)->dev);
-		return flowsig_held_has_route(flowsig_net(state->net), held);
-	}
-	state->hook = NF_INET_LOCAL_IN;
-	state->in = held->in;
-	return true;
-}
-
 bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 {
 	struct nf_hook_state state = {
@@ -161,14 +219,23 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 		.net = fn->net,
 		.okfn = held->okfn,
 	};
+	struct sk_buff *skb = held->packet.skb;
 	bool resumed;
 
-	if (!restore_interfaces(held, &state) ||
-	    (held->control && !flowsig_conntrack_track(held->packet.skb, &state))) {
-		flowsig_held_drop(fn, held);
-		return false;
+	if (held->outbound) {
+		state.hook = NF_INET_LOCAL_OUT;
+		state.sk = held->sk;
+		state.out = READ_ONCE(skb_dst(skb)->dev);
+		if (!has_route(fn, held) ||
+		    (held->tx.control && !flowsig_conntrack_track(skb, &state))) {
+			flowsig_held_drop(fn, held);
+			return false;
+		}
+	} else {
+		state.hook = NF_INET_LOCAL_IN;
+		state.in = held->in;
 	}
-	resumed = flowsig_hooks_resume(held->packet.skb, &state);
+	resumed = flowsig_packet_resume(&held->packet, &state);
 	held_free(fn, held);
 	return resumed;
 }

@@ -9,10 +9,11 @@
 #include <net/ipv6_frag.h>
 #include <net/netfilter/ipv6/nf_defrag_ipv6.h>
 
-#include "control.h"
 #include "drop.h"
 #include "hooks.h"
+#include "rx.h"
 #include "selector.h"
+#include "tx.h"
 
 /* Found at load rather than linked, so that insmod needs no other module loaded first. */
 static typeof(&nf_ct_frag6_gather) gather_ipv6 __read_mostly;
@@ -20,36 +21,11 @@ static typeof(&nf_ct_frag6_gather) gather_ipv6 __read_mostly;
 typedef unsigned int handler_t(struct flowsig_net *fn, const struct flowsig_policy *policy,
 			       struct flowsig_packet *packet, const struct nf_hook_state *state);
 
-static nf_hookfn hook_out, hook_in, hook_early;
-
-/*
- * The ruleset may have been replaced while the packet was held, so our place is
- * looked up afresh. Each chain sees the packet once, and no flag on the packet
- * says that it has been dealt with.
- */
-static bool resume_after(nf_hookfn *ours, struct sk_buff *skb, struct nf_hook_state *state)
-{
-	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
-
-	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
-		if (READ_ONCE(entries->hooks[i].hook) != ours)
-			continue;
-		if (nf_hook_slow(skb, state, entries, i + 1) == 1)
-			state->okfn(state->net, state->sk, skb);
-		return true;
-	}
-	kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
-	return false;
-}
-
-bool flowsig_hooks_resume(struct sk_buff *skb, struct nf_hook_state *state)
-{
-	return resume_after(state->hook == NF_INET_LOCAL_OUT ? hook_out : hook_in, skb, state);
-}
+unsigned int flowsig_net_id __read_mostly;
 
 static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig_policy *policy,
-				    struct sk_buff *segments, const struct nf_hook_state *state,
-				    handler_t *handler)
+				    struct sk_buff *segments, nf_hookfn *hook,
+				    const struct nf_hook_state *state, handler_t *handler)
 {
 	struct nf_hook_state resumed = *state;
 	struct flowsig_packet packet;
@@ -59,12 +35,12 @@ static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig
 		unsigned int verdict = NF_DROP;
 
 		skb_mark_not_on_list(skb);
-		if (flowsig_packet_parse(&packet, skb, state->pf) == FLOWSIG_PARSE_UDP)
+		if (flowsig_packet_parse(&packet, skb, state->pf) == FLOWSIG_PARSE_UDP) {
+			packet.hook = hook;
 			verdict = handler(fn, policy, &packet, state);
-		if (verdict == NF_ACCEPT && !policy)
-			resume_after(hook_early, skb, &resumed);
-		else if (verdict == NF_ACCEPT)
-			flowsig_hooks_resume(skb, &resumed);
+		}
+		if (verdict == NF_ACCEPT)
+			flowsig_packet_resume(&packet, &resumed);
 		else if (verdict == NF_DROP)
 			kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
 	}
@@ -84,7 +60,7 @@ static unsigned int give_up(struct flowsig_net *fn, const struct flowsig_policy 
 				  count, passed);
 		return passed ? NF_ACCEPT : NF_DROP;
 	}
-	if (!flowsig_control_is_ours(packet))
+	if (!flowsig_rx_is_control(packet))
 		return NF_ACCEPT;
 	flowsig_net_add(fn, FLOWSIG_NET_CONTROL_RECEIVED, count);
 	flowsig_drop_note_stray(fn, ends, FLOWSIG_NET_CONTROL_REFUSED, count, false);
@@ -93,8 +69,8 @@ static unsigned int give_up(struct flowsig_net *fn, const struct flowsig_policy 
 
 /* @policy is NULL for a control port. */
 static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *policy,
-			   struct flowsig_packet *packet, const struct nf_hook_state *state,
-			   handler_t *handler)
+			   struct flowsig_packet *packet, nf_hookfn *hook,
+			   const struct nf_hook_state *state, handler_t *handler)
 {
 	bool inbound = state->hook == NF_INET_LOCAL_IN;
 	unsigned int count, verdict;
@@ -104,19 +80,14 @@ static unsigned int handle(struct flowsig_net *fn, const struct flowsig_policy *
 	if (flowsig_skb_is_merged(packet->skb)) {
 		count = flowsig_skb_datagrams(packet->skb);
 		segments = flowsig_skb_segment(packet->skb, inbound);
-		verdict = segments ? handle_segments(fn, policy, segments, state, handler) :
+		verdict = segments ? handle_segments(fn, policy, segments, hook, state, handler) :
 				     give_up(fn, policy, packet, count, inbound);
 	} else {
+		packet->hook = hook;
 		verdict = handler(fn, policy, packet, state);
 	}
 	local_bh_enable();
 	return verdict;
-}
-
-static unsigned int handle_control(struct flowsig_net *fn, const struct flowsig_policy *policy,
-				   struct flowsig_packet *packet, const struct nf_hook_state *state)
-{
-	return flowsig_control_receive(fn, packet, state);
 }
 
 static unsigned int hook_out(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
@@ -133,7 +104,7 @@ static unsigned int hook_out(void *priv, struct sk_buff *skb, const struct nf_ho
 		return NF_ACCEPT;
 	if (policy->mark)
 		skb->mark &= ~selector->mark_mask;
-	return handle(fn, policy, &packet, state, flowsig_send);
+	return handle(fn, policy, &packet, hook_out, state, flowsig_tx_hook);
 }
 
 static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
@@ -161,7 +132,7 @@ static unsigned int hook_in(void *priv, struct sk_buff *skb, const struct nf_hoo
 
 	policy = flowsig_selector_find(selector, &packet);
 	if (policy)
-		return handle(fn, policy, &packet, state, flowsig_receive);
+		return handle(fn, policy, &packet, hook_in, state, flowsig_rx_hook);
 	policy = flowsig_selector_guard(selector, &packet);
 	if (!policy)
 		return NF_ACCEPT;
@@ -213,7 +184,7 @@ static unsigned int hook_early(void *priv, struct sk_buff *skb, const struct nf_
 	if (flowsig_packet_parse(&packet, skb, state->pf) != FLOWSIG_PARSE_UDP ||
 	    !test_bit(flowsig_packet_port(&packet), selector->control_ports))
 		return NF_ACCEPT;
-	return handle(fn, NULL, &packet, state, handle_control);
+	return handle(fn, NULL, &packet, hook_early, state, flowsig_rx_control_hook);
 }
 
 #define HOOKS(function, number, order)							\

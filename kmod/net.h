@@ -4,13 +4,13 @@
 #define FLOWSIG_NET_H
 
 #include <linux/mutex.h>
+#include <linux/netfilter.h>
 #include <linux/percpu.h>
 #include <linux/workqueue.h>
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
-#include "core/scheme/digests.h"
-#include "core/scheme/receiver.h"
+#include "core/engine/rx_control.h"
 
 #define FLOWSIG_DIRECTIONS 2
 
@@ -42,17 +42,13 @@ struct flowsig_net {
 	/* Made by flowsig_net_prepare(), and kept until the namespace goes. */
 	bool prepared;
 	struct flowsig_net_sessions *sessions;
-	struct flowsig_send_table *senders;
-	struct flowsig_receive_table *receivers;
-	struct flowsig_backlog *backlog;
-	struct flowsig_expected *expected;
+	struct flowsig_tx_table *senders;
+	struct flowsig_rx_table *receivers;
+	struct flowsig_rx_shards *shards;
+	struct flowsig_intake *intake;
+	spinlock_t intake_lock;	/* covers what that holds */
 
 	struct flowsig_net_stats __percpu *stats;
-
-	spinlock_t event_lock;	/* covers the rate limits, and what @expected holds */
-	u64 announcement_clock;
-	u64 piece_clock;
-	u64 listed_clock;
 
 	struct ctl_table_header *sysctl;
 	unsigned int block_period_us;
@@ -60,6 +56,21 @@ struct flowsig_net {
 	unsigned int mark_mask;
 };
 
+/* One call into the engine's receiving half. */
+struct flowsig_rx_ctx {
+	struct flowsig_rx_env env;
+	struct flowsig_net *fn;
+	/* Of the packet that is being pushed. */
+	const struct flowsig_packet *packet;
+	const struct nf_hook_state *state;
+};
+
+static inline struct flowsig_net *flowsig_rx_net(const struct flowsig_rx_env *env)
+{
+	return container_of(env, struct flowsig_rx_ctx, env)->fn;
+}
+
+/* net.c registers it. hooks.c, the lowest of its users, defines it. */
 extern unsigned int flowsig_net_id;
 
 static inline struct flowsig_net *flowsig_net(const struct net *net)
@@ -78,21 +89,17 @@ static inline void flowsig_net_count(struct flowsig_net *fn, enum flowsig_net_co
 	flowsig_net_add(fn, counter, 1);
 }
 
+int flowsig_nets_init(void);
+void flowsig_nets_uninit(void);
 /* Makes the tables, which most namespaces never need, and keeps the sweep running. */
 int flowsig_net_prepare(struct flowsig_net *fn);
 void flowsig_net_flush(struct flowsig_net *fn);
+void flowsig_stage_clear(struct flowsig_stage *stage);
 
 int flowsig_sysctl_init(struct flowsig_net *fn);
 void flowsig_sysctl_uninit(struct flowsig_net *fn);
 
 /* A CPU's working memory, which is its user's while bottom halves stay off. */
-struct flowsig_workspace {
-	struct flowsig_scratch scratch;
-	struct flowsig_claim claim;
-	struct flowsig_digests digests;
-	u8 packet[U16_MAX];
-};
-
 struct flowsig_workspace *flowsig_workspace(void);
 int flowsig_platform_init(void);
 void flowsig_platform_uninit(void);

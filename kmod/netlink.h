@@ -6,25 +6,9 @@
 #include <net/genetlink.h>
 
 #include "net.h"
-#include "packet.h"
 
 int flowsig_netlink_init(void);
 void flowsig_netlink_uninit(void);
-
-/* A control message for the daemon. */
-struct flowsig_event {
-	enum flowsig_cmd cmd;
-	const struct flowsig_packet *packet;
-	bool loaded;
-	bool listed;
-};
-
-/* Returns whether a daemon got it. */
-bool flowsig_netlink_event(struct flowsig_net *fn, const struct flowsig_event *event);
-
-void flowsig_stage_clear(struct flowsig_stage *stage);
-/* Wipes an abandoned upload. Returns whether one is still going on. */
-bool flowsig_stage_sweep(struct flowsig_stage *stage);
 
 /* For the commands, which run under fn->lock. */
 
@@ -35,10 +19,13 @@ struct flowsig_request {
 	struct nlattr *attrs[FLOWSIG_A_MAX + 1];
 };
 
-#define FLOWSIG_ATTR(name) BIT_ULL(FLOWSIG_A_##name)
-
-/* Refuses a request that lacks one of @required, or has one that is in neither set. */
-int flowsig_request_expect(struct flowsig_request *request, u64 required, u64 optional);
+/* Fills in the attributes, by the policy of the request's command. */
+int flowsig_request_parse(struct flowsig_request *request);
+/* Gives the cause, and the attribute to blame if that is not NULL. Returns @err. */
+int flowsig_request_refuse(struct flowsig_request *request, const struct nlattr *attr, int err,
+			   const char *text);
+/* For an attribute that depends on others: refuses it unless it is there just if @needed. */
+int flowsig_request_need(struct flowsig_request *request, enum flowsig_attr type, bool needed);
 /* The number of elements in an array attribute, which may be absent, or -EINVAL. */
 int flowsig_request_count(struct flowsig_request *request, enum flowsig_attr type, size_t size);
 int flowsig_request_ranges(struct flowsig_request *request, enum flowsig_attr type,

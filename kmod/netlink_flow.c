@@ -6,34 +6,16 @@
 #include "flow.h"
 #include "netlink.h"
 
-#define ATTR FLOWSIG_ATTR
-
 /* What the dump of a flow takes, its arrays aside. */
 #define FLOW_MESSAGE_SIZE 1024
-
-static int expect_settings(struct flowsig_request *request, enum flowsig_direction direction)
-{
-	u64 required = ATTR(NAME) | ATTR(DIRECTION) | ATTR(CONTROL_PORT);
-	u64 optional = request->attrs[FLOWSIG_A_GROUPS] ? ATTR(GROUPS) : ATTR(MARK);
-
-	if (direction == FLOWSIG_SIGN)
-		return flowsig_request_expect(request, required | ATTR(ANNOUNCE_INTERVAL_US),
-					      optional | ATTR(BLOCK_PERIOD_US) | ATTR(BLOCK_SIZE) |
-					      ATTR(TRAILER) | ATTR(OVERSIZE) | ATTR(COPIES));
-	return flowsig_request_expect(request, required | ATTR(MAX_AGE_US),
-				      optional | ATTR(CLOCK_ERROR_US) | ATTR(MODE) | ATTR(TRUST) |
-				      ATTR(PORT_GUARD) | ATTR(ALLOW_UNSIGNED) | ATTR(UNBOUND) |
-				      ATTR(VERIFY_LEVEL) | ATTR(CLOCK) | ATTR(SIGNATURES) |
-				      ATTR(MODULUS) | ATTR(CLOCK_UNTRUSTED));
-}
 
 static int read_trust(struct flowsig_request *request, struct flowsig_policy *policy)
 {
 	const struct nlattr *attr = request->attrs[FLOWSIG_A_TRUST];
 
-	if (policy->trust_count)
-		nla_memcpy(policy->trust, attr, policy->trust_count * sizeof(*policy->trust));
-	for (unsigned int i = 0; i < policy->trust_count; i++) {
+	if (policy->rx.trust_count)
+		nla_memcpy(policy->trust, attr, policy->rx.trust_count * sizeof(*policy->trust));
+	for (unsigned int i = 0; i < policy->rx.trust_count; i++) {
 		if ((policy->trust[i].flags & ~FLOWSIG_TRUST_FROM) ||
 		    !flowsig_prefix_is_valid(&policy->trust[i].from)) {
 			NL_SET_ERR_MSG_ATTR(request->extack, attr,
@@ -50,20 +32,23 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	policy->control_port = nla_get_u16(request->attrs[FLOWSIG_A_CONTROL_PORT]);
 	policy->block_period_us = flowsig_request_u32(request, FLOWSIG_A_BLOCK_PERIOD_US);
 	policy->block_size = flowsig_request_u32(request, FLOWSIG_A_BLOCK_SIZE);
-	policy->announce_interval_us = flowsig_request_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US);
-	policy->trailer = flowsig_request_u8(request, FLOWSIG_A_TRAILER);
-	policy->oversize = flowsig_request_u8(request, FLOWSIG_A_OVERSIZE);
-	policy->copies = flowsig_request_u8(request, FLOWSIG_A_COPIES) ?: FLOWSIG_DEFAULT_COPIES;
+	policy->tx.announce_interval =
+		(u64)flowsig_request_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US) * NSEC_PER_USEC;
+	policy->tx.idle_announcements = true;
+	policy->tx.trailer = flowsig_request_u8(request, FLOWSIG_A_TRAILER);
+	policy->tx.oversize = flowsig_request_u8(request, FLOWSIG_A_OVERSIZE);
+	policy->tx.copies = flowsig_request_u8(request, FLOWSIG_A_COPIES) ?: FLOWSIG_DEFAULT_COPIES;
 	policy->monitor = flowsig_request_u8(request, FLOWSIG_A_MODE) == FLOWSIG_MONITOR;
 	policy->port_guard = request->attrs[FLOWSIG_A_PORT_GUARD];
-	policy->unbound = request->attrs[FLOWSIG_A_UNBOUND];
-	policy->level = flowsig_request_u8(request, FLOWSIG_A_VERIFY_LEVEL);
-	policy->clock = flowsig_request_u8(request, FLOWSIG_A_CLOCK);
-	policy->clock_untrusted = request->attrs[FLOWSIG_A_CLOCK_UNTRUSTED];
-	policy->minimum.signatures = flowsig_request_u32(request, FLOWSIG_A_SIGNATURES);
-	policy->minimum.modulus = flowsig_request_u16(request, FLOWSIG_A_MODULUS);
+	policy->rx.unbound = request->attrs[FLOWSIG_A_UNBOUND];
+	policy->rx.level = flowsig_request_u8(request, FLOWSIG_A_VERIFY_LEVEL);
+	policy->rx.clock = flowsig_request_u8(request, FLOWSIG_A_CLOCK);
+	policy->rx.clock_untrusted = request->attrs[FLOWSIG_A_CLOCK_UNTRUSTED];
+	policy->rx.minimum.signatures = flowsig_request_u32(request, FLOWSIG_A_SIGNATURES);
+	policy->rx.minimum.modulus = flowsig_request_u16(request, FLOWSIG_A_MODULUS);
 	policy->max_age_us = flowsig_request_u32(request, FLOWSIG_A_MAX_AGE_US);
 	policy->clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
+	policy->rx.tolerance = ((u64)policy->max_age_us + policy->clock_error_us) * NSEC_PER_USEC;
 
 	if (flowsig_request_ranges(request, FLOWSIG_A_GROUPS, policy->groups,
 				   policy->group_count) ||
@@ -80,7 +65,7 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	int groups, allow, trust, err;
 	const char *name;
 
-	if (expect_settings(request, direction))
+	if (request->attrs[FLOWSIG_A_GROUPS] && flowsig_request_need(request, FLOWSIG_A_MARK, false))
 		return -EINVAL;
 	name = nla_data(request->attrs[FLOWSIG_A_NAME]);
 	if (!*name) {
@@ -97,7 +82,7 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	policy = flowsig_policy_alloc(groups, allow, trust);
 	if (!policy)
 		return -ENOMEM;
-	err = read_settings(request, policy) ?:
+	err = read_settings(request, policy) ?: flowsig_net_prepare(request->fn) ?:
 	      flowsig_flow_set(request->fn, name, direction, policy, request->extack);
 	if (err)
 		kvfree(policy);
@@ -119,8 +104,6 @@ int flowsig_cmd_flow_del(struct flowsig_request *request)
 {
 	struct flowsig_net_flow *flow;
 
-	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(DIRECTION), 0))
-		return -EINVAL;
 	flow = flowsig_request_flow(request, flowsig_request_u8(request, FLOWSIG_A_DIRECTION));
 	return flow ? flowsig_flow_delete(flow) : -ENOENT;
 }
@@ -129,8 +112,6 @@ int flowsig_cmd_flow_mode(struct flowsig_request *request)
 {
 	struct flowsig_net_flow *flow;
 
-	if (flowsig_request_expect(request, ATTR(NAME) | ATTR(MODE), 0))
-		return -EINVAL;
 	flow = flowsig_request_flow(request, FLOWSIG_VERIFY);
 	if (!flow)
 		return -ENOENT;
@@ -152,10 +133,11 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_policy *policy
 {
 	return !put_nonzero(skb, FLOWSIG_A_BLOCK_PERIOD_US, policy->block_period_us) &&
 	       !put_nonzero(skb, FLOWSIG_A_BLOCK_SIZE, policy->block_size) &&
-	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US, policy->announce_interval_us) &&
-	       !nla_put_u8(skb, FLOWSIG_A_TRAILER, policy->trailer) &&
-	       !nla_put_u8(skb, FLOWSIG_A_OVERSIZE, policy->oversize) &&
-	       !nla_put_u8(skb, FLOWSIG_A_COPIES, policy->copies);
+	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US,
+			    div_u64(policy->tx.announce_interval, NSEC_PER_USEC)) &&
+	       !nla_put_u8(skb, FLOWSIG_A_TRAILER, policy->tx.trailer) &&
+	       !nla_put_u8(skb, FLOWSIG_A_OVERSIZE, policy->tx.oversize) &&
+	       !nla_put_u8(skb, FLOWSIG_A_COPIES, policy->tx.copies);
 }
 
 static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *policy)
@@ -164,16 +146,16 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 			   policy->monitor ? FLOWSIG_MONITOR : FLOWSIG_ENFORCE) &&
 	       !nla_put_u32(skb, FLOWSIG_A_MAX_AGE_US, policy->max_age_us) &&
 	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, policy->clock_error_us) &&
-	       !nla_put_u8(skb, FLOWSIG_A_VERIFY_LEVEL, policy->level) &&
-	       !nla_put_u8(skb, FLOWSIG_A_CLOCK, policy->clock) &&
-	       !(policy->clock_untrusted && nla_put_flag(skb, FLOWSIG_A_CLOCK_UNTRUSTED)) &&
-	       !put_nonzero(skb, FLOWSIG_A_SIGNATURES, policy->minimum.signatures) &&
-	       !(policy->minimum.modulus &&
-		 nla_put_u16(skb, FLOWSIG_A_MODULUS, policy->minimum.modulus)) &&
+	       !nla_put_u8(skb, FLOWSIG_A_VERIFY_LEVEL, policy->rx.level) &&
+	       !nla_put_u8(skb, FLOWSIG_A_CLOCK, policy->rx.clock) &&
+	       !(policy->rx.clock_untrusted && nla_put_flag(skb, FLOWSIG_A_CLOCK_UNTRUSTED)) &&
+	       !put_nonzero(skb, FLOWSIG_A_SIGNATURES, policy->rx.minimum.signatures) &&
+	       !(policy->rx.minimum.modulus &&
+		 nla_put_u16(skb, FLOWSIG_A_MODULUS, policy->rx.minimum.modulus)) &&
 	       !(policy->port_guard && nla_put_flag(skb, FLOWSIG_A_PORT_GUARD)) &&
-	       !(policy->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
+	       !(policy->rx.unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
 	       !put_array(skb, FLOWSIG_A_TRUST, policy->trust,
-			  policy->trust_count * sizeof(*policy->trust)) &&
+			  policy->rx.trust_count * sizeof(*policy->trust)) &&
 	       !put_array(skb, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
 			  policy->allow_count * sizeof(*policy->allow));
 }
@@ -206,7 +188,7 @@ size_t flowsig_dump_flows_size(struct flowsig_net *fn)
 	list_for_each_entry(flow, &fn->flows, link) {
 		const struct flowsig_policy *policy = flowsig_flow_policy(flow);
 
-		arrays = max(arrays, policy->trust_count * sizeof(*policy->trust) +
+		arrays = max(arrays, policy->rx.trust_count * sizeof(*policy->trust) +
 			     (policy->group_count + policy->allow_count) * sizeof(*policy->groups));
 	}
 	return FLOW_MESSAGE_SIZE + arrays;

@@ -5,23 +5,13 @@
 #include "netlink.h"
 #include "session.h"
 
-#define ATTR FLOWSIG_ATTR
-
-static int expect_session(struct flowsig_request *request, enum flowsig_direction direction,
-			  const struct flowsig_signature *signature)
+/* A secret comes one way or the other, and only a timed one with a clock. */
+static bool signing_attrs_agree(struct flowsig_request *request, bool timed)
 {
-	u64 required = ATTR(DIRECTION) | ATTR(HASH) | ATTR(IDENTITY) | ATTR(SCHEME) | ATTR(DEGREE) |
-		       ATTR(SIGNATURE) | ATTR(PUBLIC_KEY) | ATTR(NOT_BEFORE) | ATTR(NOT_AFTER);
-	u64 optional = ATTR(UNBOUND) | ATTR(GROUPS) | ATTR(WIDE) | ATTR(PATTERN);
-
-	if (direction == FLOWSIG_VERIFY)
-		return flowsig_request_expect(request, required | ATTR(HORIZON),
-					      optional | ATTR(CLOCK) | ATTR(CLOCK_ERROR_US));
-	required |= ATTR(NAME) | ATTR(ANNOUNCEMENT);
-	required |= request->attrs[FLOWSIG_A_STAGED] ? ATTR(STAGED) : ATTR(SECRET_KEY);
-	if (signature && signature->timed)
-		required |= ATTR(RAW_TIME) | ATTR(GENERATION);
-	return flowsig_request_expect(request, required, optional | ATTR(LEAD_US));
+	return !flowsig_request_need(request, FLOWSIG_A_SECRET_KEY,
+				     !request->attrs[FLOWSIG_A_STAGED]) &&
+	       !flowsig_request_need(request, FLOWSIG_A_RAW_TIME, timed) &&
+	       !flowsig_request_need(request, FLOWSIG_A_GENERATION, timed);
 }
 
 /* What was measured or made before a suspend or a fork must not be used after it. */
@@ -34,44 +24,34 @@ static int check_generation(struct flowsig_request *request, u32 generation)
 	return -ESTALE;
 }
 
-static int read_parameters(struct flowsig_request *request, struct flowsig_net_session *session,
-			   const struct flowsig_signature *signature)
+static int read_parameters(struct flowsig_request *request, struct flowsig_session_params *params)
 {
-	struct flowsig_session *core = &session->core;
 	struct nlattr **attrs = request->attrs;
+	const char *fault;
 	int groups;
 
-	nla_memcpy(core->hash, attrs[FLOWSIG_A_HASH], sizeof(core->hash));
-	nla_memcpy(session->identity, attrs[FLOWSIG_A_IDENTITY], sizeof(session->identity));
-	core->scheme = flowsig_scheme_by_kind(nla_get_u8(attrs[FLOWSIG_A_SCHEME]));
-	core->degree = nla_get_u16(attrs[FLOWSIG_A_DEGREE]);
-	core->not_before = nla_get_u64(attrs[FLOWSIG_A_NOT_BEFORE]);
-	core->not_after = nla_get_u64(attrs[FLOWSIG_A_NOT_AFTER]);
-	core->unbound = attrs[FLOWSIG_A_UNBOUND];
-	core->wide = attrs[FLOWSIG_A_WIDE];
+	nla_memcpy(params->hash, attrs[FLOWSIG_A_HASH], sizeof(params->hash));
+	nla_memcpy(params->identity, attrs[FLOWSIG_A_IDENTITY], sizeof(params->identity));
+	params->scheme = nla_get_u8(attrs[FLOWSIG_A_SCHEME]);
+	params->degree = nla_get_u16(attrs[FLOWSIG_A_DEGREE]);
+	params->signature = nla_get_u8(attrs[FLOWSIG_A_SIGNATURE]);
+	params->modulus = flowsig_key_modulus(params->signature,
+					      nla_data(attrs[FLOWSIG_A_PUBLIC_KEY]),
+					      nla_len(attrs[FLOWSIG_A_PUBLIC_KEY]));
+	params->not_before = nla_get_u64(attrs[FLOWSIG_A_NOT_BEFORE]);
+	params->not_after = nla_get_u64(attrs[FLOWSIG_A_NOT_AFTER]);
+	params->unbound = attrs[FLOWSIG_A_UNBOUND];
+	params->wide = attrs[FLOWSIG_A_WIDE];
 	if (attrs[FLOWSIG_A_PATTERN])
-		nla_memcpy(&core->pattern, attrs[FLOWSIG_A_PATTERN], sizeof(core->pattern));
+		nla_memcpy(&params->pattern, attrs[FLOWSIG_A_PATTERN], sizeof(params->pattern));
 
-	if (!core->scheme) {
+	if (!flowsig_scheme_by_kind(params->scheme)) {
 		NL_SET_ERR_MSG(request->extack, "this module does not know the scheme");
 		return -EOPNOTSUPP;
 	}
-	if (!flowsig_scheme_takes_degree(core->scheme, core->degree)) {
-		NL_SET_ERR_MSG(request->extack, "the degree does not suit the scheme");
-		return -EINVAL;
-	}
-	if (!flowsig_scheme_takes_pattern(core->scheme, &core->pattern)) {
-		NL_SET_ERR_MSG(request->extack, "the pattern does not suit the scheme");
-		return -EINVAL;
-	}
-	if (!flowsig_scheme_takes_signature(core->scheme, signature)) {
-		NL_SET_ERR_MSG(request->extack, "the signature does not suit the scheme");
-		return -EINVAL;
-	}
-	if (core->not_after <= core->not_before) {
-		NL_SET_ERR_MSG(request->extack, "the session ends before it starts");
-		return -EINVAL;
-	}
+	fault = flowsig_params_fault(params);
+	if (fault)
+		return flowsig_request_refuse(request, NULL, -EINVAL, fault);
 	groups = flowsig_request_count(request, FLOWSIG_A_GROUPS, sizeof(struct flowsig_range));
 	if (groups < 0)
 		return groups;
@@ -80,21 +60,21 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_net_s
 			       __stringify(FLOWSIG_MAX_SESSION_GROUPS) " groups");
 		return -EINVAL;
 	}
-	session->group_count = groups;
-	return flowsig_request_ranges(request, FLOWSIG_A_GROUPS, session->groups, groups);
+	params->group_count = groups;
+	return flowsig_request_ranges(request, FLOWSIG_A_GROUPS, params->groups, groups);
 }
 
 static int read_signing(struct flowsig_request *request, struct flowsig_net_session *session,
 			struct flowsig_key_source *source)
 {
 	struct nlattr **attrs = request->attrs;
+	size_t len = nla_len(attrs[FLOWSIG_A_ANNOUNCEMENT]);
 
 	session->flow = flowsig_request_flow(request, FLOWSIG_SIGN);
-	session->starts = ktime_get_ns() +
+	session->entry.starts = ktime_get_ns() +
 			  (u64)flowsig_request_u32(request, FLOWSIG_A_LEAD_US) * NSEC_PER_USEC;
-	session->announcement_len = nla_len(attrs[FLOWSIG_A_ANNOUNCEMENT]);
-	nla_memcpy(session->announcement, attrs[FLOWSIG_A_ANNOUNCEMENT], session->announcement_len);
-	flowsig_parts_init(&session->parts, session->announcement, session->announcement_len);
+	nla_memcpy(session->announcement, attrs[FLOWSIG_A_ANNOUNCEMENT], len);
+	flowsig_session_set_announcement(&session->entry, session->announcement, len);
 	if (!session->flow)
 		return -ENOENT;
 
@@ -111,15 +91,15 @@ static int read_signing(struct flowsig_request *request, struct flowsig_net_sess
 	}
 	if (!attrs[FLOWSIG_A_RAW_TIME])
 		return 0;
-	session->raw_origin = nla_get_u64(attrs[FLOWSIG_A_RAW_TIME]);
-	return check_generation(request, session->generation);
+	session->entry.raw_origin = nla_get_u64(attrs[FLOWSIG_A_RAW_TIME]);
+	return check_generation(request, session->clock_generation);
 }
 
 static void read_verifying(struct flowsig_request *request, struct flowsig_net_session *session)
 {
-	session->horizon = nla_get_u64(request->attrs[FLOWSIG_A_HORIZON]);
-	session->synced = flowsig_request_u8(request, FLOWSIG_A_CLOCK) == FLOWSIG_CLOCK_SYNC;
-	session->clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
+	session->entry.params.horizon = nla_get_u64(request->attrs[FLOWSIG_A_HORIZON]);
+	session->entry.synced = flowsig_request_u8(request, FLOWSIG_A_CLOCK) == FLOWSIG_CLOCK_SYNC;
+	session->entry.clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
 }
 
 int flowsig_cmd_session_add(struct flowsig_request *request)
@@ -133,7 +113,8 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	int err;
 
 	signature = flowsig_signature_by_id(flowsig_request_u8(request, FLOWSIG_A_SIGNATURE));
-	if (expect_session(request, direction, signature))
+	if (direction == FLOWSIG_SIGN &&
+	    !signing_attrs_agree(request, signature && signature->timed))
 		return -EINVAL;
 	if (!signature) {
 		NL_SET_ERR_MSG(request->extack, "this module does not know the signature");
@@ -146,9 +127,8 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	session = kzalloc(struct_size(session, announcement, announcement_len), GFP_KERNEL);
 	if (!session)
 		return -ENOMEM;
-	session->generation = flowsig_clock_generation();
-	session->modulus = flowsig_key_modulus(signature->id, source.public_key, source.public_len);
-	err = read_parameters(request, session, signature);
+	session->clock_generation = flowsig_clock_generation();
+	err = flowsig_net_prepare(request->fn) ?: read_parameters(request, &session->entry.params);
 	if (direction == FLOWSIG_VERIFY)
 		read_verifying(request, session);
 	else if (!err)
@@ -176,8 +156,6 @@ int flowsig_cmd_session_del(struct flowsig_request *request)
 {
 	struct flowsig_net_session *session;
 
-	if (flowsig_request_expect(request, ATTR(HASH), 0))
-		return -EINVAL;
 	session = session_named(request, FLOWSIG_VERIFY);
 	if (!session)
 		return -ENOENT;
@@ -192,9 +170,6 @@ int flowsig_cmd_session_publish(struct flowsig_request *request)
 	struct flowsig_net_session *session;
 	size_t len;
 
-	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED) | ATTR(PIECE_LEN) |
-				   ATTR(PIECE_GAP_US), 0))
-		return -EINVAL;
 	session = session_named(request, FLOWSIG_SIGN);
 	if (!session)
 		return -ENOENT;
@@ -216,15 +191,13 @@ int flowsig_cmd_session_checkpoint(struct flowsig_request *request)
 	const struct flowsig_stage *stage;
 	struct flowsig_net_session *session;
 
-	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(STAGED), 0))
-		return -EINVAL;
 	session = session_named(request, FLOWSIG_VERIFY);
 	if (!session)
 		return -ENOENT;
 	stage = flowsig_request_staged(request);
 	if (!stage)
 		return -EINVAL;
-	if (!flowsig_session_timed(session) ||
+	if (!session->entry.timed ||
 	    flowsig_session_checkpoint(request->fn, session, stage->data, stage->size)) {
 		NL_SET_ERR_MSG(request->extack, "the checkpoint does not suit the session");
 		return -EINVAL;
@@ -238,18 +211,17 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 	struct flowsig_net_session *session;
 	struct flowsig_bound bound;
 
-	if (flowsig_request_expect(request, ATTR(HASH) | ATTR(SYNC) |
-				   (attr ? ATTR(BOUND) | ATTR(GENERATION) : 0), 0))
+	if (flowsig_request_need(request, FLOWSIG_A_GENERATION, attr))
 		return -EINVAL;
 	session = session_named(request, FLOWSIG_VERIFY);
 	if (!session)
 		return -ENOENT;
-	if (!session->synced) {
+	if (!session->entry.synced) {
 		NL_SET_ERR_MSG(request->extack, "the session follows the system clock");
 		return -EINVAL;
 	}
 	if (attr) {
-		int err = check_generation(request, session->generation);
+		int err = check_generation(request, session->clock_generation);
 
 		if (err)
 			return err;
@@ -270,9 +242,9 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 static bool put_signing(struct sk_buff *skb, const struct flowsig_net_session *session)
 {
 	u64 now = ktime_get_ns();
-	u64 lead = now < session->starts ? session->starts - now : 1;
+	u64 lead = now < session->entry.starts ? session->entry.starts - now : 1;
 	bool waits = session == rcu_access_pointer(session->flow->successor) &&
-		     session != flowsig_session_pick(session->flow, now, ktime_get_real_ns());
+		     !flowsig_session_signs(session);
 
 	return !nla_put_string(skb, FLOWSIG_A_NAME, session->flow->name) &&
 	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
@@ -289,62 +261,59 @@ static bool put_source(struct sk_buff *skb, struct flowsig_net_session *session)
 	       !nla_put(skb, FLOWSIG_A_SOURCE, sizeof(source), source);
 }
 
-static bool put_verifying(struct flowsig_net *fn, struct sk_buff *skb,
-			  struct flowsig_net_session *session)
+static bool put_verifying(struct sk_buff *skb, struct flowsig_net_session *session)
 {
-	const struct flowsig_held_bound *held =
-		rcu_dereference_protected(session->bound, lockdep_is_held(&fn->lock));
+	const struct flowsig_bound *bound = session->entry.bound;
 
-	return !flowsig_put_u64(skb, FLOWSIG_A_HORIZON, session->horizon) &&
+	return !flowsig_put_u64(skb, FLOWSIG_A_HORIZON, session->entry.params.horizon) &&
 	       put_source(skb, session) &&
 	       !nla_put_u8(skb, FLOWSIG_A_CLOCK,
-			   session->synced ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM) &&
-	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, session->clock_error_us) &&
-	       !(session->synced && nla_put_u8(skb, FLOWSIG_A_SYNC, session->sync)) &&
-	       !(held && nla_put(skb, FLOWSIG_A_BOUND, sizeof(held->bound), &held->bound));
+			   session->entry.synced ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM) &&
+	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, session->entry.clock_error_us) &&
+	       !(session->entry.synced && nla_put_u8(skb, FLOWSIG_A_SYNC, session->sync)) &&
+	       !(bound && nla_put(skb, FLOWSIG_A_BOUND, sizeof(*bound), bound));
 }
 
 static bool put_timed(struct sk_buff *skb, struct flowsig_net_session *session)
 {
-	bool ready = READ_ONCE(session->prepared);
+	bool ready = READ_ONCE(session->entry.prepared);
 
 	if (!session->flow) {
 		spin_lock_bh(&session->key_lock);
-		ready = flowsig_session_timed(session)->is_ready(session->core.key, 0);
+		ready = session->entry.timed->is_ready(session->entry.core.key, 0);
 		spin_unlock_bh(&session->key_lock);
 	}
 	return !nla_put(skb, FLOWSIG_A_PUBLIC_KEY, session->public_len, session->public_key) &&
-	       !nla_put_u32(skb, FLOWSIG_A_SIZE, session->core.key->size) &&
+	       !nla_put_u32(skb, FLOWSIG_A_SIZE, session->entry.core.key->size) &&
 	       !(ready && nla_put_flag(skb, FLOWSIG_A_READY));
 }
 
-static bool put_session(struct flowsig_net *fn, struct sk_buff *skb,
-			struct flowsig_net_session *session)
+static bool put_session(struct sk_buff *skb, struct flowsig_net_session *session)
 {
-	const struct flowsig_session *core = &session->core;
+	const struct flowsig_session_params *params = &session->entry.params;
 
 	if (nla_put_u8(skb, FLOWSIG_A_DIRECTION, session->flow ? FLOWSIG_SIGN : FLOWSIG_VERIFY) ||
-	    nla_put(skb, FLOWSIG_A_HASH, sizeof(core->hash), core->hash) ||
-	    nla_put(skb, FLOWSIG_A_IDENTITY, sizeof(session->identity), session->identity) ||
-	    nla_put_u8(skb, FLOWSIG_A_SCHEME, core->scheme->kind) ||
-	    nla_put_u16(skb, FLOWSIG_A_DEGREE, core->degree) ||
-	    nla_put_u8(skb, FLOWSIG_A_SIGNATURE, core->key->ops->id) ||
-	    flowsig_put_u64(skb, FLOWSIG_A_NOT_BEFORE, core->not_before) ||
-	    flowsig_put_u64(skb, FLOWSIG_A_NOT_AFTER, core->not_after) ||
-	    (session->modulus && nla_put_u16(skb, FLOWSIG_A_MODULUS, session->modulus)) ||
-	    (core->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
-	    (core->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
+	    nla_put(skb, FLOWSIG_A_HASH, sizeof(params->hash), params->hash) ||
+	    nla_put(skb, FLOWSIG_A_IDENTITY, sizeof(params->identity), params->identity) ||
+	    nla_put_u8(skb, FLOWSIG_A_SCHEME, params->scheme) ||
+	    nla_put_u16(skb, FLOWSIG_A_DEGREE, params->degree) ||
+	    nla_put_u8(skb, FLOWSIG_A_SIGNATURE, params->signature) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_NOT_BEFORE, params->not_before) ||
+	    flowsig_put_u64(skb, FLOWSIG_A_NOT_AFTER, params->not_after) ||
+	    (params->modulus && nla_put_u16(skb, FLOWSIG_A_MODULUS, params->modulus)) ||
+	    (params->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
+	    (params->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
 		return false;
-	if (!core->scheme->prompt &&
-	    nla_put(skb, FLOWSIG_A_PATTERN, sizeof(core->pattern), &core->pattern))
+	if (!session->entry.core.scheme->prompt &&
+	    nla_put(skb, FLOWSIG_A_PATTERN, sizeof(params->pattern), &params->pattern))
 		return false;
-	if (session->group_count &&
-	    nla_put(skb, FLOWSIG_A_GROUPS, session->group_count * sizeof(*session->groups),
-		    session->groups))
+	if (params->group_count &&
+	    nla_put(skb, FLOWSIG_A_GROUPS, params->group_count * sizeof(*params->groups),
+		    params->groups))
 		return false;
-	if (flowsig_session_timed(session) && !put_timed(skb, session))
+	if (session->entry.timed && !put_timed(skb, session))
 		return false;
-	return session->flow ? put_signing(skb, session) : put_verifying(fn, skb, session);
+	return session->flow ? put_signing(skb, session) : put_verifying(skb, session);
 }
 
 int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
@@ -354,15 +323,15 @@ int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct ne
 	list_for_each_entry(session, flowsig_sessions_list(fn), link) {
 		void *header;
 
-		if (session->serial <= get_unaligned((u64 *)cb->ctx))
+		if (session->entry.serial <= get_unaligned((u64 *)cb->ctx))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_SESSION_GET);
-		if (!header || !put_session(fn, skb, session)) {
+		if (!header || !put_session(skb, session)) {
 			genlmsg_cancel(skb, header);
 			return -EMSGSIZE;
 		}
 		genlmsg_end(skb, header);
-		put_unaligned(session->serial, (u64 *)cb->ctx);
+		put_unaligned(session->entry.serial, (u64 *)cb->ctx);
 	}
 	return 0;
 }

@@ -4,21 +4,6 @@
 
 #include "netlink.h"
 
-#define IDLE_TIME (10 * HZ)
-
-void flowsig_stage_clear(struct flowsig_stage *stage)
-{
-	kvfree_sensitive(stage->data, stage->size);
-	*stage = (struct flowsig_stage){ };
-}
-
-bool flowsig_stage_sweep(struct flowsig_stage *stage)
-{
-	if (stage->data && time_is_before_jiffies(stage->touched + IDLE_TIME))
-		flowsig_stage_clear(stage);
-	return stage->data;
-}
-
 static bool is_callers(const struct flowsig_request *request)
 {
 	return request->fn->stage.data && request->fn->stage.owner == request->info->snd_portid;
@@ -31,9 +16,6 @@ int flowsig_cmd_stage(struct flowsig_request *request)
 	const struct nlattr *data = request->attrs[FLOWSIG_A_DATA];
 	struct flowsig_stage *stage = &request->fn->stage;
 
-	if (flowsig_request_expect(request, FLOWSIG_ATTR(SIZE) | FLOWSIG_ATTR(OFFSET) |
-				   FLOWSIG_ATTR(DATA), 0))
-		return -EINVAL;
 	if (offset > size || nla_len(data) > size - offset) {
 		NL_SET_ERR_MSG_ATTR(request->extack, data, "the data runs past the size");
 		return -EINVAL;

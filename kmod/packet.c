@@ -113,6 +113,27 @@ struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound)
 	return segments;
 }
 
+/*
+ * The ruleset may have been replaced while the packet was held, so our place is
+ * looked up afresh. Each chain sees the packet once, and no flag on the packet
+ * says that it has been dealt with.
+ */
+bool flowsig_packet_resume(const struct flowsig_packet *packet, struct nf_hook_state *state)
+{
+	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
+	struct sk_buff *skb = packet->skb;
+
+	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
+		if (READ_ONCE(entries->hooks[i].hook) != packet->hook)
+			continue;
+		if (nf_hook_slow(skb, state, entries, i + 1) == 1)
+			state->okfn(state->net, state->sk, skb);
+		return true;
+	}
+	kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
+	return false;
+}
+
 void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX])
 {
 	unsigned int offset = flowsig_packet_payload_offset(packet);
@@ -181,18 +202,17 @@ bool flowsig_packet_checksum_holds(const struct flowsig_packet *packet)
 	return skb_csum_unnecessary(packet->skb) || !udp_checksum(packet, ntohs(udp.len));
 }
 
-int flowsig_packet_strip_footer(struct flowsig_packet *packet)
+int flowsig_packet_strip_footer(struct flowsig_packet *packet, unsigned int footer_len)
 {
 	unsigned int offset = flowsig_packet_payload_offset(packet);
-	unsigned int len = packet->datagram.len - packet->footer_len;
+	unsigned int len = packet->datagram.len - footer_len;
 	struct sk_buff *skb = packet->skb;
 
-	if (!packet->footer_len)
+	if (!footer_len)
 		return 0;
 	if (skb_ensure_writable(skb, offset) || pskb_trim(skb, offset + len))
 		return -ENOMEM;
 	packet->datagram.len = len;
-	packet->footer_len = 0;
 	udp_header(packet)->len = htons(sizeof(struct udphdr) + len);
 	set_ip_length(packet);
 	waive_checksum(skb);
@@ -205,7 +225,7 @@ int flowsig_packet_strip_footer(struct flowsig_packet *packet)
  * the application the genuine one. So the proof stands in for the checksum, and
  * the stack goes straight to the UDP header that was verified.
  */
-int flowsig_packet_vouch(struct flowsig_packet *packet)
+int flowsig_packet_vouch(struct flowsig_packet *packet, unsigned int footer_len)
 {
 	unsigned int headers = flowsig_packet_payload_offset(packet);
 	struct sk_buff *skb = packet->skb;
@@ -228,7 +248,7 @@ int flowsig_packet_vouch(struct flowsig_packet *packet)
 	}
 	skb_set_transport_header(skb, packet->udp_offset);
 	waive_checksum(skb);
-	return flowsig_packet_strip_footer(packet);
+	return flowsig_packet_strip_footer(packet, footer_len);
 }
 
 int flowsig_packet_normalise(struct flowsig_packet *packet)
@@ -245,29 +265,6 @@ unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet)
 	const struct dst_entry *dst = skb_dst(packet->skb);
 
 	return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
-}
-
-static size_t trailer_len(const struct flowsig_packet *packet, enum flowsig_trailer place,
-			  size_t len)
-{
-	if (place == FLOWSIG_TRAILER_PAYLOAD)
-		return len + FLOWSIG_FOOTER_LEN;
-	return flowsig_surplus_len(packet->datagram.len, len);
-}
-
-bool flowsig_packet_can_carry(const struct flowsig_packet *packet, enum flowsig_trailer place,
-			      size_t len)
-{
-	size_t uncounted = packet->ipv6 ? sizeof(struct ipv6hdr) : 0;
-
-	return packet->skb->len + trailer_len(packet, place, len) - uncounted <= U16_MAX;
-}
-
-bool flowsig_packet_has_room(const struct flowsig_packet *packet, enum flowsig_trailer place,
-			     size_t len)
-{
-	return flowsig_packet_can_carry(packet, place, len) &&
-	       packet->skb->len + trailer_len(packet, place, len) <= flowsig_packet_mtu(packet);
 }
 
 /* Brings the IP header up to date with the packet's size, and lets it fragment if it must. */
@@ -300,10 +297,10 @@ static void finish_udp_header(struct flowsig_packet *packet)
 int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 			  enum flowsig_trailer place, const u8 *proof, size_t len)
 {
-	int added = trailer_len(packet, place, len);
+	int added = flowsig_trailer_len(place == FLOWSIG_TRAILER_PAYLOAD, packet->datagram.len, len);
 	struct sk_buff *skb = packet->skb;
 
-	if (!flowsig_packet_can_carry(packet, place, len))
+	if (added > flowsig_packet_most_added(packet))
 		return -EMSGSIZE;
 	if (skb_cloned(skb) || skb_tailroom(skb) < added) {
 		if (pskb_expand_head(skb, 0, max(added - skb_tailroom(skb), 0),
@@ -325,11 +322,11 @@ int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 	return 0;
 }
 
-int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *model,
+int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *like,
 			 struct net *net, u16 port, const u8 *payload, size_t len)
 {
-	unsigned int headers = flowsig_packet_payload_offset(model);
-	const struct net_device *dev = skb_dst(model->skb)->dev;
+	unsigned int headers = flowsig_packet_payload_offset(like);
+	const struct net_device *dev = skb_dst(like->skb)->dev;
 	unsigned int headroom = LL_RESERVED_SPACE(dev) + sizeof(struct frag_hdr);
 	struct sk_buff *skb;
 
@@ -339,17 +336,17 @@ int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_pac
 	if (!skb)
 		return -ENOMEM;
 	skb_reserve(skb, headroom);
-	skb_put_data(skb, model->skb->data, headers);
+	skb_put_data(skb, like->skb->data, headers);
 	skb_put_data(skb, payload, len);
 
-	skb_copy_header(skb, model->skb);
+	skb_copy_header(skb, like->skb);
 	nf_reset_ct(skb);
 	skb->encapsulation = 0;
 	skb_reset_mac_header(skb);
 	skb_reset_network_header(skb);
-	skb_set_transport_header(skb, model->udp_offset);
+	skb_set_transport_header(skb, like->udp_offset);
 
-	*packet = *model;
+	*packet = *like;
 	packet->skb = skb;
 	packet->datagram.payload = skb->data + headers;
 	packet->datagram.len = len;

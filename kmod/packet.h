@@ -3,6 +3,8 @@
 #ifndef FLOWSIG_PACKET_H
 #define FLOWSIG_PACKET_H
 
+#include <linux/ipv6.h>
+#include <linux/netfilter.h>
 #include <linux/skbuff.h>
 #include <linux/udp.h>
 
@@ -15,11 +17,12 @@ struct flowsig_packet {
 	struct flowsig_datagram datagram;
 	unsigned int udp_offset;
 	unsigned int next_header_offset;	/* IPv6: the byte that says UDP */
-	unsigned int footer_len;		/* inbound: payload that is really a trailer */
+	nf_hookfn *hook;			/* that picked it out */
 	bool ipv6;
 	bool multicast;
 	bool misdirected;	/* the destination is not, or may not stay, what it seems */
 	bool bad_length;	/* the UDP length does not fit the packet */
+	bool monitor_copy;	/* it is only counted */
 };
 
 enum flowsig_parse {
@@ -59,6 +62,20 @@ static inline unsigned int flowsig_skb_datagrams(const struct sk_buff *skb)
 /* Consumes a merged @skb and returns its datagrams, or returns NULL and leaves it. */
 struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound);
 
+/* The hooks at this point of the stack as they are now, or NULL. */
+static inline const struct nf_hook_entries *flowsig_hook_entries(const struct nf_hook_state *state)
+{
+	if (state->pf == NFPROTO_IPV4)
+		return rcu_dereference(state->net->nf.hooks_ipv4[state->hook]);
+	return rcu_dereference(state->net->nf.hooks_ipv6[state->hook]);
+}
+
+/*
+ * Carries the packet on from its hook, through whatever follows that now. Returns
+ * false if it was dropped because the hook is gone.
+ */
+bool flowsig_packet_resume(const struct flowsig_packet *packet, struct nf_hook_state *state);
+
 /* Inbound. */
 
 /* Makes payload and surplus readable in one piece, in @buffer if they are not already. */
@@ -67,31 +84,26 @@ void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX]);
 int flowsig_packet_interface(const struct flowsig_packet *packet);
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet);
 /* Makes sure that UDP delivers a verified packet, whatever is in its unsigned fields. */
-int flowsig_packet_vouch(struct flowsig_packet *packet);
+int flowsig_packet_vouch(struct flowsig_packet *packet, unsigned int footer_len);
 bool flowsig_packet_checksum_holds(const struct flowsig_packet *packet);
-int flowsig_packet_strip_footer(struct flowsig_packet *packet);
+int flowsig_packet_strip_footer(struct flowsig_packet *packet, unsigned int footer_len);
 
 /* Outbound. */
 
 int flowsig_packet_normalise(struct flowsig_packet *packet);
 unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet);
 
-/* The largest payload that could leave in its place unfragmented. */
-static inline size_t flowsig_packet_payload_room(const struct flowsig_packet *packet)
+/* The bytes that IP could still add to it. */
+static inline int flowsig_packet_most_added(const struct flowsig_packet *packet)
 {
-	return max_t(int, flowsig_packet_mtu(packet) - flowsig_packet_payload_offset(packet), 0);
+	return U16_MAX + (packet->ipv6 ? sizeof(struct ipv6hdr) : 0) - packet->skb->len;
 }
 
-/* Whether the packet can take a proof of @len bytes at all, and without fragmenting. */
-bool flowsig_packet_can_carry(const struct flowsig_packet *packet, enum flowsig_trailer place,
-			      size_t len);
-bool flowsig_packet_has_room(const struct flowsig_packet *packet, enum flowsig_trailer place,
-			     size_t len);
 /* Appends a proof. The skb must be charged to no socket. */
 int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 			  enum flowsig_trailer place, const u8 *proof, size_t len);
-/* Makes @packet a datagram to @port with the headers and route of @model. */
-int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *model,
+/* Makes @packet a datagram to @port with the headers and route of @like. */
+int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_packet *like,
 			 struct net *net, u16 port, const u8 *payload, size_t len);
 
 #endif

@@ -65,13 +65,13 @@ static void add_policy(struct flowsig_selector *selector, const struct flowsig_p
 	}
 	if (policy->mark) {
 		add_entry(selector, policy->mark, policy, NULL);
-		selector->has_marks = true;
+		selector->flows.has_marks = true;
 	}
 	if (policy->port_guard)
 		selector->guards[selector->guard_count++] = policy;
 	__set_bit(policy->control_port, selector->control_ports);
-	selector->tolerance = max(selector->tolerance, flowsig_policy_tolerance(policy));
-	selector->has_unbound |= policy->unbound;
+	selector->flows.tolerance = max(selector->flows.tolerance, policy->rx.tolerance);
+	selector->flows.has_unbound |= policy->rx.unbound;
 	selector->enforcing |= !policy->monitor;
 }
 
@@ -129,8 +129,8 @@ void flowsig_selector_note_modes(struct flowsig_net *fn)
 	WRITE_ONCE(flowsig_selector(fn, FLOWSIG_VERIFY)->enforcing, enforcing);
 }
 
-const struct flowsig_policy *flowsig_selector_cover(const struct flowsig_selector *selector,
-						    const u8 group[16], u16 port)
+static const struct flowsig_policy *cover(const struct flowsig_selector *selector,
+					  const u8 group[16], u16 port)
 {
 	const struct flowsig_selector_entry *entry;
 	u8 prefix[16];
@@ -145,6 +145,24 @@ const struct flowsig_policy *flowsig_selector_cover(const struct flowsig_selecto
 	return NULL;
 }
 
+const struct flowsig_rx_policy *flowsig_host_policy(struct flowsig_rx_env *env, const u8 group[16],
+						    u16 port)
+{
+	const struct flowsig_selector *selector = flowsig_selector(flowsig_rx_net(env),
+								   FLOWSIG_VERIFY);
+	const struct flowsig_policy *policy = selector ? cover(selector, group, port) : NULL;
+
+	return policy ? &policy->rx : NULL;
+}
+
+const struct flowsig_rx_flows *flowsig_selector_flows(struct flowsig_net *fn)
+{
+	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
+	static const struct flowsig_rx_flows none;
+
+	return selector ? &selector->flows : &none;
+}
+
 const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
 						   const struct flowsig_packet *packet)
 {
@@ -154,9 +172,8 @@ const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector
 
 	if (!packet->multicast)
 		return NULL;
-	policy = flowsig_selector_cover(selector, packet->datagram.ends.group,
-					flowsig_packet_port(packet));
-	if (policy || !mark || !selector->has_marks)
+	policy = cover(selector, packet->datagram.ends.group, flowsig_packet_port(packet));
+	if (policy || !mark || !selector->flows.has_marks)
 		return policy;
 	for (entry = *bucket(selector, mark); entry; entry = entry->next)
 		if (entry->policy->mark == mark)

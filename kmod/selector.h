@@ -16,10 +16,8 @@ struct flowsig_selector_class {
 
 struct flowsig_selector {
 	struct rcu_head rcu;
-	u64 tolerance;		/* the widest of any flow */
+	struct flowsig_rx_flows flows;
 	bool enforcing;		/* some flow is; the one field that changes */
-	bool has_marks;
-	bool has_unbound;
 	u32 mark_mask;
 
 	unsigned int class_count;
@@ -44,13 +42,7 @@ static inline struct flowsig_selector *flowsig_selector(struct flowsig_net *fn,
 	return rcu_dereference_check(fn->selector[direction], lockdep_is_held(&fn->lock));
 }
 
-/* How far from now a block may be dated and still be fresh for some flow. */
-static inline u64 flowsig_selector_tolerance(struct flowsig_net *fn)
-{
-	const struct flowsig_selector *selector = flowsig_selector(fn, FLOWSIG_VERIFY);
-
-	return selector ? selector->tolerance : 0;
-}
+const struct flowsig_rx_flows *flowsig_selector_flows(struct flowsig_net *fn);
 
 /* From the flows as they are, less @without and with @with; either may be NULL. */
 struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
@@ -61,8 +53,6 @@ void flowsig_selector_publish(struct flowsig_net *fn, enum flowsig_direction dir
 			      struct flowsig_selector *selector);
 void flowsig_selector_note_modes(struct flowsig_net *fn);
 
-const struct flowsig_policy *flowsig_selector_cover(const struct flowsig_selector *selector,
-						    const u8 group[16], u16 port);
 /* A flow that covers the destination comes before one that the mark names. */
 const struct flowsig_policy *flowsig_selector_find(const struct flowsig_selector *selector,
 						   const struct flowsig_packet *packet);

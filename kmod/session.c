@@ -2,11 +2,10 @@
 #include <linux/hashtable.h>
 #include <linux/slab.h>
 
-#include "backlog.h"
-#include "receive_stream.h"
 #include "selector.h"
 #include "session.h"
 #include "session_key.h"
+#include "watermark.h"
 
 /* A full table gives up a session that has never verified anything, after this long. */
 #define IDLE_TIME (60 * HZ)
@@ -20,9 +19,22 @@ struct flowsig_net_sessions {
 	struct flowsig_keys keys;
 	unsigned int verifying;
 	u64 serial;
-	atomic64_t epoch;
+	atomic64_t generation;
+	struct flowsig_watermarks watermarks;
 	/* Only trusted identities choose ids, and those only by trial. */
 	DECLARE_HASHTABLE(by_id, 12);
+};
+
+/* What an entry points at. */
+struct kept_bound {
+	struct flowsig_bound bound;
+	struct rcu_head rcu;
+};
+
+struct kept_batch {
+	struct flowsig_control_batch batch;
+	struct rcu_head rcu;
+	u8 messages[];
 };
 
 #define locked(fn, pointer) rcu_dereference_protected(pointer, lockdep_is_held(&(fn)->lock))
@@ -36,16 +48,16 @@ static void free_retired(struct flowsig_net_sessions *sessions)
 	synchronize_rcu_expedited();
 	list_for_each_entry_safe(session, next, &sessions->retired, link) {
 		flowsig_session_key_put(&sessions->keys, session);
-		kvfree(rcu_access_pointer(session->bulletin));
-		kfree(rcu_access_pointer(session->bound));
+		kvfree(session->entry.batch);
+		kfree(session->entry.bound);
 		kfree(session);
 	}
 	INIT_LIST_HEAD(&sessions->retired);
 }
 
-u64 flowsig_sessions_epoch(struct flowsig_net *fn)
+u64 flowsig_sessions_generation(struct flowsig_net *fn)
 {
-	return atomic64_read_acquire(&fn->sessions->epoch);
+	return atomic64_read_acquire(&fn->sessions->generation);
 }
 
 struct list_head *flowsig_sessions_list(struct flowsig_net *fn)
@@ -54,13 +66,13 @@ struct list_head *flowsig_sessions_list(struct flowsig_net *fn)
 	return &fn->sessions->live;
 }
 
-struct flowsig_net_session *flowsig_session_find(struct flowsig_net *fn, const u8 *id)
+static struct flowsig_net_session *find(struct flowsig_net *fn, const u8 *id)
 {
 	struct flowsig_net_session *session;
 
 	hash_for_each_possible_rcu(fn->sessions->by_id, session, by_id, get_unaligned_be64(id),
 				   lockdep_is_held(&fn->lock))
-		if (!memcmp(session->core.hash, id, FLOWSIG_SESSION_ID_LEN))
+		if (!memcmp(session->entry.params.hash, id, FLOWSIG_SESSION_ID_LEN))
 			return session;
 	return NULL;
 }
@@ -75,23 +87,38 @@ struct flowsig_net_session *flowsig_session_by_hash(struct flowsig_net *fn, cons
 		return NULL;
 	list_for_each_entry(session, &fn->sessions->live, link)
 		if (!session->flow == (direction == FLOWSIG_VERIFY) &&
-		    !memcmp(session->core.hash, hash, FLOWSIG_HASH_LEN))
+		    !memcmp(session->entry.params.hash, hash, FLOWSIG_HASH_LEN))
 			return session;
 	return NULL;
 }
 
-static bool session_is_valid(const struct flowsig_net_session *session, u64 wall)
+static struct flowsig_net_session *session_of(struct flowsig_session_entry *entry)
 {
-	u64 now;
-
-	if (!session || flowsig_clock_is_void(session))
-		return false;
-	now = flowsig_clock_signing(session, wall);
-	return now >= session->core.not_before && now <= session->core.not_after;
+	return container_of(entry, struct flowsig_net_session, entry);
 }
 
-void flowsig_session_heard(struct flowsig_net_session *session, const u8 source[16])
+/* Whether the raw clock that it rests on has stood still, or been cloned. */
+static bool is_void(const struct flowsig_net_session *session)
 {
+	return (session->entry.synced || session->entry.timed) &&
+	       !flowsig_clock_generation_is_current(session->clock_generation);
+}
+
+static struct flowsig_session_entry *if_usable(struct flowsig_net_session *session)
+{
+	return session && !is_void(session) ? &session->entry : NULL;
+}
+
+struct flowsig_session_entry *flowsig_host_session(struct flowsig_rx_env *env, const u8 *id)
+{
+	return if_usable(find(flowsig_rx_net(env), id));
+}
+
+void flowsig_host_session_used(struct flowsig_rx_env *env, struct flowsig_session_entry *entry,
+			       const u8 source[16])
+{
+	struct flowsig_net_session *session = session_of(entry);
+
 	WRITE_ONCE(session->used, jiffies);
 	WRITE_ONCE(session->has_verified, true);
 	/* It is only ever shown, and a change that this misses is seen with the next block. */
@@ -102,22 +129,47 @@ void flowsig_session_heard(struct flowsig_net_session *session, const u8 source[
 	spin_unlock(&session->source_lock);
 }
 
-struct flowsig_net_session *flowsig_session_pick(struct flowsig_net_flow *flow, u64 monotonic,
-						 u64 now)
+/* Sparse cannot follow a lock that is lent. */
+void flowsig_host_key_get(struct flowsig_session_entry *entry)
 {
-	struct flowsig_net_session *successor, *session;
+	spin_lock(&session_of(entry)->key_lock);
+	__release(&session_of(entry)->key_lock);
+}
 
-	successor = rcu_dereference_check(flow->successor, lockdep_is_held(&flow->fn->lock));
+void flowsig_host_key_put(struct flowsig_session_entry *entry)
+{
+	__acquire(&session_of(entry)->key_lock);
+	spin_unlock(&session_of(entry)->key_lock);
+}
+
+bool flowsig_sessions_forget(struct flowsig_net *fn, const struct flowsig_rx_stream *stream)
+{
+	struct flowsig_net_session *session = find(fn, stream->key.session);
+
+	lockdep_assert_held(&fn->lock);
+	if (session)
+		flowsig_rx_stream_forget(stream, &session->entry);
+	return flowsig_watermark_raise(&fn->sessions->watermarks, stream->key.session,
+				       stream->receiver.newest);
+}
+
+void flowsig_sessions_of(struct flowsig_net_flow *flow, struct flowsig_session_entry **session,
+			 struct flowsig_session_entry **successor)
+{
+	*successor = if_usable(rcu_dereference_check(flow->successor,
+						     lockdep_is_held(&flow->fn->lock)));
 	/* Pairs with promote(): a successor that is no longer here is in its new place. */
 	smp_rmb();
-	session = rcu_dereference_check(flow->session, lockdep_is_held(&flow->fn->lock));
+	*session = if_usable(rcu_dereference_check(flow->session, lockdep_is_held(&flow->fn->lock)));
+}
 
-	if (!session_is_valid(session, now))
-		session = NULL;
-	if (session_is_valid(successor, now) &&
-	    (!session || (monotonic >= successor->starts && READ_ONCE(successor->prepared))))
-		return successor;
-	return session;
+bool flowsig_session_signs(const struct flowsig_net_session *session)
+{
+	const struct flowsig_time now = flowsig_time_now(true);
+	struct flowsig_session_entry *present, *successor;
+
+	flowsig_sessions_of(session->flow, &present, &successor);
+	return flowsig_session_pick(present, successor, &now) == &session->entry;
 }
 
 static void replace(struct flowsig_net *fn, struct flowsig_net_session __rcu **place,
@@ -136,14 +188,16 @@ static bool may_owe_seals(const struct flowsig_net_flow *flow,
 {
 	const struct flowsig_net_session *session = locked(flow->fn, flow->session);
 
-	return session && session->core.scheme->graph &&
-	       ktime_get_ns() < successor->starts + SEALING_TIME;
+	return session && session->entry.core.scheme->graph &&
+	       ktime_get_ns() < successor->entry.starts + SEALING_TIME;
 }
 
-static bool has_ended(const struct flowsig_net_session *session, u64 wall)
+static bool has_ended(const struct flowsig_net_session *session)
 {
-	return flowsig_clock_is_void(session) || ktime_get_boottime_ns() > session->ends ||
-	       flowsig_clock_signing(session, wall) > session->core.not_after;
+	const struct flowsig_time now = flowsig_time_now(true);
+
+	return is_void(session) || ktime_get_boottime_ns() > session->ends ||
+	       flowsig_session_signing_time(&session->entry, &now) > session->entry.params.not_after;
 }
 
 /* Retires what @flow will not sign with again, so that its secret can be wiped. */
@@ -152,21 +206,19 @@ static void promote(struct flowsig_net_flow *flow, bool at_once)
 	struct flowsig_net *fn = flow->fn;
 	struct flowsig_net_session *successor = locked(fn, flow->successor);
 	struct flowsig_net_session *session = locked(fn, flow->session);
-	u64 now = ktime_get_real_ns();
 
-	if (session && has_ended(session, now))
+	if (session && has_ended(session))
 		replace(fn, &flow->session, NULL);
-	if (successor && has_ended(successor, now)) {
+	if (successor && has_ended(successor)) {
 		replace(fn, &flow->successor, NULL);
 		return;
 	}
 	if (successor && !at_once && may_owe_seals(flow, successor) &&
-	    flowsig_session_pick(flow, ktime_get_ns(), now) == successor)
+	    flowsig_session_signs(successor))
 		return;
-	if (successor && (flowsig_session_pick(flow, ktime_get_ns(), now) == successor ||
-			  !locked(fn, flow->session))) {
+	if (successor && (flowsig_session_signs(successor) || !locked(fn, flow->session))) {
 		replace(fn, &flow->session, successor);
-		/* Pairs with flowsig_session_pick(). */
+		/* Pairs with flowsig_sessions_of(). */
 		smp_wmb();
 		RCU_INIT_POINTER(flow->successor, NULL);
 	}
@@ -195,7 +247,7 @@ static bool may_give_way(const struct flowsig_net_session *session)
 {
 	return !session->flow && !READ_ONCE(session->has_verified) &&
 	       (time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
-		(session->synced && !rcu_access_pointer(session->bound)));
+		(session->entry.synced && !session->entry.bound));
 }
 
 static struct flowsig_net_session *first_to_give_way(struct flowsig_net_sessions *sessions)
@@ -216,12 +268,12 @@ static void evict_timed(struct flowsig_net *fn, size_t bytes)
 
 	list_for_each_entry(session, &fn->sessions->live, link)
 		if (may_give_way(session))
-			found += session->core.key->size;
+			found += session->entry.core.key->size;
 	list_for_each_entry_safe(session, next, &fn->sessions->live, link) {
 		if (found < bytes || freed >= bytes)
 			break;
-		if (flowsig_session_timed(session) && may_give_way(session)) {
-			freed += session->core.key->size;
+		if (session->entry.timed && may_give_way(session)) {
+			freed += session->entry.core.key->size;
 			flowsig_session_delete(fn, session);
 		}
 	}
@@ -232,13 +284,13 @@ static void evict_timed(struct flowsig_net *fn, size_t bytes)
 static int check_room(struct flowsig_net *fn, const struct flowsig_net_session *session,
 		      struct netlink_ext_ack *extack)
 {
-	struct flowsig_net_session *twin = flowsig_session_find(fn, session->core.hash);
+	struct flowsig_net_session *twin = find(fn, session->entry.params.hash);
 
-	if (twin && flowsig_clock_is_void(twin)) {
+	if (twin && is_void(twin)) {
 		flowsig_session_delete(fn, twin);
 		twin = NULL;
 	}
-	if (twin && !memcmp(twin->core.hash, session->core.hash, FLOWSIG_HASH_LEN))
+	if (twin && !memcmp(twin->entry.params.hash, session->entry.params.hash, FLOWSIG_HASH_LEN))
 		return 1;
 	if (twin) {
 		NL_SET_ERR_MSG(extack, "another session has this id");
@@ -278,38 +330,37 @@ static int give_key(struct flowsig_net *fn, struct flowsig_net_session *session,
 }
 
 /*
- * A session stays out of a lane's sight from here until the epoch has caught up
- * and the lane has retried its waiting packets, so that none is overtaken.
+ * A session stays out of a queue's sight from here until the table's generation has
+ * caught up and the queue has retried its waiting packets, so that none is overtaken.
  */
-static void news_begin(struct flowsig_net *fn, struct flowsig_net_session *session)
+static void generation_begin(struct flowsig_net *fn, struct flowsig_net_session *session)
 {
-	WRITE_ONCE(session->news, ++fn->sessions->serial);
+	WRITE_ONCE(session->entry.generation, ++fn->sessions->serial);
 }
 
-static void news_end(struct flowsig_net *fn, struct flowsig_net_session *session)
+static void generation_end(struct flowsig_net *fn, struct flowsig_net_session *session)
 {
-	atomic64_set_release(&fn->sessions->epoch, session->news);
-	flowsig_backlog_wake(fn);
+	atomic64_set_release(&fn->sessions->generation, session->entry.generation);
 }
 
 int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_net_session *session,
 			    const u8 *messages, unsigned int count, size_t len, u64 gap)
 {
-	struct flowsig_bulletin *bulletin;
+	struct kept_batch *kept = kvmalloc(struct_size(kept, messages, count * len), GFP_KERNEL);
+	struct kept_batch *old = (struct kept_batch *)session->entry.batch;
 
-	bulletin = kvmalloc(struct_size(bulletin, messages, count * len), GFP_KERNEL);
-	if (!bulletin)
+	if (!kept)
 		return -ENOMEM;
-	bulletin->serial = ++fn->sessions->serial;
-	bulletin->gap = gap;
-	bulletin->count = count;
-	bulletin->len = len;
-	memcpy(bulletin->messages, messages, count * len);
-	for (unsigned int i = 0; i < count; i++)
-		bulletin->digests[i] = flowsig_control_digest(messages + i * len, len);
-	bulletin = rcu_replace_pointer(session->bulletin, bulletin, lockdep_is_held(&fn->lock));
-	if (bulletin)
-		kvfree_rcu(bulletin, rcu);
+	kept->batch.serial = ++fn->sessions->serial;
+	kept->batch.gap = gap;
+	kept->batch.count = count;
+	kept->batch.len = len;
+	kept->batch.messages = memcpy(kept->messages, messages, count * len);
+	flowsig_control_batch_hash(&kept->batch);
+	/* The engine reads it once, under RCU. */
+	smp_store_release(&session->entry.batch, &kept->batch);
+	if (old)
+		kvfree_rcu(old, rcu);
 	return 0;
 }
 
@@ -321,36 +372,37 @@ int flowsig_session_checkpoint(struct flowsig_net *fn, struct flowsig_net_sessio
 	int err;
 
 	spin_lock_bh(&session->key_lock);
-	wanted = session->wanted;
-	session->wanted = false;
+	wanted = session->entry.wanted;
+	session->entry.wanted = false;
 	if (wanted)
-		news_begin(fn, session);
-	err = flowsig_session_timed(session)->checkpoint(session->core.key, checkpoint, len);
+		generation_begin(fn, session);
+	err = session->entry.timed->checkpoint(session->entry.core.key, checkpoint, len);
 	spin_unlock_bh(&session->key_lock);
 	if (wanted)
-		news_end(fn, session);
+		generation_end(fn, session);
 	return err;
 }
 
 int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_net_session *session,
 			      const struct flowsig_bound *bound)
 {
-	struct flowsig_held_bound *old = locked(fn, session->bound), *held;
+	struct kept_bound *old = (struct kept_bound *)session->entry.bound, *kept;
 	u64 raw = ktime_get_raw_ns();
 
 	if (old && flowsig_bound_width(&old->bound, raw) < flowsig_bound_width(bound, raw))
 		return 0;
-	held = kmalloc(sizeof(*held), GFP_KERNEL);
-	if (!held)
+	kept = kmalloc(sizeof(*kept), GFP_KERNEL);
+	if (!kept)
 		return -ENOMEM;
-	held->bound = *bound;
+	kept->bound = *bound;
 	if (!old)
-		news_begin(fn, session);
-	rcu_assign_pointer(session->bound, held);
+		generation_begin(fn, session);
+	/* The engine reads it once, under RCU. */
+	smp_store_release(&session->entry.bound, &kept->bound);
 	if (old)
 		kfree_rcu(old, rcu);
 	else
-		news_end(fn, session);
+		generation_end(fn, session);
 	return 0;
 }
 
@@ -359,42 +411,40 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *sess
 			const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
 {
 	struct flowsig_net_session *victim = NULL;
-	struct flowsig_net_sessions *sessions;
-	int err;
+	struct flowsig_net_sessions *sessions = fn->sessions;
+	int err = session->flow ? 0 : check_room(fn, session, extack);
 
-	err = flowsig_net_prepare(fn);
-	if (!err && !session->flow)
-		err = check_room(fn, session, extack);
 	if (!err)
 		err = give_key(fn, session, signature, source, extack);
 	if (err)
 		goto out_free;
-	sessions = fn->sessions;
 	/* Only now, since a key that is refused must cost no other session. */
 	if (!session->flow && sessions->verifying >= FLOWSIG_MAX_SESSIONS)
 		victim = first_to_give_way(sessions);
 	if (victim)
 		flowsig_session_delete(fn, victim);
-	session->serial = ++sessions->serial;
+	session->entry.serial = ++sessions->serial;
 	spin_lock_init(&session->source_lock);
 	list_add_tail(&session->link, &sessions->live);
 
 	if (session->flow) {
 		session->ends = ktime_get_boottime_ns() +
-				max_t(s64, session->core.not_after - ktime_get_real_ns(), 0);
+				max_t(s64, session->entry.params.not_after - ktime_get_real_ns(), 0);
 		promote(session->flow, true);
 		replace(fn, &session->flow->successor, session);
 		promote(session->flow, false);
 		return 0;
 	}
 	session->used = jiffies;
-	session->reported = jiffies;
-	session->forgotten = flowsig_receive_table_forgotten(fn, session->core.hash);
-	news_begin(fn, session);
-	hash_add_rcu(sessions->by_id, &session->by_id, get_unaligned_be64(session->core.hash));
+	session->entry.reported = ktime_get_ns();
+	session->entry.forgotten = flowsig_watermark_of(&sessions->watermarks,
+							session->entry.params.hash);
+	generation_begin(fn, session);
+	hash_add_rcu(sessions->by_id, &session->by_id,
+		     get_unaligned_be64(session->entry.params.hash));
 	sessions->verifying++;
 	flowsig_net_count(fn, FLOWSIG_NET_VERIFY_SESSIONS);
-	news_end(fn, session);
+	generation_end(fn, session);
 	return 0;
 
 out_free:
@@ -404,18 +454,14 @@ out_free:
 
 static bool session_is_over(struct flowsig_net *fn, const struct flowsig_net_session *session)
 {
-	struct flowsig_moment moment = flowsig_moment_now();
-	bool known;
+	const struct flowsig_time at = flowsig_time_now(true);
 	u64 now;
 
-	if (flowsig_clock_is_void(session))
+	if (is_void(session))
 		return true;
-	rcu_read_lock();
-	known = flowsig_clock_sender(session, &moment, &now);
-	rcu_read_unlock();
-	if (!known)
+	if (!flowsig_session_sender_time(&session->entry, &at, &now))
 		return time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME);
-	return now > session->core.not_after + flowsig_selector_tolerance(fn);
+	return now > session->entry.params.not_after + flowsig_selector_flows(fn)->tolerance;
 }
 
 bool flowsig_sessions_sweep(struct flowsig_net *fn)
@@ -450,10 +496,12 @@ int flowsig_sessions_init(struct flowsig_net *fn)
 	INIT_LIST_HEAD(&fn->sessions->live);
 	INIT_LIST_HEAD(&fn->sessions->retired);
 	INIT_LIST_HEAD(&fn->sessions->keys.list);
+	flowsig_watermarks_init(&fn->sessions->watermarks);
 	return 0;
 }
 
 void flowsig_sessions_uninit(struct flowsig_net *fn)
 {
+	flowsig_watermarks_uninit(&fn->sessions->watermarks);
 	kvfree(fn->sessions);
 }

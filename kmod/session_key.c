@@ -18,18 +18,19 @@ static void prepare(struct work_struct *work)
 {
 	struct flowsig_net_session *session = container_of(work, struct flowsig_net_session,
 							   prepare.work);
-	const struct flowsig_timed *timed = flowsig_session_timed(session);
+	const struct flowsig_timed *timed = session->entry.timed;
 	unsigned long end = jiffies + PREPARE_INTERVAL;
-	struct flowsig_key *key = session->core.key;
+	struct flowsig_key *key = session->entry.core.key;
 	bool more;
 
 	do {
-		u64 now = flowsig_clock_signing(session, ktime_get_real_ns());
+		const struct flowsig_time at = flowsig_time_now(true);
+		u64 now = flowsig_session_signing_time(&session->entry, &at);
 
 		spin_lock_bh(&session->key_lock);
 		more = timed->schedule(key, now);
 		if (timed->is_ready(key, now))
-			WRITE_ONCE(session->prepared, true);
+			WRITE_ONCE(session->entry.prepared, true);
 		spin_unlock_bh(&session->key_lock);
 		if (more)
 			timed->prepare(key);
@@ -104,8 +105,7 @@ int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_net_sessio
 	if (IS_ERR(shared))
 		return PTR_ERR(shared);
 	session->shared_key = shared;
-	session->core.key = shared->key;
-	session->prepared = !signature->timed;
+	flowsig_session_set_key(&session->entry, shared->key);
 	if (!signature->timed)
 		return 0;
 
@@ -121,7 +121,7 @@ int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_net_sessio
 
 void flowsig_session_key_put(struct flowsig_keys *keys, struct flowsig_net_session *session)
 {
-	if (session->flow && flowsig_session_timed(session))
+	if (session->flow && session->entry.timed)
 		cancel_delayed_work_sync(&session->prepare);
 	shared_key_put(keys, session->shared_key);
 }

@@ -9,7 +9,7 @@ FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Ikmod -
 # Binding a symbol at its first call would save the registers, secrets and all, on the stack.
 FLOWSIG_LIBS = -pthread -Wl,-z,now,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
-LIB_SOURCES = $(sort $(shell find kmod/core $(addprefix userspace/,base proto config kernel) -name '*.c'))
+LIB_SOURCES = $(sort $(shell find kmod/core $(addprefix userspace/,base host proto config kernel) -name '*.c'))
 ASM_SOURCES = $(wildcard kmod/core/crypto/arch/*.S)
 ASM_OBJECTS = $(ASM_SOURCES:%.S=$(BUILD)/obj/%.o)
 # Linked --as-needed, so only what has these depends on libpcap.

@@ -53,7 +53,7 @@ static void session_open(struct flowsig_offline *session, struct flowsig_draft *
 	rmdir(folder);
 }
 
-static void capture_make(struct memory *memory, const struct flowsig_offline *session,
+static void capture_make(struct memory *memory, struct flowsig_offline *session,
 			 const struct flowsig_flow *flow)
 {
 	static u8 bytes[42 + PAYLOAD_LEN] = {
@@ -150,7 +150,7 @@ void part_captures(json_t *report)
 
 	session_open(&session, &draft);
 	capture_make(&memory, &session, &draft.flow);
-	memcpy(trust.identity, session.params.identity, sizeof(trust.identity));
+	memcpy(trust.identity, session.entry.params.identity, sizeof(trust.identity));
 	for (int round = 0; round < ROUNDS; round++) {
 		reading[round] = time_reading(&memory);
 		verifying[round] = time_verifying(&memory, &flow);

@@ -74,8 +74,8 @@ def test_other_packets_keep_their_bytes_and_places(tool):
 
 def test_announcements_repeat_so_that_any_part_verifies(tool):
     signed = tool.sign(timed(packets(100), gap=10 * MS), "--control-port", "4999")
-    assert sum(is_control(frame) for _, frame in signed) == 4
-    assert tool.verify(signed[40:], "--control-port", "4999")["counters"]["verified"] == 62
+    assert sum(is_control(frame) for _, frame in signed[40:]) == 2
+    assert tool.verify(signed[40:], "--control-port", "4999")["counters"]["verified"] == 66
     tool.verify(signed, status=1)
 
 
@@ -109,8 +109,15 @@ def test_fragmented_input(tool, version):
     sent = packets(2, 3000, version) + packets(1, 65507, version)
     pieces = [fragments(packet.ip(), ident=i) for i, packet in enumerate(sent)]
     mixed = [piece for pair in zip(pieces[0], pieces[1][::-1], strict=True) for piece in pair]
-    for options in ([], ["--oversize", "fragment", "--block-size", "2"]):
-        report = tool.verify(tool.sign(timed(mixed + pieces[2]), *options))
+    # The largest has no room for a trailer in any case.
+    fragment = ["--oversize", "fragment", "--block-size", "2"]
+    for options, blocks, manifests in ([], 2, 2), (fragment, 2, 1):
+        signed = tool.sign(timed(mixed + pieces[2]), *options)
+        assert max(len(frame) for _, frame in signed) <= 1514
+        report = tool.verify(signed)
+        counters = report["counters"]
+        assert (counters["verified"], counters["fragmented"]) == (3, 3)
+        assert (counters["blocks"], counters["manifests"]) == (blocks, manifests)
         assert [f[26:] for _, f in report["written"]] == [f[26:] for _, f in timed(sent)]
 
 

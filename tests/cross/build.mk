@@ -34,7 +34,7 @@ CROSS_QEMU = qemu-$(patsubst powerpc,ppc,$(CROSS_TARGET:arm64=aarch64)) -L /usr/
 	-E LD_LIBRARY_PATH=$(CROSS_ROOT)/lib
 CROSS_SOURCES = $(filter kmod/%,$(LIB_SOURCES)) tests/cross/target.c \
 	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
-	$(addprefix userspace/base/,log.c platform.c text.c) \
+	$(addprefix userspace/base/,log.c map.c platform.c text.c) $(wildcard userspace/host/*.c) \
 	$(addprefix userspace/proto/,control/assembly.c control/pieces.c control/timesync.c \
 		control/service_key.c session/effs_keygen.c session/hors_keygen.c session/hors_params.c)
 CROSS_RUNTIME = $(if $(filter powerpc,$(CROSS_TARGET)),$(CROSS)/obj/tests/cross/crypto_runtime.o)

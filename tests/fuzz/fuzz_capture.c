@@ -172,18 +172,19 @@ static void seed_session(const struct flowsig_session_params *params)
 	const char *cause;
 	int len;
 
-	session->params = *params;
-	session->params.not_before = START;
-	session->params.not_after = START + NSEC_PER_SEC;
-	session->params.offline = true;
-	session->params.signature = FLOWSIG_SIGNATURE_EFFS;
-	len = flowsig_announcement_build(session->announcement, &session->params, &contact,
+	session->entry.params = *params;
+	session->entry.params.not_before = START;
+	session->entry.params.not_after = START + NSEC_PER_SEC;
+	session->entry.params.offline = true;
+	session->entry.params.signature = FLOWSIG_SIGNATURE_EFFS;
+	len = flowsig_announcement_build(session->announcement, &session->entry.params, &contact,
 					 pair->public_key, pair->public_len, target_identity());
 	require(len > 0);
 	require(!flowsig_effs.import(&key, pair, &cause));
-	session->announcement_len = len;
-	flowsig_params_session(&session->core, &session->params, key);
-	memcpy(trust.identity, session->params.identity, sizeof(trust.identity));
+	flowsig_session_set_announcement(&session->entry, session->announcement, len);
+	session->entry.serial = 1;
+	flowsig_session_set_key(&session->entry, key);
+	memcpy(trust.identity, session->entry.params.identity, sizeof(trust.identity));
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		flow.trailer = ipv6 ? FLOWSIG_TRAILER_OPTION : FLOWSIG_TRAILER_PAYLOAD;

@@ -70,7 +70,7 @@ static void try_tree(struct host *host, const struct tree *tree, size_t body_len
 		require((host_receive(host, &frame) == FLOWSIG_PENDING) == (i + 1 < enough));
 	}
 	require(!host->waiting);
-	require(!memcmp(host_scratch.proof + FLOWSIG_HEADER_LEN, tree->body, body_len));
+	require(!memcmp(host_work.scratch.proof + FLOWSIG_HEADER_LEN, tree->body, body_len));
 	host_receive_all(host, NULL);
 	require(host->deliveries == host->sent);
 	host_forget(host);
@@ -98,9 +98,9 @@ void target_init(void)
 
 		hosts[i] = script_host(&setups[i], counts[i], i == 1, i == 2);
 		/* The scratch still holds the genuine message, which anyone could code afresh. */
-		len = get_unaligned_be16(host_scratch.deferred.shares);
+		len = get_unaligned_be16(host_work.scratch.deferred.shares);
 		memcpy(input, (u8[]){ i | OWN_TREE, 5, 1, 2, 3 }, 1 + sizeof(struct tree));
-		memcpy(input + 1 + sizeof(struct tree), host_scratch.deferred.shares + 2, len);
+		memcpy(input + 1 + sizeof(struct tree), host_work.scratch.deferred.shares + 2, len);
 		target_seed(input, 1 + sizeof(struct tree) + len);
 		script_seed(hosts[i], i);
 	}

@@ -102,26 +102,14 @@ def test_largest_datagram(rig, version, form):
 
 
 @pytest.mark.parametrize("form", FRAGMENTING)
-def test_datagram_with_room_only_for_a_lone_proof(rig, version, form):
-    alone = growth(rig, version, form)
-    assert growth(rig, version, form, block=8) > alone + 2
-    stream = rig.stream(version, form)
-    fits = (LARGEST[version] - alone) & ~1
-    data = of_sizes([10, 11, 12, fits, 13, 14, 15, 16])
-    stream.send(data)
-    stream.expect(data, manifests=0, fragmented=1)
-
-
-@pytest.mark.parametrize("form", FRAGMENTING)
-def test_datagram_with_room_for_no_proof_leaves_unsigned(rig, version, form):
-    stream = rig.stream(version, form)
-    plain = stream.channel.listen(rig.observer)
-    data = of_sizes([10, 11, 12, LARGEST[version], 13, 14, 15, 16])
-    stream.send(data)
-    assert plain.take(8)[3] == data[3]
-    stream.sent.expect(signed=7, unsigned=1)
-    stream.received.expect(verified=7, unsigned=1)
-    assert stream.listener.take(7) == data[:3] + data[4:]
+def test_block_with_a_datagram_too_large_for_its_proof_gets_a_manifest(rig, version, form):
+    grown = growth(rig, version, form, block=8)
+    fits = (LARGEST[version] - grown) & ~1
+    for size, manifests in (fits, 0), (fits + 2, 1), (LARGEST[version], 1):
+        stream = rig.stream(version, form)
+        data = of_sizes([10, 11, 12, size, 13, 14, 15, 16])
+        stream.send(data)
+        stream.expect(data, manifests=manifests, fragmented=1)
 
 
 @pytest.mark.parametrize("tracked", [False, True], ids=["untracked", "conntrack"])

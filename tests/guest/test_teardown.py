@@ -115,13 +115,15 @@ def test_link_removed_with_half_a_block_held(rig, how):
     try:
         for stream in streams:
             stream.sent.expect(dropped=8)
-            stream.received.expect()
         wait_for_release(rig.sender)
     finally:
         restore_link(rig.sender, how)
     for stream in streams:
         stream.send(WHOLE)
     expect_delivered(streams, WHOLE)
+    # Anything of the dropped blocks would have come ahead of these.
+    for stream in streams:
+        stream.received.expect(verified=2 * len(WHOLE))
 
 
 def test_link_comes_back_within_a_block(rig):

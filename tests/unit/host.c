@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "core/scheme/manifest.h"
 #include "host.h"
 
 struct held {
-	struct held *next;
-	struct frame frame;
-	struct flowsig_waiter *waiter;
+	struct flowsig_rx_packet rx;
+	bool control;
+	u8 bytes[];
 };
 
-struct flowsig_scratch host_scratch;
+struct flowsig_workspace host_work;
 
 static const struct flowsig_endpoints ends = { { 0xfd, 1 }, { 0xff, 0x3e }, { 1, 2 }, { 3, 4 } };
 
@@ -51,8 +50,58 @@ static void take_control(struct flowsig_sink *sink, const u8 *message, size_t le
 	host->controls[host->control_count++] = frame;
 }
 
+static struct flowsig_session_entry *find_session(struct flowsig_rx_host *rx, const u8 *id)
+{
+	struct flowsig_session_entry *session = &container_of(rx, struct host, rx)->session;
+
+	return memcmp(id, session->core.hash, FLOWSIG_SESSION_ID_LEN) ? NULL : session;
+}
+
+static struct flowsig_rx_packet *hold(struct flowsig_rx_host *rx,
+				      const struct flowsig_rx_packet *packet)
+{
+	container_of(rx, struct host, rx)->waiting++;
+	return (struct flowsig_rx_packet *)packet;
+}
+
+static void deliver(struct host *host, const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_datagram *datagram = &packet->datagram;
+	u32 number = get_unaligned_be32(datagram->payload);
+
+	assert_true(number < host->sent);
+	assert_false(memcmp(datagram->payload, host->packets[number]->payload, HOST_PAYLOAD_LEN));
+	assert_true(host->link->session.unbound || !memcmp(&datagram->ends, &ends, sizeof(ends)));
+	/* An unbound session's packets can be moved to another group, which has its own window. */
+	if (memcmp(datagram->ends.group, ends.group, sizeof(ends.group)))
+		return;
+	assert_false(host->delivered[packet->ifindex][number]);
+	host->delivered[packet->ifindex][number] = true;
+	if (packet->ifindex)
+		return;
+	host->disordered |= host->deliveries++ && number < host->latest;
+	host->latest = number;
+}
+
+static void on_decided(struct flowsig_rx_host *rx, struct flowsig_rx_packet *packet, bool was_held)
+{
+	struct host *host = container_of(rx, struct host, rx);
+	struct held *held = container_of(packet, struct held, rx);
+
+	host->waiting -= was_held;
+	if (packet->result.verdict == FLOWSIG_VERIFIED && !held->control)
+		deliver(host, packet);
+	if (held == host->arriving) {
+		host->verdict = packet->result.verdict;
+		host->arriving = NULL;
+	}
+	free(held);
+}
+
 struct host *host_new(const struct setup *setup, unsigned int block_size)
 {
+	static const struct flowsig_rx_ops ops = { find_session, hold, on_decided };
+	static const struct flowsig_trust anyone = { .until = U64_MAX };
 	struct host *host = test_calloc(1, sizeof(*host));
 
 	assert_true(flowsig_scheme_takes_pattern(setup->scheme, &setup->pattern));
@@ -68,29 +117,27 @@ struct host *host_new(const struct setup *setup, unsigned int block_size)
 		.period = HOST_PERIOD,
 		.room = 1452,
 		.sink = &host->sink,
-		.scratch = &host_scratch,
+		.scratch = &host_work.scratch,
 	};
-	flowsig_pending_init(&host->pending);
-	flowsig_receiver_init(&host->elsewhere, &host->link->budget);
+	host->policy = (struct flowsig_rx_policy){
+		.trust = &anyone, .trust_count = 1, .unbound = true, .tolerance = LINK_TOLERANCE,
+	};
+	host->limits = flowsig_live_limits;
+	host->limits.paced = false;
+	host->link->terms.now = LINK_START;
+	flowsig_rx_host_init(&host->rx, &ops, &host->policy, &host->limits, &host_work);
+	flowsig_rx_host_advance(&host->rx, &(struct flowsig_time){ LINK_START, LINK_START, 0 });
 	return host;
 }
 
 void host_forget(struct host *host)
 {
-	while (host->held) {
-		struct held *held = host->held;
-
-		host->held = held->next;
-		flowsig_waiter_free(held->waiter);
-		free(held->frame.proof);
-		free(held);
-	}
-	assert_true(all_zero(host->pending.buckets, sizeof(host->pending.buckets)));
-	flowsig_receiver_uninit(&host->elsewhere);
-	flowsig_receiver_init(&host->elsewhere, &host->link->budget);
+	flowsig_rx_host_uninit(&host->rx);
+	assert_int_equal(host->waiting, 0);
+	assert_int_equal(atomic64_read(&host->rx.held_bytes), 0);
+	assert_int_equal(atomic64_read(&host->rx.budget.used), 0);
 	link_forget(host->link);
 	memset(host->delivered, 0, sizeof(host->delivered));
-	host->waiting = 0;
 	host->deliveries = 0;
 	host->disordered = false;
 }
@@ -168,139 +215,71 @@ void host_sign_seal(struct host *host, struct frame *seal)
 					      &host->link->sender, &host->batch), 0);
 }
 
-static struct flowsig_receiver *receiver_for(struct host *host, const struct frame *frame)
+static struct flowsig_receiver *main_receiver(struct host *host)
 {
-	return frame->elsewhere ? &host->elsewhere : &host->link->receiver;
+	struct flowsig_stream_key key = { .stream = host->link->sender.stream };
+	struct flowsig_rx_stream *stream;
+
+	memcpy(key.session, host->link->session.hash, sizeof(key.session));
+	memcpy(key.group, ends.group, sizeof(key.group));
+	stream = flowsig_host_stream_get(&host->rx.env, &key, false);
+	return stream ? &stream->receiver : NULL;
 }
 
-static void deliver(struct host *host, const struct frame *frame)
+/* It ends where its bytes do, so that ASan sees any overrun. */
+static struct held *held_new(const struct frame *frame)
 {
-	u32 number = get_unaligned_be32(frame->payload);
+	size_t len = frame->control ? FLOWSIG_MAGIC_LEN + frame->len : HOST_PAYLOAD_LEN;
+	size_t surplus = frame->control || !frame->proof ? 0 : flowsig_surplus_len(len, frame->len);
+	struct held *held = calloc(1, offsetof(struct held, bytes) + len + surplus);
 
-	assert_true(number < host->sent);
-	assert_false(memcmp(frame->payload, host->packets[number]->payload, HOST_PAYLOAD_LEN));
-	assert_true(host->link->session.unbound || !memcmp(&frame->ends, &ends, sizeof(ends)));
-	assert_false(host->delivered[frame->elsewhere][number]);
-	host->delivered[frame->elsewhere][number] = true;
-	if (frame->elsewhere)
-		return;
-	host->disordered |= host->deliveries++ && number < host->latest;
-	host->latest = number;
-}
-
-static enum flowsig_counter check_and_accept(struct host *host, struct flowsig_claim *claim,
-					     struct flowsig_receiver *receiver, bool message)
-{
-	struct flowsig_block *block = flowsig_cache_find(&receiver->cache, claim->header.block);
-	bool is_ours = claim->header.stream == host->link->sender.stream &&
-		       !memcmp(claim->datagram->ends.group, ends.group, sizeof(ends.group));
-	static u8 block_before[FLOWSIG_CACHE_MAX_BYTES];
-	size_t allocations = platform.allocations;
-	struct flowsig_receiver before;
-	enum flowsig_counter verdict;
-
-	memcpy(&before, receiver, sizeof(before));
-	if (block)
-		memcpy(block_before, block, block->size);
-	verdict = (message ? flowsig_message_check : flowsig_claim_check)(claim,
-									  is_ours ? receiver : NULL);
-	assert_false(memcmp(&before, receiver, sizeof(before)));
-	assert_false(block && memcmp(block_before, block, block->size));
-	assert_int_equal(platform.allocations, allocations);
-	assert_int_equal(claim->has_wait_key, verdict == FLOWSIG_PENDING);
-	host->link->checks += claim->signature_checked;
-	if (verdict != FLOWSIG_VERIFIED)
-		return verdict;
-	/* Only an unbound session's messages, or those that a test has signed, get here. */
-	if (!is_ours) {
-		assert_true(message);
-		return FLOWSIG_UNKNOWN_SESSION;
-	}
-	return (message ? flowsig_message_accept : flowsig_claim_accept)(claim, receiver);
-}
-
-/* A packet that has no proof looks in the manifests. */
-static enum flowsig_counter search(struct host *host, const struct flowsig_datagram *datagram)
-{
-	u8 digest[FLOWSIG_HASH_LEN];
-	struct flowsig_search search = {
-		.session = &host->link->session,
-		.terms = host->link->terms,
-		.digest = digest,
-		.tries = FLOWSIG_MANIFEST_TRIES,
-	};
-
-	flowsig_datagram_digest(digest, datagram, search.session->unbound);
-	return flowsig_manifest_search(&search, &host->link->receiver);
-}
-
-static enum flowsig_counter judge(struct host *host, struct flowsig_claim *claim,
-				  const struct frame *frame, const struct flowsig_waiter *waiter)
-{
-	static struct flowsig_datagram datagram;
-	enum flowsig_counter verdict;
-
-	datagram = (struct flowsig_datagram){ frame->ends, frame->payload, HOST_PAYLOAD_LEN };
-	/* A host sets only these fields. */
-	memset(claim, 0x01, sizeof(*claim));
-	claim->session = &host->link->session;
-	claim->datagram = &datagram;
-	claim->proof = frame->proof;
-	claim->proof_len = frame->len;
-	claim->terms = host->link->terms;
-	claim->scratch = &host_scratch;
-	claim->pending = &host->pending;
-	claim->waiter = waiter;
-	claim->ifindex = frame->elsewhere;
-
-	if (!frame->proof && !frame->control && !frame->elsewhere)
-		verdict = search(host, &datagram);
-	else if (!flowsig_header_read(&claim->header, frame->proof, frame->len))
-		verdict = FLOWSIG_MALFORMED;
-	else if (memcmp(claim->header.session, claim->session->hash, FLOWSIG_SESSION_ID_LEN))
-		verdict = FLOWSIG_UNKNOWN_SESSION;
+	held->control = frame->control;
+	held->rx.datagram = (struct flowsig_datagram){ frame->ends, held->bytes, len };
+	held->rx.surplus = surplus;
+	held->rx.ifindex = frame->elsewhere;
+	held->rx.size = len + surplus;
+	if (frame->control)
+		memcpy(mempcpy(held->bytes, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN), frame->proof ?:
+		       held->bytes, frame->len);
 	else
-		verdict = check_and_accept(host, claim, receiver_for(host, frame), frame->control);
-	if (verdict == FLOWSIG_VERIFIED && !frame->control)
-		deliver(host, frame);
-	return verdict;
-}
-
-static enum flowsig_counter hold(struct host *host, struct flowsig_claim *claim,
-				 const struct frame *frame)
-{
-	struct held *held = calloc(1, sizeof(*held));
-	int err = flowsig_claim_enter(claim, held, &held->waiter);
-
-	if (err) {
-		free(held);
-		return err == -EEXIST ? FLOWSIG_REPLAYED : FLOWSIG_UNVERIFIABLE;
-	}
-	held->frame = *frame;
-	held->frame.proof = exact_copy(frame->proof, frame->len);
-	held->next = host->held;
-	host->held = held;
-	host->waiting++;
-	if (!flowsig_pending_gather(&host->pending, claim))
-		return FLOWSIG_PENDING;
-	return check_and_accept(host, claim, receiver_for(host, frame), true);
+		memcpy(held->bytes, frame->payload, len);
+	if (surplus)
+		flowsig_surplus_write(held->bytes + len, len, frame->proof, frame->len);
+	return held;
 }
 
 enum flowsig_counter host_receive(struct host *host, const struct frame *frame)
 {
-	struct flowsig_claim claim;
-	enum flowsig_counter verdict = judge(host, &claim, frame, NULL);
-	struct held *held;
+	struct flowsig_receiver *receiver = main_receiver(host), before;
+	struct flowsig_session_params *params = &host->session.params;
+	size_t streams = host->rx.streams.count;
+	u64 signatures = host->rx.signatures;
 
-	if (verdict == FLOWSIG_PENDING)
-		verdict = hold(host, &claim, frame);
-	while ((held = flowsig_pending_next(&host->pending))) {
-		assert_true(flowsig_waiter_is_released(held->waiter));
-		host->waiting--;
-		if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_REPLAYED)
-			judge(host, &claim, &held->frame, held->waiter);
+	host->session.core = host->link->session;
+	params->not_before = host->session.core.not_before;
+	params->not_after = host->session.core.not_after;
+	params->unbound = host->session.core.unbound;
+	if (receiver)
+		memcpy(&before, receiver, sizeof(before));
+
+	host->arriving = held_new(frame);
+	host->verdict = FLOWSIG_PENDING;
+	flowsig_rx_host_push(&host->rx, &host->arriving->rx, frame->control);
+	if (host->arriving && !host->arriving->rx.wait.for_proof)
+		flowsig_rx_host_give_up(&host->rx, &host->arriving->rx);
+	host->arriving = NULL;
+	/* Of a real key, only the checks that held are known. */
+	host->link->checks = host->link->mock_checks ?: host->link->checks +
+			     (host->rx.signatures - signatures);
+
+	if (host->rx.signatures != signatures)
+		return FLOWSIG_VERIFIED;
+	/* A message that held may have found no memory. */
+	if (host->verdict != FLOWSIG_VERIFIED && host->verdict != FLOWSIG_UNVERIFIABLE) {
+		assert_int_equal(host->rx.streams.count, streams);
+		assert_false(receiver && memcmp(&before, receiver, sizeof(before)));
 	}
-	return verdict;
+	return host->verdict;
 }
 
 void host_receive_all(struct host *host, const bool *lost)

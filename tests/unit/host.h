@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A link with what the deferred schemes need of a host: a clock at the sender, and
- * a pool at the receiver. It asserts of every packet that it delivers that it was
+ * the engine at the receiver. It asserts of every packet that it delivers that it was
  * sent, and has not been delivered before.
  */
 #ifndef FLOWSIG_TESTS_HOST_H
 #define FLOWSIG_TESTS_HOST_H
 
+#include "host/receiver.h"
 #include "link.h"
 
 #define HOST_MAX_PACKETS	600
@@ -57,9 +58,12 @@ struct host {
 	struct frame *controls[HOST_MAX_FRAMES];	/* and the rest */
 	unsigned int control_count;
 
-	struct flowsig_pending_index pending;
-	struct flowsig_receiver elsewhere;
-	struct held *held;
+	struct flowsig_rx_host rx;
+	struct flowsig_rx_policy policy;
+	struct flowsig_rx_limits limits;
+	struct flowsig_session_entry session;	/* follows the link's */
+	struct held *arriving;			/* NULL once it is decided */
+	enum flowsig_counter verdict;		/* on that */
 	unsigned int waiting;
 	bool delivered[2][HOST_MAX_PACKETS];	/* by interface */
 	/* These three are of the first interface. */
@@ -68,7 +72,7 @@ struct host {
 	bool disordered;
 };
 
-extern struct flowsig_scratch host_scratch;
+extern struct flowsig_workspace host_work;
 
 struct host *host_new(const struct setup *setup, unsigned int block_size);
 /* Also asserts that the core has freed all that it allocated. */
@@ -88,8 +92,9 @@ void host_sign_seal(struct host *host, struct frame *seal);
 /* Gives the host a receiver that has seen nothing. */
 void host_forget(struct host *host);
 /*
- * Returns the frame's first verdict, or that on the message which it completes, and
- * judges what it releases. Also asserts that the first step changed nothing.
+ * Returns the frame's verdict, that on the message which it completes, or
+ * FLOWSIG_PENDING if it waits for later packets. Also asserts that a frame which
+ * proves nothing changes no stream.
  */
 enum flowsig_counter host_receive(struct host *host, const struct frame *frame);
 /* Receives all that was sent, in order, but for the data packets that are @lost (or NULL). */

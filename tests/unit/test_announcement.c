@@ -133,7 +133,8 @@ static void what_is_built_reads_back_the_same(void **state)
 				    FLOWSIG_HASH_LEN);
 		assert_int_equal(got->not_before, sent.not_before);
 		assert_int_equal(got->not_after, sent.not_after);
-		assert_int_equal(parsed.horizon, max_t(u64, sent.not_after, START + 2 * HOUR));
+		assert_int_equal(parsed.params.horizon,
+				 max_t(u64, sent.not_after, START + 2 * HOUR));
 		assert_int_equal(got->wide, sent.wide);
 		assert_int_equal(got->offline, sent.offline);
 		assert_int_equal(got->unbound, sent.unbound);

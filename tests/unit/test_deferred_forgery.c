@@ -172,11 +172,11 @@ static void a_changed_packet_neither_counts_nor_spoils(void **state)
 /* The sender's scratch still holds the shares of its last block. */
 static size_t last_manifest(struct host *host, u8 *manifest)
 {
-	size_t len = get_unaligned_be16(host_scratch.deferred.shares);
+	size_t len = get_unaligned_be16(host_work.scratch.deferred.shares);
 
 	memcpy(manifest, host->packets[0]->proof, FLOWSIG_HEADER_LEN);
 	manifest[KIND_AT] = FLOWSIG_KIND_MANIFEST;
-	memcpy(manifest + FLOWSIG_HEADER_LEN, host_scratch.deferred.shares + 2, len);
+	memcpy(manifest + FLOWSIG_HEADER_LEN, host_work.scratch.deferred.shares + 2, len);
 	return FLOWSIG_HEADER_LEN + len;
 }
 

@@ -20,24 +20,29 @@ static void each_selftest_passes_only_if_it_ran(void **state)
 	assert_int_equal(flowsig_tuned_usable(~0U), 0);
 }
 
-static void sums_agree_at_every_length_and_touch_nothing_else(void **state)
+static void sums_are_right_at_every_length_and_touch_nothing_else(void **state)
 {
 	unsigned int usable = flowsig_tuned_usable(0);
 	struct flowsig_gf_term terms[256];
-	u8 sums[2][200];
+	u8 wanted[200], sum[200];
 
-	for (size_t len = 1; len < sizeof(sums[0]); len++) {
+	for (size_t len = 1; len < sizeof(sum); len++) {
 		unsigned int count = len % 50 ? 1 + random_below(40) : 256;
 		u8 *rows = test_malloc(256 * len);
 
 		flowsig_random(rows, 256 * len);
 		flowsig_random(terms, sizeof(terms));
-		memset(sums, 0x5a, sizeof(sums));
+		memset(wanted, 0x5a, sizeof(wanted));
+		memset(wanted, 0, len);
+		for (size_t i = 0; i < count * len; i++)
+			wanted[i % len] ^= flowsig_gf_multiply(terms[i / len].factor,
+							       rows[terms[i / len].row * len + i % len]);
 		for (int tuned = 0; tuned < 2; tuned++) {
 			flowsig_tuned = tuned ? usable : 0;
-			flowsig_gf_sum(sums[tuned], rows, len, terms, count);
+			memset(sum, 0x5a, sizeof(sum));
+			flowsig_gf_sum(sum, rows, len, terms, count);
+			assert_memory_equal(sum, wanted, sizeof(sum));
 		}
-		assert_memory_equal(sums[0], sums[1], sizeof(sums[0]));
 		test_free(rows);
 	}
 }
@@ -52,7 +57,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		unit_test_case(each_selftest_passes_only_if_it_ran),
-		unit_test_case(sums_agree_at_every_length_and_touch_nothing_else),
+		unit_test_case(sums_are_right_at_every_length_and_touch_nothing_else),
 		unit_test_case(every_inverse_is_one),
 	};
 

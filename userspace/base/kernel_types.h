@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/list.h"
+
 typedef uint8_t u8;
 typedef uint16_t u16;
 typedef uint32_t u32;
@@ -31,6 +33,9 @@ typedef int64_t s64;
 	((type *)((char *)(ptr) - offsetof(type, member)))
 #define min_t(type, a, b) ({ type a_ = (a), b_ = (b); a_ < b_ ? a_ : b_; })
 #define max_t(type, a, b) ({ type c_ = (a), d_ = (b); c_ > d_ ? c_ : d_; })
+#define swap(a, b) ({ typeof(a) was_ = (a); (a) = (b); (b) = was_; })
+#define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_ACQUIRE)
+#define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 #define memzero_explicit	explicit_bzero
 #define __aligned(bytes)	__attribute__((aligned(bytes)))
 

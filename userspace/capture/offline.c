@@ -11,18 +11,19 @@ static int announce(struct flowsig_offline *session, const struct flowsig_sectio
 	struct flowsig_contact contact = {};
 	int len;
 
-	session->params = flowsig_section_params(section);
-	session->params.not_before = now;
-	session->params.not_after = now + session_config->lifetime_us * NSEC_PER_USEC;
-	session->params.offline = true;
+	session->entry.params = flowsig_section_params(section);
+	session->entry.params.not_before = now;
+	session->entry.params.not_after = now + session_config->lifetime_us * NSEC_PER_USEC;
+	session->entry.params.offline = true;
 	/* Nothing is ever signed under this key, which only makes the session's id random. */
 	flowsig_random(contact.key, sizeof(contact.key));
-	len = flowsig_announcement_build(session->announcement, &session->params, &contact,
+	len = flowsig_announcement_build(session->announcement, &session->entry.params, &contact,
 					 pair->public_key, pair->public_len, identity);
 	if (len < 0)
 		return flowsig_error_set(error, len, "cannot make an announcement: %s",
 					 strerror(-len));
-	session->announcement_len = len;
+	flowsig_session_set_announcement(&session->entry, session->announcement, len);
+	session->entry.serial = 1;
 	return 0;
 }
 
@@ -49,7 +50,7 @@ int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_s
 	struct flowsig_key *key;
 	int err;
 
-	session->core.key = NULL;
+	session->entry = (struct flowsig_session_entry){};
 	if (section->session_config.signature != &flowsig_effs)
 		return flowsig_error_set(error, -EINVAL, "only eFFS signs captures");
 	err = flowsig_effs_keygen(&pair, section->session_config.modulus,
@@ -62,7 +63,7 @@ int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_s
 		if (err)
 			key->ops->free(key);
 		else
-			flowsig_params_session(&session->core, &session->params, key);
+			flowsig_session_set_key(&session->entry, key);
 	}
 	flowsig_key_source_free(&pair);
 	return err;
@@ -70,7 +71,7 @@ int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_s
 
 void flowsig_offline_close(struct flowsig_offline *session)
 {
-	if (session->core.key)
-		session->core.key->ops->free(session->core.key);
-	session->core.key = NULL;
+	if (session->entry.core.key)
+		session->entry.core.key->ops->free(session->entry.core.key);
+	session->entry.core.key = NULL;
 }

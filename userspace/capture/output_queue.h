@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "capture/udp.h"
-#include "core/scheme/scheme.h"
+#include "core/engine/tx.h"
 
 /* Past this, blocks close early and fragments stop waiting for each other. */
 #define FLOWSIG_OUTPUT_QUEUE_BYTES (32 << 20)
@@ -23,15 +23,13 @@ struct flowsig_slot {
 	TAILQ_ENTRY(flowsig_slot) link;
 	enum flowsig_slot_state state;
 	struct flowsig_udp udp;		/* it owns the frame's bytes */
-	void *awaits;			/* its stream, or its partial datagram */
+	void *awaits;			/* a fragment's partial datagram */
 	struct flowsig_slot *sibling;	/* the fragment before it */
-	struct flowsig_outgoing outgoing;
+	struct flowsig_tx_packet tx;
 };
 
 struct flowsig_output_queue {
 	TAILQ_HEAD(flowsig_slots, flowsig_slot) slots;
-	struct flowsig_slots later;	/* control messages, by the time that they leave at */
-	size_t later_count;
 	size_t bytes;
 	size_t mtu;
 	u32 fragment_id;
@@ -44,21 +42,22 @@ void flowsig_output_queue_init(struct flowsig_output_queue *queue, size_t mtu,
 			       struct flowsig_writer *writer);
 void flowsig_output_queue_uninit(struct flowsig_output_queue *queue);
 
-/* Each copies @udp, and returns NULL if there is no memory. A NULL @next is the end. */
-struct flowsig_slot *flowsig_output_queue_insert(struct flowsig_output_queue *queue,
-						 struct flowsig_slot *next,
-						 const struct flowsig_udp *udp,
-						 enum flowsig_slot_state state);
-struct flowsig_slot *flowsig_output_queue_defer(struct flowsig_output_queue *queue,
-						const struct flowsig_udp *udp);
+/* A slot that is in no queue yet, with a copy of @udp. NULL if there is no memory. */
+struct flowsig_slot *flowsig_slot_new(const struct flowsig_udp *udp, enum flowsig_slot_state state);
+void flowsig_slot_free(struct flowsig_slot *slot);
+/* A NULL @next is the end. */
+void flowsig_output_queue_insert(struct flowsig_output_queue *queue, struct flowsig_slot *next,
+				 struct flowsig_slot *slot);
+/* Makes a slot at the end, or returns NULL. */
+struct flowsig_slot *flowsig_output_queue_add(struct flowsig_output_queue *queue,
+					      const struct flowsig_udp *udp,
+					      enum flowsig_slot_state state);
 /* Gives @slot the frame of @udp instead. Returns 0 or -ENOMEM. */
 int flowsig_output_queue_replace(struct flowsig_output_queue *queue, struct flowsig_slot *slot,
 				 const struct flowsig_udp *udp);
 
 /* Writes what is ready. Returns the slot that holds up the rest, or NULL. */
 struct flowsig_slot *flowsig_output_queue_write(struct flowsig_output_queue *queue);
-/* Once no slot is left, writes the control messages that are. */
-void flowsig_output_queue_finish(struct flowsig_output_queue *queue);
 
 static inline bool flowsig_output_queue_is_full(const struct flowsig_output_queue *queue)
 {

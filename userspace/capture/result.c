@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "capture/result.h"
+#include "core/scheme/manifest.h"
 
-static const char *const reasons[FLOWSIG_COUNTER_COUNT + 1] = {
+/* A genuine copy this close to its original is the capture's doing, not a replay. */
+#define TWICE_WITHIN (100 * NSEC_PER_MSEC)
+
+static const char *const verdict_reasons[FLOWSIG_COUNTER_COUNT] = {
 	[FLOWSIG_UNSIGNED] = "has no proof, and no manifest in the capture lists it",
 	[FLOWSIG_MALFORMED] = "has a proof that is damaged or does not parse",
 	[FLOWSIG_FORGED] = "does not match its proof",
@@ -9,45 +13,159 @@ static const char *const reasons[FLOWSIG_COUNTER_COUNT + 1] = {
 	[FLOWSIG_STALE] = "is dated outside its session, or more than --max-age from its capture time",
 	[FLOWSIG_UNKNOWN_SESSION] = "is from a session that the capture does not announce in time",
 	[FLOWSIG_UNVERIFIABLE] = "found no room among the capture's streams",
-	[FLOWSIG_PENDING] = "needs packets that the capture does not have",
 };
 
-const char *flowsig_verdict_reason(enum flowsig_counter verdict)
+/* A stream's packets have marks in a row, so they do not push each other out early. */
+static u64 mark_of(const struct flowsig_rx_packet *packet)
 {
-	return reasons[verdict];
+	const struct flowsig_result *result = &packet->result;
+	u64 stream = get_unaligned_be64(result->header.session) + result->header.stream;
+
+	if (result->listed)
+		return get_unaligned_be64(result->digest);
+	for (size_t i = 0; i < sizeof(packet->datagram.ends.group); i += 8)
+		stream = (stream ^ get_unaligned_be64(packet->datagram.ends.group + i)) *
+			 0x9e3779b97f4a7c15;
+	return (stream >> 16) + result->sequence;
 }
 
-void flowsig_recent_note(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			 struct flowsig_result *result)
+static const struct flowsig_recent *find_recent(const struct flowsig_reasons *reasons,
+						const struct flowsig_rx_packet *packet)
 {
-	struct flowsig_recent *recent = &table[mark % FLOWSIG_RECENT_PACKETS];
+	u64 mark = mark_of(packet);
+	const struct flowsig_recent *recent = &reasons->recent[mark % FLOWSIG_RECENT_PACKETS];
 
-	if (result->verdict == FLOWSIG_VERIFIED) {
-		recent->mark = mark;
-		recent->time = time;
-		if (digest)
-			memcpy(recent->digest, digest, sizeof(recent->digest));
-	} else if (result->verdict == FLOWSIG_REPLAYED) {
-		result->captured_twice = recent->mark == mark &&
-					  flowsig_time_apart(recent->time, time) <=
-					  FLOWSIG_TWICE_WITHIN;
+	return recent->mark == mark ? recent : NULL;
+}
+
+static void add_recent(struct flowsig_reasons *reasons, const struct flowsig_rx_packet *packet)
+{
+	u64 mark = mark_of(packet);
+	struct flowsig_recent *recent = &reasons->recent[mark % FLOWSIG_RECENT_PACKETS];
+
+	recent->mark = mark;
+	recent->time = packet->arrival.wall;
+	memcpy(recent->digest, packet->result.digest, sizeof(recent->digest));
+}
+
+bool flowsig_result_is_copy(const struct flowsig_reasons *reasons,
+			    const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_recent *recent;
+
+	if (packet->result.verdict != FLOWSIG_REPLAYED)
+		return false;
+	if (packet->result.twin_arrived)
+		return flowsig_time_apart(packet->result.twin_arrived, packet->arrival.monotonic) <=
+		       TWICE_WITHIN;
+	recent = find_recent(reasons, packet);
+	return recent && flowsig_time_apart(recent->time, packet->arrival.wall) <= TWICE_WITHIN;
+}
+
+/* Nothing shows such a packet to be genuine or altered. This says what else is known. */
+static const char *why_unproven(const struct flowsig_reasons *reasons,
+				const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_header *header = &packet->result.header;
+	struct flowsig_stream_key key = flowsig_stream_key_of(packet, header);
+	const struct flowsig_rx_stream *stream;
+
+	stream = flowsig_host_stream_get(&reasons->host->env, &key, false);
+	if (stream && flowsig_cache_find(&stream->receiver.cache, header->block))
+		return "is in a signed block, but each packet with its digest is missing or unverified";
+	if (reasons->ended && (!stream || stream->receiver.covered <= header->block))
+		return "has no signature by the end of the capture, which may have been cut in mid-block";
+	if (stream && header->block < stream->first_block)
+		return "precedes every signed block; the capture may have begun in mid-block";
+	return header->kind == FLOWSIG_KIND_SAIDA ?
+	       "is in a block with too many shares missing or altered" :
+	       "is in a block whose seal is missing or altered";
+}
+
+/* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
+static void explain_repeat(struct flowsig_capture_result *out, const struct flowsig_reasons *reasons,
+			   const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_recent *recent = find_recent(reasons, packet);
+
+	if (!recent && packet->wait.looks) {
+		out->verdict = FLOWSIG_UNVERIFIABLE;
+		out->reason = why_unproven(reasons, packet);
+	} else if (!recent) {
+		out->reason = "has a number that is used or long past, and may be genuine or altered";
+	} else if (memcmp(recent->digest, packet->result.digest, sizeof(recent->digest))) {
+		out->verdict = FLOWSIG_FORGED;
+		out->reason = "differs from the genuine packet with its number";
+		out->captured_twice = false;
 	}
 }
 
-void flowsig_recent_judge(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			  struct flowsig_result *result)
+struct flowsig_capture_result flowsig_result_explain(struct flowsig_reasons *reasons,
+						     const struct flowsig_rx_packet *packet)
 {
-	const struct flowsig_recent *recent = &table[mark % FLOWSIG_RECENT_PACKETS];
+	const struct flowsig_result *result = &packet->result;
+	struct flowsig_capture_result out = {
+		.verdict = result->verdict,
+		.reason = flowsig_refusal_reason(result->refusal) ?:
+			  verdict_reasons[result->verdict],
+		.claims_proof = result->has_proof,
+		.captured_twice = flowsig_result_is_copy(reasons, packet),
+	};
+	struct flowsig_path path;
 
-	if (recent->mark != mark) {
-		/* One that has waited keeps the reason that it waited for. */
-		if (!result->waiter)
-			find_for(result, FLOWSIG_REPLAYED,
-				 "has a number that is used or long past, and may be genuine or altered");
-	} else if (memcmp(recent->digest, digest, sizeof(recent->digest))) {
-		find_for(result, FLOWSIG_FORGED, "differs from the genuine packet with its number");
+	if (out.verdict == FLOWSIG_VERIFIED) {
+		out.session = flowsig_session_table_find(reasons->sessions, result->header.session);
+		add_recent(reasons, packet);
+	} else if (out.verdict == FLOWSIG_UNSIGNED) {
+		path = flowsig_path_of(packet, get_unaligned_be16(packet->datagram.ends.port),
+				       false);
+		if (flowsig_map_find(&reasons->unknown_paths, &path)) {
+			out.claims_proof = true;
+			out.reason = "has no proof, and what may be its manifest is of an unknown kind or version";
+		}
+	} else if (result->bad_shares) {
+		if (!result->refusal &&
+		    (out.verdict == FLOWSIG_FORGED || out.verdict == FLOWSIG_MALFORMED))
+			out.reason = "carries shares that decode to nothing that its session signed";
+	} else if (result->twin_arrived) {
+		out.reason = "is a copy of a packet that was waiting for its proof";
+	} else if (packet->wait.for_proof) {
+		out.reason = why_unproven(reasons, packet);
+	} else if (out.verdict == FLOWSIG_REPLAYED && result->unproven) {
+		explain_repeat(&out, reasons, packet);
+	}
+	return out;
+}
+
+struct flowsig_capture_result flowsig_result_of_damage(enum flowsig_damage damage)
+{
+	struct flowsig_capture_result out = { .verdict = FLOWSIG_MALFORMED };
+
+	if (damage == FLOWSIG_SNAPPED) {
+		out.verdict = FLOWSIG_UNVERIFIABLE;
+		out.reason = "was cut short by the capture's snap length";
 	} else {
-		find_for(result, FLOWSIG_REPLAYED, NULL);
-		flowsig_recent_note(table, mark, time, digest, result);
+		out.reason = damage == FLOWSIG_BAD_FRAGMENTS ?
+			     "starts fragments that contradict each other" :
+			     "has IP and UDP lengths that do not agree";
 	}
+	return out;
+}
+
+void flowsig_reasons_note_unknown(struct flowsig_reasons *reasons,
+				  const struct flowsig_rx_packet *packet)
+{
+	const struct flowsig_datagram *message = &packet->datagram;
+	struct flowsig_path path;
+	size_t count;
+	u16 port;
+
+	if (!flowsig_manifest_port(&port, message->payload, message->len))
+		return;
+	count = get_unaligned_be16(message->payload + FLOWSIG_MAGIC_LEN + FLOWSIG_HEADER_LEN);
+	if (!count ||
+	    count * FLOWSIG_NODE_LEN > message->len - FLOWSIG_MAGIC_LEN - FLOWSIG_HEADER_LEN)
+		return;
+	path = flowsig_path_of(packet, port, false);
+	flowsig_map_get(&reasons->unknown_paths, &path);
 }

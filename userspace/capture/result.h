@@ -1,66 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What is known of one captured packet, and the recent ones that tell a copy from a replay. */
+/* What a report says of one captured packet: the engine's verdict, and the reason in words. */
 #ifndef FLOWSIG_CAPTURE_RESULT_H
 #define FLOWSIG_CAPTURE_RESULT_H
 
-#include "capture/frame.h"
 #include "capture/session_table.h"
-#include "core/state/pending.h"
+#include "capture/udp.h"
+#include "host/receiver.h"
 
-/* A genuine copy this close to its original is the capture's doing, not a replay. */
-#define FLOWSIG_TWICE_WITHIN	(100 * NSEC_PER_MSEC)
-#define FLOWSIG_RECENT_PACKETS	4096
+#define FLOWSIG_RECENT_PACKETS 4096
 
-/* Zero before a packet's first hearing, but for @is_message. */
-struct flowsig_result {
-	bool is_message;		/* a manifest, a seal or a carrier of shares */
+struct flowsig_capture_result {
 	enum flowsig_counter verdict;
 	const char *reason;		/* unless it is verified; it follows "packet N" */
-	const struct flowsig_announced *session;
+	const struct flowsig_announced *session;	/* if it is */
 	bool claims_proof;		/* so its destination is not just unrelated traffic */
 	bool captured_twice;
-	size_t footer_len;
-
-	/* With any of these, the verdict stands only if nothing more comes. */
-	bool awaits_session;
-	bool awaits_manifest;
-	bool awaits_proof;		/* which later packets carry */
-	bool is_deferred;		/* its scheme is one that may wait so */
-	u8 looks;			/* that blocks of its stream have earned it */
-	struct flowsig_header header;
-	struct flowsig_waiter *waiter;
-	bool hashed[2];			/* by whether the session is unbound */
-	u8 digest[2][FLOWSIG_HASH_LEN];
 };
 
-/* A genuine packet. Its @mark picks its place in a table of FLOWSIG_RECENT_PACKETS. */
-struct flowsig_recent {
-	u64 mark;
-	u64 time;
-	u8 digest[FLOWSIG_HASH_LEN];	/* if its scheme is not prompt */
+struct flowsig_unknown_path {
+	struct flowsig_path key;
 };
 
-const char *flowsig_verdict_reason(enum flowsig_counter verdict);
+/* What the reasons draw on. The user sets the first three, and zeroes the rest. */
+struct flowsig_reasons {
+	struct flowsig_rx_host *host;
+	const struct flowsig_session_table *sessions;
+	struct flowsig_map unknown_paths;	/* of messages that may be altered manifests */
+	bool ended;				/* the capture has no more packets */
 
-/* Records a packet that is verified, and sees if one that is a genuine replay was captured twice. */
-void flowsig_recent_note(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			 struct flowsig_result *result);
-/* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
-void flowsig_recent_judge(struct flowsig_recent *table, u64 mark, u64 time, const u8 *digest,
-			  struct flowsig_result *result);
+	/* Genuine packets, which tell a copy from a replay. The mark picks the place. */
+	struct flowsig_recent {
+		u64 mark;
+		u64 time;
+		u8 digest[FLOWSIG_HASH_LEN];
+	} recent[FLOWSIG_RECENT_PACKETS];
+};
 
-/* Returns false, so that a check can end with it. */
-static inline bool find_for(struct flowsig_result *result, enum flowsig_counter verdict,
-			    const char *reason)
-{
-	result->verdict = verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
-	result->reason = reason ?: flowsig_verdict_reason(verdict);
-	return false;
-}
-
-static inline bool flowsig_result_waits(const struct flowsig_result *result)
-{
-	return result->awaits_session || result->awaits_manifest || result->awaits_proof;
-}
+/* For a data packet that the engine has decided. */
+struct flowsig_capture_result flowsig_result_explain(struct flowsig_reasons *reasons,
+						     const struct flowsig_rx_packet *packet);
+struct flowsig_capture_result flowsig_result_of_damage(enum flowsig_damage damage);
+/* Whether a packet repeats a genuine one so soon that the capture, and nobody else, did that. */
+bool flowsig_result_is_copy(const struct flowsig_reasons *reasons,
+			    const struct flowsig_rx_packet *packet);
+/*
+ * For a control message that is being ignored. If it has the shape of a manifest it
+ * may be an altered one, whose packets must not pass for traffic that nobody signs.
+ */
+void flowsig_reasons_note_unknown(struct flowsig_reasons *reasons,
+				  const struct flowsig_rx_packet *message);
 
 #endif

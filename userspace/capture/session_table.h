@@ -11,43 +11,35 @@
 
 struct flowsig_announced {
 	u8 key[FLOWSIG_SESSION_ID_LEN];
-	struct flowsig_session_params params;
+	struct flowsig_session_entry entry;
 	struct flowsig_pubkey identity;
 	u32 period;
-	u64 horizon;
 	bool trusted;			/* and its identity's signature has verified */
-	bool from_anywhere;
-	/* Why its packets cannot verify, and their counter. If NULL, @core is filled in. */
-	const char *refusal;
-	enum flowsig_counter verdict;
-	struct flowsig_session core;
 	bool partly_checked;		/* verify_level leaves some of its levels out */
 };
 
 struct flowsig_session_table {
-	const struct flowsig_flow *flow;
+	const struct flowsig_rx_policy *policy;
 	struct flowsig_map trusted;
 	struct flowsig_map strangers;
 };
 
 void flowsig_session_table_init(struct flowsig_session_table *sessions,
-				const struct flowsig_flow *flow);
+				const struct flowsig_rx_policy *policy);
 void flowsig_session_table_uninit(struct flowsig_session_table *sessions);
 
 /*
  * Takes a whole announcement. Returns NULL, or what is wrong with it. @session is
  * NULL after that, and for a stranger that found no room.
  */
-const char *flowsig_session_table_hear(struct flowsig_session_table *sessions, const u8 *message,
-				       size_t len,
-				       const struct flowsig_announced **session, bool *is_new);
-const struct flowsig_announced *flowsig_session_table_find(const struct flowsig_session_table *sessions,
-							   const u8 *id);
-bool flowsig_session_table_trusts_source(const struct flowsig_session_table *sessions,
-					 const struct flowsig_announced *session,
-					 const u8 source[16]);
+const char *flowsig_session_table_add(struct flowsig_session_table *sessions, const u8 *message,
+				      size_t len, struct flowsig_announced **session);
+struct flowsig_announced *flowsig_session_table_find(const struct flowsig_session_table *sessions,
+						     const u8 *id);
 /* Whether a trusted session names this destination as one that it signs. */
 bool flowsig_session_table_covers(const struct flowsig_session_table *sessions, const u8 group[16],
 				  u16 port);
+/* What a report says of a packet that is refused so; NULL if it is not. */
+const char *flowsig_refusal_reason(enum flowsig_refusal refusal);
 
 #endif

@@ -32,7 +32,7 @@ static void pass(struct flowsig_capture_signer *signer, const struct flowsig_fra
 {
 	struct flowsig_udp udp = { .frame = *frame };
 
-	need(signer, flowsig_output_queue_insert(&signer->queue, NULL, &udp, FLOWSIG_SLOT_PASS));
+	need(signer, flowsig_output_queue_add(&signer->queue, &udp, FLOWSIG_SLOT_PASS));
 }
 
 static void refuse_snapped(struct flowsig_capture_signer *signer, const struct flowsig_frame *frame)
@@ -104,7 +104,7 @@ static void take_fragment(struct flowsig_capture_signer *signer, const struct fl
 	struct flowsig_partial *partial = flowsig_reassembly_find(&signer->reassembly, udp);
 	struct flowsig_slot *slot;
 
-	slot = partial ? flowsig_output_queue_insert(&signer->queue, NULL, udp,
+	slot = partial ? flowsig_output_queue_add(&signer->queue, udp,
 						     FLOWSIG_SLOT_FRAGMENT) :
 			 NULL;
 	need(signer, slot);
@@ -117,22 +117,22 @@ static void take_fragment(struct flowsig_capture_signer *signer, const struct fl
 }
 
 /* Writes what it can, and ends the wait of a slot that has held up the rest for long enough. */
-static int drain(struct flowsig_capture_signer *signer, bool ended, struct flowsig_error *error)
+static int drain(struct flowsig_capture_signer *signer, struct flowsig_error *error)
 {
 	struct flowsig_slot *slot;
 
 	while (!signer->err && (slot = flowsig_output_queue_write(&signer->queue))) {
 		u64 waited = flowsig_time_apart(signer->clock, slot->udp.frame.time);
-		bool forced = ended || flowsig_output_queue_is_full(&signer->queue);
+		bool forced = flowsig_output_queue_is_full(&signer->queue);
 
 		if (slot->state == FLOWSIG_SLOT_FRAGMENT) {
 			if (!forced && waited <= FLOWSIG_REASSEMBLY_TIME)
 				break;
 			flowsig_reassembly_give_up(&signer->reassembly, slot->awaits);
+		} else if (forced) {
+			flowsig_blocks_hurry(signer);
 		} else {
-			if (!forced && waited < signer->block_period)
-				break;
-			flowsig_block_sign(signer, slot->awaits);
+			break;
 		}
 	}
 	if (signer->err)
@@ -160,29 +160,24 @@ int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,
 		if (!take_datagram(signer, &udp))
 			pass(signer, frame);
 	}
-	return drain(signer, false, error);
+	return drain(signer, error);
 }
 
 int flowsig_capture_signer_finish(struct flowsig_capture_signer *signer,
 				  struct flowsig_signed_totals *totals, struct flowsig_error *error)
 {
-	if (drain(signer, true, error))
-		return signer->err;
+	flowsig_reassembly_flush(&signer->reassembly);
 	flowsig_blocks_finish(signer);
-	if (drain(signer, true, error))
+	if (drain(signer, error))
 		return signer->err;
-	flowsig_output_queue_finish(&signer->queue);
 
 	*totals = signer->totals;
 	totals->streams = signer->streams.count;
 	totals->counters[FLOWSIG_FRAGMENTED] = signer->queue.fragmented;
-	for (size_t i = 0; i < signer->streams.count; i++)
-		totals->counters[FLOWSIG_BLOCKS] +=
-			((struct flowsig_signed_stream *)signer->streams.items[i])->sender.blocks;
 	return 0;
 }
 
-struct flowsig_capture_signer *flowsig_capture_signer_new(const struct flowsig_offline *session,
+struct flowsig_capture_signer *flowsig_capture_signer_new(struct flowsig_offline *session,
 							  const struct flowsig_flow *flow,
 							  size_t mtu, int link_type,
 							  struct flowsig_writer *writer)
@@ -191,17 +186,8 @@ struct flowsig_capture_signer *flowsig_capture_signer_new(const struct flowsig_o
 
 	if (!signer)
 		return NULL;
-	signer->session = session;
 	signer->flow = flow;
-	signer->block_period = (flow->block_period_us ?: FLOWSIG_DEFAULT_BLOCK_PERIOD_US) *
-			       NSEC_PER_USEC;
-	signer->block_size = min_t(unsigned int, flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
-				   session->core.scheme->max_block);
-	signer->batch_size = flowsig_session_hold(&session->core, signer->block_size);
-	signer->pace = 1;
-	TAILQ_INIT(&signer->alarms);
-	signer->streams = FLOWSIG_MAP(struct flowsig_signed_stream, FLOWSIG_MAX_STREAMS);
-	flowsig_parts_init(&signer->parts, session->announcement, session->announcement_len);
+	flowsig_blocks_init(signer, session);
 	flowsig_output_queue_init(&signer->queue, mtu, writer);
 	flowsig_reassembly_init(&signer->reassembly, link_type);
 	signer->reassembly.completed = on_completed;
@@ -216,8 +202,6 @@ void flowsig_capture_signer_free(struct flowsig_capture_signer *signer)
 	flowsig_reassembly_flush(&signer->reassembly);
 	flowsig_blocks_finish(signer);
 	flowsig_output_queue_uninit(&signer->queue);
-	for (size_t i = 0; i < signer->streams.count; i++)
-		free((void *)((struct flowsig_signed_stream *)signer->streams.items[i])->model.frame.data);
 	flowsig_map_uninit(&signer->streams);
 	free(signer);
 }

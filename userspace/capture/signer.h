@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Signs a capture's multicast, frame by frame: what kmod/send.c is to live packets. */
+/* Signs a capture's multicast, frame by frame: what kmod/tx.c is to live packets. */
 #ifndef FLOWSIG_CAPTURE_SIGNER_H
 #define FLOWSIG_CAPTURE_SIGNER_H
 
@@ -12,10 +12,8 @@
 
 /* A session for captures: it starts when it is opened, and says that it is offline. */
 struct flowsig_offline {
-	struct flowsig_session_params params;
-	struct flowsig_session core;
+	struct flowsig_session_entry entry;
 	u8 announcement[FLOWSIG_MAX_ANNOUNCEMENT];
-	size_t announcement_len;
 };
 
 /* @state is the directory of records, or NULL. */
@@ -33,7 +31,7 @@ struct flowsig_signed_totals {
 };
 
 /* @session and @flow must outlast it. NULL if there is no memory. */
-struct flowsig_capture_signer *flowsig_capture_signer_new(const struct flowsig_offline *session,
+struct flowsig_capture_signer *flowsig_capture_signer_new(struct flowsig_offline *session,
 							  const struct flowsig_flow *flow,
 							  size_t mtu, int link_type,
 							  struct flowsig_writer *writer);

@@ -74,7 +74,7 @@ static void account_fail(struct flowsig_tally *tally, struct flowsig_account *ac
 
 static bool signs_alike(const struct flowsig_announced *a, const struct flowsig_announced *b)
 {
-	const struct flowsig_session_params *x = &a->params, *y = &b->params;
+	const struct flowsig_session_params *x = &a->entry.params, *y = &b->entry.params;
 
 	return a == b || (!memcmp(x->identity, y->identity, sizeof(x->identity)) &&
 			  !x->offline && !y->offline && x->unbound == y->unbound &&
@@ -94,7 +94,7 @@ static void account_add_signer(struct flowsig_account *account,
 }
 
 void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
-			const struct flowsig_result *result)
+			const struct flowsig_capture_result *result)
 {
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
 	struct flowsig_account_key key = key_of(ends->group, ends->source,

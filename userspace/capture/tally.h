@@ -6,7 +6,7 @@
 #ifndef FLOWSIG_CAPTURE_TALLY_H
 #define FLOWSIG_CAPTURE_TALLY_H
 
-#include "capture/judge.h"
+#include "capture/result.h"
 
 #define FLOWSIG_MAX_FAILURES	100	/* that are named; the rest are counted */
 #define FLOWSIG_MAX_SIGNERS	8	/* that are named for one stream */
@@ -66,7 +66,7 @@ void flowsig_tally_init(struct flowsig_tally *tally);
 void flowsig_tally_uninit(struct flowsig_tally *tally);
 
 void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
-			const struct flowsig_result *result);
+			const struct flowsig_capture_result *result);
 void flowsig_tally_refuse_control(struct flowsig_tally *tally, const struct flowsig_udp *udp,
 				  enum flowsig_counter verdict, const char *reason);
 /* Notes that all which this source sends to this group should be signed. */

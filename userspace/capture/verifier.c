@@ -1,29 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The way of a captured packet: through reassembly to the roster if it is an
- * announcement, and otherwise to the judge; into the hold if it must wait; then
- * to the tally and, if it is verified, out.
+ * The way of a captured packet: through reassembly to the session table if it is an
+ * announcement, and otherwise to the engine; then to the tally and, if it is
+ * verified, out in capture order.
  */
 #include <stdlib.h>
 
 #include "capture/verifier.h"
 
-static void write_original(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-			   const struct flowsig_result *result)
+#define HOLD_BYTES (32 << 20)
+
+/* Nobody waits for a capture's packets, and it may begin anywhere. HOLD_BYTES is the cap. */
+static const struct flowsig_rx_limits limits = {
+	.session_wait	= FLOWSIG_MAX_ANNOUNCE_US * NSEC_PER_USEC + NSEC_PER_SEC,
+	.manifest_wait	= NSEC_PER_SEC,
+	.manifest_tries	= U32_MAX,
+	.own_bytes	= 4 * HOLD_BYTES,
+	.max_bytes	= 4 * HOLD_BYTES,
+	.second_look	= true,
+};
+
+struct held {
+	struct flowsig_rx_packet rx;
+	struct list_head link;
+	bool decided;
+	struct flowsig_udp udp;
+	u8 bytes[];
+};
+
+static struct flowsig_verifier *verifier_of(struct flowsig_rx_host *host)
 {
-	size_t len = udp->datagram.len - result->footer_len;
+	return container_of(host, struct flowsig_verifier, host);
+}
+
+static void write_original(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			   const struct flowsig_rx_packet *packet)
+{
+	size_t len = udp->datagram.len - packet->result.footer_len;
 	u8 *bytes = verifier->original;
 	struct flowsig_frame frame;
 
 	memcpy(bytes, udp->frame.data, udp->body_at + FLOWSIG_UDP_HEAD_LEN + len);
 	frame = flowsig_udp_pad(bytes, flowsig_udp_finish(bytes, udp, len, 0), udp);
 	verifier->writer->put(verifier->writer, &frame);
-}
-
-static bool is_for_output(const struct flowsig_verifier *verifier,
-			  const struct flowsig_result *result)
-{
-	return verifier->writer && result->verdict == FLOWSIG_VERIFIED && !result->is_message;
 }
 
 static const char *message_fault(const struct flowsig_datagram *message)
@@ -38,140 +57,101 @@ static const char *message_fault(const struct flowsig_datagram *message)
 }
 
 static void count(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-		  const struct flowsig_result *result)
+		  const struct flowsig_rx_packet *packet)
 {
-	if (!result->is_message)
-		flowsig_tally_data(&verifier->tally, udp, result);
-	/* Any other fault of a message is told of its packets. */
-	else if (result->verdict == FLOWSIG_FORGED || result->verdict == FLOWSIG_MALFORMED)
-		flowsig_tally_refuse_control(&verifier->tally, udp, result->verdict,
+	enum flowsig_counter verdict = packet->result.verdict;
+	struct flowsig_capture_result result;
+
+	if (packet->policy) {
+		result = flowsig_result_explain(&verifier->reasons, packet);
+		flowsig_tally_data(&verifier->tally, udp, &result);
+		flowsig_result_count(verifier->tally.counters, &packet->result);
+	} else if (!packet->result.refusal &&
+		   (verdict == FLOWSIG_FORGED || verdict == FLOWSIG_MALFORMED)) {
+		/* Any other fault of a message is told of its packets. */
+		flowsig_tally_refuse_control(&verifier->tally, udp, verdict,
 					     message_fault(&udp->datagram));
-}
-
-static void adopt(struct flowsig_waiting *waiting, const struct flowsig_result *result)
-{
-	waiting->result.verdict = result->verdict;
-	waiting->result.reason = result->reason;
-}
-
-/* Its finding stands. Its copies fail as it did, or are repeats of what is genuine. */
-static void decide(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
-{
-	flowsig_hold_decide(&verifier->hold, waiting);
-	count(verifier, &waiting->udp, &waiting->result);
-	for (struct flowsig_waiting *copy = waiting->is_copy ? NULL : waiting->copy; copy;
-	     copy = copy->copy) {
-		if (copy->decided)
-			continue;
-		if (waiting->result.verdict == FLOWSIG_VERIFIED)
-			flowsig_judge_hear(&verifier->judge, &copy->udp, &copy->result, NULL);
-		else
-			adopt(copy, &waiting->result);
-		decide(verifier, copy);
 	}
 }
 
-static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting);
-
-static void rehear(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting,
-		   const u64 *block, bool last_chance)
+static struct flowsig_session_entry *find_session(struct flowsig_rx_host *host, const u8 *id)
 {
-	flowsig_judge_hear(&verifier->judge, &waiting->udp, &waiting->result, block);
-	if (flowsig_result_waits(&waiting->result) && !last_chance)
-		enter_pool(verifier, waiting);
-	else
-		decide(verifier, waiting);
+	struct flowsig_announced *session = flowsig_session_table_find(&verifier_of(host)->sessions,
+								       id);
+
+	return session ? &session->entry : NULL;
 }
 
-/* Follows every hearing that may have accepted something. */
-static void take_released(struct flowsig_verifier *verifier)
+static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
+				      const struct flowsig_rx_packet *packet)
 {
-	struct flowsig_waiting *waiting;
+	struct flowsig_verifier *verifier = verifier_of(host);
+	size_t size = sizeof(struct held) + verifier->arriving->frame.len;
+	struct held *held = malloc(size);
 
-	while ((waiting = flowsig_pending_next(&verifier->judge.pending)))
-		rehear(verifier, waiting, NULL, false);
-}
-
-/* @udp has just given a message that verified: hears again what it bears on, of those before. */
-static void wake_listed(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
-{
-	struct flowsig_listing listing;
-
-	flowsig_judge_listing(&verifier->judge, &listing);
-	take_released(verifier);
-	for (struct flowsig_waiting *waiting = TAILQ_FIRST(flowsig_hold_lane(&verifier->hold, udp));
-	     waiting && waiting->udp.frame.number < udp->frame.number;
-	     waiting = flowsig_hold_next(waiting)) {
-		if (!flowsig_listing_has(&listing, &waiting->udp, &waiting->result))
-			continue;
-		rehear(verifier, waiting, &listing.claim.header.block, false);
-		take_released(verifier);
+	if (!held) {
+		verifier->err = -ENOMEM;
+		return NULL;
 	}
+	flowsig_udp_copy(&held->udp, held->bytes, verifier->arriving);
+	held->rx = *packet;
+	held->rx.datagram = held->udp.datagram;
+	held->rx.size = size;
+	held->decided = false;
+	list_add_tail(&held->link, &verifier->held);
+	verifier->held_bytes += size;
+	return &held->rx;
 }
 
-/* Straight after a hearing that left it waiting. Does nothing unless that gave it its first ticket. */
-static void enter_pool(struct flowsig_verifier *verifier, struct flowsig_waiting *waiting)
+static void held_free(struct flowsig_verifier *verifier, struct held *held)
 {
-	struct flowsig_judge *judge = &verifier->judge;
-	struct flowsig_result message;
-	int err;
+	list_del(&held->link);
+	verifier->held_bytes -= held->rx.size;
+	free(held);
+}
 
-	if (!waiting->result.awaits_proof || waiting->result.waiter || waiting->is_copy)
-		return;
-	err = flowsig_hold_enter(&verifier->hold, waiting, &judge->claim);
-	if (err == -ENOMEM)
-		verifier->err = err;
-	if (err || !flowsig_judge_gather(judge, &waiting->udp, &waiting->result, &message))
-		return;
-	if (message.verdict == FLOWSIG_VERIFIED) {
-		wake_listed(verifier, &waiting->udp);
-	} else if (message.verdict == FLOWSIG_REPLAYED) {
-		take_released(verifier);
+static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet, bool was_held)
+{
+	struct flowsig_verifier *verifier = verifier_of(host);
+	bool for_output = verifier->writer && packet->policy &&
+			  packet->result.verdict == FLOWSIG_VERIFIED;
+
+	count(verifier, was_held ? &container_of(packet, struct held, rx)->udp : verifier->arriving,
+	      packet);
+	if (!for_output) {
+		if (was_held)
+			held_free(verifier, container_of(packet, struct held, rx));
+	} else if (!was_held && list_empty(&verifier->held)) {
+		write_original(verifier, verifier->arriving, packet);
 	} else {
-		while ((waiting = flowsig_pending_next(&judge->pending))) {
-			adopt(waiting, &message);
-			decide(verifier, waiting);
-		}
+		packet = was_held ? packet : hold(host, packet);
+		if (packet)
+			container_of(packet, struct held, rx)->decided = true;
 	}
 }
 
-/* Hears again what waits for the session @id, and what follows a manifest that did. */
-static void wake_lane(struct flowsig_verifier *verifier, struct flowsig_lane *lane, const u8 *id)
+/* A second copy of an untouched packet must not wait, or it could use up a later one's entry. */
+static bool is_copy(struct flowsig_rx_env *env, struct flowsig_rx_packet *packet)
 {
-	bool has_manifests = false;
-
-	for (struct flowsig_waiting *waiting = TAILQ_FIRST(lane); waiting;
-	     waiting = flowsig_hold_next(waiting)) {
-		const struct flowsig_result *result = &waiting->result;
-
-		if (!(has_manifests && result->awaits_manifest) &&
-		    !(result->awaits_session &&
-		      !memcmp(result->header.session, id, FLOWSIG_SESSION_ID_LEN)))
-			continue;
-		rehear(verifier, waiting, NULL, false);
-		if (result->is_message && result->verdict == FLOWSIG_VERIFIED) {
-			has_manifests = true;
-			wake_listed(verifier, &waiting->udp);
-		}
-		take_released(verifier);
-	}
+	return flowsig_result_is_copy(&container_of(env, struct flowsig_verifier, host.env)->reasons,
+				      packet);
 }
 
 static void take_announcement(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
 			      const u8 *message, size_t len)
 {
-	const struct flowsig_announced *session;
-	const char *fault;
-	bool is_new;
+	struct flowsig_announced *session;
+	const char *fault = flowsig_session_table_add(&verifier->sessions, message, len, &session);
 
-	fault = flowsig_session_table_hear(&verifier->sessions, message, len, &session, &is_new);
 	if (fault)
 		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_FORGED, fault);
+	if (!session)
+		return;
 	/* It names no groups, because it signs all that there is. */
-	if (session && session->trusted && session->params.offline)
+	if (session->trusted && session->entry.params.offline)
 		flowsig_tally_claim_sender(&verifier->tally, &udp->datagram.ends);
-	for (size_t i = 0; is_new && i < FLOWSIG_HOLD_LANES; i++)
-		wake_lane(verifier, &verifier->hold.lanes[i], session->key);
+	if (!session->entry.serial)
+		flowsig_rx_host_session_ready(&verifier->host, &session->entry);
 }
 
 static void take_part(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
@@ -187,105 +167,62 @@ static void take_part(struct flowsig_verifier *verifier, const struct flowsig_ud
 					     "is a damaged part of an announcement");
 }
 
-static void hold(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-		 const struct flowsig_result *result)
-{
-	struct flowsig_waiting *waiting = flowsig_hold_add(&verifier->hold, udp, result);
-
-	if (waiting)
-		enter_pool(verifier, waiting);
-	else
-		verifier->err = -ENOMEM;
-}
-
-static void take_judged(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
-			bool is_message)
-{
-	struct flowsig_result result = { .is_message = is_message };
-
-	flowsig_judge_hear(&verifier->judge, udp, &result, NULL);
-	if (flowsig_result_waits(&result)) {
-		hold(verifier, udp, &result);
-		return;
-	}
-	count(verifier, udp, &result);
-	if (result.verdict != FLOWSIG_VERIFIED)
-		return;
-	if (is_message)
-		wake_listed(verifier, udp);
-	else
-		take_released(verifier);
-
-	if (!is_for_output(verifier, &result))
-		return;
-	if (flowsig_hold_is_empty(&verifier->hold))
-		write_original(verifier, udp, &result);
-	else
-		hold(verifier, udp, &result);
-}
-
 static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
 	size_t at = udp->body_at + FLOWSIG_UDP_HEAD_LEN;
 
-	return get_unaligned_be16(udp->datagram.ends.port) == verifier->sessions.flow->control_port &&
+	return get_unaligned_be16(udp->datagram.ends.port) == verifier->control_port &&
 	       at + FLOWSIG_MAGIC_LEN <= min_t(size_t, udp->frame.len, udp->ip_end) &&
 	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
 }
 
-/* No release will use version 0 or kind 0. Only this version says how long a message must be. */
-static bool may_be_of_later_release(const struct flowsig_datagram *message)
+static void take_control(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+			 struct flowsig_rx_packet *packet)
 {
-	return flowsig_control_kind(message->payload, message->len) ||
-	       (message->len > FLOWSIG_MAGIC_LEN &&
-		message->payload[FLOWSIG_MAGIC_LEN] > FLOWSIG_WIRE_VERSION);
-}
+	const struct flowsig_datagram *message = &udp->datagram;
 
-/* Ignoring it verifies nothing: if it was a needed message, altered, its packets still fail. */
-static void take_unknown(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
-{
-	if (!may_be_of_later_release(&udp->datagram)) {
+	switch (flowsig_control_classify(message)) {
+	case FLOWSIG_CONTROL_OF_BLOCK:
+		flowsig_rx_host_push(&verifier->host, packet, true);
+		break;
+	case FLOWSIG_CONTROL_ANNOUNCEMENT:
+		if (flowsig_control_kind(message->payload, message->len) == FLOWSIG_KIND_PART)
+			take_part(verifier, udp);
+		else
+			take_announcement(verifier, udp, message->payload, message->len);
+		break;
+	case FLOWSIG_CONTROL_OF_TIMED_KEY:
+		break;
+	case FLOWSIG_CONTROL_UNKNOWN:
+		/* Ignoring it verifies nothing: if it was needed, and altered, its packets fail. */
+		verifier->tally.control_unknown++;
+		flowsig_reasons_note_unknown(&verifier->reasons, packet);
+		break;
+	case FLOWSIG_CONTROL_MALFORMED:
 		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_MALFORMED,
-					     "is a control message that is too short, or of kind or version 0");
-		return;
+					     "is a control message that is too short, too long, or of kind or version 0");
 	}
-	verifier->tally.control_unknown++;
-	flowsig_judge_note_unknown(&verifier->judge, udp);
 }
 
 static void take_datagram(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
 {
-	const struct flowsig_datagram *message = &udp->datagram;
-	struct flowsig_result result = {};
+	struct flowsig_rx_packet packet = { .datagram = udp->datagram, .surplus = udp->surplus };
+	bool control = is_control(verifier, udp);
 
-	if (!is_control(verifier, udp)) {
-		take_judged(verifier, udp, false);
-		return;
-	}
-	verifier->tally.control_received++;
+	verifier->arriving = udp;
+	verifier->tally.control_received += control;
 	if (udp->damage) {
-		flowsig_judge_hear(&verifier->judge, udp, &result, NULL);
-		flowsig_tally_refuse_control(&verifier->tally, udp, result.verdict, result.reason);
-		return;
-	}
-	switch (flowsig_control_kind(message->payload, message->len)) {
-	case FLOWSIG_KIND_MANIFEST:
-	case FLOWSIG_KIND_SEAL:
-	case FLOWSIG_KIND_SHARES:
-		take_judged(verifier, udp, true);
-		break;
-	case FLOWSIG_KIND_ANNOUNCEMENT:
-		take_announcement(verifier, udp, message->payload, message->len);
-		break;
-	case FLOWSIG_KIND_PART:
-		take_part(verifier, udp);
-		break;
-	case FLOWSIG_KIND_PIECE:
-	case FLOWSIG_KIND_BEACON:
-	case FLOWSIG_KIND_DIGESTS:
-		break;	/* of TV-HORS */
-	default:
-		take_unknown(verifier, udp);
+		struct flowsig_capture_result result = flowsig_result_of_damage(udp->damage);
+
+		if (control)
+			flowsig_tally_refuse_control(&verifier->tally, udp, result.verdict,
+						     result.reason);
+		else
+			flowsig_tally_data(&verifier->tally, udp, &result);
+	} else if (control) {
+		take_control(verifier, udp, &packet);
+	} else {
+		flowsig_rx_host_push(&verifier->host, &packet, false);
 	}
 }
 
@@ -309,29 +246,51 @@ static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_pa
 	take_datagram(verifier, &partial->first);
 }
 
-static void release(struct flowsig_verifier *verifier, u64 now, bool ended)
+/* Writes what nothing is ahead of, and ends the oldest wait if too much is held. */
+static void release(struct flowsig_verifier *verifier)
 {
-	struct flowsig_waiting *waiting;
+	struct held *held;
 
-	while ((waiting = flowsig_hold_due(&verifier->hold, now, ended))) {
-		if (!waiting->decided) {
-			rehear(verifier, waiting, NULL, true);
-			take_released(verifier);
+	while ((held = list_first_entry_or_null(&verifier->held, struct held, link))) {
+		if (held->decided) {
+			write_original(verifier, &held->udp, &held->rx);
+			held_free(verifier, held);
+		} else if (verifier->held_bytes > HOLD_BYTES) {
+			flowsig_rx_host_give_up(&verifier->host, &held->rx);
+		} else {
+			break;
 		}
-		if (is_for_output(verifier, &waiting->result))
-			write_original(verifier, &waiting->udp, &waiting->result);
-		flowsig_hold_drop(&verifier->hold);
 	}
+}
+
+/*
+ * Captures that were merged, or taken while the clock was set, also run backwards.
+ * Waits count only time that is new, and after a long step back all time is new again.
+ */
+static void advance(struct flowsig_verifier *verifier, u64 time)
+{
+	struct flowsig_time now = { .monotonic = verifier->host.env.now.monotonic ?:
+	1, .wall = time };
+
+	if (time > verifier->latest)
+		now.monotonic += min_t(u64, time - verifier->latest, 2 * limits.session_wait);
+	if (time > verifier->latest || verifier->latest - time > NSEC_PER_SEC)
+		verifier->latest = time;
+	flowsig_rx_host_advance(&verifier->host, &now);
 }
 
 int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame)
 {
 	struct flowsig_reassembly *reassembly = &verifier->reassembly;
 	struct flowsig_partial *partial;
+	enum flowsig_udp_kind kind;
 	struct flowsig_udp udp;
 
 	verifier->tally.packets++;
-	switch (flowsig_udp_parse(&udp, reassembly->link_type, frame)) {
+	kind = flowsig_udp_parse(&udp, reassembly->link_type, frame);
+	if (kind != FLOWSIG_UDP_OTHER)
+		advance(verifier, frame->time);
+	switch (kind) {
 	case FLOWSIG_UDP_OTHER:
 		verifier->tally.other++;
 		verifier->tally.snapped += flowsig_frame_is_stub(frame);
@@ -344,15 +303,16 @@ int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsi
 	case FLOWSIG_UDP_DATAGRAM:
 		take_datagram(verifier, &udp);
 	}
-	release(verifier, frame->time, false);
+	release(verifier);
 	return verifier->err;
 }
 
 int flowsig_verifier_finish(struct flowsig_verifier *verifier)
 {
 	flowsig_reassembly_flush(&verifier->reassembly);
-	verifier->judge.ended = true;
-	release(verifier, 0, true);
+	verifier->reasons.ended = true;
+	flowsig_rx_host_give_up(&verifier->host, NULL);
+	release(verifier);
 	flowsig_tally_close(&verifier->tally, &verifier->sessions);
 	return verifier->err;
 }
@@ -360,15 +320,24 @@ int flowsig_verifier_finish(struct flowsig_verifier *verifier)
 struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
 					      struct flowsig_writer *writer)
 {
+	static const struct flowsig_rx_ops ops = { find_session, hold, on_decided };
 	struct flowsig_verifier *verifier = calloc(1, sizeof(*verifier));
 
 	if (!verifier)
 		return NULL;
 	verifier->writer = writer;
 	flowsig_tally_init(&verifier->tally);
-	flowsig_session_table_init(&verifier->sessions, flow);
-	flowsig_judge_init(&verifier->judge, &verifier->sessions, verifier->tally.counters);
-	flowsig_hold_init(&verifier->hold);
+	verifier->control_port = flow->control_port;
+	verifier->policy = flowsig_flow_rx_policy(flow);
+	verifier->policy.capture = true;
+	flowsig_session_table_init(&verifier->sessions, &verifier->policy);
+	flowsig_rx_host_init(&verifier->host, &ops, &verifier->policy, &limits, &verifier->work);
+	verifier->host.env.is_settled = is_copy;
+	verifier->reasons.host = &verifier->host;
+	verifier->reasons.sessions = &verifier->sessions;
+	verifier->reasons.unknown_paths =
+		FLOWSIG_MAP(struct flowsig_unknown_path, FLOWSIG_MAX_STREAMS);
+	INIT_LIST_HEAD(&verifier->held);
 	flowsig_reassembly_init(&verifier->reassembly, link_type);
 	verifier->reassembly.completed = on_completed;
 	verifier->reassembly.given_up = on_given_up;
@@ -379,7 +348,8 @@ void flowsig_verifier_free(struct flowsig_verifier *verifier)
 {
 	if (!verifier)
 		return;
-	flowsig_judge_uninit(&verifier->judge);
+	flowsig_rx_host_uninit(&verifier->host);
+	flowsig_map_uninit(&verifier->reasons.unknown_paths);
 	flowsig_session_table_uninit(&verifier->sessions);
 	flowsig_tally_uninit(&verifier->tally);
 	free(verifier);

@@ -3,7 +3,6 @@
 #ifndef FLOWSIG_CAPTURE_VERIFIER_H
 #define FLOWSIG_CAPTURE_VERIFIER_H
 
-#include "capture/hold.h"
 #include "capture/reassembly.h"
 #include "capture/tally.h"
 #include "proto/control/assembly.h"
@@ -15,10 +14,17 @@ struct flowsig_verifier {
 
 	struct flowsig_writer *writer;
 	int err;
-	struct flowsig_judge judge;
-	struct flowsig_hold hold;
+	u16 control_port;
+	struct flowsig_rx_policy policy;
+	struct flowsig_rx_host host;
+	struct flowsig_reasons reasons;
+	u64 latest;		/* the capture time from which the host's clock runs on */
+	const struct flowsig_udp *arriving;
+	struct list_head held;	/* in capture order, with decided ones that must not pass others */
+	size_t held_bytes;
 	struct flowsig_reassembly reassembly;
 	struct flowsig_assemblies assemblies;
+	struct flowsig_workspace work;
 	u8 original[FLOWSIG_BUILD_ROOM];
 };
 

@@ -91,17 +91,20 @@ static void examine_signing(struct exam *exam)
 
 /* Of a session that reaches the flow. Returns false if the flow does not refuse it. */
 static bool report_refusal(struct exam *exam, const struct flowsig_session_params *params,
-			   u64 horizon, const char *who)
+			   const char *who)
 {
 	static const struct {
 		const char *cause, *remedy;
-	} texts[] = {
+	} texts[FLOWSIG_REFUSAL_COUNT] = {
 		[FLOWSIG_REFUSED_UNTRUSTED] = {
 			"identity not trusted",
 			"Anyone can announce a key. Confirm it with the sender, then add a 'trust' line."
 		},
 		[FLOWSIG_REFUSED_RETIRED] = {
 			"identity retired by its 'until'", "Trust the key that replaces it."
+		},
+		[FLOWSIG_REFUSED_OFFLINE] = {
+			"a signed capture is being replayed", "Sign the stream live, with a sign flow."
 		},
 		[FLOWSIG_REFUSED_WEAK] = {
 			"the session's key is below this flow's 'signatures' or 'min_modulus'",
@@ -116,7 +119,8 @@ static bool report_refusal(struct exam *exam, const struct flowsig_session_param
 			"Set it here too, if the stream crosses NAT or a relay."
 		},
 	};
-	enum flowsig_refusal refusal = flowsig_params_refusal(params, horizon, exam->flow);
+	enum flowsig_refusal refusal =
+		flowsig_flow_refusal(exam->flow, params, exam->watch->now.info.wall_time);
 
 	if (refusal)
 		report(exam, texts[refusal].remedy, "%s: %s", texts[refusal].cause, who);
@@ -126,21 +130,17 @@ static bool report_refusal(struct exam *exam, const struct flowsig_session_param
 static void report_heard(struct exam *exam, const struct flowsig_heard *heard)
 {
 	const struct flowsig_session_params *params = &heard->params;
-	const struct flowsig_flow *flow = exam->flow;
-	u64 tolerance = flowsig_flow_tolerance(flow);
-	bool synced = flow->clock == FLOWSIG_CLOCK_SYNC ||
-		      (flow->clock == FLOWSIG_CLOCK_AUTO &&
-		       flowsig_signature_by_id(params->signature)->timed);
+	const struct flowsig_rx_policy policy = flowsig_flow_rx_policy(exam->flow);
+	bool synced = flowsig_policy_wants_sync(&policy,
+						flowsig_signature_by_id(params->signature)->timed);
 	char who[2 * sizeof(struct flowsig_text) + 8];
 
 	snprintf(who, sizeof(who), "%s from %s", flowsig_pubkey_text(&heard->identity).s,
 		 flowsig_prefix_text(&heard->source).s);
-	if (report_refusal(exam, params, heard->horizon, who))
+	if (report_refusal(exam, params, who))
 		return;
-	if (params->offline)
-		report(exam, "Sign the stream live, with a sign flow.",
-		       "a signed capture is being replayed: %s", who);
-	else if (!synced && !flowsig_params_is_timely(params, tolerance))
+	if (!synced &&
+	    !flowsig_params_are_timely(params, exam->watch->now.info.wall_time, policy.tolerance))
 		report(exam, SET_CLOCKS,
 		       "clocks apart, or a replay: the sender's session runs from %s to %s, and here it is %s",
 		       flowsig_time_text(params->not_before).s,
@@ -159,7 +159,7 @@ static bool report_sessions(struct exam *exam)
 	size_t before = exam->diagnosis->count;
 
 	for (size_t i = 0; i < watch->heard_count; i++)
-		if (flowsig_params_reaches(&watch->heard[i].params, exam->flow) &&
+		if (flowsig_flow_is_reached(exam->flow, &watch->heard[i].params) &&
 		    !flowsig_sessions_have(sessions, &watch->heard[i].params, FLOWSIG_VERIFY))
 			report_heard(exam, &watch->heard[i]);
 	/* One that another flow trusts is loaded, and so is no longer announced to us. */
@@ -169,11 +169,11 @@ static bool report_sessions(struct exam *exam)
 
 		if (session->direction != FLOWSIG_VERIFY ||
 		    session->params.not_after < flowsig_session_now(&watch->now, session) ||
-		    !flowsig_params_reaches(&session->params, exam->flow))
+		    !flowsig_flow_is_reached(exam->flow, &session->params))
 			continue;
 		snprintf(who, sizeof(who), "the key with fingerprint %s",
 			 flowsig_fingerprint_text(session->params.identity).s);
-		report_refusal(exam, &session->params, session->horizon, who);
+		report_refusal(exam, &session->params, who);
 	}
 	return exam->diagnosis->count > before;
 }

@@ -207,10 +207,6 @@ static int answer(struct job *job)
 	advice->question.simulator = flowsig_simulator_new(&advice->question.setup);
 	err = advice->question.simulator ? forecast_all(advice, job->exact) : -ENOMEM;
 	flowsig_simulator_free(advice->question.simulator);
-	if (err == -EMSGSIZE)
-		return flowsig_error_set(&job->error, err,
-					 "a payload of %u bytes leaves UDP no room for a proof",
-					 advice->question.traffic.size);
 	if (err)
 		return flowsig_error_set(&job->error, err, "cannot simulate: %s", strerror(-err));
 	advice->best = advice->forecasts;

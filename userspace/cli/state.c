@@ -71,7 +71,8 @@ bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_mod
 		return false;
 	if (flow->direction == FLOWSIG_SIGN)
 		return !strcmp(flow->name, session->name);
-	return flowsig_params_suits(&session->params, session->horizon, flow);
+	return flowsig_flow_is_reached(flow, &session->params) &&
+	       !flowsig_flow_refusal(flow, &session->params, flowsig_clock_ns(CLOCK_REALTIME));
 }
 
 bool flowsig_sessions_have(const struct flowsig_module_sessions *sessions,

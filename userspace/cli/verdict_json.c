@@ -18,13 +18,13 @@ static json_t *counters_json(const u64 *counters, size_t count)
 
 static json_t *session_json(const struct flowsig_announced *session)
 {
-	const struct flowsig_session_params *params = &session->params;
+	const struct flowsig_session_params *params = &session->entry.params;
 
 	return json_pack("{s:s, s:s, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
 			 "id", flowsig_hex_text(session->key, sizeof(session->key)).s,
 			 "identity", flowsig_pubkey_text(&session->identity).s,
 			 "trusted", session->trusted,
-			 "refusal", session->refusal,
+			 "refusal", flowsig_refusal_reason(session->entry.refusal),
 			 "offline", params->offline,
 			 "not_before", flowsig_time_text(params->not_before).s,
 			 "not_after", flowsig_time_text(params->not_after).s,

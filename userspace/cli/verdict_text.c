@@ -47,10 +47,10 @@ static void print_name(const struct flowsig_tally *tally, const struct flowsig_a
 static void print_signer(const struct flowsig_announced *session, FILE *out)
 {
 	fprintf(out, "  signed by %s\n", flowsig_pubkey_text(&session->identity).s);
-	if (session->params.offline)
+	if (session->entry.params.offline)
 		fprintf(out, "    offline, on %s: the capture's own times are not signed\n",
-			flowsig_time_text(session->params.not_before).s);
-	if (session->params.unbound)
+			flowsig_time_text(session->entry.params.not_before).s);
+	if (session->entry.params.unbound)
 		fputs("    addresses and ports are not signed\n", out);
 	if (session->partly_checked)
 		fputs("    checked at a lower level only; see --verify-level\n", out);
@@ -108,16 +108,16 @@ static void print_refused(const struct flowsig_map *sessions, FILE *out)
 
 	for (size_t i = 0; i < sessions->count && shown < MAX_ASIDES; i++) {
 		const struct flowsig_announced *session = sessions->items[i];
-		bool timed = flowsig_signature_by_id(session->params.signature)->timed;
+		bool timed = flowsig_signature_by_id(session->entry.params.signature)->timed;
 
-		if (!session->refusal)
+		if (!session->entry.refusal)
 			continue;
 		shown++;
 		fprintf(out, "session %s is refused%s; it names %s and ends %s\n",
 			flowsig_hex_text(session->key, sizeof(session->key)).s,
 			timed ? ", and a capture of TV-HORS is no evidence" : "",
 			flowsig_pubkey_text(&session->identity).s,
-			flowsig_time_text(session->horizon).s);
+			flowsig_time_text(session->entry.params.horizon).s);
 	}
 }
 

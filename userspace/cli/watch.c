@@ -40,7 +40,6 @@ static int read_event(const struct nlmsghdr *event, void *context)
 	*heard = (struct flowsig_heard){
 		.params = announcement.params,
 		.identity = announcement.identity,
-		.horizon = announcement.horizon,
 		.source.len = 128,
 	};
 	flowsig_attr_copy(heard->source.addr, sizeof(heard->source.addr), attrs[FLOWSIG_A_SOURCE]);

@@ -11,7 +11,6 @@
 struct flowsig_heard {
 	struct flowsig_session_params params;
 	struct flowsig_pubkey identity;
-	u64 horizon;
 	struct flowsig_prefix source;
 };
 

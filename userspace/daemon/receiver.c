@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Judges the announcements that the module hears, and loads the good ones. */
+/* Checks the announcements that the module hears, and loads the good ones. */
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
@@ -48,37 +48,13 @@ static void notice_accepted(struct flowsig_daemon *daemon,
 	notice(daemon, FLOWSIG_NOTICE_ACCEPTED, announcement, text.text);
 }
 
-/* Why no flow takes the session, whatever its destinations and source. */
-static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
-				       const struct flowsig_session_params *params, u64 horizon)
-{
-	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
-
-	if (!trusted)
-		return FLOWSIG_REFUSED_UNTRUSTED;
-	if (!flowsig_until_allows(trusted->until, horizon, wall))
-		return FLOWSIG_REFUSED_RETIRED;
-	if (!flowsig_minimum_allows(&trusted->minimum, params->signature, params->modulus))
-		return FLOWSIG_REFUSED_WEAK;
-	if (!trusted->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
-		return FLOWSIG_REFUSED_LONG_PAST;
-	return FLOWSIG_NOT_REFUSED;
-}
-
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
-		 const struct flowsig_trusted *trusted, const struct flowsig_origin *origin)
+		 struct flowsig_clock_choice clock, const struct flowsig_origin *origin)
 {
-	const struct flowsig_session_params *params = &announcement->params;
-	struct flowsig_clock_choice clock;
+	int err = flowsig_module_add_verifying(&daemon->module, announcement, clock);
+	const struct flowsig_trusted *trusted;
 	struct flowsig_peer *peer;
-	int err;
 
-	clock = flowsig_runtime_clock(&daemon->runtime, params, announcement->horizon);
-	if (!clock.sync && !flowsig_params_is_timely(params, trusted->tolerance)) {
-		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, announcement, UNTIMELY);
-		return;
-	}
-	err = flowsig_module_add_verifying(&daemon->module, announcement, clock);
 	if (err == -ENOPKG)
 		return;
 	if (err) {
@@ -89,51 +65,48 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 	peer = flowsig_peer_heard(daemon, announcement, clock.sync, origin);
 	if (peer && clock.sync)
 		flowsig_time_client_heard(peer, &announcement->contact, origin);
-	if (params->unbound && !trusted->unbound)
+	trusted = flowsig_trust_store_find(&daemon->runtime.trust, announcement->params.identity);
+	if (announcement->params.unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
 	else
 		notice_accepted(daemon, announcement, trusted->until);
 }
 
-/* Anyone can send these, so the signature is checked last. */
-static void judge(struct flowsig_daemon *daemon, const u8 *message, size_t len,
-		  const struct flowsig_origin *origin)
+static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, size_t len,
+			      const struct flowsig_origin *origin)
 {
+	static const struct {
+		enum flowsig_notice kind;
+		const char *text;
+	} notices[FLOWSIG_REFUSAL_COUNT] = {
+		[FLOWSIG_REFUSED_UNTRUSTED] = { FLOWSIG_NOTICE_UNTRUSTED,
+			"untrusted identity (anyone can claim one; check with the sender)" },
+		[FLOWSIG_REFUSED_OFFLINE] = { FLOWSIG_NOTICE_OFFLINE,
+			"made by 'flowsig sign' for a capture, and never accepted live" },
+		[FLOWSIG_REFUSED_RETIRED] = { FLOWSIG_NOTICE_RETIRED,
+			"the key's 'until' has passed, or its session or period ends after that" },
+		[FLOWSIG_REFUSED_WEAK] = { FLOWSIG_NOTICE_WEAK,
+			"its session's key is below 'signatures' or 'min_modulus'" },
+		[FLOWSIG_REFUSED_LONG_PAST] = { FLOWSIG_NOTICE_UNTIMELY,
+			"ended over 7 days ago; " UNTIMELY " (see 'trust_clock')" },
+		[FLOWSIG_REFUSED_UNTIMELY] = { FLOWSIG_NOTICE_UNTIMELY, UNTIMELY },
+		[FLOWSIG_REFUSED_BAD_SIGNATURE] = { FLOWSIG_NOTICE_FORGED, "bad signature" },
+	};
 	struct flowsig_announcement announcement;
-	const struct flowsig_session_params *params = &announcement.params;
-	const struct flowsig_trusted *trusted;
+	struct flowsig_clock_choice clock;
 	enum flowsig_refusal refusal;
 
 	if (!flowsig_announcement_parse(&announcement, message, len)) {
 		notice_malformed(daemon);
 		return;
 	}
-
-	trusted = flowsig_runtime_trusts(&daemon->runtime, params->identity);
-	refusal = refusal_of(trusted, params, announcement.horizon);
-	if (!trusted)
-		notice(daemon, FLOWSIG_NOTICE_UNTRUSTED, &announcement,
-		       "untrusted identity (anyone can claim one; check with the sender)");
-	else if (params->offline)
-		notice(daemon, FLOWSIG_NOTICE_OFFLINE, &announcement,
-		       "made by 'flowsig sign' for a capture, and never accepted live");
-	else if (refusal == FLOWSIG_REFUSED_RETIRED)
-		notice(daemon, FLOWSIG_NOTICE_RETIRED, &announcement,
-		       "the key's 'until' has passed, or its session or period ends after that");
-	else if (refusal == FLOWSIG_REFUSED_WEAK)
-		notice(daemon, FLOWSIG_NOTICE_WEAK, &announcement,
-		       "its session's key is below 'signatures' or 'min_modulus'");
-	else if (refusal)
-		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement,
-		       "ended over 7 days ago; " UNTIMELY " (see 'trust_clock')");
-	else if (!trusted->sync && !flowsig_signature_by_id(params->signature)->timed &&
-		 !flowsig_params_is_timely(params, trusted->tolerance))
-		notice(daemon, FLOWSIG_NOTICE_UNTIMELY, &announcement, UNTIMELY);
-	else if (!flowsig_announcement_verify(&announcement))
-		notice(daemon, FLOWSIG_NOTICE_FORGED, &announcement, "bad signature");
+	refusal = flowsig_trust_store_admit(&daemon->runtime.trust, &announcement,
+					    flowsig_clock_ns(CLOCK_REALTIME), &clock);
+	if (refusal)
+		notice(daemon, notices[refusal].kind, &announcement, notices[refusal].text);
 	else
-		load(daemon, &announcement, trusted, origin);
+		load(daemon, &announcement, clock, origin);
 }
 
 static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
@@ -146,7 +119,7 @@ static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
 	if (len < 0)
 		notice_malformed(daemon);
 	else if (len)
-		judge(daemon, message, len, origin);
+		take_announcement(daemon, message, len, origin);
 }
 
 static int read_event(const struct nlmsghdr *message, void *context)
@@ -260,19 +233,6 @@ void flowsig_untils_explain(struct flowsig_daemon *daemon)
 	}
 }
 
-static bool session_stands(const struct flowsig_runtime *runtime,
-			   const struct flowsig_module_session *session)
-{
-	const struct flowsig_trusted *trusted = flowsig_runtime_trusts(runtime,
-								       session->params.identity);
-	struct flowsig_clock_choice clock;
-
-	if (refusal_of(trusted, &session->params, session->horizon))
-		return false;
-	clock = flowsig_runtime_clock(runtime, &session->params, session->horizon);
-	return clock.sync == session->clock.sync && clock.error_us == session->clock.error_us;
-}
-
 static void prune_schedule(struct flowsig_daemon *daemon)
 {
 	const struct flowsig_flows *flows = &daemon->runtime.config.flows;
@@ -301,7 +261,8 @@ void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 		const struct flowsig_module_session *session = &sessions.at[i];
 
 		if (session->direction != FLOWSIG_VERIFY ||
-		    session_stands(&daemon->runtime, session))
+		    flowsig_trust_store_keeps(&daemon->runtime.trust, &session->params,
+					      flowsig_clock_ns(CLOCK_REALTIME), session->clock))
 			continue;
 		err = flowsig_module_del_session(&daemon->module, session->params.hash);
 		if (err == -ENOENT)

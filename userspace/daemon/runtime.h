@@ -42,25 +42,13 @@ struct flowsig_signer {
 	struct flowsig_schedule schedule;
 };
 
-/* The most that any verify flow grants an identity. */
-struct flowsig_trusted {
-	u8 identity[FLOWSIG_HASH_LEN];
-	u64 until;
-	struct flowsig_minimum minimum;
-	u64 tolerance;	/* nanoseconds */
-	bool unbound;
-	bool sync;
-	bool clock_untrusted;
-};
-
 struct flowsig_runtime {
 	struct flowsig_config config;
 	struct flowsig_signer *signers;
 	size_t signer_count;
 	struct flowsig_identity_state *identity_states;
 	size_t identity_state_count;
-	struct flowsig_trusted *trusted;	/* sorted */
-	size_t trusted_count;
+	struct flowsig_trust_store trust;
 };
 
 /* Reads the config. */
@@ -69,12 +57,5 @@ int flowsig_runtime_init(struct flowsig_runtime *runtime, const char *path,
 /* Opens its identities and fills in the rest. A failure leaves the config. */
 int flowsig_runtime_gather(struct flowsig_runtime *runtime, struct flowsig_error *error);
 void flowsig_runtime_uninit(struct flowsig_runtime *runtime);
-/* Returns NULL if no flow trusts @identity. */
-const struct flowsig_trusted *flowsig_runtime_trusts(const struct flowsig_runtime *runtime,
-						     const u8 identity[FLOWSIG_HASH_LEN]);
-/* The safest clock that any flow which takes the session asks for. */
-struct flowsig_clock_choice flowsig_runtime_clock(const struct flowsig_runtime *runtime,
-						  const struct flowsig_session_params *params,
-						  u64 horizon);
 
 #endif

@@ -9,8 +9,7 @@
 #include "core/base/bound.h"
 #include "core/crypto/hors.h"
 #include "kernel/module/netlink.h"
-#include "proto/control/announcement.h"
-#include "proto/flow.h"
+#include "proto/trust_store.h"
 
 #define FLOWSIG_NEEDS_PRIVILEGE \
 	"permission denied; run as root, or with CAP_NET_ADMIN in the initial user namespace"
@@ -33,12 +32,6 @@ struct flowsig_info {
 	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
 };
 
-/* What a verifying session's times are judged by. */
-struct flowsig_clock_choice {
-	bool sync;
-	u32 error_us;
-};
-
 /* A session as the kernel holds it. */
 struct flowsig_module_session {
 	struct flowsig_session_params params;
@@ -48,7 +41,6 @@ struct flowsig_module_session {
 	u32 lead_us;				/* sign */
 	u64 raw_origin;				/* sign, timed */
 	u32 generation;				/* sign, timed */
-	u64 horizon;				/* verify */
 	struct flowsig_prefix source;		/* verify; of length 0 until it is heard */
 	struct flowsig_clock_choice clock;	/* verify */
 	enum flowsig_sync sync;			/* verify */

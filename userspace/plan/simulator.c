@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "plan/host.h"
+#include "plan/run.h"
 #include "proto/session/effs_keygen.h"
 
 #define STAND_IN_LEN	16
@@ -13,7 +13,7 @@
 
 struct flowsig_simulator {
 	struct flowsig_key *key;
-	struct flowsig_scratch scratch;
+	struct flowsig_workspace work;
 	struct flowsig_sim_run run;
 	u8 noise[FLOWSIG_SIM_WINDOWS + FLOWSIG_MAX_PAYLOAD];
 };
@@ -81,32 +81,6 @@ struct flowsig_key *flowsig_simulator_key(const struct flowsig_simulator *simula
 	return simulator->key;
 }
 
-static unsigned int group_of(const struct flowsig_sim_run *run, u64 serial)
-{
-	return serial / run->stretch % FLOWSIG_SIM_GROUPS;
-}
-
-void flowsig_sim_count_arrived(struct flowsig_sim_run *run, const struct flowsig_sim_packet *packet)
-{
-	run->outcome.arrived++;
-	run->groups[group_of(run, packet->serial)].arrived++;
-}
-
-void flowsig_sim_count_verified(struct flowsig_sim_run *run,
-				const struct flowsig_sim_packet *packet)
-{
-	u64 delay = run->receiver.clock - packet->written;
-	unsigned int shift = 63 - __builtin_clzll(delay >> FLOWSIG_SIM_DELAY_BITS | 1);
-	unsigned int bin = (shift << FLOWSIG_SIM_DELAY_BITS) + (delay >> shift);
-
-	run->outcome.verified++;
-	run->groups[group_of(run, packet->serial)].verified++;
-	run->outcome.receiver_delay += run->receiver.clock - packet->left;
-	run->outcome.longest_delay = max_t(u64, run->outcome.longest_delay, delay);
-	run->delays[bin].count++;
-	run->delays[bin].longest = max_t(u64, run->delays[bin].longest, delay);
-}
-
 static u64 delay_percentile(const struct flowsig_sim_run *run)
 {
 	u64 seen = 0;
@@ -153,26 +127,31 @@ static void run_init(struct flowsig_simulator *simulator, const struct flowsig_s
 {
 	const struct flowsig_session_config *session_config = &setup->session_config;
 	struct flowsig_sim_run *run = memset(&simulator->run, 0, sizeof(*run));
+	static const u8 announcement[FLOWSIG_BODY_AT + 1];
 	u64 in_period = 1 + (u64)traffic->rate * setup->flow.block_period_us / USEC_PER_SEC;
 
 	run->setup = setup;
 	run->traffic = traffic;
-	run->session = (struct flowsig_session){
-		.scheme = session_config->scheme,
-		.key = simulator->key,
+	run->session.params = (struct flowsig_session_params){
 		.not_after = U64_MAX,
+		.horizon = U64_MAX,
+		.scheme = session_config->scheme->kind,
 		.degree = session_config->degree,
 		.pattern = session_config->pattern,
 		.wide = session_config->wide,
 	};
-	run->scratch = &simulator->scratch;
+	run->session.serial = 1;
+	flowsig_session_set_key(&run->session, simulator->key);
+	flowsig_session_set_announcement(&run->session, announcement, sizeof(announcement));
+	run->work = &simulator->work;
 	run->noise = simulator->noise;
-	run->hashed_len = length->timed ? traffic->size : STAND_IN_LEN;
+	/* A surplus is padded by the parity of its payload's length. */
+	run->hashed_len = length->timed ? traffic->size : STAND_IN_LEN + traffic->size % 2;
 	/* Long enough that one stretch's fate says little about the next's. */
 	run->stretch = max_t(u64, 2 * min_t(u64, setup->flow.block_size, in_period),
 			     4 * traffic->burst);
 	core_dice = ~length->seed;
-	TAILQ_INIT(&run->wire);
+	INIT_LIST_HEAD(&run->wire);
 	flowsig_sim_sender_init(run, length->seed);
 	flowsig_sim_receiver_init(run);
 }
@@ -180,7 +159,7 @@ static void run_init(struct flowsig_simulator *simulator, const struct flowsig_s
 static void count_signatures(struct flowsig_sim_run *run)
 {
 	const struct flowsig_session_config *session_config = &run->setup->session_config;
-	u64 made = run->sender.core.blocks - run->outcome.signatures;
+	u64 made = run->sender.counters[FLOWSIG_BLOCKS] - run->outcome.signatures;
 
 	run->outcome.signatures += made;
 	run->outcome.work += made * FLOWSIG_WORK_SIGNATURE * session_config->levels *

@@ -52,7 +52,7 @@ struct flowsig_outcome {
 	u64 verified;
 	u64 control_packets;
 	u64 signatures;
-	u64 messages_verified;	/* manifests and seals, each once */
+	u64 messages_verified;	/* signatures that held, as of manifests and seals */
 
 	double share;		/* verified, of those that arrived */
 	double share_error;	/* one standard error */
@@ -82,7 +82,7 @@ struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setu
 void flowsig_simulator_free(struct flowsig_simulator *simulator);
 struct flowsig_key *flowsig_simulator_key(const struct flowsig_simulator *simulator);
 
-/* Returns 0, -ENOMEM, or -EMSGSIZE if a trailer would make a datagram too long for IP. */
+/* Returns 0 or -ENOMEM. */
 int flowsig_simulate(struct flowsig_outcome *outcome, struct flowsig_simulator *simulator,
 		     const struct flowsig_setup *setup, const struct flowsig_traffic *traffic,
 		     const struct flowsig_run_length *length);

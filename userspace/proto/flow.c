@@ -20,6 +20,30 @@ const char *flowsig_clock_name(enum flowsig_clock clock)
 	return clock == FLOWSIG_CLOCK_SYNC ? "sync" : "system";
 }
 
+struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow)
+{
+	return (struct flowsig_rx_policy){
+		.trust = flow->trust,
+		.trust_count = flow->trust_count,
+		.minimum = flow->minimum,
+		.unbound = flow->unbound,
+		.level = flow->verify_level,
+		.clock = flow->clock,
+		.clock_untrusted = flow->clock_untrusted,
+		.tolerance = flowsig_flow_tolerance(flow),
+	};
+}
+
+struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow)
+{
+	return (struct flowsig_tx_policy){
+		.announce_interval = flow->announce_interval_us * NSEC_PER_USEC,
+		.trailer = flow->trailer,
+		.oversize = flow->oversize,
+		.copies = flow->copies,
+	};
+}
+
 void flowsig_flow_uninit(struct flowsig_flow *flow)
 {
 	free(flow->groups);

@@ -6,6 +6,7 @@
 #include "core/base/counters.h"
 #include "core/base/range.h"
 #include "core/engine/trust.h"
+#include "core/engine/tx.h"
 
 /* Owns its three arrays. Settings of the other direction are zero. */
 struct flowsig_flow {
@@ -62,6 +63,10 @@ static inline u64 flowsig_flow_tolerance(const struct flowsig_flow *flow)
 {
 	return ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
 }
+
+/* What the engine needs of a flow. The first borrows its trust list. */
+struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow);
+struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow);
 
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */

@@ -162,6 +162,12 @@ int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t pa
 /* The other place for a proof: at the end of the payload, before its length and the magic. */
 #define FLOWSIG_FOOTER_LEN (2 + FLOWSIG_MAGIC_LEN)
 
+/* Bytes that a proof adds to a datagram, in a @footer or else in its surplus. */
+static inline size_t flowsig_trailer_len(bool footer, size_t payload_len, size_t proof_len)
+{
+	return footer ? proof_len + FLOWSIG_FOOTER_LEN : flowsig_surplus_len(payload_len, proof_len);
+}
+
 void flowsig_footer_write(u8 *to, const u8 *proof, size_t proof_len);
 /*
  * Returns the length of the proof that ends these @len bytes of payload, or 0.

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What a receiver asks of a session, beside whose it is. @wall is always the
- * receiver's own clock: a session's time service says nothing against whoever
- * holds that session's keys.
+ * Whose sessions a receiver takes. @wall is always the receiver's own clock: a
+ * session's time service says nothing against whoever holds that session's keys.
  */
 #ifndef FLOWSIG_CORE_ENGINE_TRUST_H
 #define FLOWSIG_CORE_ENGINE_TRUST_H
 
-#include "../crypto/signature.h"
+#include "session.h"
 
 /* How far a receiver's clock may be ahead before it takes a live session for an old one. */
 #define FLOWSIG_HORIZON_GRACE (7 * 86400ULL * NSEC_PER_SEC)
@@ -18,17 +17,29 @@ struct flowsig_minimum {
 	u16 modulus;		/* for eFFS */
 };
 
+/* What a verify flow asks of sessions and packets. */
+struct flowsig_rx_policy {
+	const struct flowsig_trust *trust;
+	unsigned int trust_count;
+	bool sorted;		/* by flowsig_trust_compare(), which speeds up a long list */
+	struct flowsig_minimum minimum;
+	bool unbound;
+	u8 level;
+	enum flowsig_clock clock;
+	bool clock_untrusted;
+	u64 tolerance;		/* how far from its arrival a packet may be dated */
+	s64 since;		/* monotonic; replay windows know nothing earlier */
+	/*
+	 * The packets were recorded. So offline sessions count and timed ones do not,
+	 * and "until" is compared with a session's horizon alone.
+	 */
+	bool capture;
+};
+
 static inline bool flowsig_minimum_takes(const struct flowsig_minimum *minimum,
 					 enum flowsig_signature_id signature)
 {
 	return !minimum->signatures || (minimum->signatures & BIT(signature));
-}
-
-static inline bool flowsig_minimum_allows(const struct flowsig_minimum *minimum,
-					  enum flowsig_signature_id signature, unsigned int modulus)
-{
-	return flowsig_minimum_takes(minimum, signature) &&
-	       (signature != FLOWSIG_SIGNATURE_EFFS || modulus >= minimum->modulus);
 }
 
 /* The bits in a session's public key; 0 if it has no modulus. */
@@ -37,15 +48,22 @@ static inline u16 flowsig_key_modulus(enum flowsig_signature_id signature, const
 	return signature == FLOWSIG_SIGNATURE_EFFS && len >= 2 ? get_unaligned_be16(key) : 0;
 }
 
-/* For live traffic. A capture is judged by the horizon alone. */
-static inline bool flowsig_until_allows(u64 until, u64 horizon, u64 wall)
+static inline bool flowsig_policy_wants_sync(const struct flowsig_rx_policy *policy, bool timed)
 {
-	return horizon <= until && wall <= until;
+	return !policy->capture && (policy->clock == FLOWSIG_CLOCK_SYNC ||
+				    (policy->clock == FLOWSIG_CLOCK_AUTO && timed));
 }
 
-static inline bool flowsig_horizon_is_long_past(u64 horizon, u64 wall)
-{
-	return wall > horizon && wall - horizon > FLOWSIG_HORIZON_GRACE;
-}
+int flowsig_trust_compare(const void *a, const void *b);
+
+/* Whether the flow takes a session at all, from any source and to any destination. */
+enum flowsig_refusal flowsig_trust_session(const struct flowsig_rx_policy *policy,
+					   const struct flowsig_session_params *params, u64 wall);
+/* Whether it takes a packet with these @ends from that session, should its proof hold. */
+enum flowsig_refusal flowsig_trust_admit(const struct flowsig_rx_policy *policy,
+					 const struct flowsig_session_entry *session,
+					 const struct flowsig_endpoints *ends, u64 wall);
+/* What a packet that is refused counts as. */
+enum flowsig_counter flowsig_refusal_verdict(enum flowsig_refusal refusal);
 
 #endif

@@ -123,6 +123,14 @@ const struct flowsig_scheme flowsig_manifest = {
 	.parse = manifest_parse,
 };
 
+bool flowsig_manifest_port(u16 *port, const u8 *message, size_t len)
+{
+	if (len < FLOWSIG_MAGIC_LEN + FIELDS_LEN)
+		return false;
+	*port = get_unaligned_be16(message + FLOWSIG_MAGIC_LEN + PORT_AT);
+	return true;
+}
+
 enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver)
 {

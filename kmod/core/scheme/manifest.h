@@ -21,6 +21,9 @@ size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int 
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
 			   u8 digests[][FLOWSIG_HASH_LEN]);
 
+/* The port of the packets that a control message lists, if it is long enough for a manifest. */
+bool flowsig_manifest_port(u16 *port, const u8 *message, size_t len);
+
 /* For flowsig_message_check() and flowsig_message_accept(). */
 enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver);
@@ -38,6 +41,7 @@ struct flowsig_search {
 	const u8 *digest;	/* from flowsig_datagram_digest() */
 	const u64 *block;	/* if not NULL, the first guess */
 	unsigned int tries;	/* left; shared by all the receivers that are asked */
+	unsigned int streams;	/* left, for the caller to count */
 
 	/* Results, if it is verified. */
 	bool first_of_block;

@@ -42,9 +42,12 @@ int flowsig_pending_add(struct flowsig_pending_index *pending,
 {
 	struct flowsig_waiter *waiter = NULL, **bucket = bucket_of(pending, wait_key);
 
-	while ((waiter = flowsig_pending_find(pending, wait_key, waiter)))
-		if (waiter->wait_key.index == wait_key->index)
+	while ((waiter = flowsig_pending_find(pending, wait_key, waiter))) {
+		if (waiter->wait_key.index == wait_key->index) {
+			*out = waiter;
 			return -EEXIST;
+		}
+	}
 	waiter = flowsig_alloc(sizeof(*waiter) + wait_key->len);
 	if (!waiter)
 		return -ENOMEM;

@@ -366,7 +366,7 @@ int flowsig_module_add_verifying(struct flowsig_module *module,
 	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->params,
 						 announcement->key, announcement->key_len);
 
-	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->horizon);
+	mnl_attr_put_u64(request, FLOWSIG_A_HORIZON, announcement->params.horizon);
 	mnl_attr_put_u8(request, FLOWSIG_A_CLOCK,
 			clock.sync ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM);
 	put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, clock.error_us);
@@ -463,7 +463,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	flowsig_attr_copy(session->name, sizeof(session->name) - 1, attrs[FLOWSIG_A_NAME]);
 	session->waiting = attrs[FLOWSIG_A_LEAD_US];
 	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
-	session->horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
+	session->params.horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
 	session->source.len = attrs[FLOWSIG_A_SOURCE] ? 128 : 0;
 	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr), attrs[FLOWSIG_A_SOURCE]);
 	read_timing(session, attrs);

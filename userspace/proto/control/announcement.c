@@ -119,66 +119,6 @@ void flowsig_params_cover(struct flowsig_session_params *params, const struct fl
 	params->group_count = count;
 }
 
-void flowsig_params_session(struct flowsig_session *session,
-			    const struct flowsig_session_params *params, struct flowsig_key *key)
-{
-	*session = (struct flowsig_session){
-		.scheme = flowsig_scheme_by_kind(params->scheme),
-		.key = key,
-		.not_before = params->not_before,
-		.not_after = params->not_after,
-		.degree = params->degree,
-		.pattern = params->pattern,
-		.unbound = params->unbound,
-		.wide = params->wide,
-	};
-	memcpy(session->hash, params->hash, sizeof(session->hash));
-}
-
-bool flowsig_params_reaches(const struct flowsig_session_params *params,
-			    const struct flowsig_flow *flow)
-{
-	for (size_t i = 0; i < params->group_count; i++)
-		for (size_t j = 0; j < flow->group_count; j++)
-			if (flowsig_range_overlaps(&params->groups[i], &flow->groups[j]))
-				return true;
-	return params->unbound || !params->group_count || flow->mark;
-}
-
-bool flowsig_params_is_timely(const struct flowsig_session_params *params, u64 tolerance)
-{
-	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
-
-	return params->not_before <= now + tolerance &&
-	       (now <= params->not_after || now - params->not_after <= tolerance);
-}
-
-enum flowsig_refusal flowsig_params_refusal(const struct flowsig_session_params *params, u64 horizon,
-					    const struct flowsig_flow *flow)
-{
-	enum flowsig_refusal refusal = FLOWSIG_REFUSED_UNTRUSTED;
-	u64 wall = flowsig_clock_ns(CLOCK_REALTIME);
-
-	for (size_t i = 0; refusal && i < flow->trust_count; i++)
-		if (!memcmp(flow->trust[i].identity, params->identity, sizeof(params->identity)))
-			refusal = flowsig_until_allows(flow->trust[i].until, horizon, wall) ?
-				  FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_RETIRED;
-	if (refusal)
-		return refusal;
-	if (!flowsig_minimum_allows(&flow->minimum, params->signature, params->modulus))
-		return FLOWSIG_REFUSED_WEAK;
-	if (!flow->clock_untrusted && flowsig_horizon_is_long_past(horizon, wall))
-		return FLOWSIG_REFUSED_LONG_PAST;
-	return params->unbound && !flow->unbound ? FLOWSIG_REFUSED_UNBOUND : FLOWSIG_NOT_REFUSED;
-}
-
-bool flowsig_params_suits(const struct flowsig_session_params *params, u64 horizon,
-			  const struct flowsig_flow *flow)
-{
-	return flowsig_params_reaches(params, flow) &&
-	       !flowsig_params_refusal(params, horizon, flow);
-}
-
 int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
 			       struct flowsig_session_params *params,
 			       const struct flowsig_contact *contact, const u8 *key, size_t key_len,
@@ -258,15 +198,11 @@ static bool groups_parse(struct flowsig_session_params *params, const u8 *messag
 	return true;
 }
 
-static bool params_is_valid(const struct flowsig_session_params *params)
+static bool params_are_valid(const struct flowsig_session_params *params)
 {
-	const struct flowsig_signature *signature = flowsig_signature_by_id(params->signature);
-	const struct flowsig_scheme *scheme = flowsig_scheme_by_kind(params->scheme);
-
-	return scheme && flowsig_scheme_takes_degree(scheme, params->degree) &&
-	       flowsig_scheme_takes_pattern(scheme, &params->pattern) && signature &&
-	       flowsig_scheme_takes_signature(scheme, signature) &&
-	       params->not_before < params->not_after &&
+	return flowsig_scheme_by_kind(params->scheme) &&
+	       flowsig_signature_by_id(params->signature) &&
+	       !flowsig_params_fault(params) &&
 	       params->not_after - params->not_before <= FLOWSIG_MAX_VALIDITY;
 }
 
@@ -276,12 +212,12 @@ static bool params_is_valid(const struct flowsig_session_params *params)
  */
 static bool set_horizon(struct flowsig_announcement *announcement)
 {
-	const struct flowsig_session_params *params = &announcement->params;
+	struct flowsig_session_params *params = &announcement->params;
 	u64 start, end;
 
 	if (!flowsig_pubkey_period(&announcement->identity, announcement->period, &start, &end))
 		return false;
-	announcement->horizon = max_t(u64, params->not_after, end == U64_MAX ? 0 : end);
+	params->horizon = max_t(u64, params->not_after, end == U64_MAX ? 0 : end);
 	return params->not_before >= start && params->not_before < end;
 }
 
@@ -323,7 +259,7 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	announcement->signature = get_bytes(message, &c, announcement->signature_len);
 
 	if (c.failed || c.at != len || flags & ~KNOWN_FLAGS || !announcement->key_len ||
-	    !params_is_valid(params) ||
+	    !params_are_valid(params) ||
 	    !flowsig_pubkey_import(&announcement->identity, identity, identity_len) ||
 	    !set_horizon(announcement))
 		return false;

@@ -3,30 +3,12 @@
 #ifndef FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 #define FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 
-#include "core/scheme/scheme.h"
+#include "core/engine/session.h"
 #include "proto/control/service_key.h"
 #include "proto/flow.h"
 #include "proto/identity.h"
 
 #define FLOWSIG_MAX_VALIDITY	(7 * 86400 * NSEC_PER_SEC)
-
-/* What the announcement and the kernel both know of a session, apart from its key. */
-struct flowsig_session_params {
-	u8 hash[FLOWSIG_HASH_LEN];	/* starts with the session id */
-	u8 identity[FLOWSIG_HASH_LEN];	/* the fingerprint */
-	u64 not_before;
-	u64 not_after;
-	bool unbound;
-	bool wide;	/* node_size = 32 */
-	bool offline;	/* made for a capture, and never given to the kernel */
-	u8 scheme;
-	u16 degree;
-	struct flowsig_pattern pattern;
-	u8 signature;
-	u16 modulus;	/* of a received eFFS session */
-	struct flowsig_range groups[FLOWSIG_MAX_SESSION_GROUPS];
-	size_t group_count;
-};
 
 /* What only the daemons need: who signs checkpoints and time replies, and where to ask. */
 struct flowsig_contact {
@@ -41,7 +23,6 @@ struct flowsig_announcement {
 	struct flowsig_contact contact;
 	struct flowsig_pubkey identity;
 	u32 period;
-	u64 horizon;		/* what a trust entry's "until" is compared with */
 	const u8 *key;
 	size_t key_len;
 	const u8 *body;
@@ -53,30 +34,6 @@ struct flowsig_announcement {
 /* Sets the destinations to @groups or, if those are too many, to wider ones. */
 void flowsig_params_cover(struct flowsig_session_params *params, const struct flowsig_range *groups,
 			  size_t count);
-void flowsig_params_session(struct flowsig_session *session,
-			    const struct flowsig_session_params *params, struct flowsig_key *key);
-/* Whether the session may send to any destination of @flow. */
-bool flowsig_params_reaches(const struct flowsig_session_params *params,
-			    const struct flowsig_flow *flow);
-/* Whether it is valid now, by this host's clock, give or take @tolerance nanoseconds. */
-bool flowsig_params_is_timely(const struct flowsig_session_params *params, u64 tolerance);
-
-/* Why a verify flow would take no packet of a session. */
-enum flowsig_refusal {
-	FLOWSIG_NOT_REFUSED,
-	FLOWSIG_REFUSED_UNTRUSTED,
-	FLOWSIG_REFUSED_RETIRED,
-	FLOWSIG_REFUSED_WEAK,
-	FLOWSIG_REFUSED_LONG_PAST,
-	FLOWSIG_REFUSED_UNBOUND,
-};
-
-/* Live, by this host's clock, and whatever the destinations. */
-enum flowsig_refusal flowsig_params_refusal(const struct flowsig_session_params *params, u64 horizon,
-					    const struct flowsig_flow *flow);
-/* Whether the session reaches the verify flow @flow, and is not refused there. */
-bool flowsig_params_suits(const struct flowsig_session_params *params, u64 horizon,
-			  const struct flowsig_flow *flow);
 
 /*
  * Fills in the hash and identity of @params. The contact's key must be new, since

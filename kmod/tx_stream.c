@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/slab.h>
 
-#include "send_stream.h"
+#include "tx_stream.h"
 
 #define IDLE_TIME (10ULL * NSEC_PER_SEC)
 
-static struct flowsig_send_stream *find(struct hlist_head *bucket,
-					const struct flowsig_send_key *key)
+static struct flowsig_tx_stream *find(struct hlist_head *bucket,
+				      const struct flowsig_tx_key *key)
 {
-	struct flowsig_send_stream *stream;
+	struct flowsig_tx_stream *stream;
 
 	hlist_for_each_entry_rcu(stream, bucket, by_key)
 		if (!memcmp(&stream->key, key, sizeof(*key)))
@@ -16,11 +16,12 @@ static struct flowsig_send_stream *find(struct hlist_head *bucket,
 	return NULL;
 }
 
-static struct flowsig_send_stream *create(struct flowsig_net *fn, struct hlist_head *bucket,
-					  const struct flowsig_send_key *key)
+static struct flowsig_tx_stream *create(struct flowsig_net *fn, struct hlist_head *bucket,
+					const struct flowsig_tx_key *key,
+					enum hrtimer_restart (*on_timer)(struct hrtimer *))
 {
-	struct flowsig_send_table *table = fn->senders;
-	struct flowsig_send_stream *stream;
+	struct flowsig_tx_table *table = fn->senders;
+	struct flowsig_tx_stream *stream;
 
 	lockdep_assert_held(&table->lock);
 	if (table->count >= FLOWSIG_MAX_STREAMS) {
@@ -32,14 +33,11 @@ static struct flowsig_send_stream *create(struct flowsig_net *fn, struct hlist_h
 		return NULL;
 	stream->key = *key;
 	/* Streams live for IDLE_TIME at least, so a number takes a month to come round. */
-	stream->sender.stream = table->next_number++;
-	stream->last_packet = ktime_get_ns();
+	flowsig_tx_init(&stream->tx, table->next_number++, ktime_get_ns());
 	stream->armed_for = U64_MAX;
 	spin_lock_init(&stream->lock);
-	INIT_LIST_HEAD(&stream->open);
 	INIT_LIST_HEAD(&stream->ready);
-	INIT_LIST_HEAD(&stream->later);
-	hrtimer_setup(&stream->timer, flowsig_send_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	hrtimer_setup(&stream->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 
 	list_add_tail(&stream->link, &table->streams);
 	hlist_add_head_rcu(&stream->by_key, bucket);
@@ -48,7 +46,7 @@ static struct flowsig_send_stream *create(struct flowsig_net *fn, struct hlist_h
 	return stream;
 }
 
-static bool enter(struct flowsig_send_stream *stream)
+static bool enter(struct flowsig_tx_stream *stream)
 {
 	spin_lock(&stream->lock);
 	if (stream->closed) {
@@ -60,36 +58,37 @@ static bool enter(struct flowsig_send_stream *stream)
 	return true;
 }
 
-struct flowsig_send_stream *flowsig_send_stream_lock(struct flowsig_net *fn,
-						     const struct flowsig_send_key *key)
+struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net *fn,
+						 const struct flowsig_tx_key *key,
+						 enum hrtimer_restart (*on_timer)(struct hrtimer *))
 {
-	struct flowsig_send_table *table = fn->senders;
+	struct flowsig_tx_table *table = fn->senders;
 	u64 hash = siphash(key, sizeof(*key), &table->secret);
 	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
-	struct flowsig_send_stream *stream = find(bucket, key);
+	struct flowsig_tx_stream *stream = find(bucket, key);
 
 	if (stream && enter(stream))
 		return stream;
 	/* Streams are closed and unlinked in one step under this lock. */
 	spin_lock(&table->lock);
-	stream = find(bucket, key) ?: create(fn, bucket, key);
+	stream = find(bucket, key) ?: create(fn, bucket, key, on_timer);
 	if (stream && !enter(stream))
 		stream = NULL;
 	spin_unlock(&table->lock);
 	return stream;
 }
 
-static bool close_if_idle(struct flowsig_send_stream *stream, u64 now)
+static bool close_if_idle(struct flowsig_tx_stream *stream, u64 now)
 {
-	if ((s64)(now - READ_ONCE(stream->last_packet)) < (s64)IDLE_TIME)
+	if ((s64)(now - READ_ONCE(stream->tx.last_packet)) < (s64)IDLE_TIME)
 		return false;
 	spin_lock(&stream->lock);
-	stream->closed = !stream->bytes && !stream->transmitting && !stream->model;
+	stream->closed = !stream->tx.bytes && !stream->transmitting;
 	spin_unlock(&stream->lock);
 	return stream->closed;
 }
 
-static bool close_if_of(struct flowsig_send_stream *stream, const struct flowsig_net_flow *flow)
+static bool close_if_of(struct flowsig_tx_stream *stream, const struct flowsig_net_flow *flow)
 {
 	if (flow && stream->key.flow != flow)
 		return false;
@@ -99,51 +98,28 @@ static bool close_if_of(struct flowsig_send_stream *stream, const struct flowsig
 	return true;
 }
 
-/*
- * A closed stream never arms its timer again, so cancelling it is final. A hook
- * may still be looking at the stream, but only to see that it is closed.
- */
-static void reap(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow)
+void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow,
+			    struct list_head *closed)
 {
-	struct flowsig_send_table *table = fn->senders;
-	struct flowsig_send_stream *stream, *next;
+	struct flowsig_tx_table *table = fn->senders;
+	struct flowsig_tx_stream *stream, *next;
 	u64 now = ktime_get_ns();
-	LIST_HEAD(closed);
 
 	lockdep_assert_held(&fn->lock);
 	spin_lock_bh(&table->lock);
 	list_for_each_entry_safe(stream, next, &table->streams, link) {
 		if (idle ? close_if_idle(stream, now) : close_if_of(stream, flow)) {
 			hlist_del_rcu(&stream->by_key);
-			list_move_tail(&stream->link, &closed);
+			list_move_tail(&stream->link, closed);
 			table->count--;
 		}
 	}
 	spin_unlock_bh(&table->lock);
-
-	list_for_each_entry_safe(stream, next, &closed, link) {
-		hrtimer_cancel(&stream->timer);
-		flowsig_send_finish(stream);
-		flowsig_net_add(fn, FLOWSIG_NET_SIGN_STREAMS, -1);
-		kfree_rcu(stream, rcu);
-		cond_resched();
-	}
 }
 
-bool flowsig_send_table_sweep(struct flowsig_net *fn)
+int flowsig_tx_table_init(struct flowsig_net *fn)
 {
-	reap(fn, true, NULL);
-	return READ_ONCE(fn->senders->count);
-}
-
-void flowsig_send_table_close(struct flowsig_net *fn, const struct flowsig_net_flow *flow)
-{
-	reap(fn, false, flow);
-}
-
-int flowsig_send_table_init(struct flowsig_net *fn)
-{
-	struct flowsig_send_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
+	struct flowsig_tx_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
 
 	if (!table)
 		return -ENOMEM;
@@ -158,7 +134,7 @@ int flowsig_send_table_init(struct flowsig_net *fn)
 	return 0;
 }
 
-void flowsig_send_table_uninit(struct flowsig_net *fn)
+void flowsig_tx_table_uninit(struct flowsig_net *fn)
 {
 	percpu_counter_destroy(&fn->senders->bytes);
 	kvfree(fn->senders);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Between the simulator's parts. The two ends follow kmod/send.c and kmod/backlog.c. */
-#ifndef FLOWSIG_PLAN_HOST_H
-#define FLOWSIG_PLAN_HOST_H
+/* Between the simulator's parts: the engine at each end, and a link. */
+#ifndef FLOWSIG_PLAN_RUN_H
+#define FLOWSIG_PLAN_RUN_H
 
-#include <sys/queue.h>
+#include <stdlib.h>
 
-#include "core/scheme/manifest.h"
+#include "host/receiver.h"
+#include "host/sender.h"
 #include "plan/simulator.h"
 
 /* Payloads are windows on one stretch of noise, so they differ and need no copying. */
@@ -23,58 +24,51 @@
 #define FLOWSIG_WORK_TRY	80	/* of a packet against a manifest */
 #define FLOWSIG_WORK_STEP	30	/* along the list of delayed copies */
 
+/* About what the kernel keeps beside a payload. */
+#define FLOWSIG_SIM_OVERHEAD	1024
+
 struct flowsig_sim_packet {
-	TAILQ_ENTRY(flowsig_sim_packet) link;
+	union {
+		struct flowsig_tx_packet tx;
+		struct flowsig_rx_packet rx;
+	};
+	struct list_head link;	/* on the wire */
 	bool control;
 	u64 serial;
 	u64 written;	/* by the application */
 	u64 left;	/* the sender, and reached the receiver */
-
-	struct flowsig_waiter *waiter;
-	u8 digest[FLOWSIG_HASH_LEN];	/* these two if it has no proof */
-	unsigned int tries;
-
-	size_t len;
-	u8 proof[];	/* or a whole control message */
+	u8 *bytes;	/* payload and trailer, or a control message; NULL if it is untouched */
+	size_t len;	/* of the trailer or message */
 };
 
-TAILQ_HEAD(flowsig_sim_packets, flowsig_sim_packet);
-
 struct flowsig_sim_sender {
-	struct flowsig_sender core;
-	struct flowsig_sink sink;
-	u64 clock;
-	u64 closes_at;
-	u64 announce_at;
-	unsigned int count;	/* gathered; they are the last that were written */
-	struct flowsig_outgoing open[FLOWSIG_MAX_BLOCK_SIZE];
-	struct flowsig_sim_packets later;
+	struct flowsig_tx_host host;
+	struct flowsig_tx_policy policy;
+	struct flowsig_tx tx;
+	u64 counters[FLOWSIG_COUNTER_COUNT];
+	unsigned int copies;	/* that the engine holds for later */
 	u64 dice;
 	bool losing;
 };
 
 struct flowsig_sim_receiver {
-	struct flowsig_receiver core;
-	struct flowsig_budget budget;
-	struct flowsig_pending_index pending;
-	struct flowsig_claim claim;
-	u64 clock;
-	struct flowsig_sim_packets pooled;
-	struct flowsig_sim_packets unlisted;	/* waiting for a manifest */
+	struct flowsig_rx_policy policy;
+	struct flowsig_rx_limits limits;
 	unsigned int waiting;
+	struct flowsig_rx_host host;
 };
 
 struct flowsig_sim_run {
 	const struct flowsig_setup *setup;
 	const struct flowsig_traffic *traffic;
-	struct flowsig_session session;
-	struct flowsig_scratch *scratch;
+	struct flowsig_session_entry session;
+	struct flowsig_workspace *work;
 	const u8 *noise;
 	size_t hashed_len;
 	int err;
 
 	struct flowsig_sim_sender sender;
-	struct flowsig_sim_packets wire;	/* has arrived, and is still to be judged */
+	struct list_head wire;	/* has arrived, and is still to be verified */
 	struct flowsig_sim_receiver receiver;
 
 	/* Its means are sums until the run ends. */
@@ -109,6 +103,12 @@ static inline struct flowsig_datagram flowsig_sim_datagram(const struct flowsig_
 	};
 }
 
+static inline void flowsig_sim_packet_free(struct flowsig_sim_packet *packet)
+{
+	free(packet->bytes);
+	free(packet);
+}
+
 void flowsig_sim_sender_init(struct flowsig_sim_run *run, u64 seed);
 /* Sends a packet, and lets the time until the next go by. Returns whether no block is open. */
 bool flowsig_sim_send(struct flowsig_sim_run *run);
@@ -119,10 +119,5 @@ void flowsig_sim_receiver_init(struct flowsig_sim_run *run);
 /* Empties the wire. */
 void flowsig_sim_receive(struct flowsig_sim_run *run);
 void flowsig_sim_receiver_finish(struct flowsig_sim_run *run);
-
-void flowsig_sim_count_arrived(struct flowsig_sim_run *run,
-			       const struct flowsig_sim_packet *packet);
-void flowsig_sim_count_verified(struct flowsig_sim_run *run,
-				const struct flowsig_sim_packet *packet);
 
 #endif

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The sender of one stream. Packets go in with flowsig_tx_push(). Each call leaves
+ * on env->out, in order, those that the engine is done with, and sets the deadline
+ * at which the host is to call flowsig_tx_tick().
+ */
+#ifndef FLOWSIG_CORE_ENGINE_TX_H
+#define FLOWSIG_CORE_ENGINE_TX_H
+
+#include "host.h"
+#include "pacer.h"
+
+/* Past the first limit of each pair a block closes early; past the second packets drop. */
+#define FLOWSIG_TX_STREAM_SOFT_BYTES	(4 << 20)
+#define FLOWSIG_TX_STREAM_MAX_BYTES	(16 << 20)
+#define FLOWSIG_TX_HOST_SOFT_BYTES	(64 << 20)
+#define FLOWSIG_TX_HOST_MAX_BYTES	(128 << 20)
+
+struct flowsig_tx_policy {
+	u64 announce_interval;
+	enum flowsig_trailer trailer;
+	enum flowsig_oversize oversize;
+	u8 copies;
+	/* Time alone sends control messages, for a while after the last packet too. */
+	bool idle_announcements;
+};
+
+/* The host embeds this in its own record of a packet, and zeroes what it does not set. */
+struct flowsig_tx_packet {
+	struct flowsig_outgoing outgoing;
+	unsigned int size;	/* of memory */
+	unsigned int room;	/* for a payload that is to leave in its place unfragmented */
+	int spare;		/* bytes that it can gain without fragmenting */
+	int most;		/* and that IP can carry */
+	bool unsignable;
+
+	/* Set by the engine. */
+	struct list_head link;
+	struct flowsig_paced paced;
+	u64 arrived;		/* monotonic */
+	bool control;
+	/* FLOWSIG_SIGNED or FLOWSIG_UNSIGNED if it is to leave; FLOWSIG_DROPPED if not. */
+	enum flowsig_counter verdict;
+	unsigned int added;	/* by its trailer */
+};
+
+/* How far a stream has got with a control batch. */
+struct flowsig_batch_place {
+	u64 serial;
+	unsigned int sent;
+	unsigned int listed;	/* the messages before this need no digest list */
+	u64 due;
+};
+
+/* Times are monotonic. */
+struct flowsig_tx {
+	/* The sizes of all its packets. The host subtracts each as it frees it. */
+	size_t bytes;
+	u64 deadline;		/* U64_MAX for none */
+	u64 last_packet;
+
+	struct flowsig_sender sender;
+	struct list_head open;		/* the block being gathered */
+	unsigned int open_count;
+	unsigned int block_size;
+	u64 period;
+	u64 closes_at;
+	bool rate_limited;		/* the key cannot sign before @closes_at */
+	struct flowsig_pacer copies;	/* control packets that are to leave later */
+
+	struct flowsig_tx_packet *template;	/* headers for when no packet is at hand */
+	u64 announced;				/* serial of the newest session announced */
+	u64 announce_at;
+	u64 announce_gap;
+	u64 beacon_at[2];			/* these two for the session and its successor */
+	struct flowsig_batch_place places[2];
+};
+
+/* What one call needs. */
+struct flowsig_tx_env {
+	struct flowsig_time now;	/* raw only if a session is timed */
+	const struct flowsig_tx_policy *policy;
+	u64 block_period;
+	unsigned int block_size;
+	struct flowsig_session_entry *current_session;	/* the flow's two; either may be NULL */
+	struct flowsig_session_entry *successor;
+	s64 host_bytes;			/* held by all streams */
+	struct flowsig_workspace *work;
+	u64 *counters;			/* the engine adds blocks and manifests */
+
+	/* Results. */
+	struct list_head out;
+	unsigned int overflows;		/* of those, dropped for want of room or of signatures */
+
+	/* The engine's own. */
+	struct flowsig_tx *tx;
+	struct flowsig_session_entry *session;	/* that signs; NULL if none can */
+	u64 time;				/* on its clock */
+	struct flowsig_sink sink;
+	bool flushing;
+};
+
+/* @number tells the stream from the others of its sessions. */
+void flowsig_tx_init(struct flowsig_tx *tx, u32 number, u64 now);
+/* Takes over @packet. */
+void flowsig_tx_push(struct flowsig_tx *tx, struct flowsig_tx_env *env,
+		     struct flowsig_tx_packet *packet);
+/* Does what is due. */
+void flowsig_tx_tick(struct flowsig_tx *tx, struct flowsig_tx_env *env);
+/* The last call: signs what it can, and gives back everything. */
+void flowsig_tx_flush(struct flowsig_tx *tx, struct flowsig_tx_env *env);
+
+#endif

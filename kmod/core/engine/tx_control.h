@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* For tx.c: a stream's control packets. */
+#ifndef FLOWSIG_CORE_ENGINE_TX_CONTROL_H
+#define FLOWSIG_CORE_ENGINE_TX_CONTROL_H
+
+#include "tx.h"
+
+/* How long a stream with a timed key may go without a signature or a beacon. */
+#define FLOWSIG_BEACON_INTERVAL (100 * NSEC_PER_MSEC)
+
+static inline struct flowsig_tx_packet *flowsig_tx_first_open(struct flowsig_tx *tx)
+{
+	return list_first_entry_or_null(&tx->open, struct flowsig_tx_packet, link);
+}
+
+/* Whose headers a control packet takes, if there is anyone's. */
+static inline struct flowsig_tx_packet *flowsig_tx_template(struct flowsig_tx *tx)
+{
+	return flowsig_tx_first_open(tx) ?: tx->template;
+}
+
+static inline bool flowsig_tx_is_full(const struct flowsig_tx_env *env)
+{
+	return env->tx->bytes > FLOWSIG_TX_STREAM_MAX_BYTES ||
+	       env->host_bytes > FLOWSIG_TX_HOST_MAX_BYTES;
+}
+
+/* Has @message leave @delay from now. It is lost if there is no room or memory. */
+void flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message, size_t len, u64 delay);
+/* Sends what is due about the sessions, because a packet has come or because time has passed. */
+void flowsig_tx_announce(struct flowsig_tx_env *env, bool with_packet);
+/* When time alone will next make something due; U64_MAX for never. */
+u64 flowsig_tx_announce_due(const struct flowsig_tx_env *env);
+void flowsig_tx_drop_template(struct flowsig_tx_env *env);
+
+#endif

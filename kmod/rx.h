@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef FLOWSIG_RX_H
+#define FLOWSIG_RX_H
+
+#include "held.h"
+
+int flowsig_rx_init(struct flowsig_net *fn);
+void flowsig_rx_uninit(struct flowsig_net *fn);
+/* Drops all that is held, once no hook can add more. */
+void flowsig_rx_purge(struct flowsig_net *fn);
+/* A session has been loaded, or has got what its packets wait for. */
+void flowsig_rx_wake(struct flowsig_net *fn);
+s64 flowsig_rx_held_bytes(struct flowsig_net *fn);
+
+/* Whether a datagram to a control port is flowsig's, rather than other software's. */
+bool flowsig_rx_is_control(const struct flowsig_packet *packet);
+/*
+ * Under RCU with bottom halves off, for one whole datagram. Each returns a netfilter
+ * verdict. The second is for a control port, where @policy is NULL.
+ */
+unsigned int flowsig_rx_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
+			     struct flowsig_packet *packet, const struct nf_hook_state *state);
+unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
+				     struct flowsig_packet *packet,
+				     const struct nf_hook_state *state);
+
+#endif

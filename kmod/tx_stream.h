@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The table of streams being signed. */
+#ifndef FLOWSIG_TX_STREAM_H
+#define FLOWSIG_TX_STREAM_H
+
+#include <linux/percpu_counter.h>
+#include <linux/siphash.h>
+
+#include "flow.h"
+
+struct flowsig_tx_key {
+	struct flowsig_net_flow *flow;
+	u8 source[16];
+	u8 group[16];
+	int ifindex;
+	u32 port;
+};
+
+struct flowsig_tx_stream {
+	struct hlist_node by_key;
+	struct list_head link;
+	struct rcu_head rcu;
+	struct flowsig_tx_key key;
+	struct hrtimer timer;
+
+	spinlock_t lock;		/* covers the rest */
+	bool closed;			/* takes no packet and arms no timer */
+	bool transmitting;		/* a CPU is emptying @ready */
+	u64 armed_for;
+	struct list_head ready;		/* what the sender is done with, in order */
+	size_t counted;			/* its part of the table's bytes */
+	struct flowsig_tx tx;
+};
+
+struct flowsig_tx_table {
+	struct percpu_counter bytes;	/* of all streams */
+	siphash_key_t secret;
+	spinlock_t lock;		/* covers changes to the rest */
+	unsigned int count;
+	u32 next_number;
+	struct list_head streams;
+	struct hlist_head buckets[FLOWSIG_MAX_STREAMS / 2];
+};
+
+int flowsig_tx_table_init(struct flowsig_net *fn);
+void flowsig_tx_table_uninit(struct flowsig_net *fn);
+/* Moves to @closed the streams that are @idle, or else those of @flow (NULL: all). */
+void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow,
+			    struct list_head *closed);
+
+/* Finds a stream, or makes one with that timer, and returns it locked; or returns NULL. */
+struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net *fn,
+						 const struct flowsig_tx_key *key,
+						 enum hrtimer_restart (*on_timer)(struct hrtimer *));
+
+#endif
