@@ -60,7 +60,8 @@ static void try_beacon(const u8 *bytes, size_t len, u64 now)
 		is_genuine |= len == sizeof(head) && !memcmp(bytes, head, len);
 		flowsig_hors_step_salt(head + 4, &rig.params, epoch);
 	}
-	require(timed->hear(rig.verifier, bytes, len, false, now, &rig_scratch) == is_genuine);
+	require(timed->take_beacon(rig.verifier, bytes, len, false, now, &rig_scratch) ==
+		is_genuine);
 }
 
 /* The host vouches for a checkpoint, so a false one may stop packets, but must do no worse. */

@@ -22,12 +22,13 @@ void target_run(const u8 *input, size_t len)
 		require(service_answer(&service, reply, input, RIG_ORIGIN) <= len);
 
 	memcpy(&asker, &waiting, sizeof(asker));
-	err = flowsig_asker_hear(&asker, &bound, &service.service_key, input, len, 100);
+	err = flowsig_asker_take_reply(&asker, &bound, &service.service_key, input, len, 100);
 	for (size_t i = 0; i < ARRAY_SIZE(replies); i++) {
 		if (len != replies[i].len || memcmp(input, replies[i].bytes, len))
 			continue;
 		require(!err && bound.sender_time == RIG_ORIGIN + i && bound.sent == i);
-		require(flowsig_asker_hear(&asker, &bound, &service.service_key, input, len, 100));
+		require(flowsig_asker_take_reply(&asker, &bound, &service.service_key, input, len,
+						 100));
 		return;
 	}
 	require(err == -EBADMSG || err == -ENOENT);

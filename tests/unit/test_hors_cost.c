@@ -153,7 +153,8 @@ static int stop_salts(void **state)
 static bool hears(const u8 *head, u64 now)
 {
 	platform.short_hashes = 0;
-	return timed->hear(rig.verifier, head, FLOWSIG_HORS_HEAD_LEN, false, now, &rig_scratch);
+	return timed->take_beacon(rig.verifier, head, FLOWSIG_HORS_HEAD_LEN, false, now,
+				  &rig_scratch);
 }
 
 static bool hears_false_salt(u32 epoch, u64 now)
@@ -174,10 +175,10 @@ static void a_beacon_needs_a_checkpoint_its_time_and_its_length(void **state)
 	give_checkpoint(LANES - 1);
 	assert_false(hears(heads[100], now - 1));
 	assert_int_equal(platform.short_hashes, 0);
-	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) - 1, false, now,
-				 &rig_scratch));
-	assert_false(timed->hear(rig.verifier, heads[100], sizeof(*heads) + 1, false, now,
-				 &rig_scratch));
+	assert_false(timed->take_beacon(rig.verifier, heads[100], sizeof(*heads) - 1, false, now,
+					&rig_scratch));
+	assert_false(timed->take_beacon(rig.verifier, heads[100], sizeof(*heads) + 1, false, now,
+					&rig_scratch));
 	assert_false(hears_false_salt(100, now));
 	assert_true(hears(heads[100], now));
 	for (u32 epoch = LANES - 1; epoch <= 100; epoch++) {
@@ -211,7 +212,8 @@ static void a_listed_beacon_is_not_barred(void **state)
 	give_checkpoint(100);
 	assert_false(hears_false_salt(10100, now));
 	assert_false(hears(heads[10100], now));
-	assert_true(timed->hear(rig.verifier, heads[10100], sizeof(*heads), true, now, &rig_scratch));
+	assert_true(timed->take_beacon(rig.verifier, heads[10100], sizeof(*heads), true, now,
+				       &rig_scratch));
 }
 
 static void nothing_is_walked_beyond_the_salts_that_are_kept(void **state)

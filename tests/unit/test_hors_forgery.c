@@ -309,8 +309,8 @@ static void epochs_outside_the_session_and_a_signers_key_verify_nothing(void **s
 
 	assert_int_equal(flowsig_hors.verify(rig.signer, one.digest, one.signature, 0, now,
 					     &rig_scratch), FLOWSIG_FORGED);
-	assert_false(timed->hear(rig.signer, one.signature, FLOWSIG_HORS_HEAD_LEN, false, now,
-				 &rig_scratch));
+	assert_false(timed->take_beacon(rig.signer, one.signature, FLOWSIG_HORS_HEAD_LEN, false,
+					now, &rig_scratch));
 	assert_int_equal(timed->checkpoint(rig.signer, checkpoint, len), -EINVAL);
 	assert_int_equal(flowsig_hors.sign(rig.verifier, one.digest, one.signature, now,
 					   &rig_scratch), -EINVAL);

@@ -260,8 +260,8 @@ static void no_order_of_calls_signs_twice_or_under_a_released_salt(void **state)
 		if (!random_below(4) && timed->beacon(rig.signer, beacon, now)) {
 			assert_true(get_unaligned_be32(beacon) >= spent);
 			spent = get_unaligned_be32(beacon);
-			assert_true(timed->hear(rig.verifier, beacon, sizeof(beacon), false,
-						rig_time(&rig, spent), &rig_scratch));
+			assert_true(timed->take_beacon(rig.verifier, beacon, sizeof(beacon), false,
+						       rig_time(&rig, spent), &rig_scratch));
 		}
 		if (random_below(2) || rig_try_sign(&rig, &one, now))
 			continue;

@@ -112,9 +112,10 @@ static void transmit(struct session *session, land_fn *land, u64 delay,
 
 static void land_reply(struct session *session, const struct flight *flight)
 {
-	assert_int_equal(flowsig_asker_hear(&session->asker, &session->bound,
-					    &session->service.service_key, flight->bytes,
-					    flight->len, receiver_clock()), 0);
+	assert_int_equal(flowsig_asker_take_reply(&session->asker, &session->bound,
+						  &session->service.service_key, flight->bytes,
+						  flight->len, receiver_clock()),
+			 0);
 }
 
 static void land_request(struct session *session, const struct flight *flight)
@@ -140,8 +141,8 @@ static void land_piece(struct session *session, const struct flight *flight)
 
 static void land_beacon(struct session *session, const struct flight *flight)
 {
-	assert_true(timed->hear(session->rig.verifier, flight->bytes, flight->len, false,
-				upper_bound(session), &rig_scratch));
+	assert_true(timed->take_beacon(session->rig.verifier, flight->bytes, flight->len, false,
+				       upper_bound(session), &rig_scratch));
 }
 
 static struct link *receiving(struct session *session, const struct packet *packet)

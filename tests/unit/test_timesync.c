@@ -28,7 +28,7 @@ static int hear(size_t len, u64 raw)
 {
 	struct flowsig_bound before = bound;
 	u8 *copy = exact_copy(reply, len);
-	int err = flowsig_asker_hear(&asker, &bound, &service.service_key, copy, len, raw);
+	int err = flowsig_asker_take_reply(&asker, &bound, &service.service_key, copy, len, raw);
 
 	if (err)
 		assert_memory_equal(&bound, &before, sizeof(bound));

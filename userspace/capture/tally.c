@@ -4,14 +4,14 @@
 #include "capture/tally.h"
 
 /* A destination with no source, or a source and group with no port, that should be signed. */
-struct claim {
+struct signed_range {
 	struct flowsig_account_key key;
 };
 
 void flowsig_tally_init(struct flowsig_tally *tally)
 {
 	tally->streams = FLOWSIG_MAP(struct flowsig_account, FLOWSIG_MAX_STREAMS);
-	tally->claims = FLOWSIG_MAP(struct claim, 2 * FLOWSIG_MAX_STREAMS);
+	tally->claims = FLOWSIG_MAP(struct signed_range, 2 * FLOWSIG_MAX_STREAMS);
 	/* Nothing can show that these are unrelated. */
 	tally->overflow.is_signed = true;
 	tally->control.is_signed = true;

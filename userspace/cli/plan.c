@@ -43,7 +43,7 @@ static const char *const own_names[OWN_COUNT] = {
 
 #define OPTION_COUNT (OWN_COUNT + FLOWSIG_SETUP_KEYS)
 
-struct job {
+struct plan_job {
 	char names[OPTION_COUNT][24];
 	const char *given[OPTION_COUNT];
 	const char *capture;
@@ -52,7 +52,7 @@ struct job {
 	struct flowsig_error error;
 };
 
-static int words_read(struct job *job, const struct flowsig_call *call)
+static int words_read(struct plan_job *job, const struct flowsig_call *call)
 {
 	struct option options[OPTION_COUNT + 1] = {};
 	int option;
@@ -80,7 +80,7 @@ static int words_read(struct job *job, const struct flowsig_call *call)
 	return 0;
 }
 
-static int keys_read(struct job *job)
+static int keys_read(struct plan_job *job)
 {
 	struct flowsig_setup *setup = &job->advice.question.setup;
 	const char *const *given = job->given + OWN_COUNT;
@@ -100,7 +100,7 @@ static int keys_read(struct job *job)
 	return flowsig_setup_finish(setup, &job->error);
 }
 
-static int whole_read(struct job *job, int option, unsigned int *value, u64 min, u64 max)
+static int whole_read(struct plan_job *job, int option, unsigned int *value, u64 min, u64 max)
 {
 	u64 number;
 
@@ -113,7 +113,8 @@ static int whole_read(struct job *job, int option, unsigned int *value, u64 min,
 }
 
 /* The % is required, since 0.5 could mean either. */
-static int real_read(struct job *job, int option, double *value, int min, int max, const char *unit)
+static int real_read(struct plan_job *job, int option, double *value, int min, int max,
+		     const char *unit)
 {
 	const char *text = job->given[option];
 	double number;
@@ -130,7 +131,7 @@ static int real_read(struct job *job, int option, double *value, int min, int ma
 	return 0;
 }
 
-static int capture_read(struct job *job)
+static int capture_read(struct plan_job *job)
 {
 	struct flowsig_traffic *traffic = &job->advice.question.traffic;
 	struct flowsig_survey *survey = &job->advice.survey;
@@ -153,7 +154,7 @@ static int capture_read(struct job *job)
 	return 0;
 }
 
-static int question_read(struct job *job)
+static int question_read(struct plan_job *job)
 {
 	struct flowsig_question *question = &job->advice.question;
 	struct flowsig_traffic *traffic = &question->traffic;
@@ -199,7 +200,7 @@ static int forecast_all(struct flowsig_advice *advice, bool exact)
 	return err;
 }
 
-static int answer(struct job *job)
+static int answer(struct plan_job *job)
 {
 	struct flowsig_advice *advice = &job->advice;
 	int err;
@@ -218,7 +219,7 @@ static int answer(struct job *job)
 
 int flowsig_cli_plan(const struct flowsig_call *call)
 {
-	struct job job = {};
+	struct plan_job job = {};
 	int err = words_read(&job, call);
 
 	if (!err && job.given[HELP]) {

@@ -30,7 +30,7 @@ static const struct flowsig_syntax syntax = {
 	.path_count = 2,
 };
 
-struct job {
+struct sign_job {
 	struct flowsig_settings settings;
 	u64 mtu;
 	struct flowsig_input input;
@@ -41,14 +41,14 @@ struct job {
 };
 
 /* The default is the daemon's, which may not be installed, and is closed to other users. */
-static const char *state_directory(const struct job *job)
+static const char *state_directory(const struct sign_job *job)
 {
 	if (job->settings.own[OWN_STATE])
 		return job->settings.own[OWN_STATE];
 	return access(FLOWSIG_DEFAULT_STATE, R_OK | X_OK) ? NULL : FLOWSIG_DEFAULT_STATE;
 }
 
-static int session_open(struct job *job)
+static int session_open(struct sign_job *job)
 {
 	const struct flowsig_section *section = job->settings.config.sections;
 	struct flowsig_identity *identity;
@@ -62,7 +62,7 @@ static int session_open(struct job *job)
 	return err;
 }
 
-static int files_open(struct job *job)
+static int files_open(struct sign_job *job)
 {
 	const char *const *paths = job->settings.paths;
 
@@ -70,7 +70,7 @@ static int files_open(struct job *job)
 	       flowsig_output_open(&job->output, paths[1], &job->input, &job->error);
 }
 
-static int sign_all(struct job *job)
+static int sign_all(struct sign_job *job)
 {
 	struct flowsig_capture_signer *signer;
 	struct flowsig_frame frame;
@@ -89,7 +89,7 @@ static int sign_all(struct job *job)
 	return err;
 }
 
-static json_t *sealed_json(const struct job *job)
+static json_t *signed_json(const struct sign_job *job)
 {
 	json_t *counters = json_object();
 
@@ -103,7 +103,7 @@ static json_t *sealed_json(const struct job *job)
 			 (json_int_t)job->totals.streams, "other", (json_int_t)job->totals.other);
 }
 
-static int report(const struct job *job, bool json)
+static int report(const struct sign_job *job, bool json)
 {
 	const u64 *counters = job->totals.counters;
 
@@ -113,12 +113,12 @@ static int report(const struct job *job, bool json)
 			     counters[FLOWSIG_UNSIGNED]);
 	else if (!counters[FLOWSIG_SIGNED])
 		flowsig_warn("%s has no multicast UDP, so nothing was signed", job->input.name);
-	return json ? flowsig_json_print(sealed_json(job)) : 0;
+	return json ? flowsig_json_print(signed_json(job)) : 0;
 }
 
 int flowsig_cli_sign(const struct flowsig_call *call)
 {
-	struct job job = { .mtu = FLOWSIG_DEFAULT_MTU };
+	struct sign_job job = { .mtu = FLOWSIG_DEFAULT_MTU };
 	int status = flowsig_settings_read(&job.settings, &syntax, call), err = 0;
 	const char *mtu = job.settings.own[OWN_MTU];
 

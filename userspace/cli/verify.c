@@ -26,7 +26,7 @@ static const struct flowsig_syntax syntax = {
 	.path_count = 1,
 };
 
-struct job {
+struct verify_job {
 	struct flowsig_settings settings;
 	struct flowsig_input input;
 	struct flowsig_output output;
@@ -34,7 +34,7 @@ struct job {
 	struct flowsig_error error;
 };
 
-static int limit_trust(struct job *job)
+static int limit_trust(struct verify_job *job)
 {
 	const char *text = job->settings.own[OWN_UNTIL];
 	struct flowsig_flow *flow = job->settings.config.flows.at;
@@ -53,7 +53,7 @@ static int limit_trust(struct job *job)
 	return 0;
 }
 
-static int job_open(struct job *job)
+static int job_open(struct verify_job *job)
 {
 	const char *out = job->settings.own[OWN_WRITE];
 	int err = limit_trust(job) ?:
@@ -68,7 +68,7 @@ static int job_open(struct job *job)
 	return job->verifier ? 0 : flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 }
 
-static int verify_all(struct job *job)
+static int verify_all(struct verify_job *job)
 {
 	const struct flowsig_tally *tally = &job->verifier->tally;
 	struct flowsig_frame frame;
@@ -89,7 +89,7 @@ static int verify_all(struct job *job)
 }
 
 /* A capture that breaks off still gets its report, as far as it went. */
-static int report(const struct job *job, bool json, const char *error)
+static int report(const struct verify_job *job, bool json, const char *error)
 {
 	const char *out = job->settings.own[OWN_WRITE];
 	FILE *to = out && !strcmp(out, "-") ? stderr : stdout;
@@ -105,7 +105,7 @@ static int report(const struct job *job, bool json, const char *error)
 
 int flowsig_cli_verify(const struct flowsig_call *call)
 {
-	struct job job = {};
+	struct verify_job job = {};
 	int status = flowsig_settings_read(&job.settings, &syntax, call), err;
 
 	if (status >= 0)

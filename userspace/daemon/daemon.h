@@ -27,7 +27,7 @@ struct flowsig_daemon {
 
 	/*
 	 * The flows as last seen in the kernel, which "flowsig mode" and "flowsig
-	 * flush" make differ from the plan. While @installed is false the kernel
+	 * flush" make differ from the config. While @installed is false the kernel
 	 * has lost them, and this is the only copy.
 	 */
 	struct flowsig_flows known;
@@ -63,7 +63,7 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 
 /* guard.c: the nft table, also of a daemon that cannot start. */
 int flowsig_guard_write(const struct flowsig_flows *flows, u32 mark_mask);
-/* Stores what the daemon's plan guards, for a later start that fails. */
+/* Stores what the daemon's config guards, for a later start that fails. */
 void flowsig_guard_remember(const struct flowsig_daemon *daemon);
 /*
  * Closes what the config and the stored copy would enforce, unless flows are in force.

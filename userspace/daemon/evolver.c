@@ -108,7 +108,7 @@ static int on_job(sd_event_source *source, int fd, u32 events, void *context)
 	flowsig_worker_finish(&evolver->worker);
 	evolver->busy = false;
 
-	/* Found only now, since a reload may have replaced the plan meanwhile. */
+	/* Found only now, since a reload may have replaced the config meanwhile. */
 	state = state_find(&daemon->runtime, job->path, &job->key);
 	if (state && job->err)
 		job_failed(state, job->err, &job->error);

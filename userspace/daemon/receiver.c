@@ -109,8 +109,8 @@ static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, 
 		load(daemon, &announcement, clock, origin);
 }
 
-static void hear(struct flowsig_daemon *daemon, const u8 *message, int len,
-		 const struct flowsig_origin *origin)
+static void take_message(struct flowsig_daemon *daemon, const u8 *message, int len,
+			 const struct flowsig_origin *origin)
 {
 	static struct flowsig_assemblies assemblies;
 
@@ -138,8 +138,8 @@ static int read_event(const struct nlmsghdr *message, void *context)
 
 	bytes = attrs[FLOWSIG_A_ANNOUNCEMENT];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_ANNOUNCEMENT)
-		hear(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
-		     &origin);
+		take_message(daemon, mnl_attr_get_payload(bytes), mnl_attr_get_payload_len(bytes),
+			     &origin);
 	bytes = attrs[FLOWSIG_A_DATA];
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_PIECE)
 		flowsig_peer_piece(daemon, mnl_attr_get_payload(bytes),

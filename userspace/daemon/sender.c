@@ -270,7 +270,7 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 	u64 now;
 
 	flowsig_evolver_run(daemon);
-	/* Chosen only now, since a reload may have replaced the plan meanwhile. */
+	/* Chosen only now, since a reload may have replaced the config meanwhile. */
 	first = first_due(&daemon->runtime, kind);
 	if (first && first->identity_state->behind) {
 		/* The key keeps until the identity has evolved. */

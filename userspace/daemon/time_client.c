@@ -57,8 +57,8 @@ static void hear_reply(struct flowsig_daemon *daemon, const u8 *reply, size_t le
 
 	if (!peer || !peer->timer || flowsig_module_get_info(&daemon->module, &info))
 		return;
-	err = flowsig_asker_hear(&peer->asker, &bound, &peer->service_key, reply, len,
-				 info.raw_time);
+	err = flowsig_asker_take_reply(&peer->asker, &bound, &peer->service_key, reply, len,
+				       info.raw_time);
 	if (err == -EBADMSG && peer->unanswered)
 		report(peer, FLOWSIG_SYNC_BAD_REPLY, NULL);
 	if (err || !report(peer, FLOWSIG_SYNC_ANSWERED, &bound))

@@ -3,7 +3,7 @@
 
 #define CACHE_BYTES (64 << 20)
 
-struct entry {
+struct stream_entry {
 	struct flowsig_rx_stream stream;	/* starts with its key */
 	struct list_head link;
 	struct path *path;			/* NULL until its first manifest */
@@ -43,7 +43,7 @@ struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
 						  const struct flowsig_stream_key *key, bool create)
 {
 	struct flowsig_rx_host *host = host_of(env);
-	struct entry *entry;
+	struct stream_entry *entry;
 
 	entry = create ? flowsig_map_get(&host->streams, key) : flowsig_map_find(&host->streams,
 										 key);
@@ -57,7 +57,7 @@ struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
 void flowsig_host_stream_set_path(struct flowsig_rx_env *env, struct flowsig_rx_stream *stream,
 				  const struct flowsig_path *key)
 {
-	struct entry *entry = container_of(stream, struct entry, stream);
+	struct stream_entry *entry = container_of(stream, struct stream_entry, stream);
 	struct path *path = flowsig_map_get(&host_of(env)->paths, key);
 
 	if (!path)
@@ -74,14 +74,15 @@ struct flowsig_rx_stream *flowsig_host_stream_next(struct flowsig_rx_env *env,
 						   const struct flowsig_path *key,
 						   struct flowsig_rx_stream *after)
 {
-	struct entry *entry = after ? container_of(after, struct entry, stream) : NULL;
+	struct stream_entry *entry = after ? container_of(after, struct stream_entry, stream) :
+					     NULL;
 	struct path *path = entry ? entry->path : flowsig_map_find(&host_of(env)->paths, key);
 	struct list_head *next;
 
 	if (!path)
 		return NULL;
 	next = entry ? entry->link.next : path->entries.next;
-	return next == &path->entries ? NULL : &list_entry(next, struct entry, link)->stream;
+	return next == &path->entries ? NULL : &list_entry(next, struct stream_entry, link)->stream;
 }
 
 struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
@@ -200,7 +201,7 @@ void flowsig_rx_host_give_up(struct flowsig_rx_host *host, struct flowsig_rx_pac
 static void tables_init(struct flowsig_rx_host *host)
 {
 	host->streams = FLOWSIG_MAP(struct flowsig_rx_stream, FLOWSIG_MAX_STREAMS);
-	host->streams.item_len = sizeof(struct entry);
+	host->streams.item_len = sizeof(struct stream_entry);
 	host->paths = FLOWSIG_MAP(struct path, FLOWSIG_MAX_STREAMS);
 }
 
@@ -227,7 +228,8 @@ void flowsig_rx_host_uninit(struct flowsig_rx_host *host)
 {
 	flowsig_rx_host_give_up(host, NULL);
 	for (size_t i = 0; i < host->streams.count; i++)
-		flowsig_receiver_uninit(&((struct entry *)host->streams.items[i])->stream.receiver);
+		flowsig_receiver_uninit(
+			&((struct stream_entry *)host->streams.items[i])->stream.receiver);
 	flowsig_map_uninit(&host->streams);
 	flowsig_map_uninit(&host->paths);
 	tables_init(host);

@@ -9,18 +9,18 @@
 #define SLACK		1.1
 #define MAX_STAR_BLOCK	8
 
-struct maker {
+struct builder {
 	struct flowsig_candidates *list;
 	const struct flowsig_question *question;
 	struct flowsig_setup setup;
 };
 
-static void set(struct maker *maker, const char *key, unsigned int value)
+static void set(struct builder *maker, const char *key, unsigned int value)
 {
 	flowsig_setup_set(&maker->setup, key, "%u", value);
 }
 
-static void add(struct maker *maker)
+static void add(struct builder *maker)
 {
 	struct flowsig_candidates *list = maker->list;
 	struct flowsig_error error;
@@ -41,7 +41,7 @@ static u64 round_down(u64 us)
 }
 
 /* Sets the largest block, of at most @most, that fills in this @part of the delay budget. */
-static unsigned int set_block(struct maker *maker, double part, unsigned int most)
+static unsigned int set_block(struct builder *maker, double part, unsigned int most)
 {
 	const struct flowsig_question *question = maker->question;
 	double gap = (double)USEC_PER_SEC / question->traffic.rate;
@@ -59,7 +59,7 @@ static unsigned int set_block(struct maker *maker, double part, unsigned int mos
  * A smaller block always adds fewer bytes, and ends as `each`. So these get the
  * usual size, and a smaller one only if that has no room or a larger if it must.
  */
-static void list_trees(struct maker *maker, const struct flowsig_scheme *scheme)
+static void list_trees(struct builder *maker, const struct flowsig_scheme *scheme)
 {
 	const struct flowsig_question *question = maker->question;
 	unsigned int most = scheme == &flowsig_star ? MAX_STAR_BLOCK : FLOWSIG_DEFAULT_BLOCK_SIZE;
@@ -81,7 +81,7 @@ static void list_trees(struct maker *maker, const struct flowsig_scheme *scheme)
 }
 
 /* A block that needs a second manifest saves nothing, and waits longer. */
-static void list_manifests(struct maker *maker)
+static void list_manifests(struct builder *maker)
 {
 	static const double parts[] = { 1, 0.8, 0.5 };
 	const struct flowsig_question *question = maker->question;
@@ -101,7 +101,7 @@ static void list_manifests(struct maker *maker)
 	}
 }
 
-static void list_saida(struct maker *maker)
+static void list_saida(struct builder *maker)
 {
 	for (unsigned int most = FLOWSIG_MAX_DEFERRED_BLOCK, i = 0; most && i < 3; i++) {
 		unsigned int n = set_block(maker, 1, most);
@@ -117,7 +117,7 @@ static void list_saida(struct maker *maker)
 }
 
 /* From the fewest copies of a seal that could meet the goal, were each lost on its own. */
-static void add_with_seals(struct maker *maker)
+static void add_with_seals(struct builder *maker)
 {
 	const struct flowsig_question *question = maker->question;
 	double loss = question->traffic.loss;
@@ -131,7 +131,7 @@ static void add_with_seals(struct maker *maker)
 	}
 }
 
-static void list_emss(struct maker *maker, unsigned int size, unsigned int burst)
+static void list_emss(struct builder *maker, unsigned int size, unsigned int burst)
 {
 	static const u8 hashes[] = { 1, 2, 3, 4, 6, 8 };
 
@@ -148,7 +148,7 @@ static void list_emss(struct maker *maker, unsigned int size, unsigned int burst
 	}
 }
 
-static void list_augchain(struct maker *maker, unsigned int size)
+static void list_augchain(struct builder *maker, unsigned int size)
 {
 	for (unsigned int p = 1; p <= 16 && p <= size; p *= 2) {
 		for (unsigned int a = 2; a <= 32 && (a == 2 || a * p <= size); a *= 4) {
@@ -159,7 +159,7 @@ static void list_augchain(struct maker *maker, unsigned int size)
 	}
 }
 
-static void list_piggyback(struct maker *maker, unsigned int burst)
+static void list_piggyback(struct builder *maker, unsigned int burst)
 {
 	for (unsigned int classes = 2; classes <= 16; classes *= 2) {
 		for (unsigned int bursts = 1; bursts <= 8; bursts += 1 + bursts / 4) {
@@ -173,7 +173,7 @@ static void list_piggyback(struct maker *maker, unsigned int burst)
 }
 
 /* A lost seal is made good within another period, so the whole budget is seldom there to use. */
-static void list_graphs(struct maker *maker, const struct flowsig_scheme *scheme)
+static void list_graphs(struct builder *maker, const struct flowsig_scheme *scheme)
 {
 	const struct flowsig_traffic *traffic = &maker->question->traffic;
 	unsigned int burst = fmin(ceil(traffic->burst), U8_MAX);
@@ -196,7 +196,7 @@ void flowsig_candidates_list(struct flowsig_candidates *list,
 			     const struct flowsig_question *question,
 			     const struct flowsig_scheme *scheme)
 {
-	struct maker maker = { .list = list, .question = question, .setup = question->setup };
+	struct builder maker = { .list = list, .question = question, .setup = question->setup };
 
 	list->count = 0;
 	flowsig_setup_set(&maker.setup, "scheme", "%s", scheme->name);

@@ -61,7 +61,7 @@ static const struct flowsig_timed hors_timed = {
 	.schedule		= flowsig_hors_schedule,
 	.prepare	= flowsig_hors_prepare,
 	.beacon		= flowsig_hors_beacon,
-	.hear		= flowsig_hors_hear,
+	.take_beacon	= flowsig_hors_take_beacon,
 	.checkpoint	= flowsig_hors_checkpoint,
 };
 

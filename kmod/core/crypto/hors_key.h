@@ -30,8 +30,8 @@ enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 diges
 					 const u8 *signature, unsigned int level, u64 now,
 					 struct flowsig_signature_scratch *scratch);
 bool flowsig_hors_verifier_is_ready(const struct flowsig_key *key);
-bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
-		       struct flowsig_signature_scratch *scratch);
+bool flowsig_hors_take_beacon(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed,
+			      u64 now, struct flowsig_signature_scratch *scratch);
 int flowsig_hors_checkpoint(struct flowsig_key *key, const u8 *checkpoint, size_t len);
 
 #endif

@@ -27,7 +27,7 @@ struct signer {
 	u8 spent_salt[FLOWSIG_HORS_SALT_LEN];	/* of the last of them */
 
 	struct segment segments[2];	/* by the parity of their number */
-	struct segment *planned;	/* whose row @low - 1 is being prepared */
+	struct segment *scheduled;	/* whose row @low - 1 is being prepared */
 	u16 *free_slots;
 	u32 free_count;
 	const struct flowsig_hors_row *anchors;
@@ -235,9 +235,9 @@ bool flowsig_hors_schedule(struct flowsig_key *key, u64 now)
 	u32 number = wanted / signer->layout.segment;
 	struct segment *segment;
 
-	if (signer->planned)
-		signer->planned->low--;
-	signer->planned = NULL;
+	if (signer->scheduled)
+		signer->scheduled->low--;
+	signer->scheduled = NULL;
 
 	for (u32 n = number; n < number + 2; n++) {
 		segment = &signer->segments[n % 2];
@@ -256,7 +256,7 @@ bool flowsig_hors_schedule(struct flowsig_key *key, u64 now)
 	if (!segment_lacks_rows(signer, segment) || !signer->free_count)
 		return false;
 	segment->slot[segment->low - 1] = signer->free_slots[--signer->free_count];
-	signer->planned = segment;
+	signer->scheduled = segment;
 	return true;
 }
 
@@ -275,7 +275,7 @@ void flowsig_hors_prepare(struct flowsig_key *key)
 {
 	struct signer *signer = signer_of(key);
 	const struct flowsig_hors_params *params = &signer->key.params;
-	const struct segment *segment = signer->planned;
+	const struct segment *segment = signer->scheduled;
 	u32 index = segment->low - 1;
 
 	flowsig_hors_step_row(&signer->rows[segment->slot[index]], params,

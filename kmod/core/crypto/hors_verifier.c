@@ -251,8 +251,8 @@ enum flowsig_counter flowsig_hors_verify(struct flowsig_key *key, const u8 diges
 	return FLOWSIG_VERIFIED;
 }
 
-bool flowsig_hors_hear(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
-		       struct flowsig_signature_scratch *scratch)
+bool flowsig_hors_take_beacon(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed,
+			      u64 now, struct flowsig_signature_scratch *scratch)
 {
 	struct verifier *verifier = verifier_of(key);
 	u32 epoch;

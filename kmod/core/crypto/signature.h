@@ -50,7 +50,7 @@ struct flowsig_timed {
 	/* Whether it can sign now, and has all of its burst in hand. */
 	bool (*has_spare)(const struct flowsig_key *key, u64 now);
 	/*
-	 * One thread calls these in turn, away from the packet path, until plan()
+	 * One thread calls these in turn, away from the packet path, until schedule()
 	 * returns false; and again at least ten times a second.
 	 */
 	bool (*schedule)(struct flowsig_key *key, u64 now);
@@ -62,8 +62,8 @@ struct flowsig_timed {
 	 * Verifiers. A beacon proves itself, and this returns whether it did. Forged
 	 * ones cannot keep one that was @listed (digests.h) from being tried.
 	 */
-	bool (*hear)(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed, u64 now,
-		     struct flowsig_signature_scratch *scratch);
+	bool (*take_beacon)(struct flowsig_key *key, const u8 *beacon, size_t len, bool listed,
+			    u64 now, struct flowsig_signature_scratch *scratch);
 	/* Takes a checkpoint that the host has authenticated. Returns 0 or -EINVAL. */
 	int (*checkpoint)(struct flowsig_key *key, const u8 *checkpoint, size_t len);
 };

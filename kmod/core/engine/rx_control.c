@@ -104,9 +104,9 @@ static bool take_beacon(struct flowsig_rx_env *env, struct flowsig_session_entry
 
 	flowsig_host_intake_put(env);
 	flowsig_key_get(session);
-	genuine = session->timed->hear(session->core.key, message->payload + FLOWSIG_BODY_AT,
-				       message->len - FLOWSIG_BODY_AT, listed, bound,
-				       &env->work->scratch.signature);
+	genuine = session->timed->take_beacon(session->core.key, message->payload + FLOWSIG_BODY_AT,
+					      message->len - FLOWSIG_BODY_AT, listed, bound,
+					      &env->work->scratch.signature);
 	flowsig_key_put(session);
 	return genuine;
 }

@@ -31,7 +31,7 @@ int flowsig_digests_sign(struct flowsig_digests *list, const struct flowsig_sess
 			 u64 now, struct flowsig_signature_scratch *scratch);
 
 /*
- * Judges a list that names the timed @session. @newest is that session's, and starts
+ * Verifies a list that names the timed @session. @newest is that session's, and starts
  * at 0. One that is no newer than the last is FLOWSIG_REPLAYED, so it lists nothing twice.
  */
 enum flowsig_counter flowsig_digests_verify(const u8 *message, size_t len,

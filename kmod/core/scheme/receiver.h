@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Judging a packet by its proof, in two steps so that nothing is allocated or
+ * Verifying a packet by its proof, in two steps so that nothing is allocated or
  * changed for a packet that fails:
  *
  *	verdict = flowsig_claim_check(&claim, receiver or NULL);

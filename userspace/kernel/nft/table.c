@@ -66,7 +66,7 @@ enum action { LEAVE, MARK, DROP };
 /* The optional nft expressions that a kernel has. Each step down touches more traffic. */
 enum support { NEITHER, NOTRACK, NOTRACK_AND_FIB };
 
-struct table {
+struct nft_table {
 	struct flowsig_nft_batch batch;
 	const struct flowsig_flow *flows;
 	size_t count;
@@ -110,7 +110,7 @@ static void add_range(struct flowsig_nft_batch *batch, const struct family *fami
 }
 
 /* Single destinations are hashed, so that only true ranges pay for a range lookup. */
-static void add_cover_set(struct table *table, const struct flowsig_cover *cover, int kind,
+static void add_cover_set(struct nft_table *table, const struct flowsig_cover *cover, int kind,
 			  int family, bool ranges)
 {
 	char name[SET_NAME_SIZE];
@@ -131,7 +131,7 @@ static void add_cover_set(struct table *table, const struct flowsig_cover *cover
 	flowsig_set_end(&table->batch);
 }
 
-static void add_cover_sets(struct table *table, int kind, int family)
+static void add_cover_sets(struct nft_table *table, int kind, int family)
 {
 	struct flowsig_cover cover = {};
 	int err = flowsig_cover_build(&cover, table->flows, table->count, kind, family == IPV4);
@@ -150,7 +150,7 @@ static bool flow_has_mark(const struct flowsig_flow *flow, enum flowsig_mode mod
 	return flow->direction == FLOWSIG_VERIFY && flow->mode == mode && flow->mark;
 }
 
-static void add_mark_set(struct table *table, enum flowsig_mode mode)
+static void add_mark_set(struct nft_table *table, enum flowsig_mode mode)
 {
 	struct flowsig_nft_set set = { .name = mark_sets[mode], .type = FLOWSIG_NFT_MARK };
 
@@ -170,7 +170,7 @@ static void add_mark_set(struct table *table, enum flowsig_mode mode)
 	flowsig_set_end(&table->batch);
 }
 
-static void add_port_set(struct table *table)
+static void add_port_set(struct nft_table *table)
 {
 	/* How many more ranges cover each port than the one before it. */
 	int *steps = calloc(PORTS + 1, sizeof(*steps));
@@ -238,7 +238,7 @@ static void load_port(struct flowsig_nft_batch *batch, u32 word)
 			     sizeof(u16), word);
 }
 
-static void load_masked_mark(struct table *table)
+static void load_masked_mark(struct nft_table *table)
 {
 	u32 zero = 0;
 
@@ -268,13 +268,13 @@ static void match_fragment(struct flowsig_nft_batch *batch, u32 op)
 	flowsig_rule_compare(batch, op, &zero, sizeof(zero));
 }
 
-static struct flowsig_nft_batch *rule_begin(struct table *table)
+static struct flowsig_nft_batch *rule_begin(struct nft_table *table)
 {
 	flowsig_rule_begin(&table->batch, table->chain);
 	return &table->batch;
 }
 
-static void rule_end(struct table *table, enum action action)
+static void rule_end(struct nft_table *table, enum action action)
 {
 	if (action == MARK) {
 		u32 others = ~table->mask;
@@ -288,7 +288,7 @@ static void rule_end(struct table *table, enum action action)
 	flowsig_rule_end(&table->batch, action == DROP ? NF_DROP : NF_ACCEPT);
 }
 
-static void add_cover_rules(struct table *table, int kind, enum action action)
+static void add_cover_rules(struct nft_table *table, int kind, enum action action)
 {
 	for (int ranges = 0; ranges < 2; ranges++) {
 		for (int family = 0; family < FAMILIES; family++) {
@@ -312,7 +312,7 @@ static void add_cover_rules(struct table *table, int kind, enum action action)
 	}
 }
 
-static void add_mark_rules(struct table *table, enum flowsig_mode mode, enum action action)
+static void add_mark_rules(struct nft_table *table, enum flowsig_mode mode, enum action action)
 {
 	if (!table->has_marks[mode])
 		return;
@@ -328,7 +328,7 @@ static void add_mark_rules(struct table *table, enum flowsig_mode mode, enum act
 	}
 }
 
-static void end_port_rule(struct table *table, enum action action)
+static void end_port_rule(struct nft_table *table, enum action action)
 {
 	match_udp(&table->batch);
 	load_port(&table->batch, 0);
@@ -336,7 +336,7 @@ static void end_port_rule(struct table *table, enum action action)
 	rule_end(table, action);
 }
 
-static void add_port_rules(struct table *table, enum action action)
+static void add_port_rules(struct nft_table *table, enum action action)
 {
 	if (!table->has_ports)
 		return;
@@ -357,7 +357,7 @@ static void add_port_rules(struct table *table, enum action action)
 	end_port_rule(table, action);
 }
 
-static bool guards_ipv6(const struct table *table)
+static bool guards_ipv6(const struct nft_table *table)
 {
 	const bool *groups = table->has_cover[FLOWSIG_COVER_ENFORCED][IPV6];
 
@@ -369,7 +369,7 @@ static bool guards_ipv6(const struct table *table)
  * protocol and port from every rule. RFC 8200 forbids that, but the kernel
  * reassembles it. It is refused wherever it could be something that we guard.
  */
-static void add_hidden_port_rules(struct table *table, enum action action)
+static void add_hidden_port_rules(struct nft_table *table, enum action action)
 {
 	u16 zero = 0;
 
@@ -387,7 +387,7 @@ static void add_hidden_port_rules(struct table *table, enum action action)
 	rule_end(table, action);
 }
 
-static void add_chain(struct table *table, const char *name, int priority, enum action action)
+static void add_chain(struct nft_table *table, const char *name, int priority, enum action action)
 {
 	table->chain = name;
 	flowsig_nft_batch_chain(&table->batch, name, NF_INET_LOCAL_IN, priority);
@@ -449,7 +449,7 @@ static void match_routed_onward(struct flowsig_nft_batch *batch, u32 flags)
  * then see TCP where a socket gets UDP. Untracked fragments skip that reassembly,
  * and reach the other two chains as they would on a host without conntrack.
  */
-static void add_fragment_chain(struct table *table)
+static void add_fragment_chain(struct nft_table *table)
 {
 	struct flowsig_nft_batch *batch = &table->batch;
 	u8 missing = 0;
@@ -495,7 +495,7 @@ static void add_fragment_chain(struct table *table)
 	rule_end(table, table->support == NEITHER ? DROP : LEAVE);
 }
 
-static void add_table(struct table *table)
+static void add_table(struct nft_table *table)
 {
 	flowsig_nft_batch_table(&table->batch);
 	for (int kind = 0; kind < FLOWSIG_COVER_KINDS; kind++)
@@ -524,7 +524,7 @@ int flowsig_nft_apply(const struct flowsig_flow *flows, size_t count, u32 mark_m
 		return -EINVAL;
 
 	for (enum support support = known;; support--) {
-		struct table table = {
+		struct nft_table table = {
 			.flows = flows, .count = count, .mask = mark_mask, .support = support,
 		};
 		int err;

@@ -69,9 +69,9 @@ static struct flowsig_nonce *nonce_answered(struct flowsig_asker *asker, const u
 }
 
 /* The bound counts from when the nonce left, so a reply that is held back only widens it. */
-int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
-		       const struct flowsig_service_key *service_key, const u8 *reply, size_t len,
-		       u64 raw)
+int flowsig_asker_take_reply(struct flowsig_asker *asker, struct flowsig_bound *bound,
+			     const struct flowsig_service_key *service_key, const u8 *reply,
+			     size_t len, u64 raw)
 {
 	const u8 *body = reply + FLOWSIG_BODY_AT;
 	struct flowsig_nonce *nonce;

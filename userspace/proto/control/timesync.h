@@ -27,9 +27,9 @@ struct flowsig_asker {
 void flowsig_asker_ask(struct flowsig_asker *asker, u8 request[FLOWSIG_TIME_REQUEST_LEN],
 		       const struct flowsig_service_key *service_key, u64 raw);
 /* Returns 0, -ENOENT for a reply to no open nonce, or -EBADMSG. */
-int flowsig_asker_hear(struct flowsig_asker *asker, struct flowsig_bound *bound,
-		       const struct flowsig_service_key *service_key, const u8 *reply, size_t len,
-		       u64 raw);
+int flowsig_asker_take_reply(struct flowsig_asker *asker, struct flowsig_bound *bound,
+			     const struct flowsig_service_key *service_key, const u8 *reply,
+			     size_t len, u64 raw);
 
 /* Requests for one session, answered under one signature. */
 struct flowsig_answer {

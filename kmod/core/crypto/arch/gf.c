@@ -60,7 +60,7 @@ void flowsig_gf_sum(u8 *out, const u8 *rows, size_t len, const struct flowsig_gf
 	}
 }
 
-struct selftest {
+struct gf_test {
 	struct flowsig_gf_term terms[256];
 	u8 rows[256 * 100];
 	u8 sums[2][100];
@@ -68,12 +68,12 @@ struct selftest {
 
 int flowsig_gf_avx2_selftest(enum flowsig_tuned path)
 {
-	struct selftest *test = flowsig_key_alloc(sizeof(*test));
+	struct gf_test *test = flowsig_key_alloc(sizeof(*test));
 	int err = 0;
 
 	if (!test)
 		return -ENOMEM;
-	flowsig_random(test, offsetof(struct selftest, sums));
+	flowsig_random(test, offsetof(struct gf_test, sums));
 	for (size_t len = AVX2_WIDTH; len <= sizeof(test->sums[0]); len += 17) {
 		for (unsigned int tuned = 0; tuned < 2; tuned++) {
 			flowsig_tuned = tuned << path;

@@ -2,7 +2,7 @@
 /* Compares a path for Montgomery products with the portable one, at each size. */
 #include "mont_tuned.h"
 
-struct selftest {
+struct mont_test {
 	struct flowsig_mont mont[2];
 	struct flowsig_product work;
 	u8 modulus[FLOWSIG_MONT_MAX_BITS / 8];
@@ -11,7 +11,7 @@ struct selftest {
 };
 
 /* Starts just below each modulus, and uses every operation that has a tuned form. */
-static void compute(struct selftest *test, flowsig_limb_t result[2][FLOWSIG_MAX_LIMBS])
+static void compute(struct mont_test *test, flowsig_limb_t result[2][FLOWSIG_MAX_LIMBS])
 {
 	struct flowsig_mont_pair pair = { .count = 2 };
 
@@ -32,7 +32,7 @@ static void compute(struct selftest *test, flowsig_limb_t result[2][FLOWSIG_MAX_
 }
 
 /* One modulus is random. The other is all ones, which makes every carry as long as it can be. */
-static bool paths_agree(struct selftest *test, enum flowsig_tuned path, unsigned int bits)
+static bool paths_agree(struct mont_test *test, enum flowsig_tuned path, unsigned int bits)
 {
 	memset(test->modulus, 0xff, bits / 8);
 	for (unsigned int i = 0; i < 2; i++) {
@@ -49,7 +49,7 @@ static bool paths_agree(struct selftest *test, enum flowsig_tuned path, unsigned
 
 int flowsig_mont_adx_selftest(enum flowsig_tuned path)
 {
-	struct selftest *test = flowsig_key_alloc(sizeof(*test));
+	struct mont_test *test = flowsig_key_alloc(sizeof(*test));
 	unsigned int bits = FLOWSIG_MONT_STEP_BITS;
 	bool good = true;
 

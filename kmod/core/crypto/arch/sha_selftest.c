@@ -7,14 +7,14 @@
 #define STEP		19
 #define SHORT_LEN	48
 
-struct selftest {
+struct sha_test {
 	u8 bytes[MESSAGES * (STEP + 1) + FLOWSIG_HASH_BLOCK];
 	u8 digests[2][MESSAGES + FLOWSIG_SHA_LANES][FLOWSIG_HASH_LEN];
 	struct flowsig_sha_batch batch;
 	struct flowsig_sha_shorts shorts;
 };
 
-static void hash_all(struct selftest *test, u8 digests[][FLOWSIG_HASH_LEN])
+static void hash_all(struct sha_test *test, u8 digests[][FLOWSIG_HASH_LEN])
 {
 	flowsig_sha_start(&test->batch, test->bytes, FLOWSIG_HASH_LEN);
 	for (size_t i = 0; i < MESSAGES; i++)
@@ -33,7 +33,7 @@ static void hash_all(struct selftest *test, u8 digests[][FLOWSIG_HASH_LEN])
 
 static int selftest(enum flowsig_tuned path)
 {
-	struct selftest *test = flowsig_key_alloc(sizeof(*test));
+	struct sha_test *test = flowsig_key_alloc(sizeof(*test));
 	int err;
 
 	if (!test)
