@@ -82,7 +82,7 @@ static int run(struct flowsig_request *request)
 
 	mutex_lock(&fn->lock);
 	generation = generation_of(fn);
-	err = commands[request->info->genlhdr->cmd](request);
+	err = flowsig_request_parse(request) ?: commands[request->info->genlhdr->cmd](request);
 	flowsig_request_unstage(request);
 	if (generation_of(fn) != generation)
 		flowsig_rx_wake(fn);
@@ -97,7 +97,7 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 		.info = info,
 		.extack = info->extack,
 	};
-	int err = flowsig_request_parse(&request) ?: run(&request);
+	int err = run(&request);
 
 	/* An error reply would otherwise carry the secret back. */
 	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD || info->genlhdr->cmd == FLOWSIG_CMD_STAGE)

@@ -52,6 +52,8 @@ const struct flowsig_stage *flowsig_request_staged(struct flowsig_request *reque
 
 void flowsig_request_unstage(struct flowsig_request *request)
 {
-	if (request->attrs[FLOWSIG_A_STAGED] && is_callers(request))
+	/* A parse that failed may have stopped short of it. */
+	if (nlmsg_find_attr(request->info->nlhdr, GENL_HDRLEN, FLOWSIG_A_STAGED) &&
+	    is_callers(request))
 		flowsig_stage_clear(&request->fn->stage);
 }

@@ -138,8 +138,10 @@ void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX])
 {
 	unsigned int offset = flowsig_packet_payload_offset(packet);
 
-	packet->datagram.payload =
-		skb_header_pointer(packet->skb, offset, packet->skb->len - offset, buffer);
+	/* Such a packet may be larger than the buffer. */
+	if (!packet->bad_length)
+		packet->datagram.payload =
+			skb_header_pointer(packet->skb, offset, packet->skb->len - offset, buffer);
 }
 
 int flowsig_packet_interface(const struct flowsig_packet *packet)

@@ -78,7 +78,7 @@ bool flowsig_packet_resume(const struct flowsig_packet *packet, struct nf_hook_s
 
 /* Inbound. */
 
-/* Makes payload and surplus readable in one piece, in @buffer if they are not already. */
+/* Makes payload and surplus readable in one piece, in @buffer if need be; not if @bad_length. */
 void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX]);
 /* The interface that sockets will match: inside a VRF, the member link. */
 int flowsig_packet_interface(const struct flowsig_packet *packet);

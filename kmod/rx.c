@@ -216,8 +216,7 @@ static unsigned int enqueue(struct flowsig_rx_ctx *ctx, struct flowsig_rx_packet
 static void rx_init(struct flowsig_rx_packet *rx, const struct flowsig_rx_ctx *ctx,
 		    const struct flowsig_policy *policy, struct flowsig_packet *packet)
 {
-	if (!packet->bad_length)
-		flowsig_packet_map(packet, ctx->env.work->packet);
+	flowsig_packet_map(packet, ctx->env.work->packet);
 	*rx = (struct flowsig_rx_packet){
 		.policy = policy ? &policy->rx : NULL,
 		.datagram = packet->datagram,

@@ -161,8 +161,8 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 		.port = flowsig_packet_port(packet),
 	};
 	struct flowsig_tx_stream *stream;
+	struct flowsig_held *held = NULL;
 	struct flowsig_tx_ctx ctx;
-	struct flowsig_held *held;
 
 	memcpy(key.source, ends->source, sizeof(key.source));
 	memcpy(key.group, ends->group, sizeof(key.group));
@@ -172,13 +172,17 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 		return NF_ACCEPT;
 	}
 	__acquire(&stream->lock);
-	held = flowsig_held_take_outbound(fn, packet, state);
+	ctx_init(&ctx, policy->flow);
+	/* Dropped here, it makes the application's call fail. */
+	if (flowsig_tx_is_full(&stream->tx, &ctx.env))
+		flowsig_net_count(fn, FLOWSIG_NET_QUEUE_LIMIT);
+	else
+		held = flowsig_held_take_outbound(fn, packet, state);
 	if (!held) {
 		spin_unlock(&stream->lock);
 		flowsig_drop_note(policy->flow, ends, FLOWSIG_DROPPED, 1, false);
 		return NF_DROP;
 	}
-	ctx_init(&ctx, policy->flow);
 	flowsig_tx_push(&stream->tx, &ctx.env, &held->tx);
 	transmit_and_unlock(&ctx, stream);
 	return NF_STOLEN;

@@ -7,11 +7,11 @@ import struct
 import pytest
 from captures import MS, SLL2, YEARS_AGO, Tool, framed, packets, pcap, timed
 from reference.packet import CONTROL_PORT
-from reference.scenarios import (
+from reference.scenarios import SCENARIOS
+from reference.script import (
     HEARD,
     REFUSED,
     REPLAYED,
-    SCENARIOS,
     SECOND,
     UNKNOWN,
     UNUSABLE,

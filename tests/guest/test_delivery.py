@@ -67,17 +67,16 @@ def test_larger_packets_fragment(lab, version, size):
     received.expect(verified=8, fragmented=8)
 
 
-def test_a_datagram_too_large_for_a_trailer_leaves_unsigned(lab, version):
+def test_a_datagram_too_large_for_a_trailer_goes_under_a_manifest(lab, version):
     channel = lab.channel(version, "fragment")
     verified, plain = channel.listen(), channel.listen(lab.plain)
     sent, received = channel.sender_tally(), channel.tally()
-    before, after = payloads(3), payloads(4, seed=1)
-    data = before + payloads(1, 65507) + after
+    data = payloads(3) + payloads(1, 65507) + payloads(4, seed=1)
     channel.send(data)
     assert plain.take(8) == data
-    assert verified.take(7) == before + after
-    sent.expect(signed=7, unsigned=1)
-    received.expect(verified=7, unsigned=1)
+    assert verified.take(8) == data
+    sent.expect(signed=8, manifests=1)
+    received.expect(verified=8, manifests=1)
 
 
 def test_show_agrees_with_the_traffic(lab):

@@ -274,10 +274,10 @@ def test_blocks_close_early_when_memory_is_short(lab, streams, each, cap):
 @pytest.mark.parametrize(
     "groups, count, cap",
     [(1, 200, 8 * MIB), pytest.param(32, 1280, 72 * MIB, marks=pytest.mark.exhaustive)],
-    ids=["lane", "namespace"],
+    ids=["shard", "namespace"],
 )
 def test_bytes_that_wait(lab, groups, count, cap):
-    """Past the namespace's 64 MiB, each of the 32 lanes keeps 256 KiB."""
+    """Past the namespace's 64 MiB, each of the 32 shards keeps 256 KiB."""
     pair, addresses = Pair(lab, mtu=65000), [group_at(index) for index in range(groups)]
     pair.verify(new_session(), groups=b"".join(map(span, addresses)))
     pair.join(addresses)

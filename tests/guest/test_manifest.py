@@ -260,7 +260,8 @@ def test_bad_manifests_spoil_nothing(target, version):
         return target.host.netlink.net_counters()["control_refused"]
 
     goal = refused() + len(bad)
-    target.expect(bad + packets, unsigned=3)
+    # The last of them is genuine, and lends its packets its own fault.
+    target.expect(bad + packets, stale=3)
     assert settle(refused, lambda now: now >= goal) == goal
     target.expect([*bad, genuine, *bad, *packets], packets)
 

@@ -354,6 +354,11 @@ def test_an_upload_is_whole_in_order_and_one_sockets(lab, netlink):
     expect_refusal(other, *checkpoint)
     netlink.request(*checkpoint)
 
+    # It may be a secret, so even a request that does not parse uses it up.
+    netlink.stage(upload)
+    expect_refusal(netlink, checkpoint[0], {Attr.MARK: u32(1)} | checkpoint[1])
+    expect_refusal(netlink, *checkpoint)
+
 
 def test_unknown_flow_and_shared_destination(netlink):
     expect_refusal(netlink, *requests()["flow_del"])

@@ -8,8 +8,10 @@ import socket
 import struct
 
 import pytest
+from harness.direct import GROUP, Pair, new_session, verifying
 from harness.frames import Datagram, checksum, packed
 from harness.lab import Channel
+from harness.netlink import Cmd
 from harness.network import run
 from harness.rig import (
     FORMS,
@@ -23,6 +25,8 @@ from harness.rig import (
     send_segmented,
 )
 from harness.sockets import payloads
+from harness.target import frame as ethernet
+from reference.packet import ip_packet
 
 SO_NO_CHECK, UDP_NO_CHECK6_TX, SO_ZEROCOPY, MSG_ZEROCOPY = 11, 101, 60, 0x4000000
 SOL_PACKET, PACKET_VNET_HDR = 263, 15
@@ -174,15 +178,37 @@ def test_copy_with_an_option_that_says_discard(rig, lab, form):
     assert stream.listener.take(8) == ODD_AND_EVEN
 
 
-def test_fragmentation_offload_from_a_tap(rig, lab):
+def open_tap(lab, host):
     run("modprobe", "-q", "tun", check=False)
     if not os.path.exists("/dev/net/tun"):
         pytest.skip("this kernel has no CONFIG_TUN, and only a tap delivers such packets")
-    with rig.receiver.entered():
+    with host.entered():
         tap = lab.closing(open("/dev/net/tun", "r+b", buffering=0))
         flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"tap0", flags))
-    rig.receiver.ip("link set tap0 up", "address add 10.9.0.1/24 dev tap0")
+    host.ip("link set tap0 up", "address add 10.9.0.1/24 dev tap0")
+    return tap
+
+
+@pytest.mark.timed
+def test_a_jumbogram_behind_a_backlog(lab):
+    """It joins the queue unread, and is larger than the buffer that held packets are read into."""
+    pair, session = Pair(lab), new_session()
+    pair.verify(new_session())
+    tap, listener, tally = open_tap(lab, pair.receiver), pair.listen(6), pair.tally()
+    join(listener.sock, GROUP[6], ifindex(pair.receiver, "tap0"))
+    udp = pair.template(6).udp() + b"\xff" * 67000
+    hop_by_hop = struct.pack("!BBBBI", socket.IPPROTO_UDP, 0, 0xC2, 4, 8 + len(udp))
+    jumbogram = ethernet(ip_packet(pair.sender.address[6], GROUP[6], b"", 0) + hop_by_hop + udp)
+    pair.inject(session.sign([pair.template(6).replace(payload=p) for p in payloads(400, 8)]))
+    pair.receiver.netlink.request(Cmd.SESSION_ADD, verifying(session))
+    tap.write(struct.pack("BBHHHH", 0, 0, 128, 0, 0, 0) + jumbogram)
+    tally.expect(verified=400, malformed=1)
+    pair.wait_empty()
+
+
+def test_fragmentation_offload_from_a_tap(rig, lab):
+    tap = open_tap(lab, rig.receiver)
     data = payloads(8, 1000)
     for version, _, stream in rig.streams():
         join(stream.listener.sock, stream.group, ifindex(rig.receiver, "tap0"))

@@ -32,7 +32,8 @@ from harness.sockets import Listener, payloads
 from harness.target import Target, frame
 from harness.trace import Trace
 from harness.wait import TIMEOUT, settle, wait_until
-from reference.scenarios import HEARD, MS, SCENARIOS, SECOND, VERIFIED, flows
+from reference.scenarios import SCENARIOS
+from reference.script import HEARD, MS, SECOND, VERIFIED, flows
 from reference.verifier import Datagram, Proof
 
 TIMED = [pytest.mark.icount, pytest.mark.timed]

@@ -38,7 +38,9 @@ def usable():
 
 
 def test_every_path_that_the_cpu_has_is_on(lab):
-    listed = re.findall(r"\bX\([A-Z\d_]+, (\w+),", (ROOT / "kmod/core/crypto/arch/tuned.h").read_text())
+    listed = re.findall(
+        r"\bX\([A-Z\d_]+, (\w+),", (ROOT / "kmod/core/crypto/arch/tuned.h").read_text()
+    )
     print("on:", *sorted(paths_on()))
     assert set(listed) == set(NEEDS)
     assert paths_on() == usable()

@@ -130,15 +130,20 @@ class Receiver:
         """In order of arrival, less any that is decided meanwhile."""
         return (arrival for arrival in list(self.waiting) if what in arrival.waits)
 
+    def manifest_deadlines(self, arrival):
+        """Of the manifests that it may be waiting for, and that wait for their sessions."""
+        return [
+            other.waits["session"]
+            for other in self.waiting_for("session")
+            if "manifest" in arrival.waits
+            and self.is_manifest(other)
+            and other.path == arrival.path
+        ]
+
     def deadline(self, arrival):
-        deadlines = list(arrival.waits.values())
-        if "manifest" in arrival.waits:
-            deadlines += [
-                other.waits["session"]
-                for other in self.waiting_for("session")
-                if self.is_manifest(other) and other.path == arrival.path
-            ]
-        return max(deadlines)
+        longest = arrival.time + self.parameters.session_wait
+        extended = (min(time, longest) for time in self.manifest_deadlines(arrival))
+        return max([*arrival.waits.values(), *extended])
 
     def expire(self, now):
         while self.waiting:
@@ -146,6 +151,8 @@ class Receiver:
             first = min(self.waiting, key=lambda a: (self.deadline(a), not a.is_control))
             if self.deadline(first) >= now:
                 break
+            if self.manifest_deadlines(first):
+                self.inherit(first, "unknown_session")
             self.decide(first, first.otherwise)
 
     def decide(self, arrival, verdict):

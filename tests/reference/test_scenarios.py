@@ -6,7 +6,8 @@ import dataclasses
 import pytest
 
 from .live import CAPTURE, LIVE, Receiver, Trust
-from .scenarios import MS, SCENARIOS, SECOND, VERIFIED, flows
+from .scenarios import SCENARIOS
+from .script import MS, SECOND, VERIFIED, flows
 
 EPOCH = 1_234_567_890 * SECOND
 FLOWS = flows(EPOCH)

@@ -67,58 +67,84 @@ static bool is_over(const struct flowsig_rxq *q, const struct flowsig_rx_limits 
 		atomic64_read(q->all_bytes) > times * limits->shared_bytes);
 }
 
-/* Remembers what became of a manifest, in the place of its path's last or else of the oldest. */
+/* The place of the last manifest on @path, or else of the oldest. */
+static struct flowsig_refused_path *place_of(struct flowsig_rxq *q, const struct flowsig_path *path)
+{
+	struct flowsig_refused_path *refused, *oldest = q->refused;
+
+	for (refused = q->refused; refused < q->refused + FLOWSIG_REFUSED_PATHS; refused++) {
+		if (!memcmp(&refused->path, path, sizeof(*path)))
+			return refused;
+		if (refused->due < oldest->due)
+			oldest = refused;
+	}
+	return oldest;
+}
+
+/* Remembers what became of a manifest. */
 static void note_manifest(struct flowsig_rxq *q, const struct flowsig_rx_env *env,
 			  const struct flowsig_rx_packet *packet)
 {
 	const struct flowsig_result *result = &packet->result;
-	struct flowsig_refused_path *refused, *oldest = q->refused;
-	struct flowsig_path path;
+	struct flowsig_refused_path note = {
+		.due = packet->arrival.monotonic + env->limits->session_wait,
+		.waits = packet->wait.for_session,
+		.verdict = result->verdict,
+		.refusal = result->refusal,
+	}, *last;
 	u16 port;
 
 	if (packet->policy || result->header.kind != FLOWSIG_KIND_MANIFEST ||
 	    !flowsig_manifest_port(&port, packet->datagram.payload, packet->datagram.len))
 		return;
-	/* Anyone can make these, and they say nothing of the sender. */
-	if (!result->refusal && (result->verdict == FLOWSIG_FORGED ||
-				 result->verdict == FLOWSIG_MALFORMED ||
-				 result->verdict == FLOWSIG_REPLAYED))
-		return;
-	path = flowsig_path_of(packet, port, false);
-	for (refused = q->refused; refused < q->refused + FLOWSIG_REFUSED_PATHS; refused++) {
-		if (!memcmp(&refused->path, &path, sizeof(path))) {
-			refused->due = 0;
-			oldest = refused;
-			break;
-		}
-		if (refused->due < oldest->due)
-			oldest = refused;
+	note.path = flowsig_path_of(packet, port, false);
+	last = place_of(q, &note.path);
+	/* Anyone can make a forged, malformed or repeated one, so that says nothing of the sender. */
+	if (note.refusal || note.verdict == FLOWSIG_UNKNOWN_SESSION ||
+	    note.verdict == FLOWSIG_UNVERIFIABLE || note.verdict == FLOWSIG_STALE)
+		*last = note;
+	else if (!memcmp(&last->path, &note.path, sizeof(note.path)) &&
+		 (last->waits ? last->due == note.due : note.verdict == FLOWSIG_VERIFIED))
+		last->due = 0;
+}
+
+/* The manifest on a packet's path that counts until after @time, or NULL. */
+static const struct flowsig_refused_path *refusal_of(const struct flowsig_rxq *q,
+						     const struct flowsig_rx_packet *packet,
+						     u64 time)
+{
+	struct flowsig_path path = flowsig_path_of(packet, port_of(packet), false);
+
+	for (unsigned int i = 0; i < FLOWSIG_REFUSED_PATHS; i++) {
+		const struct flowsig_refused_path *refused = &q->refused[i];
+
+		if (refused->due <= time)
+			continue;
+		/* Behind a relay, only the group is the same. */
+		if (!memcmp(&refused->path, &path, sizeof(path)) ||
+		    (refused->waits && packet->wait.hashed[true] &&
+		     !memcmp(refused->path.group, path.group, sizeof(path.group))))
+			return refused;
 	}
-	if (result->verdict != FLOWSIG_VERIFIED)
-		*oldest = (struct flowsig_refused_path){
-			.path = path,
-			.due = packet->arrival.monotonic + env->limits->session_wait,
-			.verdict = result->verdict,
-			.refusal = result->refusal,
-		};
+	return NULL;
+}
+
+static void explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packet, bool final)
+{
+	const struct flowsig_refused_path *refused = refusal_of(q, packet,
+								packet->arrival.monotonic);
+	struct flowsig_result *result = &packet->result;
+
+	if (result->verdict != FLOWSIG_UNSIGNED || !refused || (refused->waits && !final))
+		return;
+	result->verdict = refused->verdict;
+	result->refusal = refused->refusal;
+	result->has_proof = true;
 }
 
 void flowsig_rxq_explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packet)
 {
-	struct flowsig_path path = flowsig_path_of(packet, port_of(packet), false);
-	struct flowsig_result *result = &packet->result;
-
-	for (unsigned int i = 0; i < FLOWSIG_REFUSED_PATHS &&
-	     result->verdict == FLOWSIG_UNSIGNED; i++) {
-		const struct flowsig_refused_path *refused = &q->refused[i];
-
-		if (refused->due <= packet->arrival.monotonic ||
-		    memcmp(&refused->path, &path, sizeof(path)))
-			continue;
-		result->verdict = refused->verdict;
-		result->refusal = refused->refusal;
-		result->has_proof = true;
-	}
+	explain(q, packet, true);
 }
 
 static enum flowsig_counter verify(struct flowsig_rxq *q, struct flowsig_rx_env *env,
@@ -195,6 +221,19 @@ static void make_room(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 	}
 }
 
+static bool is_overdue(const struct flowsig_rxq *q, const struct flowsig_rx_env *env,
+		       const struct flowsig_rx_packet *packet, u64 until)
+{
+	const struct flowsig_refused_path *manifest;
+
+	if (packet->wait.due > until)
+		return false;
+	/* It waits on while its manifest may be one that waits for its session. */
+	manifest = packet->wait.for_manifest ? refusal_of(q, packet, until) : NULL;
+	return !manifest || !manifest->waits ||
+	       packet->arrival.monotonic + env->limits->session_wait <= until;
+}
+
 static void expire(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 {
 	struct flowsig_rx_packet *packet, *next;
@@ -207,7 +246,7 @@ static void expire(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 	list_for_each_entry_safe(packet, next, &q->waiting, link) {
 		if (packet->arrival.monotonic + env->limits->manifest_wait > until)
 			break;
-		if (packet->wait.due <= until)
+		if (is_overdue(q, env, packet, until))
 			flowsig_rxq_give_up(q, env, packet);
 	}
 }
@@ -349,15 +388,7 @@ static void start_waiting(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 		return;
 	}
 	wait->due += wait->for_session ? env->limits->session_wait : env->limits->manifest_wait;
-	if (!packet->policy) {
-		q->messages_due = wait->due;
-	} else if (packet->result.verdict == FLOWSIG_UNSIGNED && q->messages_due > wait->due) {
-		/* Its manifest may be the one that waits. Behind a relay no path shows that. */
-		wait->due = q->messages_due;
-		if (packet->policy->unbound)
-			packet->result.verdict = FLOWSIG_UNKNOWN_SESSION;
-	}
-	flowsig_rxq_explain(q, packet);
+	explain(q, packet, false);
 }
 
 static bool starts_pause(struct flowsig_rxq *q, const struct flowsig_rx_env *env,
@@ -406,7 +437,6 @@ static void notice_sessions(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 			session = flowsig_host_session(env, packet->result.header.session);
 		if (session && READ_ONCE(session->generation) > q->generation) {
 			list_splice_init(&q->waiting, &q->queue);
-			q->messages_due = 0;
 			break;
 		}
 	}
@@ -544,5 +574,4 @@ void flowsig_rxq_flush(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 	while ((packet = first_of(&q->queue)))
 		give_up_as(q, env, packet, FLOWSIG_UNVERIFIABLE);
 	q->paused_until = 0;
-	q->messages_due = 0;
 }

@@ -31,12 +31,12 @@ struct flowsig_rxq {
 	struct flowsig_credit credit;
 	u64 next_expiry;
 	u64 paused_until;		/* 0 if @queue is moving */
-	u64 messages_due;		/* of the last control message that waits for its session */
 
 	/* The last manifests that could not be used, which explain their packets. */
 	struct flowsig_refused_path {
 		struct flowsig_path path;
 		u64 due;
+		bool waits;	/* for its session, so it may yet verify */
 		enum flowsig_counter verdict;
 		enum flowsig_refusal refusal;
 	} refused[FLOWSIG_REFUSED_PATHS];

@@ -294,7 +294,7 @@ void flowsig_tx_push(struct flowsig_tx *tx, struct flowsig_tx_env *env,
 	/* However late the host's timer is, no packet joins a block after its deadline. */
 	if (tx->open_count && env->now.monotonic >= tx->closes_at)
 		run(env);
-	full = flowsig_tx_is_full(env);
+	full = flowsig_tx_is_full(tx, env);
 	tx->bytes += packet->size;
 	gather(env, packet);
 	if (full) {

@@ -100,6 +100,13 @@ struct flowsig_tx_env {
 	bool flushing;
 };
 
+/* Whether a packet would be dropped for want of room. */
+static inline bool flowsig_tx_is_full(const struct flowsig_tx *tx, const struct flowsig_tx_env *env)
+{
+	return tx->bytes > FLOWSIG_TX_STREAM_MAX_BYTES ||
+	       env->host_bytes > FLOWSIG_TX_HOST_MAX_BYTES;
+}
+
 /* @number tells the stream from the others of its sessions. */
 void flowsig_tx_init(struct flowsig_tx *tx, u32 number, u64 now);
 /* Takes over @packet. */

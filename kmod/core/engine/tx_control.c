@@ -20,7 +20,7 @@ static struct flowsig_tx_packet *control_new(struct flowsig_tx_env *env, const u
 	const struct flowsig_tx_packet *like = flowsig_tx_template(env->tx);
 	struct flowsig_tx_packet *packet;
 
-	if (!like || flowsig_tx_is_full(env))
+	if (!like || flowsig_tx_is_full(env->tx, env))
 		return NULL;
 	packet = flowsig_host_control(env, like, message, len, alongside);
 	if (!packet)

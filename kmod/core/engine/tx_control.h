@@ -19,12 +19,6 @@ static inline struct flowsig_tx_packet *flowsig_tx_template(struct flowsig_tx *t
 	return flowsig_tx_first_open(tx) ?: tx->template;
 }
 
-static inline bool flowsig_tx_is_full(const struct flowsig_tx_env *env)
-{
-	return env->tx->bytes > FLOWSIG_TX_STREAM_MAX_BYTES ||
-	       env->host_bytes > FLOWSIG_TX_HOST_MAX_BYTES;
-}
-
 /* Has @message leave @delay from now. It is lost if there is no room or memory. */
 void flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message, size_t len, u64 delay);
 /* Sends what is due about the sessions, because a packet has come or because time has passed. */

@@ -66,13 +66,17 @@ static enum flowsig_counter admit(struct flowsig_terms *terms, const struct flow
 				  const struct flowsig_session_entry *session)
 {
 	enum flowsig_refusal refusal = session->refusal;
+	enum flowsig_counter verdict;
 
 	if (!refusal && packet->policy)
 		refusal = flowsig_trust_admit(packet->policy, session, &packet->datagram.ends,
 					      env->now.wall);
-	if (refusal)
+	if (refusal && refusal != FLOWSIG_REFUSED_DESTINATION)
 		return refuse(&packet->result, refusal);
-	return set_terms(terms, env, packet->policy, packet, session);
+	/* A session that is not valid says nothing of destinations, since it may be unloaded. */
+	verdict = set_terms(terms, env, packet->policy, packet, session);
+	return refusal && verdict != FLOWSIG_UNKNOWN_SESSION ? refuse(&packet->result, refusal) :
+							       verdict;
 }
 
 /*
@@ -371,12 +375,12 @@ static enum flowsig_counter search_path(struct flowsig_rx_env *env, struct flows
 
 		flowsig_host_stream_put(stream);
 		/* An ended session's stream lingers beside its successor's, and explains nothing. */
-		if (result == FLOWSIG_PENDING ||
-		    (verdict != FLOWSIG_UNSIGNED &&
-		     packet->result.refusal != FLOWSIG_REFUSED_UNTIMELY))
-			result = verdict;
-		else
+		if (packet->result.refusal == FLOWSIG_REFUSED_UNTIMELY)
+			verdict = FLOWSIG_UNSIGNED;
+		if (verdict == FLOWSIG_UNSIGNED)
 			packet->result.refusal = before;
+		if (verdict != FLOWSIG_UNSIGNED || result == FLOWSIG_PENDING)
+			result = verdict;
 	}
 	return result;
 }

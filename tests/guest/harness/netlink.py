@@ -22,9 +22,10 @@ DIRECTIONS = ("sign", "verify")
 UAPI = (ROOT / "kmod/uapi/flowsig.h").read_text()
 Cmd = enum.IntEnum("Cmd", re.findall(r"^\tFLOWSIG_CMD_(\w+),", UAPI, re.M), start=0)
 Attr = enum.IntEnum("Attr", re.findall(r"^\tFLOWSIG_A_(\w+),", UAPI, re.M), start=0)
+COUNTERS = (ROOT / "kmod/core/base/counters.h").read_text()
 FLOW_COUNTERS, NET_COUNTERS = (
     re.findall(r'\bX\(\w+, "(\w+)"', table)
-    for table in (ROOT / "kmod/core/base/counters.h").read_text().split("#define FLOWSIG_NET_COUNTERS")
+    for table in COUNTERS.split("#define FLOWSIG_NET_COUNTERS")
 )
 
 
