@@ -2,7 +2,9 @@
 # `make unit` runs the core's tests under ASan and UBSan; `make unit-wire` runs test_wire.c.
 UNIT = $(BUILD)/unit
 UNIT_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc flowsig_hash_short
+UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc flowsig_hash_short \
+	$(addprefix flowsig_host_,key_get key_put stream_get stream_next stream_put intake_get \
+		intake_put policy reopen)
 UNIT_LIBS = $(UNIT_WRAPPED:%=-Wl,--wrap=%) $(FLOWSIG_LIBS) $(shell pkg-config --libs cmocka)
 UNIT_SUPPORT = $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 UNIT_OBJECTS = $(UNIT_SUPPORT:%.c=$(UNIT)/obj/%.o) $(UNIT)/libflowsig.a
@@ -15,7 +17,13 @@ UNIT_NARROW_OBJECTS = $(UNIT_NARROW_SOURCES:%.c=$(UNIT)/narrow/%.o) $(UNIT_OBJEC
 UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_RUNS = $(UNIT_WIDE:%=unit-%) $(UNIT_NARROW:%=unit-%-narrow)
 
+# The engine's own, the quick ones first. scripts/coverage and scripts/mutate run these.
+UNIT_ENGINE = pacer trust rxq rxq_manifests rxq_deferred verify tx rx_control tx_control network
+$(UNIT)/obj/kmod/core/engine/%.o: override UNIT_CFLAGS += $(UNIT_ENGINE_CFLAGS)
+
 unit: $(UNIT_RUNS)
+
+unit-engine: $(UNIT_ENGINE:%=unit-%)
 
 $(UNIT_RUNS): unit-%: $(UNIT)/%
 	$<
@@ -33,12 +41,12 @@ $(UNIT)/narrow/%.o: %.c
 	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -U__SIZEOF_INT128__ -MMD -MP -c -o $@ $<
 
 $(UNIT_WIDE:%=$(UNIT)/%): $(UNIT)/%: $(UNIT)/obj/tests/unit/test_%.o $(UNIT_OBJECTS)
-	$(CC) $(UNIT_CFLAGS) -o $@ $^ $(UNIT_LIBS)
+	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ $(UNIT_LIBS)
 
 $(UNIT_NARROW:%=$(UNIT)/%-narrow): $(UNIT)/%-narrow: $(UNIT)/narrow/tests/unit/test_%.o \
 		$(UNIT_NARROW_OBJECTS)
-	$(CC) $(UNIT_CFLAGS) -o $@ $^ $(UNIT_LIBS)
+	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ $(UNIT_LIBS)
 
 -include $(shell find $(UNIT) -name '*.d' 2>/dev/null)
 
-.PHONY: unit $(UNIT_RUNS)
+.PHONY: unit unit-engine $(UNIT_RUNS)

@@ -3,7 +3,7 @@
 
 static struct flowsig_scratch scratch;
 
-static void mock_signature(u8 *out, const u8 digest[FLOWSIG_HASH_LEN])
+void mock_signature(u8 *out, const u8 digest[FLOWSIG_HASH_LEN])
 {
 	flowsig_hash(out, NULL, "1", 1, digest, FLOWSIG_HASH_LEN);
 	flowsig_hash(out + MOCK_LEVEL_LEN, NULL, "2", 1, out, MOCK_LEVEL_LEN);

@@ -51,6 +51,9 @@ struct link {
 	unsigned int room;
 };
 
+/* Writes both levels. */
+void mock_signature(u8 *out, const u8 digest[FLOWSIG_HASH_LEN]);
+
 /* With room to send @room packets. */
 struct link *link_new(const struct flowsig_scheme *scheme, unsigned int degree, unsigned int room);
 /* Also asserts that the cache gave back all its memory. */
