@@ -19,6 +19,16 @@ static void shares_release_their_packets_in_order(void **state)
 	assert_false(trace.last.result.bad_shares);
 }
 
+static void a_seal_waits_for_none_of_the_packets_that_it_releases(void **state)
+{
+	trace_start_loaded(.setup = EMSS(2, 3, 1));
+	write_packets(4);
+	hear_data(0, 3);
+	stage_hear(message('S', 0));
+	stage_wait(MS(1));
+	assert_decided("V v0-3");
+}
+
 static void shares_of_nothing_genuine_are_refused_together(void **state)
 {
 	trace_start_loaded(.setup = SAIDA(2, 4));
@@ -152,6 +162,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		traced_test(shares_release_their_packets_in_order),
+		traced_test(a_seal_waits_for_none_of_the_packets_that_it_releases),
 		traced_test(shares_of_nothing_genuine_are_refused_together),
 		traced_test(carriers_of_a_block_that_is_done_cost_no_check_and_do_not_go_round),
 		traced_test(a_packet_that_is_tried_again_too_soon_goes_on_waiting),

@@ -121,6 +121,15 @@ static void a_stream_goes_quiet_when_its_route_or_session_is_gone(void **state)
 	assert_int_equal(stage.streams[0].tx.bytes, 0);
 }
 
+static void a_packet_does_not_ask_after_the_templates_route(void **state)
+{
+	start(&plain, "");
+	write_packets(1);
+	stage.unroutable_below = 1;
+	write_packets(1);
+	assert_sent("A0 p0-1");
+}
+
 static void an_announcement_that_found_no_memory_is_tried_again(void **state)
 {
 	start(&plain, "");
@@ -201,6 +210,12 @@ static void a_packet_brings_no_beacon(void **state)
 		write_packets(1);
 	}
 	assert_sent("@400 p0-3");
+
+	start(&timed, "A");
+	write_packets(1);
+	stage.clock += MS(100);
+	write_packets(1);
+	assert_sent("p0 @100 p1");
 }
 
 static void a_waiting_successor_sends_beacons_once_it_has_a_salt_to_give(void **state)
@@ -321,6 +336,7 @@ int main(void)
 		traced_test(a_long_announcement_goes_in_parts),
 		traced_test(a_successor_is_announced_at_once_and_takes_over_on_time),
 		traced_test(a_stream_goes_quiet_when_its_route_or_session_is_gone),
+		traced_test(a_packet_does_not_ask_after_the_templates_route),
 		traced_test(an_announcement_that_found_no_memory_is_tried_again),
 		traced_test(the_template_stays_for_a_seal),
 		traced_test(a_seal_with_no_template_is_lost),
