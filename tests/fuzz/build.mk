@@ -5,7 +5,7 @@ FUZZ = $(BUILD)/fuzz
 FUZZ_CC ?= clang
 FUZZ_CFLAGS = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_SOURCES = $(addprefix tests/unit/,support.c rig.c link.c host.c) \
+FUZZ_SOURCES = $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 
 # Tracing big-number arithmetic would take most of the time, and guide nothing.
@@ -17,6 +17,7 @@ FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_capture = 3000
 FUZZ_RUNS_config = 50000
+FUZZ_RUNS_engine = 2000
 FUZZ_RUNS_fss = 50000
 FUZZ_RUNS_graph = 5000
 FUZZ_RUNS_hors = 20000
@@ -25,6 +26,8 @@ FUZZ_RUNS_piece = 10000
 FUZZ_RUNS_shares = 5000
 FUZZ_RUNS_survey = 10000
 FUZZ_RUNS_time = 20000
+# Its finds need long sequences, and a run with TV-HORS costs as much as fifty without.
+FUZZ_OPTIONS_engine = -max_len=1200 -len_control=0 -entropic_scale_per_exec_time=1
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
@@ -33,7 +36,8 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ)/%
 	$(if $(FUZZ_SECONDS),,rm -rf $<.corpus)
 	mkdir -p $<.corpus
 	FLOWSIG_FUZZ_SEEDS=$<.corpus $< $(FUZZ_LIMIT) -max_len=20000 -timeout=60 \
-		-artifact_prefix=$<- $<.corpus 2>$<.log || { tail -n 60 $<.log; exit 1; }
+		$(FUZZ_OPTIONS_$*) -artifact_prefix=$<- $<.corpus 2>$<.log || \
+		{ tail -n 60 $<.log; exit 1; }
 	@echo "fuzz-$*: $$(tail -n 1 $<.log)"
 
 $(FUZZ)/obj/%.o: %.c
