@@ -176,7 +176,7 @@ static void packets_wait_as_long_as_their_manifest_waits_for_its_session(void **
 		hear_manifest(0);
 		hear_data(0, 1);
 		stage_wait(SECONDS(2));
-		assert_decided(unbound ? "@950 K k0-1" : "@950 K k0 u1");
+		assert_decided(unbound ? "@950 K k0-1" : "@200 u1 @950 K k0");
 	}
 }
 
@@ -262,7 +262,7 @@ static void only_a_manifest_explains(void **state)
 	assert_judged(data(0), UNSIGNED);
 }
 
-static void a_manifest_that_waits_keeps_only_unsigned_packets_waiting(void **state)
+static void a_manifest_that_waits_changes_no_footers_verdict(void **state)
 {
 	trace_start_loaded(.setup = SCHEME(each), .unbound = true);
 	stage.tx_policy.trailer = FLOWSIG_TRAILER_PAYLOAD;
@@ -273,7 +273,7 @@ static void a_manifest_that_waits_keeps_only_unsigned_packets_waiting(void **sta
 	stage_hear(flipped(message('M', 0), FLOWSIG_BODY_AT - 1));
 	stage_hear(forged(data(1)));
 	stage_wait(SECONDS(2));
-	assert_decided("@200 u0 f1 @950 K");
+	assert_decided("@950 k0 K f1");
 }
 
 static unsigned int tries_of_the_last_to_wait(void)
@@ -372,7 +372,7 @@ int main(void)
 		traced_test(which_manifests_explain),
 		traced_test(a_queue_remembers_the_last_eight_refused_paths),
 		traced_test(only_a_manifest_explains),
-		traced_test(a_manifest_that_waits_keeps_only_unsigned_packets_waiting),
+		traced_test(a_manifest_that_waits_changes_no_footers_verdict),
 		traced_test(only_a_genuine_manifest_that_could_list_a_packet_uses_a_try),
 		traced_test(a_backlog_can_pause_too),
 		traced_test(a_tick_in_a_pause_neither_ends_it_nor_gives_credit),

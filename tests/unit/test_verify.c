@@ -458,7 +458,7 @@ static void a_flow_applies_its_own_trust_and_times_to_a_manifest(void **state)
 	trace.session->verifier.synced = true;
 	assert_judged(data(0), UNVERIFIABLE);
 	trace.session->loaded = false;
-	assert_refused(data(0), UNKNOWN_SESSION, REFUSED_UNTIMELY);
+	assert_judged(data(0), UNSIGNED);
 }
 
 static void an_ended_sessions_stream_explains_nothing(void **state)
