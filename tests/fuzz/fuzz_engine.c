@@ -37,7 +37,8 @@ void target_init(void)
 	static const struct network_step steps[] = {
 		{ NETWORK_SEND, 0, 10, 7 }, { NETWORK_WAIT, 250, 8, 0 },
 		{ NETWORK_LOSE, 1, 0, 0 }, { NETWORK_SEND, 1, 255, 3 }, { NETWORK_SEND, 0, 20, 19 },
-		{ NETWORK_ALTER, 1, 200, 99 }, { NETWORK_MOVE, 2, 16, 0 }, { NETWORK_WAIT, 50, 8, 0 },
+		{ NETWORK_ALTER, 1, 200, 99 }, { NETWORK_MOVE, 2, 16, 0 },
+		{ NETWORK_WAIT, 50, 8, 0 },
 		{ NETWORK_REPEAT, 3, 0, 0 }, { NETWORK_JUNK, 6, 30, 1 }, { NETWORK_ROLL, 20, 0, 0 },
 		{ NETWORK_FAIL, 0, 1, 0 }, { NETWORK_SEND, 2, 5, 4 }, { NETWORK_WAIT, 100, 8, 0 },
 		{ NETWORK_STEP_CLOCK, 0, 120, 2 }, { NETWORK_SEND, 0, 5, 4 },

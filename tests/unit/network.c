@@ -92,7 +92,8 @@ static void launch(const struct parcel *original)
 	net.next_delay = 0;
 	if (happens(net.reordering))
 		parcel->due += network_random(MS(ONE_OF(1, 10, 400)));
-	while (before != &net.in_flight && list_entry(before, struct parcel, link)->due > parcel->due)
+	while (before != &net.in_flight &&
+	       list_entry(before, struct parcel, link)->due > parcel->due)
 		before = before->prev;
 	list_add(&parcel->link, before);
 }
@@ -149,8 +150,9 @@ static void deliver(const struct flowsig_rx_packet *packet)
 	assert_int_equal(len, record->len);
 	payload_write(genuine, number, len);
 	assert_false(memcmp(genuine, datagram->payload, len));
-	assert_true(net.setup.unbound || !memcmp(&datagram->ends, &stage.streams[record->stream].ends,
-						 sizeof(datagram->ends)));
+	assert_true(net.setup.unbound ||
+		    !memcmp(&datagram->ends, &stage.streams[record->stream].ends,
+			    sizeof(datagram->ends)));
 	assert_false(record->delivered & way);
 	record->delivered |= way;
 
@@ -307,7 +309,8 @@ static struct parcel *altered(const struct parcel *genuine, u8 where, u8 how)
 		return parcel_resize(genuine, min_t(size_t, at, genuine->len),
 				     at - min_t(size_t, at, genuine->len));
 	if (how < 24)
-		return parcel_resize(genuine, genuine->len + how % 2, genuine->surplus + how / 2 % 2);
+		return parcel_resize(genuine, genuine->len + how % 2,
+				     genuine->surplus + how / 2 % 2);
 	parcel = copy_of(genuine);
 	parcel_alter(parcel, at, how < 128 ? BIT(how % 8) : how);
 	return parcel;
@@ -499,7 +502,8 @@ void network_start(u64 seed, enum network_weather weather)
 	stage.tx_policy.announce_interval = MS(ONE_OF(100, 1000));
 	stage.tx.env.block_size = ONE_OF(3, 16, 16, 64);
 	stage.tx.env.block_period = MS(ONE_OF(2, 10, 40));
-	stage.rx_policy.clock = ONE_OF(FLOWSIG_CLOCK_AUTO, FLOWSIG_CLOCK_SYSTEM, FLOWSIG_CLOCK_SYNC);
+	stage.rx_policy.clock = ONE_OF(FLOWSIG_CLOCK_AUTO, FLOWSIG_CLOCK_SYSTEM,
+				       FLOWSIG_CLOCK_SYNC);
 	if (weather == NETWORK_FOUL)
 		choose_foul_weather();
 	session_ready(stage.sessions[0]);

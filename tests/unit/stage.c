@@ -227,8 +227,9 @@ void stage_post_pieces(struct stage_session *session, unsigned int count)
 	for (unsigned int i = 0; i < count; i++)
 		flowsig_control_write(session->pieces[i], FLOWSIG_KIND_PIECE,
 				      session->signer.core.hash);
+	serial++;
 	session->batch = (struct flowsig_control_batch){
-		.serial = ++serial,
+		.serial = serial,
 		.gap = MS(2),
 		.count = count,
 		.len = STAGE_PIECE_LEN,

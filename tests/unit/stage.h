@@ -99,7 +99,7 @@ struct stage {
 	struct stage_stream streams[STAGE_STREAMS];	/* the first two share a group */
 	unsigned int room;
 	u32 written;
-	u32 unroutable_below;	/* data with a lower number, and what has its headers, cannot leave */
+	u32 unroutable_below;	/* nothing with the headers of an earlier packet can leave */
 	u64 tx_counters[FLOWSIG_COUNTER_COUNT];
 	unsigned int tx_overflows;
 

@@ -165,7 +165,8 @@ unsigned int stage_evict(void)
 		if (!stream->receiver.covered ||
 		    !flowsig_rx_stream_is_idle(stream, stage.clock, stage.rx.flows.tolerance))
 			continue;
-		flowsig_rx_stream_forget(stream, &stage_session_find(stream->key.session)->verifier);
+		flowsig_rx_stream_forget(stream,
+					 &stage_session_find(stream->key.session)->verifier);
 		flowsig_receiver_uninit(&stream->receiver);
 		flowsig_receiver_init(&stream->receiver, &stage.rx.budget);
 		count++;

@@ -143,7 +143,9 @@ struct flowsig_tx_packet *stage_packet(unsigned int stream, size_t len)
 	struct parcel *parcel = packet->parcel;
 
 	payload_write(parcel->bytes, parcel->number, len);
-	packet->tx.outgoing.datagram = (struct flowsig_datagram){ parcel->ends, parcel->bytes, len };
+	packet->tx.outgoing.datagram = (struct flowsig_datagram){
+		parcel->ends, parcel->bytes, len
+	};
 	packet->tx.room = stage.room;
 	packet->tx.spare = (int)stage.room - (int)len;
 	packet->tx.most = MAX_DATAGRAM - len;

@@ -149,14 +149,16 @@ static void a_clean_network_delivers_everything_in_order(void **state)
 		return;
 	assert_int_equal(network_totals.rx[FLOWSIG_VERIFIED], network_totals.written);
 	assert_int_equal(network_totals.rx[FLOWSIG_LOST], 0);
-	assert_int_equal(network_totals.rx[FLOWSIG_MANIFESTS], network_totals.tx[FLOWSIG_MANIFESTS]);
+	assert_int_equal(network_totals.rx[FLOWSIG_MANIFESTS],
+			 network_totals.tx[FLOWSIG_MANIFESTS]);
 	assert_true(network_totals.timed_deliveries && network_totals.successor_deliveries);
 }
 
 static void junk_and_repeats_stop_no_genuine_packet(void **state)
 {
 	if (run_seeds(run_noisy, NETWORK_KINDS))
-		assert_true(network_totals.rx[FLOWSIG_FORGED] && network_totals.rx[FLOWSIG_REPLAYED]);
+		assert_true(network_totals.rx[FLOWSIG_FORGED] &&
+			    network_totals.rx[FLOWSIG_REPLAYED]);
 }
 
 /* A run in which nothing got through, or nothing went wrong, would prove little. */

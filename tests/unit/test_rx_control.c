@@ -150,7 +150,8 @@ static void a_beacon_needs_a_timed_session_with_a_bound_and_a_checkpoint(void **
 
 	stage_load(stage_session_new(&(struct session_setup){}));
 	stage.sessions[1]->verifier.clock_error_us = 1;
-	flowsig_control_write(beacon->bytes, FLOWSIG_KIND_BEACON, stage.sessions[1]->signer.core.hash);
+	flowsig_control_write(beacon->bytes, FLOWSIG_KIND_BEACON,
+			      stage.sessions[1]->signer.core.hash);
 	assert_intake(beacon, REFUSE);
 }
 

@@ -132,12 +132,14 @@ static void a_second_look_finds_an_altered_packet_of_a_graph(void **state)
 /* Returns how many looks a packet has had once three later blocks of its stream are signed. */
 static unsigned int looks_at(unsigned int stream, u32 number, bool needs_bound, bool successor)
 {
-	trace_start_loaded(.setup = EMSS(2, 3, 1));
+	static const struct session_setup graph = { .setup = EMSS(2, 3, 1) };
+
+	trace_start_loaded(.setup = graph.setup);
 	stage.limits.second_look = true;
 	stage.limits.paced = false;
 	write_on(stream, 4, TRACE_LEN);
 	if (successor)
-		stage_load(stage_successor_new(&(struct session_setup){ .setup = EMSS(2, 3, 1) }, 0));
+		stage_load(stage_successor_new(&graph, 0));
 	write_packets(16);
 	trace.session->verifier.synced = needs_bound;
 	stage_hear(data(number));

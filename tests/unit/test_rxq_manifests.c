@@ -347,8 +347,8 @@ static void a_queue_that_is_paused_is_not_idle_even_if_empty(void **state)
 	q = busy_queue();
 	hear_manifest(2);
 	while (flowsig_rxq_has_waiting(q))
-		flowsig_rx_host_give_up(&stage.rx,
-					list_first_entry(&q->waiting, struct flowsig_rx_packet, link));
+		flowsig_rx_host_give_up(&stage.rx, list_first_entry(&q->waiting,
+								    typeof(trace.last), link));
 	assert_false(flowsig_rxq_is_idle(q));
 	stage_wait(MS(24));
 	assert_true(flowsig_rxq_is_idle(q));

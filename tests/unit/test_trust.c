@@ -84,7 +84,8 @@ static void a_flow_refuses_each_session_that_it_should(void **state)
 		/* A session is loaded before it has a bound. */
 		assert_int_equal(flowsig_trust_session(&stage.rx_policy, &session->params,
 						       NOW + row->later),
-				 refusal == FLOWSIG_REFUSED_UNSYNCED ? FLOWSIG_NOT_REFUSED : refusal);
+				 refusal == FLOWSIG_REFUSED_UNSYNCED ? FLOWSIG_NOT_REFUSED :
+								       refusal);
 	}
 }
 
@@ -214,7 +215,8 @@ static void validity_includes_its_ends_and_the_tolerance(void **state)
 	const struct flowsig_session_params params = { .not_before = 100, .not_after = 200 };
 
 	for (u64 now = 0; now < 400; now++) {
-		assert_int_equal(flowsig_params_are_timely(&params, now, 0), now >= 100 && now <= 200);
+		assert_int_equal(flowsig_params_are_timely(&params, now, 0),
+				 now >= 100 && now <= 200);
 		assert_int_equal(flowsig_params_are_timely(&params, now, 150), now <= 350);
 	}
 }
@@ -237,8 +239,9 @@ static void a_successor_signs_once_it_may_or_must(void **state)
 		bool prepared;
 		int signer;
 	} rows[] = {
-		{ 50, 99, true, -1 }, { 50, 100, true, 0 }, { 49, 150, true, 0 }, { 50, 150, true, 1 },
-		{ 50, 150, false, 0 }, { 49, 201, false, 1 }, { 50, 301, true, -1 },
+		{ 50, 99, true, -1 }, { 50, 100, true, 0 }, { 49, 150, true, 0 },
+		{ 50, 150, true, 1 }, { 50, 150, false, 0 }, { 49, 201, false, 1 },
+		{ 50, 301, true, -1 },
 	};
 	struct flowsig_session_entry sessions[] = {
 		{ .params = { .not_before = 100, .not_after = 200 } },

@@ -92,17 +92,17 @@ static void a_full_stream_drops_packets(void **state)
 
 static void a_proof_that_does_not_fit_becomes_a_manifest(void **state)
 {
-	const size_t proof = FLOWSIG_HEADER_LEN + 2 * MOCK_LEVEL_LEN;
+	const size_t left = STAGE_ROOM - FLOWSIG_HEADER_LEN - 2 * MOCK_LEVEL_LEN;
 	const struct {
 		enum flowsig_trailer trailer;
 		enum flowsig_oversize oversize;
 		size_t len;
 		const char *sent;
 	} rows[] = {
-		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_MANIFEST, STAGE_ROOM - proof - 6, "p0" },
-		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_MANIFEST, STAGE_ROOM - proof - 5, "M0 l0" },
-		{ FLOWSIG_TRAILER_PAYLOAD, FLOWSIG_OVERSIZE_MANIFEST, STAGE_ROOM - proof - 7, "p0" },
-		{ FLOWSIG_TRAILER_PAYLOAD, FLOWSIG_OVERSIZE_MANIFEST, STAGE_ROOM - proof - 5, "M0 l0" },
+		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_MANIFEST, left - 6, "p0" },
+		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_MANIFEST, left - 5, "M0 l0" },
+		{ FLOWSIG_TRAILER_PAYLOAD, FLOWSIG_OVERSIZE_MANIFEST, left - 7, "p0" },
+		{ FLOWSIG_TRAILER_PAYLOAD, FLOWSIG_OVERSIZE_MANIFEST, left - 5, "M0 l0" },
 		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_MANIFEST, 9000, "M0 l0" },
 		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_FRAGMENT, 9000, "p0" },
 		{ FLOWSIG_TRAILER_OPTION, FLOWSIG_OVERSIZE_FRAGMENT, 65450, "M0 l0" },

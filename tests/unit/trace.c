@@ -26,7 +26,8 @@ static void note(struct transcript *transcript, u64 time, char letter, u32 numbe
 	if (strchr(transcript->hidden, letter))
 		return;
 	if (time != transcript->time) {
-		snprintf(word, sizeof(word), " @%.10g", (double)(time - STAGE_START) / NSEC_PER_MSEC);
+		snprintf(word, sizeof(word), " @%.10g",
+			 (double)(time - STAGE_START) / NSEC_PER_MSEC);
 		append(transcript, word);
 		transcript->time = time;
 		transcript->letter = 0;
@@ -75,9 +76,11 @@ static void on_sent(struct parcel *parcel, const struct flowsig_tx_packet *packe
 	list_add_tail(&parcel->link, packet->verdict == FLOWSIG_DROPPED ? &trace.copies :
 									  &trace.parcels);
 	if (parcel->control) {
+		const u8 *id = flowsig_control_session(parcel->bytes);
+
 		letter = letter_of(parcel);
 		assert_true(letter);
-		number = stage_session_find(flowsig_control_session(parcel->bytes))->signer.serial - 1;
+		number = stage_session_find(id)->signer.serial - 1;
 	} else if (packet->verdict == FLOWSIG_SIGNED) {
 		letter = packet->added ? 'p' : 'l';
 	} else {
