@@ -29,6 +29,10 @@ test:
 	scripts/setup
 	scripts/test
 
+test-more:
+	scripts/setup
+	scripts/test --more
+
 test-all:
 	scripts/setup
 	scripts/test debug 6.1 6.12 latest
@@ -36,4 +40,4 @@ test-all:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all module demo test test-all clean
+.PHONY: all module demo test test-more test-all clean

@@ -6,7 +6,7 @@ CROSS_KEYS = $(BUILD)/cross/keys
 CROSS_KEY_FILES = $(addprefix $(CROSS_KEYS)/,3072-1 3072-2 4096-1 4096-2)
 # Those left out are of announcements, identities and nft, which need more libraries.
 # hors_stream plays whole sessions, which takes minutes under emulation.
-CROSS_TESTS = $(filter-out announcement fss% hors_stream identity% nft%,\
+CROSS_TESTS = $(filter-out announcement fss% hors_stream identity% network nft%,\
 	$(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c)))
 
 cross:

@@ -13,17 +13,10 @@ from harness.lab import Lab  # noqa: E402
 from harness.network import Network  # noqa: E402
 
 CORE = ("applications", "delivery", "forgery", "protocol")
-EXHAUSTIVE = (
-    "diagnosis",
-    "identity",
-    "limits",
-    "monitoring",
-    "parameters",
-    "reload",
-    "service",
-    "topology",
-    "versions",
-)
+# What only a kernel shows.
+QUICK = (*CORE, "closed", "manifest", "netlink", "offload", "relay", "scenarios", "sizes")
+QUICK += ("sockets", "teardown", "trace")
+EXHAUSTIVE = ("diagnosis", "monitoring", "parameters", "service", "versions")
 
 
 @pytest.fixture(scope="session")
@@ -72,9 +65,11 @@ def version(request):
 def pytest_collection_modifyitems(items):
     """Unloading the module costs the shared sender its key, so those tests go last."""
     for item in items:
-        if item.path.stem.removeprefix("test_") in CORE:
-            item.add_marker("core")
-        if item.path.stem.removeprefix("test_") in EXHAUSTIVE:
-            item.add_marker("exhaustive")
+        name = item.path.stem.removeprefix("test_")
+        for marker, names in ("core", CORE), ("exhaustive", EXHAUSTIVE):
+            if name in names:
+                item.add_marker(marker)
+        if name in QUICK and not any(map(item.get_closest_marker, ("icount", "exhaustive"))):
+            item.add_marker("quick")
     items.sort(key=lambda item: bool(item.get_closest_marker("unloads")))
     items.sort(key=lambda item: bool(item.get_closest_marker("final")))

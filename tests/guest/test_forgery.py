@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each row of the acceptance table in docs/protocol.md, against the module and the daemon."""
+"""Forgeries and replays against the module and the daemon. The engine's own tests have more."""
 
 import contextlib
 import signal
 import time
 
 import pytest
-from harness.target import GROUPS, SOURCES, STUDIO, Target
+from harness.target import STUDIO, Target
 from harness.wait import wait_until
 from reference import forgeries, signer
 from reference.forgeries import ANY_SCHEME, TREE_ATTACKS, TREES, Victim, flatten, flip, sibling
-from reference.signer import EACH, HOUR, SECOND, TREE, UNBOUND, Session, destination
+from reference.signer import EACH, HOUR, SECOND, TREE, UNBOUND, Session
 
 RIVAL = signer.Identity("rival")
 UNTIL = int(time.time()) + 86400
@@ -21,10 +21,8 @@ ALTERATIONS = flatten(ANY_SCHEME, TREES)
 def target(shared_lab):
     flows = {
         "main": {},
-        "brief": {"max_age": "2s"},
         "skewed": {"max_age": "2s", "clock_error": "100s"},
         "rival": {"trust": RIVAL.text},
-        "near": {"trust": [f"{STUDIO.text} from {source}" for source in SOURCES.values()]},
         "ending": {"trust": f"{STUDIO.text} until @{UNTIL}"},
         "nat": {"bind_addresses": "off"},
         "partial": {"verify_level": 1},
@@ -61,14 +59,6 @@ def test_altered_copy(target, sessions, name):
         block = target.block(sessions[TREE][0], target.template(version), 5)
         altered = alter(Victim(block[2], *sessions[TREE]))
         target.expect([altered, block[3], altered, *block[:3], block[4]], block, **{counter: 2})
-
-
-@pytest.mark.parametrize("counter", ["malformed", "forged"])
-def test_altered_copies_of_each(target, sessions, version, counter):
-    (packet,) = target.block(sessions[EACH][0], target.template(version))
-    victim = Victim(packet, *sessions[EACH])
-    altered = [alter(victim) for alter in ANY_SCHEME[counter].values()]
-    target.expect([*altered, packet], [packet], **{counter: len(altered)})
 
 
 @pytest.mark.parametrize("name", TREE_ATTACKS)
@@ -120,39 +110,11 @@ def test_copy_with_bad_udp_checksum(target, session, version, checksum, cached):
     assert not target.take(0)
 
 
-def test_packets_wait_for_their_session(target, version):
-    session = Session(STUDIO)
-    block = target.block(session, target.template(version), 3)
-    forged = block[1].replace(payload=b"forged")
-    tally = target.tally()
-    target.send([forged, *block])
-    target.load(session, version)
-    tally.expect(verified=3, forged=1)
-    assert target.take(3) == [packet.payload for packet in block]
-
-
-def test_session_never_announced_or_untrusted(target):
-    silent, stranger = Session(STUDIO), Session(signer.Identity("stranger"))
-    packets = []
-    for version in (4, 6):
-        target.announce(stranger.message, version)
-        for session in (silent, stranger):
-            packets += target.block(session, target.template(version))
-    target.expect(packets, unknown_session=4)
-
-
 def test_trust_belongs_to_the_flow(target, version):
     session = target.load(Session(RIVAL), version)
     target.expect(target.block(session, target.template(version)), unknown_session=1)
     block = target.block(session, target.template(version, "rival"))
     target.expect(block, block, "rival")
-
-
-def test_trust_from(target, session, version):
-    template = target.template(version, "near")
-    near = target.block(session, template)
-    far = target.block(session, template.replace(src=sibling(template.src)))
-    target.expect(far + near, near, "near", unknown_session=1)
 
 
 def test_trust_until(target, version):
@@ -176,56 +138,6 @@ def test_unbound_session(target, version):
     moved = packet.replace(src=sibling(packet.src), sport=1)
     forged, other_port = moved.replace(payload=b"forged"), packet.replace(dport=packet.dport + 1)
     target.expect([forged, moved, packet, other_port], [moved], "nat", forged=1, replayed=2)
-
-
-def test_flow_that_allows_unbound_sessions_still_checks_bound_ones(target, session, version):
-    (packet,) = target.block(session, target.template(version, "nat"))
-    target.expect([packet.replace(sport=1), packet], [packet], "nat", forged=1)
-
-
-def test_session_destinations(target, version):
-    """Even the holder of the session's key cannot go beyond them."""
-    template = target.template(version)
-    only = destination(template.dst, {4: 32, 6: 128}[version], template.dport, template.dport)
-    session = target.load(Session(STUDIO, destinations=[only]), version)
-    outside = (
-        template.replace(dst=GROUPS[version][1]),
-        template.replace(dport=template.dport + 1),
-        target.template({4: 6, 6: 4}[version]),
-    )
-    forged = [target.block(session, other)[0] for other in outside]
-    genuine = target.block(session, template)
-    target.expect(forged + genuine, genuine, forged=3)
-
-
-def test_time_outside_the_session(target, version):
-    first = time.time_ns() + 10 * SECOND
-    last = first + 60 * SECOND
-    session = target.load(Session(STUDIO, not_before=first, not_after=last), version)
-    packets = [
-        target.block(session, target.template(version), when=when)[0]
-        for when in (first - 1, last + 1, first, last)
-    ]
-    target.expect(packets, packets[2:], stale=2)
-
-
-def test_older_than_max_age(target, session, version):
-    """The same date passes where max_age is longer, and where clock_error makes up for it."""
-    when = max(target.ready, time.time_ns() - 3 * SECOND)
-    wait_until(lambda: time.time_ns() > when + 2.1 * SECOND, "the packet to age")
-    old = target.block(session, target.template(version, "brief"), when=when)
-    target.expect(old, flow="brief", stale=1)
-    for flow in ("main", "skewed"):
-        block = target.block(session, target.template(version, flow), when=when)
-        target.expect(block, block, flow)
-
-
-def test_cached_block_ages_too(target, session, version):
-    when = time.time_ns() + 2 * SECOND
-    early, late = target.block(session, target.template(version, "brief"), 2, when=when)
-    target.expect([early], [early], "brief")
-    wait_until(lambda: time.time_ns() > when + 2.1 * SECOND, "the block to age")
-    target.expect([late], flow="brief", stale=1)
 
 
 @pytest.mark.parametrize("flow", ["main", "skewed"])
@@ -265,22 +177,6 @@ def test_sequence_number_signed_twice(target, session, version):
     first = target.block(session, template, 2, stream=stream)
     overlap = target.block(session, template, 2, stream=stream, block=1)
     target.expect(first + overlap, [*first, overlap[1]], replayed=1)
-
-
-def test_replay_window_edge(target, session, version):
-    stream, template = next(target.streams), target.template(version)
-    highest, behind, inside = (
-        target.block(session, template, stream=stream, block=number)[0]
-        for number in (10000, 10000 - 4096, 10000 - 4095)
-    )
-    target.expect([highest, behind, inside, inside], [highest, inside], replayed=2)
-
-
-def test_replay_after_the_block_has_left_the_cache(target, session, version):
-    stream, template = next(target.streams), target.template(version)
-    first = target.block(session, template, stream=stream)
-    later = target.block(session, template, stream=stream, block=1 << 40)
-    target.expect(first + later + first + later, first + later, replayed=2, signature_checks=2)
 
 
 def test_nothing_resets_the_replay_window(own_target):

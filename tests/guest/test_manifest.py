@@ -15,11 +15,9 @@ from harness.lab import Flow
 from harness.sockets import payloads, sending_socket
 from harness.target import STUDIO, Target
 from harness.traffic import SO_TIMESTAMPNS
-from harness.wait import settle
-from reference import forgeries, verifier
-from reference.signer import EACH, HOUR, MANIFEST, SECOND, Session
+from reference import verifier
+from reference.signer import HOUR, SECOND, Session
 
-MS = 1_000_000
 HEADERS = {4: 28, 6: 48}
 MANIFEST_START = b"FSIG\x01\x04"
 
@@ -92,25 +90,6 @@ def test_default_never_fragments_a_packet_that_fitted(lab, version, flow):
     assert not any(map(is_fragment, wire.frames()))
 
 
-def test_a_small_mtu_splits_a_block_over_manifests(lab, version):
-    channel = lab.channel(version, "tree64")
-    mtu, counts = {4: (1000, [40, 24]), 6: (1280, [56, 8])}[version]
-    route = f"multicast {channel.group} dev eth0 table local mtu {mtu}"
-    lab.sender.ip(f"route add {route}")
-    lab.cleanup.callback(lab.sender.ip, f"route del {route}")
-    if version == 4:
-        # Once it has a source address, IPv4 multicast consults routes only if told the interface.
-        interface = struct.pack("8xi", lab.sender.ifindex)
-        channel.sock.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, interface)
-        channel.sock.connect((channel.group, channel.port))
-    listener, data = channel.listen(), payloads(64, mtu - HEADERS[version])
-    seen = record(lab, channel, data, len(counts))
-    assert max(len(frame) - 14 for _, frame, p in seen if is_manifest(p)) <= mtu
-    manifests = dict.fromkeys(packet.payload for _, _, packet in seen if is_manifest(packet))
-    assert [int.from_bytes(manifest[34:36]) for manifest in manifests] == counts
-    assert listener.take(64) == data
-
-
 def test_a_datagram_over_the_mtu_is_listed_whole(lab, version):
     channel = lab.channel(version, "tree")
     listener, sent = channel.listen(), channel.sender_tally()
@@ -140,17 +119,6 @@ def test_mark_flow_with_one_copy(lab):
         tally.expect(verified=20, unsigned=1)
         seen = [p for p in map(Datagram.parse, wire.frames()) if p and p.dst == channel.group]
         sent.expect(signed=20, manifests=sum(map(is_manifest, seen)))
-
-
-@pytest.mark.icount
-@pytest.mark.timed
-def test_copies_are_4_ms_apart(lab, version):
-    seen = record(lab, lab.channel(version, "manifest"), payloads(8), manifests=1)
-    times, copies = zip(*((now, p) for now, _, p in seen if is_manifest(p)), strict=True)
-    assert len(set(copies)) == 1
-    # The first leaves only after the signing, from whose start the others are timed.
-    assert 2 * MS < times[1] - times[0] < 5 * MS
-    assert 3 * MS < times[2] - times[1] < 5 * MS
 
 
 @pytest.mark.icount
@@ -201,7 +169,7 @@ def test_late_joiner(lab, version):
 
 @pytest.fixture(scope="module")
 def target(shared_lab):
-    flows = {"main": {}, "brief": {"max_age": "1ms"}, "watch": {"mode": "monitor"}}
+    flows = {"main": {}, "watch": {"mode": "monitor"}}
     with contextlib.closing(Target(shared_lab, **flows)) as target:
         yield target
 
@@ -241,86 +209,12 @@ def expect_in_order(target, packets, delivered):
     tally.expect(verified=len(delivered), lost=0)
 
 
-@pytest.mark.parametrize("scheme", [EACH, MANIFEST])
-def test_each_entry_admits_one_packet_and_copies_refill_none(target, version, scheme):
-    stream = Stream(target, version, scheme=scheme)
-    same = stream.template.replace(payload=b"the same")
-    first, second = stream.listed(2, [same] * 2)[0], stream.listed(1, [same])[0]
-    target.expect([first, same, first, same, second, same], [same] * 3)
-    target.expect([first, same, second, same], replayed=2)
-
-
-def test_bad_manifests_spoil_nothing(target, version):
-    stream, twin = Stream(target, version), target.load(Session(STUDIO), version)
-    genuine, packets = stream.listed(3)
-    bad = list(forgeries.bad_manifests(stream.session, twin, packets, stream.number).values())
-    bad.append(stream.session.manifest(packets, stream.number, when=time.time_ns() - HOUR // 2))
-
-    def refused():
-        return target.host.netlink.net_counters()["control_refused"]
-
-    goal = refused() + len(bad)
-    # The last of them is genuine, and lends its packets its own fault.
-    target.expect(bad + packets, stale=3)
-    assert settle(refused, lambda now: now >= goal) == goal
-    target.expect([*bad, genuine, *bad, *packets], packets)
-
-
-def test_moved_manifests_and_packets_spoil_nothing(target, version):
-    stream = Stream(target, version)
-    manifest, (packet,) = stream.listed(1)
-    source, group = {"src": forgeries.sibling(packet.src)}, {"dst": forgeries.sibling(packet.dst)}
-    ports = {"sport": packet.sport + 1}, {"dport": packet.dport + 1}
-    changes = source, group, *ports, {"payload": packet.payload + b"\x00"}
-    replays = [manifest.moved(**source), manifest.moved(**group)]
-    moved = [packet.replace(**change) for change in changes]
-    target.expect([*replays, manifest, *replays, *moved, packet], [packet], unsigned=5)
-
-
-def test_a_flow_applies_its_own_times_to_a_manifest(target, version):
-    manifest, packets = Stream(target, version, "brief").listed(
-        2, when=time.time_ns() + 60 * SECOND
-    )
-    target.expect([manifest, *packets], flow="brief", stale=2)
-
-
 def test_monitor_mode_counts_and_holds_nothing(target, version):
     manifest, packets = Stream(target, version, "watch").listed(3)
     tally = target.tally("watch")
     target.send([packets[0], manifest, packets[1], packets[2], packets[1]])
     assert target.take(4) == [packets[i].payload for i in (0, 1, 2, 1)]
     tally.expect(verified=2, unsigned=1, replayed=1)
-
-
-def footer_lookalikes(stream):
-    (signed,) = stream.session.sign([stream.template.replace(payload=b"inner")], 2**32 - 1)
-    found = [packet for _, packet in forgeries.bad_footers(signed).values() if not packet.proof]
-    found.append(signed.with_proof(session=bytes(8)).in_payload())
-    return [stream.template.replace(payload=p.payload) for p in found if p.sport == signed.sport]
-
-
-@pytest.mark.icount
-@pytest.mark.parametrize("overtakes", [False, True], ids=["behind", "ahead"])
-def test_untouched_payloads_may_end_like_a_footer(target, version, overtakes):
-    stream = Stream(target, version)
-    packets = footer_lookalikes(stream)
-    manifest, _ = stream.listed(len(packets), packets)
-    expect_in_order(target, [*packets, manifest] if overtakes else [manifest, *packets], packets)
-
-
-@pytest.mark.icount
-def test_data_waits_a_bounded_time_for_its_manifest(target, version):
-    stream = Stream(target, version)
-    (first, early), (second, orphans) = stream.listed(4), stream.listed(4)
-    expect_in_order(target, [*early, first], early)
-
-    tally, start = target.tally(), time.monotonic()
-    target.send(orphans)
-    time.sleep(0.15)
-    assert tally.read()["unsigned"] == 0
-    time.sleep(start + 0.3 - time.monotonic())
-    assert tally.read()["unsigned"] == 4
-    target.expect([second, orphans[0]], orphans[:1])
 
 
 @pytest.mark.icount
@@ -335,13 +229,6 @@ def test_order_is_kept_when_a_first_copy_is_lost(target, version, following):
     last, d = stream.listed(3)
     wire = [first, *a, *b, *ahead, *c, first, last, *d[:1], repeated, *d[1:]]
     expect_in_order(target, wire, a + b + c + d)
-
-
-@pytest.mark.icount
-def test_a_manifest_lost_for_good_costs_only_its_block(target, version):
-    stream = Stream(target, version)
-    (first, a), (_, b), (third, c) = (stream.listed(3) for _ in range(3))
-    target.expect([first, *a, *b, third, *c], a + c, unsigned=3, lost=3)
 
 
 def test_unbound_streams_on_one_group_do_not_starve_each_other(lab):

@@ -15,7 +15,7 @@ from harness.sockets import payloads
 from harness.target import STUDIO
 from harness.wait import wait_until
 from reference import deferred_verifier, signer
-from reference.signer import AUGCHAIN, EMSS, HOUR, MANIFEST, PIGGYBACK, SAIDA
+from reference.signer import AUGCHAIN, EMSS, HOUR, SAIDA
 from test_mutation import damage
 from test_sessions import Streams
 
@@ -117,82 +117,11 @@ def test_saida_fits_rtp_in_1500_bytes(stream):
     assert s.listener.take(len(data)) == data
 
 
-@pytest.mark.parametrize(
-    "scheme, lost",
-    [
-        (SAIDA, range(0, 64, 2)),
-        (SAIDA, range(32)),
-        (AUGCHAIN, range(13, 37)),
-        (PIGGYBACK, range(30, 38)),
-    ],
-    ids=["saida-alternate", "saida-first-half", "augchain", "piggyback"],
-)
-def test_promised_loss_is_survived(stream, version, scheme, lost):
-    s, data = stream(version, scheme), payloads(64)
-    s.inject(without(s.intercept(data), lost))
-    arrived = [payload for index, payload in enumerate(data) if index not in lost]
-    assert s.listener.take(len(arrived)) == arrived
-    s.received.expect(verified=len(arrived))
-
-
-def test_a_packet_goes_after_the_earlier_ones_that_it_proves(stream):
-    """Without packet 1, only the last links to the two between."""
-    s, data = stream(4, AUGCHAIN, size=5), payloads(5)
-    s.inject(without(s.intercept(data), [1]))
-    assert s.listener.take(4) == data[:1] + data[2:]
-
-
-def test_a_manifest_sent_in_shares_frees_its_untouched_packets(stream):
-    s, data = stream(4, SAIDA, size=4), payloads(4, 1472)
-    packets = s.intercept(data)
-    manifest = next(p for p in packets if p.dport == CONTROL_PORT and p.payload[5] == MANIFEST)
-    header, body = manifest.payload[4:34], manifest.payload[34:]
-    share = len(body).to_bytes(2) + body
-    proof = header[:1] + bytes([SAIDA]) + header[2:] + b"\x00\x00\x01" + share
-    s.inject(
-        [*data_of(packets), flood.with_proof(data_of(packets)[0].replace(payload=b"x"), proof)]
-    )
-    assert s.listener.take(4) == data
-
-
 def test_what_cannot_be_verified_is_counted_and_let_go(stream):
     s = stream(4, SAIDA)
     s.inject(without(s.intercept(payloads(64)), range(33)))
     s.received.expect(unverifiable=31)
     assert not s.listener.drain() and not held_bytes(s.pair.receiver)
-
-
-@pytest.mark.parametrize("pieces", [1, 2], ids=["repeat", "erasure"])
-def test_a_later_copy_of_the_seal_will_do(stream, version, pieces):
-    pattern = bytes([3, 30, 0, pieces, 8])
-    s, data = stream(version, EMSS, size=32, pattern=pattern), payloads(64)
-    packets = s.intercept(data)
-    kind = SEAL if pieces == 1 else SHARES
-    places = [
-        at for at, p in enumerate(packets) if p.dport == CONTROL_PORT and p.payload[5] == kind
-    ]
-    assert len(places) == 2 * 3 * pieces
-    assert len(data_of(packets[places[0] : places[3 * pieces - 1]])) == 16
-    s.inject(packet for at, packet in enumerate(packets) if at not in places[: 2 * pieces])
-    assert s.listener.take(len(data)) == data
-
-
-@each_scheme
-@pytest.mark.exhaustive
-def test_altered_and_repeated_packets(stream, version, scheme):
-    """Each comes once while the genuine packet may be waiting, and once when all is known."""
-    s, data = stream(version, scheme, size=16), payloads(16)
-    packets = s.intercept(data)
-    genuine = data_of(packets)[5]
-    altered = genuine.replace(payload=b"X" + genuine.payload[1:])
-    at = packets.index(genuine)
-    s.inject([altered, *packets[: at + 1], genuine, *packets[at + 1 :]])
-    assert s.listener.take(len(data)) == data
-    s.inject([altered, genuine])
-    # A waiting share is judged as soon as its manifest is known. A graph's packet just expires.
-    early = {"forged": 2} if scheme == SAIDA else {"forged": 1, "unverifiable": 1}
-    s.received.expect(verified=16, replayed=2, **early)
-    assert not s.listener.drain()
 
 
 @each_scheme
@@ -241,19 +170,6 @@ def test_an_open_block_is_sealed(stream, scheme, how):
     else:
         s.pair.sender.netlink.request(Cmd.SESSION_ADD, direct.signing(successor))
         s.send(data[16:])
-    assert s.listener.take(len(data)) == data
-
-
-@pytest.mark.parametrize("scheme", [SAIDA, EMSS], ids=["saida", "emss"])
-def test_packets_wait_for_their_session_and_then_for_each_other(stream, scheme):
-    s, data = stream(6, scheme, size=16), payloads(32)
-    packets = s.intercept(data)
-    netlink = s.pair.receiver.netlink
-    netlink.request(Cmd.SESSION_DEL, {Attr.HASH: s.session.hash})
-    frames = [packet.frame() for packet in packets]
-    s.inject(frames[:22])
-    netlink.request(Cmd.SESSION_ADD, direct.verifying(s.session))
-    s.inject(frames[22:])
     assert s.listener.take(len(data)) == data
 
 

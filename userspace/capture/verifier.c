@@ -269,8 +269,7 @@ static void release(struct flowsig_verifier *verifier)
  */
 static void advance(struct flowsig_verifier *verifier, u64 time)
 {
-	struct flowsig_time now = { .monotonic = verifier->host.env.now.monotonic ?:
-	1, .wall = time };
+	struct flowsig_time now = { verifier->host.env.now.monotonic ?: 1, time, 0 };
 
 	if (time > verifier->latest)
 		now.monotonic += min_t(u64, time - verifier->latest, 2 * limits.session_wait);

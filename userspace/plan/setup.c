@@ -42,8 +42,7 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *erro
 		.section.identity_path = "",
 		.line = 1,
 	};
-	int err = flowsig_draft_begin(&draft, error) ?:
-	flowsig_draft_set(&draft, "mark", "1", error);
+	int err = flowsig_draft_begin(&draft, error) ?: flowsig_draft_set(&draft, "mark", "1", error);
 
 	if (!*value_of(setup, "block_size"))
 		flowsig_setup_set(setup, "block_size", "%u", FLOWSIG_DEFAULT_BLOCK_SIZE);
