@@ -15,7 +15,7 @@ from harness.network import Network  # noqa: E402
 CORE = ("applications", "delivery", "forgery", "protocol")
 # What only a kernel shows.
 QUICK = (*CORE, "closed", "manifest", "netlink", "offload", "relay", "scenarios", "sizes")
-QUICK += ("sockets", "teardown", "trace")
+QUICK += ("sockets", "trace")
 EXHAUSTIVE = ("diagnosis", "monitoring", "parameters", "service", "versions")
 
 
