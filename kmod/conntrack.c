@@ -7,6 +7,9 @@
 #include "conntrack.h"
 #include "packet.h"
 
+/* Ample for a packet that is released to pass the hooks that confirm its entry. */
+#define CONFIRM_TIME (100 * NSEC_PER_MSEC)
+
 static bool same_connection(const struct nf_conn *a, const struct nf_conn *b)
 {
 	return nf_ct_tuple_equal(&a->tuplehash[IP_CT_DIR_ORIGINAL].tuple,
@@ -18,11 +21,14 @@ static bool same_connection(const struct nf_conn *a, const struct nf_conn *b)
  * No packet of a first block has left yet, so each has its own unconfirmed entry
  * and masquerading could give each its own port. The later ones take the first's.
  */
-void flowsig_conntrack_share(struct flowsig_conntrack_memo *memo, struct sk_buff *skb)
+void flowsig_conntrack_share(struct flowsig_conntrack_memo *memo, struct sk_buff *skb, u64 taken)
 {
 	enum ip_conntrack_info info;
 	struct nf_conn *own = nf_ct_get(skb, &info);
 
+	/* From this packet on, conntrack has found them by itself. */
+	if (memo->count && taken > memo->added + CONFIRM_TIME)
+		flowsig_conntrack_memo_uninit(memo);
 	if (!own || nf_ct_is_confirmed(own) || nf_ct_is_template(own))
 		return;
 	for (unsigned int i = 0; i < memo->count; i++) {
@@ -39,6 +45,7 @@ void flowsig_conntrack_share(struct flowsig_conntrack_memo *memo, struct sk_buff
 	if (memo->count < ARRAY_SIZE(memo->entries)) {
 		nf_conntrack_get(&own->ct_general);
 		memo->entries[memo->count++] = own;
+		memo->added = ktime_get_ns();
 	}
 }
 

@@ -75,11 +75,11 @@ static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction
 	list_for_each_entry(other, &fn->flows, link) {
 		if (other == self || other->direction != direction)
 			continue;
-		if (policies_overlap(policy, flowsig_flow_policy(other))) {
+		if (policies_overlap(policy, flowsig_flow_next_policy(other))) {
 			NL_SET_ERR_MSG(extack, "another flow has this mark or destination");
 			return -EEXIST;
 		}
-		groups += flowsig_flow_policy(other)->group_count;
+		groups += flowsig_flow_next_policy(other)->group_count;
 		cond_resched();
 	}
 	if (groups > FLOWSIG_MAX_NET_GROUPS) {
@@ -88,6 +88,16 @@ static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction
 		return -ENOSPC;
 	}
 	return 0;
+}
+
+static void series_abandon(struct flowsig_net *fn)
+{
+	struct flowsig_net_flow *flow;
+
+	list_for_each_entry(flow, &fn->flows, link) {
+		kvfree(flow->next);
+		flow->next = NULL;
+	}
 }
 
 static void flow_free(struct flowsig_net_flow *flow)
@@ -143,34 +153,105 @@ err_flow:
 	return err;
 }
 
-static int flow_update(struct flowsig_net_flow *flow, struct flowsig_policy *policy)
+int flowsig_flow_create(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
+			struct flowsig_policy *policy, struct netlink_ext_ack *extack)
 {
-	struct flowsig_policy *old = flowsig_flow_policy(flow);
-	struct flowsig_selector *selector;
+	int err;
 
-	policy->flow = flow;
-	/* A longer max_age must not reach back to where the windows were already forgotten. */
-	policy->rx.since = max_t(s64, old->rx.since, ktime_get_ns() - old->rx.tolerance);
-	selector = flowsig_selector_build(flow->fn, flow->direction, flow, policy);
+	series_abandon(fn);
+	policy_sort_trust(policy);
+	err = policy_check(fn, direction, NULL, policy, extack) ?:
+	      flow_create(fn, name, direction, policy, extack);
+	if (err)
+		kvfree(policy);
+	return err;
+}
+
+/* A longer max_age must not reach back to where the windows were already forgotten. */
+static s64 covered_since(const struct flowsig_policy *policy)
+{
+	return max_t(s64, policy->rx.since, ktime_get_ns() - policy->rx.tolerance);
+}
+
+static bool selects_any(const struct flowsig_policy *policy)
+{
+	return policy->group_count || policy->mark;
+}
+
+/* Packets are on their way to a destination that changes hands, and its windows stay. */
+static void series_set_since(struct flowsig_net *fn)
+{
+	struct flowsig_net_flow *flow;
+	s64 since = S64_MIN;
+
+	list_for_each_entry(flow, &fn->flows, link)
+		if (flow->next && selects_any(flowsig_flow_policy(flow)))
+			since = max(since, covered_since(flowsig_flow_policy(flow)));
+	list_for_each_entry(flow, &fn->flows, link) {
+		const struct flowsig_policy *old = flowsig_flow_policy(flow);
+
+		if (flow->next)
+			flow->next->rx.since = since == S64_MIN ||
+					       selects_any(old) ? covered_since(old) : since;
+	}
+}
+
+static int series_finish(struct flowsig_net *fn, enum flowsig_direction direction,
+			 struct netlink_ext_ack *extack)
+{
+	struct flowsig_selector *selector;
+	struct flowsig_net_flow *flow;
+
+	list_for_each_entry(flow, &fn->flows, link) {
+		int err = flow->next ? policy_check(fn, direction, flow, flow->next, extack) : 0;
+
+		if (err)
+			return err;
+	}
+	selector = flowsig_selector_build(fn, direction, NULL, NULL);
 	if (!selector)
 		return -ENOMEM;
-	rcu_assign_pointer(flow->policy, policy);
-	flowsig_selector_publish(flow->fn, flow->direction, selector);
-	kvfree_rcu(old, rcu);
+	series_set_since(fn);
+	/* The old settings are freed only once no selector leads to them. */
+	list_for_each_entry(flow, &fn->flows, link)
+		if (flow->next)
+			flow->next = rcu_replace_pointer(flow->policy, flow->next,
+							 lockdep_is_held(&fn->lock));
+	flowsig_selector_publish(fn, direction, selector);
+	list_for_each_entry(flow, &fn->flows, link) {
+		if (flow->next)
+			kvfree_rcu(flow->next, rcu);
+		flow->next = NULL;
+	}
 	return 0;
 }
 
-int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
-		     struct flowsig_policy *policy, struct netlink_ext_ack *extack)
+int flowsig_flow_replace(struct flowsig_net_flow *flow, struct flowsig_policy *policy,
+			 unsigned int index, unsigned int count, struct netlink_ext_ack *extack)
 {
-	struct flowsig_net_flow *flow = flowsig_flow_find(fn, name, direction);
-	int err;
+	struct flowsig_net *fn = flow->fn;
+	struct flowsig_net_flow *other;
+	unsigned int before = 0;
+	int err = 0;
 
-	err = policy_check(fn, direction, flow, policy, extack);
+	if (!index)
+		series_abandon(fn);
+	list_for_each_entry(other, &fn->flows, link)
+		before += other->next && other->direction == flow->direction;
+	if (before != index || flow->next) {
+		NL_SET_ERR_MSG(extack, "the flow does not continue a series of changes");
+		kvfree(policy);
+		err = -ESTALE;
+	} else {
+		policy->flow = flow;
+		policy_sort_trust(policy);
+		flow->next = policy;
+		if (index + 1 == count)
+			err = series_finish(fn, flow->direction, extack);
+	}
 	if (err)
-		return err;
-	policy_sort_trust(policy);
-	return flow ? flow_update(flow, policy) : flow_create(fn, name, direction, policy, extack);
+		series_abandon(fn);
+	return err;
 }
 
 void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode)
@@ -194,6 +275,8 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 	synchronize_rcu_expedited();
 	flowsig_tx_close(fn, list_is_singular(doomed) ?
 			     list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
+	/* A stream that has just passed to another flow may still be in a timer that began before. */
+	synchronize_rcu_expedited();
 
 	list_for_each_entry_safe(flow, next, doomed, link) {
 		if (!--fn->flow_count[flow->direction]) {
@@ -212,6 +295,7 @@ int flowsig_flow_delete(struct flowsig_net_flow *flow)
 	struct flowsig_net *fn = flow->fn;
 	LIST_HEAD(doomed);
 
+	series_abandon(fn);
 	if (fn->flow_count[flow->direction] > 1) {
 		selector = flowsig_selector_build(fn, flow->direction, flow, NULL);
 		if (!selector)
@@ -227,6 +311,7 @@ void flowsig_flows_flush(struct flowsig_net *fn)
 {
 	LIST_HEAD(doomed);
 
+	series_abandon(fn);
 	flowsig_selector_publish(fn, FLOWSIG_SIGN, NULL);
 	flowsig_selector_publish(fn, FLOWSIG_VERIFY, NULL);
 	list_splice_init(&fn->flows, &doomed);

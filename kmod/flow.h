@@ -19,6 +19,7 @@ struct flowsig_policy {
 	/* Signing. */
 	u32 block_period_us;	/* 0: the sysctl */
 	u32 block_size;		/* 0: the sysctl */
+	u32 mtu;		/* 0: the default */
 	struct flowsig_tx_policy tx;
 
 	/* Verifying. */
@@ -47,6 +48,7 @@ struct flowsig_net_flow {
 	u64 serial;		/* rises along the list */
 	enum flowsig_direction direction;
 	struct flowsig_policy __rcu *policy;
+	struct flowsig_policy *next;	/* of a series that is still to be completed, or NULL */
 	struct flowsig_flow_stats __percpu *stats;
 	/* Signing only; session.c changes them. */
 	struct flowsig_net_session __rcu *session;
@@ -92,6 +94,12 @@ static inline struct flowsig_policy *flowsig_flow_policy(const struct flowsig_ne
 	return rcu_dereference_check(flow->policy, lockdep_is_held(&flow->fn->lock));
 }
 
+/* What the flow is about to have. */
+static inline struct flowsig_policy *flowsig_flow_next_policy(const struct flowsig_net_flow *flow)
+{
+	return flow->next ?: flowsig_flow_policy(flow);
+}
+
 /* Returns zeroed settings with room in their arrays. Free them with kvfree(). */
 struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
 					    unsigned int trust);
@@ -99,9 +107,12 @@ struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int al
 /* These need fn->lock. */
 struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,
 					   enum flowsig_direction direction);
-/* For a namespace that is prepared. Takes over @policy if it succeeds. */
-int flowsig_flow_set(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
-		     struct flowsig_policy *policy, struct netlink_ext_ack *extack);
+/* These two are for a namespace that is prepared, and take over @policy in any case. */
+int flowsig_flow_create(struct flowsig_net *fn, const char *name, enum flowsig_direction direction,
+			struct flowsig_policy *policy, struct netlink_ext_ack *extack);
+/* Number @index in a series of @count, which take effect together. */
+int flowsig_flow_replace(struct flowsig_net_flow *flow, struct flowsig_policy *policy,
+			 unsigned int index, unsigned int count, struct netlink_ext_ack *extack);
 void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode);
 int flowsig_flow_delete(struct flowsig_net_flow *flow);
 void flowsig_flows_flush(struct flowsig_net *fn);

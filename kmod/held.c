@@ -7,6 +7,9 @@
 #include "held.h"
 #include "selector.h"
 
+/* What may be on its way from a socket with a smaller buffer: some 50 full-size packets. */
+#define MIN_SEND_BUFFER (128 << 10)
+
 static struct kmem_cache *held_cache __read_mostly;
 
 static struct flowsig_held *held_alloc(const struct flowsig_packet *packet)
@@ -60,7 +63,7 @@ static void hold_socket(struct flowsig_held *held, struct sock *sk)
 /*
  * Left charged to its socket, half a block could fill the send buffer and stall
  * the sender until the timer. Orphaned, it would lose the socket's loopback and
- * timestamp settings. So the charge alone is lifted, until the block is signed.
+ * timestamp settings. So the charge alone is lifted, until the packet leaves.
  */
 static void lift_charge(struct flowsig_held *held)
 {
@@ -74,25 +77,52 @@ static void lift_charge(struct flowsig_held *held)
 	}
 }
 
-struct flowsig_held *flowsig_held_take_outbound(struct flowsig_net *fn,
+/* ptp4l stops until it has its timestamp, and etf drops a packet whose time has passed. */
+static bool is_urgent(const struct sk_buff *skb, const struct sock *sk, u64 period)
+{
+	ktime_t now;
+
+	if (skb_shinfo(skb)->tx_flags & SKBTX_ANY_TSTAMP)
+		return true;
+	if (!skb->tstamp || !sk || !sk_fullsock(sk) || !sock_flag(sk, SOCK_TXTIME))
+		return false;
+	if (sk->sk_clockid == CLOCK_TAI)
+		now = ktime_get_clocktai();
+	else
+		now = sk->sk_clockid == CLOCK_REALTIME ? ktime_get_real() : ktime_get();
+	return skb->tstamp < now + 2 * period;
+}
+
+/* As the stack would have noted it, for the choice of a transmit queue. */
+static void note_cpu(struct sk_buff *skb)
+{
+#ifdef CONFIG_XPS
+	if (skb->sender_cpu - 1 >= nr_cpu_ids)
+		skb->sender_cpu = smp_processor_id() + 1;
+#endif
+}
+
+struct flowsig_held *flowsig_held_take_outbound(const struct flowsig_tx_ctx *ctx,
 						struct flowsig_packet *packet,
 						const struct nf_hook_state *state)
 {
-	struct flowsig_held *held = flowsig_packet_normalise(packet) ? NULL : take(packet, state);
-	int mtu;
+	struct flowsig_held *held = NULL;
 
+	if (!flowsig_packet_normalise(packet, ctx->policy->mtu))
+		held = take(packet, state);
 	if (!held)
 		return NULL;
-	make_outbound(fn, held);
-	mtu = flowsig_packet_mtu(packet);
+	make_outbound(ctx->fn, held);
 	held->tx.outgoing.datagram = packet->datagram;
-	held->tx.room = max_t(int, mtu - flowsig_packet_payload_offset(packet), 0);
-	held->tx.spare = mtu - packet->skb->len;
+	held->tx.room = max_t(int, packet->mtu - flowsig_packet_payload_offset(packet), 0);
+	held->tx.spare = flowsig_packet_spare(packet);
+	held->tx.urgent = is_urgent(packet->skb, state->sk, ctx->env.block_period);
 	held->tx.most = flowsig_packet_most_added(packet);
 	/* Only a raw socket sends these, and there is no place in them for a trailer. */
 	held->tx.unsignable = packet->bad_length || flowsig_packet_surplus(packet);
 	hold_socket(held, state->sk);
 	lift_charge(held);
+	note_cpu(packet->skb);
 	packet->skb->dev = NULL;
 	return held;
 }
@@ -129,19 +159,27 @@ struct flowsig_tx_packet *flowsig_host_control(struct flowsig_tx_env *env,
 	if (alongside && template->uncharged) {
 		hold_socket(held, template->sk);
 		skb_set_owner_w(packet.skb, template->packet.skb->sk);
+		lift_charge(held);
 	} else {
 		skb_set_delivery_time(packet.skb, 0, 0);
 	}
 	return &held->tx;
 }
 
-void flowsig_held_charge(struct flowsig_held *held)
+bool flowsig_held_must_wait(const struct flowsig_held *held)
+{
+	const struct sock *owner = held->packet.skb->sk;
+
+	return held->uncharged && held->tx.verdict != FLOWSIG_DROPPED &&
+	       sk_wmem_alloc_get(owner) >= max(READ_ONCE(owner->sk_sndbuf), MIN_SEND_BUFFER);
+}
+
+static void charge(struct flowsig_held *held)
 {
 	struct sock *owner = held->packet.skb->sk;
 
 	if (!held->uncharged)
 		return;
-	held->uncharged = false;
 	/* The skb gives up its reference before it takes the charge. */
 	sock_hold(owner);
 	skb_set_owner_w(held->packet.skb, owner);
@@ -231,6 +269,7 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 			flowsig_held_drop(fn, held);
 			return false;
 		}
+		charge(held);
 	} else {
 		state.hook = NF_INET_LOCAL_IN;
 		state.in = held->in;

@@ -35,11 +35,11 @@ int flowsig_held_init(void);
 void flowsig_held_uninit(void);
 
 /* Takes over the packet's skb, or returns NULL and leaves it to the caller. */
-struct flowsig_held *flowsig_held_take_outbound(struct flowsig_net *fn,
+struct flowsig_held *flowsig_held_take_outbound(const struct flowsig_tx_ctx *ctx,
 						struct flowsig_packet *packet,
 						const struct nf_hook_state *state);
-/* Counts an outbound packet against its socket's send buffer again. */
-void flowsig_held_charge(struct flowsig_held *held);
+/* Whether an outbound packet's socket has as much on its way as it could have without us. */
+bool flowsig_held_must_wait(const struct flowsig_held *held);
 
 /* Gives an inbound packet its flow as that is now. Returns false if it has gone. */
 bool flowsig_held_select(struct flowsig_net *fn, struct flowsig_held *held);

@@ -34,6 +34,9 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	policy->block_size = flowsig_request_u32(request, FLOWSIG_A_BLOCK_SIZE);
 	policy->tx.announce_interval =
 		(u64)flowsig_request_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US) * NSEC_PER_USEC;
+	policy->mtu = flowsig_request_u32(request, FLOWSIG_A_MTU);
+	policy->tx.release = flowsig_request_u8(request, FLOWSIG_A_RELEASE);
+	policy->rx.paced = policy->tx.release == FLOWSIG_RELEASE_PACED;
 	policy->tx.idle_announcements = true;
 	policy->tx.trailer = flowsig_request_u8(request, FLOWSIG_A_TRAILER);
 	policy->tx.oversize = flowsig_request_u8(request, FLOWSIG_A_OVERSIZE);
@@ -61,12 +64,22 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 int flowsig_cmd_flow_set(struct flowsig_request *request)
 {
 	enum flowsig_direction direction = flowsig_request_u8(request, FLOWSIG_A_DIRECTION);
+	u32 count = flowsig_request_u32(request, FLOWSIG_A_SIZE) ?: 1;
+	u32 index = flowsig_request_u32(request, FLOWSIG_A_OFFSET);
 	struct flowsig_policy *policy;
+	struct flowsig_net_flow *flow;
 	int groups, allow, trust, err;
 	const char *name;
 
 	if (request->attrs[FLOWSIG_A_GROUPS] && flowsig_request_need(request, FLOWSIG_A_MARK, false))
 		return -EINVAL;
+	if (flowsig_request_need(request, FLOWSIG_A_OFFSET, request->attrs[FLOWSIG_A_SIZE]))
+		return -EINVAL;
+	if (index >= count)
+		return flowsig_request_refuse(request, request->attrs[FLOWSIG_A_OFFSET], -EINVAL,
+					      "the change is past the end of its series");
+	if (request->attrs[FLOWSIG_A_SIZE] && !flowsig_request_flow(request, direction))
+		return -ENOENT;
 	name = nla_data(request->attrs[FLOWSIG_A_NAME]);
 	if (!*name) {
 		NL_SET_ERR_MSG(request->extack, "the flow's name is empty");
@@ -82,11 +95,14 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	policy = flowsig_policy_alloc(groups, allow, trust);
 	if (!policy)
 		return -ENOMEM;
-	err = read_settings(request, policy) ?: flowsig_net_prepare(request->fn) ?:
-	      flowsig_flow_set(request->fn, name, direction, policy, request->extack);
-	if (err)
+	err = read_settings(request, policy) ?: flowsig_net_prepare(request->fn);
+	if (err) {
 		kvfree(policy);
-	return err;
+		return err;
+	}
+	flow = flowsig_flow_find(request->fn, name, direction);
+	return flow ? flowsig_flow_replace(flow, policy, index, count, request->extack) :
+		      flowsig_flow_create(request->fn, name, direction, policy, request->extack);
 }
 
 struct flowsig_net_flow *flowsig_request_flow(struct flowsig_request *request,
@@ -135,6 +151,7 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_policy *policy
 	       !put_nonzero(skb, FLOWSIG_A_BLOCK_SIZE, policy->block_size) &&
 	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US,
 			    div_u64(policy->tx.announce_interval, NSEC_PER_USEC)) &&
+	       !put_nonzero(skb, FLOWSIG_A_MTU, policy->mtu) &&
 	       !nla_put_u8(skb, FLOWSIG_A_TRAILER, policy->tx.trailer) &&
 	       !nla_put_u8(skb, FLOWSIG_A_OVERSIZE, policy->tx.oversize) &&
 	       !nla_put_u8(skb, FLOWSIG_A_COPIES, policy->tx.copies);
@@ -175,6 +192,7 @@ static bool put_flow(struct sk_buff *skb, const struct flowsig_net_flow *flow)
 	       !flowsig_put_u64(skb, FLOWSIG_A_ADDED_BYTES, added_bytes) &&
 	       !flowsig_put_u64(skb, FLOWSIG_A_DELAY_US, delay_us) &&
 	       !put_nonzero(skb, FLOWSIG_A_MARK, policy->mark) &&
+	       !(policy->tx.release && nla_put_u8(skb, FLOWSIG_A_RELEASE, policy->tx.release)) &&
 	       !put_array(skb, FLOWSIG_A_GROUPS, policy->groups,
 			  policy->group_count * sizeof(*policy->groups)) &&
 	       (flow->direction == FLOWSIG_SIGN ? put_signing : put_verifying)(skb, policy);

@@ -17,6 +17,8 @@ static struct netlink_range_validation age_range = { FLOWSIG_MIN_AGE_US, FLOWSIG
 static struct netlink_range_validation error_range = { 0, FLOWSIG_MAX_AGE_US };
 static struct netlink_range_validation lead_range = { 0, FLOWSIG_MAX_LEAD_US };
 static struct netlink_range_validation staged_range = { 1, FLOWSIG_MAX_STAGED };
+static struct netlink_range_validation series_range = { 1, FLOWSIG_MAX_FLOWS };
+static struct netlink_range_validation mtu_range = { FLOWSIG_MIN_PATH_MTU, FLOWSIG_MAX_PATH_MTU };
 static struct netlink_range_validation time_range = { 0, S64_MAX };
 
 #define ANY(kind)		{ .type = NLA_##kind }
@@ -33,6 +35,8 @@ static struct netlink_range_validation time_range = { 0, S64_MAX };
 	[FLOWSIG_A_DIRECTION] = DIRECTION,			\
 	[FLOWSIG_A_CONTROL_PORT] = NLA_POLICY_MIN(NLA_U16, 1),	\
 	[FLOWSIG_A_GROUPS] = ANY(BINARY),			\
+	[FLOWSIG_A_OFFSET] = ANY(U32),				\
+	[FLOWSIG_A_SIZE] = U32_BETWEEN(series),			\
 	[FLOWSIG_A_MARK] = NLA_POLICY_MIN(NLA_U32, 1)
 #define FLOW_NEEDS FLOWSIG_A_NAME, FLOWSIG_A_DIRECTION, FLOWSIG_A_CONTROL_PORT
 
@@ -72,6 +76,8 @@ static const struct policy sign_flow = {
 		[FLOWSIG_A_TRAILER] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_TRAILER_PAYLOAD),
 		[FLOWSIG_A_OVERSIZE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_OVERSIZE_FRAGMENT),
 		[FLOWSIG_A_COPIES] = NLA_POLICY_RANGE(NLA_U8, 1, FLOWSIG_MAX_COPIES),
+		[FLOWSIG_A_RELEASE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_RELEASE_IMMEDIATE),
+		[FLOWSIG_A_MTU] = U32_BETWEEN(mtu),
 	},
 };
 
@@ -91,6 +97,7 @@ static const struct policy verify_flow = {
 		[FLOWSIG_A_SIGNATURES] = NLA_POLICY_MIN(NLA_U32, 1),
 		[FLOWSIG_A_MODULUS] = NLA_POLICY_MIN(NLA_U16, 1),
 		[FLOWSIG_A_CLOCK_UNTRUSTED] = ANY(FLAG),
+		[FLOWSIG_A_RELEASE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_RELEASE_BURST),
 	},
 };
 

@@ -253,33 +253,64 @@ int flowsig_packet_vouch(struct flowsig_packet *packet, unsigned int footer_len)
 	return flowsig_packet_strip_footer(packet, footer_len);
 }
 
-int flowsig_packet_normalise(struct flowsig_packet *packet)
-{
-	/* This also takes a copy of pages that the application could still write to. */
-	if (skb_linearize(packet->skb))
-		return -ENOMEM;
-	packet->datagram.payload = packet->skb->data + flowsig_packet_payload_offset(packet);
-	return 0;
-}
-
-unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet)
+static unsigned int link_mtu(const struct flowsig_packet *packet)
 {
 	const struct dst_entry *dst = skb_dst(packet->skb);
 
 	return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
 }
 
-/* Brings the IP header up to date with the packet's size, and lets it fragment if it must. */
-static void finish_ip_header(struct flowsig_packet *packet, struct net *net)
+int flowsig_packet_normalise(struct flowsig_packet *packet, unsigned int mtu)
 {
 	struct sk_buff *skb = packet->skb;
 
-	if (skb->len > flowsig_packet_mtu(packet)) {
+	/* This also takes a copy of pages that the application could still write to. */
+	if (skb_linearize(skb))
+		return -ENOMEM;
+	/* In a tunnel, the checksum that is left to the card may lie inside the payload. */
+	if (skb->ip_summed == CHECKSUM_PARTIAL &&
+	    skb_checksum_start_offset(skb) != packet->udp_offset &&
+	    skb_csum_hwoffload_help(skb, 0))
+		return -EINVAL;
+	packet->datagram.payload = skb->data + flowsig_packet_payload_offset(packet);
+	mtu = mtu ?: packet->ipv6 ? FLOWSIG_DEFAULT_IPV6_MTU : FLOWSIG_DEFAULT_IPV4_MTU;
+	packet->mtu = min(mtu, link_mtu(packet));
+	return 0;
+}
+
+/* An application that sends packets of some size knows that its path takes them. */
+int flowsig_packet_spare(const struct flowsig_packet *packet)
+{
+	unsigned int len = packet->skb->len;
+
+	return (len > packet->mtu ? min(len, link_mtu(packet)) : packet->mtu) - len;
+}
+
+u8 flowsig_packet_hop_limit(const struct flowsig_packet *packet)
+{
+	return packet->ipv6 ? ipv6_hdr(packet->skb)->hop_limit : ip_hdr(packet->skb)->ttl;
+}
+
+/*
+ * Brings the IP header up to date with the packet's size, and has it leave in pieces
+ * of at most @mtu. Multicast routers send no ICMP, so DF would hide a narrower link.
+ */
+static void finish_ip_header(struct flowsig_packet *packet, struct net *net, unsigned int mtu)
+{
+	struct sk_buff *skb = packet->skb;
+
+	if (!packet->ipv6 && skb->len > min_t(unsigned int, mtu, FLOWSIG_MIN_PATH_MTU) &&
+	    (ip_hdr(skb)->frag_off & htons(IP_DF))) {
+		ip_hdr(skb)->frag_off &= ~htons(IP_DF);
+		__ip_select_ident(net, ip_hdr(skb), 1);
+	}
+	if (skb->len > mtu) {
 		skb->ignore_df = 1;
-		if (!packet->ipv6) {
-			ip_hdr(skb)->frag_off &= ~htons(IP_DF);
-			__ip_select_ident(net, ip_hdr(skb), 1);
-		}
+		mtu = mtu < link_mtu(packet) ? mtu : 0;
+		if (packet->ipv6)
+			IP6CB(skb)->frag_max_size = mtu;
+		else
+			IPCB(skb)->frag_max_size = mtu;
 	}
 	set_ip_length(packet);
 }
@@ -300,6 +331,7 @@ int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 			  enum flowsig_trailer place, const u8 *proof, size_t len)
 {
 	int added = flowsig_trailer_len(place == FLOWSIG_TRAILER_PAYLOAD, packet->datagram.len, len);
+	unsigned int mtu = packet->skb->len + flowsig_packet_spare(packet);
 	struct sk_buff *skb = packet->skb;
 
 	if (added > flowsig_packet_most_added(packet))
@@ -320,7 +352,7 @@ int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 			return -EINVAL;
 		flowsig_surplus_write(skb_put(skb, added), packet->datagram.len, proof, len);
 	}
-	finish_ip_header(packet, net);
+	finish_ip_header(packet, net, mtu);
 	return 0;
 }
 
@@ -355,8 +387,10 @@ int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_pac
 	put_unaligned_be16(port, packet->datagram.ends.port);
 	udp_header(packet)->dest = htons(port);
 	finish_udp_header(packet);
-	if (!packet->ipv6)
+	if (!packet->ipv6) {
+		ip_hdr(skb)->frag_off &= ~htons(IP_DF);
 		__ip_select_ident(net, ip_hdr(skb), 1);
-	finish_ip_header(packet, net);
+	}
+	finish_ip_header(packet, net, packet->mtu);
 	return 0;
 }

@@ -18,6 +18,7 @@ struct flowsig_packet {
 	unsigned int udp_offset;
 	unsigned int next_header_offset;	/* IPv6: the byte that says UDP */
 	nf_hookfn *hook;			/* that picked it out */
+	unsigned int mtu;			/* outbound: of its path */
 	bool ipv6;
 	bool multicast;
 	bool misdirected;	/* the destination is not, or may not stay, what it seems */
@@ -90,8 +91,11 @@ int flowsig_packet_strip_footer(struct flowsig_packet *packet, unsigned int foot
 
 /* Outbound. */
 
-int flowsig_packet_normalise(struct flowsig_packet *packet);
-unsigned int flowsig_packet_mtu(const struct flowsig_packet *packet);
+/* Makes the payload final and readable in one piece. @mtu is the flow's, or 0. */
+int flowsig_packet_normalise(struct flowsig_packet *packet, unsigned int mtu);
+/* The bytes that it can gain without fragmenting. */
+int flowsig_packet_spare(const struct flowsig_packet *packet);
+u8 flowsig_packet_hop_limit(const struct flowsig_packet *packet);
 
 /* The bytes that IP could still add to it. */
 static inline int flowsig_packet_most_added(const struct flowsig_packet *packet)

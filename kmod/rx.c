@@ -234,7 +234,7 @@ static void count_by_copy(struct flowsig_rx_ctx *ctx, struct flowsig_rx_packet *
 	struct flowsig_packet copy = *packet;
 
 	copy.monitor_copy = true;
-	copy.skb = skb_copy(packet->skb, GFP_ATOMIC | __GFP_NOWARN);
+	copy.skb = skb_clone(packet->skb, GFP_ATOMIC | __GFP_NOWARN);
 	if (!copy.skb)
 		count(ctx->fn, rx, true);
 	else if (enqueue(ctx, rx, &copy, state) != NF_STOLEN)
@@ -260,14 +260,9 @@ unsigned int flowsig_rx_hook(struct flowsig_net *fn, const struct flowsig_policy
 		/* It is verified again under the lock, in case its wait has just ended. */
 		if (!monitor)
 			return enqueue(&ctx, &rx, packet, state);
-		if (rx.wait.for_queue) {
-			count_by_copy(&ctx, &rx, packet, state);
-			pass_unverified(fn, packet, footer_len);
-			return NF_ACCEPT;
-		}
-		spin_lock(&shard->lock);
-		flowsig_rxq_explain(&shard->queue, &rx);
-		spin_unlock(&shard->lock);
+		count_by_copy(&ctx, &rx, packet, state);
+		pass_unverified(fn, packet, footer_len);
+		return NF_ACCEPT;
 	}
 	return conclude(fn, &rx, packet, false) ? NF_ACCEPT : NF_DROP;
 }

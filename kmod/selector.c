@@ -88,7 +88,7 @@ struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 	lockdep_assert_held(&fn->lock);
 	list_for_each_entry(flow, &fn->flows, link)
 		if (flow->direction == direction)
-			entries += flowsig_flow_policy(flow)->group_count;
+			entries += flowsig_flow_next_policy(flow)->group_count;
 	bits = order_base_2(entries) + 1;
 
 	selector = kvzalloc(struct_size(selector, storage, BIT(bits) + flows) +
@@ -103,7 +103,7 @@ struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 
 	list_for_each_entry(flow, &fn->flows, link)
 		if (flow->direction == direction && flow != without)
-			add_policy(selector, flowsig_flow_policy(flow));
+			add_policy(selector, flowsig_flow_next_policy(flow));
 	if (with)
 		add_policy(selector, with);
 	return selector;

@@ -4,8 +4,8 @@
  * stream's sender (core/engine/tx.c), and put what comes out back into the stack.
  */
 #include <net/dst.h>
+#include <net/sock.h>
 
-#include "conntrack.h"
 #include "drop.h"
 #include "session.h"
 #include "tx.h"
@@ -14,6 +14,8 @@
 #define NET_BYTES_BATCH		(256 << 10)
 /* After this many refills of the ready list by other CPUs, the timer takes over. */
 #define MAX_TRANSMIT_ROUNDS	8
+/* How often a stream looks whether a full socket has room again. */
+#define SOCKET_POLL		NSEC_PER_MSEC
 
 static void ctx_init(struct flowsig_tx_ctx *ctx, struct flowsig_net_flow *flow)
 {
@@ -35,11 +37,14 @@ static void ctx_init(struct flowsig_tx_ctx *ctx, struct flowsig_net_flow *flow)
 	env->counters = this_cpu_ptr(flow->stats)->count;
 }
 
-/* Returns the memory that the packets took. */
-static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *packets)
+/*
+ * Returns the memory that the packets took. Unless @forced, it leaves on the list
+ * those that would put more into a queueing discipline than their socket allows.
+ */
+static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *packets,
+			 struct flowsig_conntrack_memo *memo, bool forced)
 {
 	struct flowsig_net_flow *flow = ctx->policy->flow;
-	struct flowsig_conntrack_memo memo = { };
 	u64 now = ktime_get_ns(), delay = 0;
 	struct flowsig_held *held, *next;
 	size_t bytes = 0;
@@ -49,11 +54,15 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 		unsigned int added = packet.control ? held->packet.skb->len : packet.added;
 		bool sent = false;
 
+		if (!forced && flowsig_held_must_wait(held))
+			break;
+		list_del(&held->tx.link);
 		bytes += packet.size;
 		if (packet.verdict == FLOWSIG_DROPPED) {
 			flowsig_held_drop(ctx->fn, held);
 		} else {
-			flowsig_conntrack_share(&memo, held->packet.skb);
+			flowsig_conntrack_share(memo, held->packet.skb,
+						packet.control ? 0 : packet.paced.arrived);
 			sent = flowsig_held_resume(ctx->fn, held);
 		}
 		if (sent)
@@ -67,13 +76,12 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 			flowsig_flow_count(flow, packet.verdict);
 			if (packet.verdict != FLOWSIG_SIGNED)
 				continue;
-			delay += now - packet.arrived;
+			delay += now - packet.paced.arrived;
 			if ((int)added > packet.spare)
 				flowsig_flow_count(flow, FLOWSIG_FRAGMENTED);
 		}
 	}
 	flowsig_flow_add_delay(flow, delay);
-	flowsig_conntrack_memo_uninit(&memo);
 	return bytes;
 }
 
@@ -85,13 +93,26 @@ static void account(struct flowsig_net *fn, struct flowsig_tx_stream *stream)
 	stream->counted = stream->tx.bytes;
 }
 
-/* The timer is only ever brought forward, and the sender looks again at what is due. */
+/*
+ * The timer is only ever brought forward, and the sender looks again at what is due.
+ * It follows the application to its CPU: a veth delivers on the CPU that sends, and
+ * would not keep the order of packets that two of them release in turn.
+ */
 static void arm(struct flowsig_tx_stream *stream, u64 when)
 {
-	if (!stream->closed && when < stream->armed_for) {
-		stream->armed_for = when;
-		hrtimer_start(&stream->timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
-	}
+	if (stream->closed || when == U64_MAX ||
+	    (when >= stream->armed_for && stream->cpu == smp_processor_id()))
+		return;
+	stream->armed_for = when;
+	stream->cpu = smp_processor_id();
+	hrtimer_start(&stream->timer, ns_to_ktime(when), HRTIMER_MODE_ABS_PINNED_SOFT);
+}
+
+static void take_output(struct flowsig_tx_ctx *ctx, struct flowsig_tx_stream *stream)
+{
+	if (ctx->env.overflows)
+		flowsig_net_add(ctx->fn, FLOWSIG_NET_QUEUE_LIMIT, ctx->env.overflows);
+	list_splice_tail(&ctx->env.out, &stream->ready);
 }
 
 /*
@@ -101,15 +122,11 @@ static void arm(struct flowsig_tx_stream *stream, u64 when)
 static void transmit_and_unlock(struct flowsig_tx_ctx *ctx, struct flowsig_tx_stream *stream)
 	__releases(&stream->lock)
 {
-	struct flowsig_held *held;
+	u64 retry = ctx->env.now.monotonic;
 
-	if (ctx->env.overflows)
-		flowsig_net_add(ctx->fn, FLOWSIG_NET_QUEUE_LIMIT, ctx->env.overflows);
-	list_for_each_entry(held, &ctx->env.out, tx.link)
-		flowsig_held_charge(held);
-	list_splice_tail(&ctx->env.out, &stream->ready);
-
-	for (int round = 0; round < MAX_TRANSMIT_ROUNDS; round++) {
+	take_output(ctx, stream);
+	for (int round = 0; round < MAX_TRANSMIT_ROUNDS || stream->closed; round++) {
+		bool closed = stream->closed;
 		LIST_HEAD(packets);
 		size_t bytes;
 
@@ -118,14 +135,22 @@ static void transmit_and_unlock(struct flowsig_tx_ctx *ctx, struct flowsig_tx_st
 		list_splice_init(&stream->ready, &packets);
 		stream->transmitting = true;
 		spin_unlock(&stream->lock);
-		bytes = resume_all(ctx, &packets);
+		bytes = resume_all(ctx, &packets, &stream->memo, closed);
 		spin_lock(&stream->lock);
 		stream->transmitting = false;
 		stream->tx.bytes -= bytes;
+		list_splice(&packets, &stream->ready);
+		if (!list_empty(&packets) && !stream->closed) {
+			retry += SOCKET_POLL;
+			break;
+		}
 	}
 	account(ctx->fn, stream);
-	arm(stream, stream->transmitting || list_empty(&stream->ready) ? stream->tx.deadline :
-									 ctx->env.now.monotonic);
+	if (stream->transmitting || list_empty(&stream->ready))
+		retry = U64_MAX;
+	if (!stream->transmitting && retry == U64_MAX && !flowsig_tx_holds_data(&stream->tx))
+		flowsig_conntrack_memo_uninit(&stream->memo);
+	arm(stream, min(stream->tx.deadline, retry));
 	spin_unlock(&stream->lock);
 }
 
@@ -135,7 +160,7 @@ static void run(struct flowsig_tx_stream *stream, bool flushing)
 
 	rcu_read_lock();
 	spin_lock(&stream->lock);
-	ctx_init(&ctx, stream->key.flow);
+	ctx_init(&ctx, stream->flow);
 	stream->armed_for = U64_MAX;
 	if (flushing)
 		flowsig_tx_flush(&stream->tx, &ctx.env);
@@ -151,14 +176,28 @@ static enum hrtimer_restart on_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+/* What the stream has gathered is the former flow's to sign, and stays ahead of what follows. */
+static noinline void change_flow(struct flowsig_tx_stream *stream, struct flowsig_net_flow *flow)
+{
+	struct flowsig_tx_ctx ctx;
+
+	ctx_init(&ctx, stream->flow);
+	flowsig_tx_hand_over(&stream->tx, &ctx.env);
+	take_output(&ctx, stream);
+	WRITE_ONCE(stream->flow, flow);
+	arm(stream, ctx.env.now.monotonic);
+}
+
 unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
 			     struct flowsig_packet *packet, const struct nf_hook_state *state)
 {
 	const struct flowsig_endpoints *ends = &packet->datagram.ends;
 	struct flowsig_tx_key key = {
-		.flow = policy->flow,
 		.ifindex = skb_dst(packet->skb)->dev->ifindex,
+		.mark = policy->mark,
 		.port = flowsig_packet_port(packet),
+		.hop_limit = flowsig_packet_hop_limit(packet),
+		.loops = sk_mc_loop(state->sk),
 	};
 	struct flowsig_tx_stream *stream;
 	struct flowsig_held *held = NULL;
@@ -166,18 +205,21 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 
 	memcpy(key.source, ends->source, sizeof(key.source));
 	memcpy(key.group, ends->group, sizeof(key.group));
-	stream = flowsig_tx_stream_lock(fn, &key, on_timer);
+	/* One that came in by an interface is a stranger's, which nft's dup or the like sends on. */
+	stream = packet->skb->skb_iif ? NULL : flowsig_tx_stream_lock(policy->flow, &key, on_timer);
 	if (!stream) {
 		flowsig_flow_count(policy->flow, FLOWSIG_UNSIGNED);
 		return NF_ACCEPT;
 	}
 	__acquire(&stream->lock);
+	if (stream->flow != policy->flow)
+		change_flow(stream, policy->flow);
 	ctx_init(&ctx, policy->flow);
 	/* Dropped here, it makes the application's call fail. */
 	if (flowsig_tx_is_full(&stream->tx, &ctx.env))
 		flowsig_net_count(fn, FLOWSIG_NET_QUEUE_LIMIT);
 	else
-		held = flowsig_held_take_outbound(fn, packet, state);
+		held = flowsig_held_take_outbound(&ctx, packet, state);
 	if (!held) {
 		spin_unlock(&stream->lock);
 		flowsig_drop_note(policy->flow, ends, FLOWSIG_DROPPED, 1, false);
@@ -190,7 +232,8 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 
 /*
  * A closed stream never arms its timer again, so cancelling it is final. A hook
- * may still be looking at the stream, but only to see that it is closed.
+ * may still be looking at the stream, but only to see that it is closed, or to
+ * empty its ready list for good.
  */
 static void reap(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow)
 {

@@ -16,10 +16,11 @@ static struct flowsig_tx_stream *find(struct hlist_head *bucket,
 	return NULL;
 }
 
-static struct flowsig_tx_stream *create(struct flowsig_net *fn, struct hlist_head *bucket,
+static struct flowsig_tx_stream *create(struct flowsig_net_flow *flow, struct hlist_head *bucket,
 					const struct flowsig_tx_key *key,
 					enum hrtimer_restart (*on_timer)(struct hrtimer *))
 {
+	struct flowsig_net *fn = flow->fn;
 	struct flowsig_tx_table *table = fn->senders;
 	struct flowsig_tx_stream *stream;
 
@@ -32,6 +33,7 @@ static struct flowsig_tx_stream *create(struct flowsig_net *fn, struct hlist_hea
 	if (!stream)
 		return NULL;
 	stream->key = *key;
+	stream->flow = flow;
 	/* Streams live for IDLE_TIME at least, so a number takes a month to come round. */
 	flowsig_tx_init(&stream->tx, table->next_number++, ktime_get_ns());
 	stream->armed_for = U64_MAX;
@@ -58,11 +60,11 @@ static bool enter(struct flowsig_tx_stream *stream)
 	return true;
 }
 
-struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net *fn,
+struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net_flow *flow,
 						 const struct flowsig_tx_key *key,
 						 enum hrtimer_restart (*on_timer)(struct hrtimer *))
 {
-	struct flowsig_tx_table *table = fn->senders;
+	struct flowsig_tx_table *table = flow->fn->senders;
 	u64 hash = siphash(key, sizeof(*key), &table->secret);
 	struct hlist_head *bucket = &table->buckets[hash % ARRAY_SIZE(table->buckets)];
 	struct flowsig_tx_stream *stream = find(bucket, key);
@@ -71,7 +73,7 @@ struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net *fn,
 		return stream;
 	/* Streams are closed and unlinked in one step under this lock. */
 	spin_lock(&table->lock);
-	stream = find(bucket, key) ?: create(fn, bucket, key, on_timer);
+	stream = find(bucket, key) ?: create(flow, bucket, key, on_timer);
 	if (stream && !enter(stream))
 		stream = NULL;
 	spin_unlock(&table->lock);
@@ -90,12 +92,12 @@ static bool close_if_idle(struct flowsig_tx_stream *stream, u64 now)
 
 static bool close_if_of(struct flowsig_tx_stream *stream, const struct flowsig_net_flow *flow)
 {
-	if (flow && stream->key.flow != flow)
+	if (flow && READ_ONCE(stream->flow) != flow)
 		return false;
 	spin_lock(&stream->lock);
-	stream->closed = true;
+	stream->closed = !flow || stream->flow == flow;
 	spin_unlock(&stream->lock);
-	return true;
+	return stream->closed;
 }
 
 void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flowsig_net_flow *flow,

@@ -17,15 +17,19 @@
  * FLOWSIG_CMD_FLOW_SET
  *	Creates the flow (NAME, DIRECTION) or replaces its settings. Counters,
  *	sessions, replay windows and held packets survive a replacement.
- *	  both:   NAME, DIRECTION, CONTROL_PORT, [GROUPS or MARK]
+ *	  both:   NAME, DIRECTION, CONTROL_PORT, [GROUPS or MARK], [RELEASE],
+ *		  [OFFSET and SIZE]
  *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE],
- *		  [TRAILER], [OVERSIZE], [COPIES]
+ *		  [TRAILER], [OVERSIZE], [COPIES], [MTU]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
  *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK],
  *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED]
  *	Flows of one direction may share neither a mark nor a destination
- *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing, which
- *	lets two flows swap destinations.
+ *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing.
+ *	With OFFSET and SIZE, it is number OFFSET, from 0, of SIZE replacements
+ *	that take effect together with the last. So destinations can pass between
+ *	flows with no gap. Those flows must exist and have one direction. Any other
+ *	change to the flows in between, or a refusal, ends the series (ESTALE).
  *
  * FLOWSIG_CMD_FLOW_DEL		NAME, DIRECTION
  * FLOWSIG_CMD_FLOW_MODE	NAME, MODE; verify flows only
@@ -126,10 +130,14 @@
 #define FLOWSIG_MIN_AGE_US		1000
 #define FLOWSIG_MAX_AGE_US		600000000	/* and clock error */
 #define FLOWSIG_MAX_LEAD_US		60000000
+#define FLOWSIG_MIN_PATH_MTU		1280
+#define FLOWSIG_MAX_PATH_MTU		65535
 
 #define FLOWSIG_DEFAULT_BLOCK_PERIOD_US	20000
 #define FLOWSIG_DEFAULT_BLOCK_SIZE	64
 #define FLOWSIG_DEFAULT_COPIES		3
+#define FLOWSIG_DEFAULT_IPV4_MTU	1500
+#define FLOWSIG_DEFAULT_IPV6_MTU	1280
 #define FLOWSIG_DEFAULT_MARK_MASK	0x3ff00000
 
 enum flowsig_cmd {
@@ -193,7 +201,7 @@ enum flowsig_attr {
 	FLOWSIG_A_RAW_TIME,		/* u64: CLOCK_MONOTONIC_RAW of the initial namespace */
 	FLOWSIG_A_WALL_TIME,		/* u64: read together with RAW_TIME */
 	FLOWSIG_A_GENERATION,		/* u32 */
-	FLOWSIG_A_SIZE,			/* u32: bytes */
+	FLOWSIG_A_SIZE,			/* u32: bytes, or flows */
 	FLOWSIG_A_OFFSET,		/* u32 */
 	FLOWSIG_A_DATA,			/* binary; wiped if it was staged */
 	FLOWSIG_A_STAGED,		/* flag */
@@ -212,6 +220,8 @@ enum flowsig_attr {
 	FLOWSIG_A_SIGNATURES,		/* u32: 1 << SIGNATURE for each taken; absent: all */
 	FLOWSIG_A_MODULUS,		/* u16: bits in an eFFS key; of a flow, the least */
 	FLOWSIG_A_CLOCK_UNTRUSTED,	/* flag: trust_clock = off */
+	FLOWSIG_A_RELEASE,		/* u8: enum flowsig_release */
+	FLOWSIG_A_MTU,			/* u32; absent: the default for each IP version */
 	__FLOWSIG_A_COUNT
 };
 
@@ -250,6 +260,12 @@ enum flowsig_trailer {
 enum flowsig_oversize {
 	FLOWSIG_OVERSIZE_MANIFEST,
 	FLOWSIG_OVERSIZE_FRAGMENT,
+};
+
+enum flowsig_release {
+	FLOWSIG_RELEASE_PACED,
+	FLOWSIG_RELEASE_BURST,
+	FLOWSIG_RELEASE_IMMEDIATE,	/* sign flows only */
 };
 
 /*

@@ -28,6 +28,8 @@ extern struct flowsig_scratch scratch;
 void packets_fill(unsigned int count, size_t len);
 void packet_append_trailer(struct packet *packet, const u8 *proof, size_t len);
 
+#define ANNOUNCE_INTERVAL_US 250000
+
 /* What is zero or NULL has the config's default. */
 struct stream_settings {
 	size_t payload_len;
@@ -36,6 +38,7 @@ struct stream_settings {
 	unsigned int degree;
 	struct flowsig_key *key;
 	unsigned int packets;	/* in a round */
+	unsigned int rate;	/* for the share of announcements */
 	bool uncached;		/* each packet is checked as if it were the stream's first */
 	bool within_mtu;	/* under a manifest, if the trailers would outgrow 1500 bytes */
 };

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "base/text.h"
 #include "contenders.h"
+#include "core/scheme/digests.h"
+#include "plan/setup.h"
+#include "proto/control/pieces.h"
 #include "core/scheme/receiver.h"
 #include "proto/session/hors_keygen.h"
 
@@ -19,6 +22,8 @@ struct hors {
 	u64 times[HORS_RATE];
 	double preparing;
 };
+
+#define HEADERS 28
 
 static struct flowsig_chains chains;
 static double generating;
@@ -82,6 +87,22 @@ static void put_packet(struct flowsig_sink *sink, struct flowsig_outgoing *out, 
 	packet_append_trailer(container_of(out, struct packet, out), proof, len);
 }
 
+/* For each packet: announcements, and each checkpoint's pieces with the lists that name them. */
+static double control_bytes(void)
+{
+	struct flowsig_erasure code = flowsig_pieces_code(
+		flowsig_hors_checkpoint_len(&chains.params));
+	double interval = (double)flowsig_hors_checkpoint_interval(&chains.params) *
+			  chains.params.epoch_ns / NSEC_PER_SEC;
+	size_t lists = DIV_ROUND_UP(code.total, FLOWSIG_MAX_DIGESTS);
+	size_t bytes = code.total * (HEADERS + flowsig_piece_len(&code) + sizeof(u64)) +
+		       lists * (HEADERS + FLOWSIG_BODY_AT + FLOWSIG_HORS_SIGNATURE_LEN);
+
+	return bytes / interval / HORS_RATE +
+	       flowsig_announcement_share(FLOWSIG_HORS_PUBLIC_LEN, ANNOUNCE_INTERVAL_US, HORS_RATE,
+					  false);
+}
+
 static void hors_sign(struct contender *contender)
 {
 	struct hors *hors = hors_of(contender);
@@ -97,6 +118,7 @@ static void hors_sign(struct contender *contender)
 		need(!flowsig_each.sign(&hors->sender, &batch));
 	}
 	contender->added_bytes = packets->surplus_len;
+	contender->session_bytes = control_bytes();
 }
 
 static void hors_verify(struct contender *contender)

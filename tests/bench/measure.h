@@ -27,6 +27,7 @@ struct contender {
 	unsigned int count;	/* packets or signatures in a round */
 	unsigned int warm_rounds;
 	double added_bytes;	/* per packet */
+	double session_bytes;	/* the same in announcements and checkpoints */
 
 	unsigned int tuned;	/* the paths that were on when it was made */
 	unsigned int rounds;

@@ -89,7 +89,7 @@ static json_t *report_tree(const struct contender *tree)
 	double per_block = (double)counts.signature_checks / counts.blocks;
 	bool met = true;
 
-	met &= report_target("added bytes", tree->added_bytes, "at most", BYTES_TARGET,
+	met &= report_target("bytes in a trailer", tree->added_bytes, "at most", BYTES_TARGET,
 			     tree->added_bytes <= BYTES_TARGET);
 	met &= report_target("allocations per verified packet", per_packet, "at most", 0,
 			     !counts.allocations);
@@ -103,7 +103,7 @@ static json_t *report_hors(const struct contender *hors, const struct contender 
 {
 	double prepare_us = hors_prepare_ns(hors) / NSEC_PER_USEC;
 	double sign = contender_ratio(hors, ed25519, SIGN);
-	bool met = report_target("TV-HORS, added bytes", hors->added_bytes, "at most",
+	bool met = report_target("TV-HORS, bytes in a trailer", hors->added_bytes, "at most",
 				 HORS_BYTES_TARGET, hors->added_bytes <= HORS_BYTES_TARGET);
 
 	met &= report_target("TV-HORS signs, times as fast", 1 / sign, "above", 30,

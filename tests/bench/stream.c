@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The least host that every scheme runs on: a link that loses nothing and keeps the order. */
 #include "contenders.h"
+#include "core/crypto/effs.h"
 #include "core/scheme/manifest.h"
 #include "plan/setup.h"
 
@@ -83,6 +84,17 @@ static void stream_prepare(struct contender *contender)
 	wire.control_len = 0;
 }
 
+/* Unless its rate is given, a stream just fills a block of the default size and period. */
+static double announcements(const struct stream *stream)
+{
+	unsigned int rate = stream->settings.rate ?:
+						    FLOWSIG_DEFAULT_BLOCK_SIZE * USEC_PER_SEC /
+					    FLOWSIG_DEFAULT_BLOCK_PERIOD_US;
+
+	return flowsig_announcement_share(flowsig_effs_public_len(2048, 128), ANNOUNCE_INTERVAL_US,
+					  rate, false);
+}
+
 static void stream_sign(struct contender *contender)
 {
 	struct stream *stream = stream_of(contender);
@@ -109,6 +121,7 @@ static void stream_sign(struct contender *contender)
 	}
 	stream->counts.blocks = stream->sender.blocks - blocks;
 	contender->added_bytes = (double)wire.added_bytes / contender->count;
+	contender->session_bytes = announcements(stream);
 }
 
 static void judge_message(struct stream *stream)

@@ -148,7 +148,8 @@ void part_workloads(json_t *report)
 					    USEC_PER_SEC);
 		unsigned int block = min_t(u64, gathered, FLOWSIG_DEFAULT_BLOCK_SIZE);
 		struct contender *stream = stream_new(&(struct stream_settings){
-			load->payload_len, .block_size = block, .within_mtu = true,
+			load->payload_len, .block_size = block, .rate = load->rate,
+			.within_mtu = true,
 		});
 
 		contest_enter(&contest, stream,

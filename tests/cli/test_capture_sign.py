@@ -74,14 +74,16 @@ def test_other_packets_keep_their_bytes_and_places(tool):
 
 def test_announcements_repeat_so_that_any_part_verifies(tool):
     signed = tool.sign(timed(packets(100), gap=10 * MS), "--control-port", "4999")
-    assert sum(is_control(frame) for _, frame in signed[40:]) == 2
-    assert tool.verify(signed[40:], "--control-port", "4999")["counters"]["verified"] == 66
+    tail = signed[-60:]
+    data = sum(not is_control(frame) for _, frame in tail)
+    assert 50 < data < 60
+    assert tool.verify(tail, "--control-port", "4999")["counters"]["verified"] == data
     tool.verify(signed, status=1)
 
 
 def test_announcement_in_parts(tool):
     records = timed(packets(10))
-    signed = tool.sign(records, "--modulus", "3072", "--mtu", "1280")
+    signed = tool.sign(records, "--modulus", "3072", "--block-size", "10")
     assert [frame[42:48] for _, frame in signed[:2]] == [b"FSIG\x01\x85"] * 2
     assert tool.verify(signed)["written"] == records
     assert tool.verify(signed[1:], status=1)["counters"]["unknown_session"] == 10

@@ -96,8 +96,8 @@ def test_unknown_alone_is_not_good(tool):
 @pytest.mark.parametrize(
     "scheme, kind",
     [
-        ("tree", 128),
-        ("manifest", 128),
+        ("tree", 133),
+        ("manifest", 133),
         ("manifest", 4),
         ("emss", 9),
         ("emss --signature-packet erasure", 10),

@@ -19,6 +19,7 @@ group = 239.1.0.0/16:5004-5010
 group = [ff3e::8000:1]:5004
 control_port = 4781
 bind_addresses = off
+release = burst
 identity = id.key
 scheme = tree
 degree = 4
@@ -31,6 +32,7 @@ block_period = 1500us
 block_size = 16
 trailer = payload
 oversize = fragment
+mtu = 9000
 copies = 6
 session_lifetime = 7d
 announce_interval = 1s
@@ -38,6 +40,7 @@ announce_interval = 1s
 group = [ff3e::/96]:5004
 control_port = 4781
 bind_addresses = off
+release = burst
 trust = KEY from 10.0.0.0/8 until 2030-01-31T12:00:00Z
 trust = KEY from fd00::1 until 2030-01-31T12:00:00Z
 mode = monitor
@@ -379,3 +382,16 @@ def test_every_key_and_counter_is_documented():
     counters = re.findall(r'X\(\w+, "(\w+)"', (ROOT / "kmod/core/base/counters.h").read_text())
     assert "group" in keys and "forged" in counters
     assert [name for name in keys + counters if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "text, line, cause",
+    [
+        (SIGN + "release = immediate", 4, "only with 'scheme = manifest'"),
+        (SIGN + "scheme = manifest\nrelease = immediate\nblock_period = 189ms", 6, "at most 188ms"),
+        (SIGN + "mtu = 1279", 4, "1280"),
+        (VERIFY + "release = immediate", 4, "is for the sender"),
+    ],
+)
+def test_release_and_mtu_must_suit_the_flow(check, text, line, cause):
+    expect_refusal(check(text), line, cause)

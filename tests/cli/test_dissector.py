@@ -235,7 +235,7 @@ def test_every_scheme_of_flowsig_sign(run, tmp_path, key):
         plain = timed(packets(19, version=(4, 6)[number % 2]), gap=10_000)
         records += tool.sign(plain, "--block-size", "16", "--scheme", *options.split())
     rows = [row for row in compare(records) if row["found"]]
-    assert {row["kind"][0] for row in rows} >= {*range(1, 11), ANNOUNCEMENT}
+    assert {row["kind"][0] for row in rows} >= {*range(1, 11), PART}
     assert {text for row in rows for text in row.get("identity", [])} == {key}
 
 

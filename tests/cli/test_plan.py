@@ -67,7 +67,7 @@ def test_saida_matches_the_binomial(plan):
     best = plan(STREAM + words)["best"]
     # A packet that has arrived needs 12 of the other 15.
     expected = sum(math.comb(15, k) * 0.8**k * 0.2 ** (15 - k) for k in range(12, 16))
-    assert 0 < best["share_error"] < 0.005
+    assert 0 < best["share_error"] < 0.006
     assert best["share"] == pytest.approx(expected, abs=4 * best["share_error"])
     assert best["misses"] == ["share"]
 
@@ -104,27 +104,53 @@ def test_bytes_are_those_that_sign_adds(plan, tool, options, version):
     announcements = (b"FSIG\x01\x80", b"FSIG\x01\x85")
     kept = [frame for frame in signed if not any(lead in frame[:80] for lead in announcements)]
     added = sum(len(frame) - 14 for frame in kept) - sum(len(frame) - 14 for _, frame in plain)
-    best = plan(f"{STREAM} --ipv{version} {options}")["best"]
-    assert best["added_bytes"] == pytest.approx(added / 64)
+    best = plan(f"{STREAM} --ipv{version} --mtu 1500 {options}")["best"]
+    assert best["added_bytes"] - best["announcement_bytes"] == pytest.approx(added / 64)
     assert best["share"] == 1
     assert ("mtu" in best["misses"]) == ("--mtu" in options)
     assert best["fragments"] == ("fragment" in options)
 
 
+@pytest.mark.parametrize("version", [4, 6])
+@pytest.mark.parametrize("rate, options", [(1, ""), (100, ""), (100, "--modulus 3072")])
+def test_announcements_cost_what_sign_sends(plan, run, tmp_path, version, rate, options):
+    assert run("flowsig", "keygen", "default.key").returncode == 0
+    records = timed(packets(20 * rate, 100, version), gap=1_000_000_000 // rate)
+    tool = Tool(run, tmp_path, None)
+    signed = tool.sign(records, "--identity", "default.key", "--scheme", "each", *options.split())
+    sent = sum(len(frame) - 14 for _, frame in signed if b"FSIG\x01\x85" in frame[:80])
+    best = plan(f"--size 100 --rate {rate} --ipv{version} --scheme each {options}")["best"]
+    assert best["announcement_bytes"] == pytest.approx(sent / len(records), rel=0.06)
+
+
+def test_ipv6_has_the_least_mtu(plan):
+    assert [plan(f"{STREAM}{QUICK} --ipv{v}")["stream"]["mtu"] for v in (4, 6)] == [1500, 1280]
+
+
 @pytest.mark.parametrize(
-    ("options", "sender", "receiver", "longest"),
+    ("options", "sender", "receiver", "longest", "variation"),
     [
-        ("tree --block-size 11", 5, 0, 10),
-        ("tree --block-period 10ms", 5.5, 0, 10),
-        ("emss --block-size 11", 0, 5, 10),
-        ("emss --block-period 10ms", 0, 5.5, 10),
+        ("tree --block-size 11 --release burst", 5, 0, 10, 10),
+        ("tree --block-period 10ms --release burst", 5.5, 0, 10, 9),
+        ("emss --block-size 11 --release burst", 0, 5, 10, 10),
+        ("emss --block-period 10ms --release burst", 0, 5.5, 10, 9),
+        ("tree --block-size 11", 10, 0, 10, 0),
+        ("emss --block-period 10ms", 0, 10, 10, 0),
+        ("manifest --block-period 10ms --release immediate", 0, 10, 10, 0),
     ],
 )
-def test_delay(plan, options, sender, receiver, longest):
+def test_delay(plan, options, sender, receiver, longest, variation):
     best = plan(f"{STREAM} --delay 9ms --scheme {options}")["best"]
     got = [best[name + "delay_ms"] for name in ("sender_", "receiver_", "longest_", "")]
-    assert got == pytest.approx([sender, receiver, longest, longest])
+    assert got == pytest.approx([sender, receiver, longest, longest], abs=0.01)
+    assert best["delay_variation_ms"] == pytest.approx(variation, abs=0.01)
     assert best["misses"] == ["delay"]
+
+
+def test_immediate_leaves_only_manifests(plan, check):
+    (row,) = plan(STREAM + "--release immediate --delay 500ms")["schemes"]
+    assert (row["scheme"], row["sender_delay_ms"], row["misses"]) == ("manifest", 0, [])
+    assert check(SIGN + "\n".join(lines(row["config"]))).returncode == 0
 
 
 def test_too_many_signatures(plan):

@@ -98,7 +98,8 @@ def block_sizes(signed):
 
 def announced_at(signed):
     """In milliseconds. Each announcement must be just ahead of a packet."""
-    found = [n for n, (_, frame) in enumerate(signed) if frame[42:48] == b"FSIG\x01\x80"]
+    found = [n for n, (_, frame) in enumerate(signed) if frame[42:48] == b"FSIG\x01\x85"]
+    found = found[1::2]  # each has two parts
     assert [signed[n][0] for n in found] == [signed[n + 1][0] for n in found]
     return [(signed[n][0] - YEARS_AGO) / MS for n in found]
 
@@ -120,7 +121,7 @@ def test_sign_opens_a_new_block_after_the_deadline(tool):
 
 def test_plan_opens_a_new_block_after_the_deadline(plan):
     """Packets come at 0, 10 and 20 ms, and the one at 30 ms is not waited for."""
-    row = plan("--size 200 --rate 100 --block-size 64 --block-period 25ms")
+    row = plan("--size 200 --rate 100 --block-size 64 --block-period 25ms --release burst")
     assert (row["longest_delay_ms"], row["sender_delay_ms"]) == pytest.approx((25, 15), abs=0.1)
 
 
@@ -129,12 +130,12 @@ def test_plan_opens_a_new_block_after_the_deadline(plan):
     [("250ms", [0, 10, 30, 70, 150, 310, 560, 810]), ("30ms", [0, 10, *range(30, 900, 30)])],
 )
 def test_sign_announces_at_gaps_that_double(tool, interval, times):
-    signed = tool.sign(timed(packets(900)), "--announce-interval", interval)
+    signed = tool.sign(timed(packets(900)), "--announce-interval", interval, "--scheme", "each")
     assert announced_at(signed) == times
 
 
 def test_sign_announces_only_ahead_of_a_packet(tool):
-    assert announced_at(tool.sign(at_times(0, 5, 800, 5000))) == [0, 800, 5000]
+    assert announced_at(tool.sign(at_times(0, 5, 800, 5000), "--scheme", "each")) == [0, 800, 5000]
 
 
 def test_sign_closes_a_block_at_4_mib(tool):

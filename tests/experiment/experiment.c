@@ -42,6 +42,8 @@ static void begin(const char *scheme)
 	flowsig_setup_set(&setup, "block_period", "1s");
 	/* The paper has no MTU either, so its points must not turn into manifests. */
 	flowsig_setup_set(&setup, "oversize", "fragment");
+	/* Its senders let a group go as soon as it is signed. */
+	flowsig_setup_set(&setup, "release", "burst");
 	set("block_size", GROUP);
 }
 
@@ -112,7 +114,8 @@ static void measure_at(const char *part, unsigned int percent, unsigned int burs
 			       "config", config_json(), "loss", percent, "burst", burst,
 			       "share", got.share, "share_error", got.share_error,
 			       "added_bytes", got.added_bytes,
-			       "seal_bytes", got.control_bytes * setup.flow.block_size,
+			       "seal_bytes", (got.control_bytes - got.announcement_bytes) *
+					     setup.flow.block_size,
 			       "seals_delivered", (double)got.messages_verified / got.signatures,
 			       "fragments", got.fragments, "delay_ms", got.delay / 1e6,
 			       "encode_us", timed.sign_cpu * GROUP / 1e3,

@@ -2,6 +2,7 @@
 """Fixtures of the guest tests. scripts/guest-test runs them; docs/testing.md shows how."""
 
 import gc
+import os
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from harness.network import Network  # noqa: E402
 CORE = ("applications", "delivery", "forgery", "protocol")
 # What only a kernel shows.
 QUICK = (*CORE, "closed", "manifest", "netlink", "offload", "relay", "scenarios", "sizes")
-QUICK += ("sockets", "trace")
+QUICK += ("paths", "sockets", "trace")
 EXHAUSTIVE = ("diagnosis", "monitoring", "parameters", "service", "versions")
 
 
@@ -54,6 +55,21 @@ def lab(shared_lab):
         for host in shared_lab.hosts:
             if host.daemon:
                 print(f"flowsigd on {host.name}:\n{host.daemon.log()[-2000:]}")
+
+
+@pytest.fixture
+def prompt_softirqs():
+    """Keeps the guest's scheduler out of the delays.
+
+    A link delivers in a softirq that follows the module's timer. If any task wakes while a block
+    is being signed, the kernel leaves that softirq to ksoftirqd, and packets that the module has
+    already sent would wait for as long as that task runs.
+    """
+    names = Path("/proc").glob("[0-9]*/comm")
+    thread = next(int(name.parent.name) for name in names if name.read_text() == "ksoftirqd/0\n")
+    os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(2))
+    yield
+    os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
 
 
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])

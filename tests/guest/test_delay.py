@@ -3,32 +3,16 @@
 
 import os
 import time
-from pathlib import Path
 
 import pytest
 from harness.wait import wait_until
 
-pytestmark = [pytest.mark.icount, pytest.mark.timed]
+pytestmark = [pytest.mark.icount, pytest.mark.timed, pytest.mark.usefixtures("prompt_softirqs")]
 
 PERIOD, SIZE = "net.flowsig.block_period_us", "net.flowsig.block_size"
 MS = 1_000_000
 # Slow enough that a block is signed between two packets, not while one is being sent.
 RATE = 200
-
-
-@pytest.fixture(autouse=True)
-def prompt_bridge():
-    """Keeps the guest's scheduler out of the delays.
-
-    The bridge forwards in a softirq that follows the module's timer. If any task wakes while a
-    block is being signed, the kernel leaves that softirq to ksoftirqd, and packets that the
-    module has already sent would wait for as long as that task runs.
-    """
-    names = Path("/proc").glob("[0-9]*/comm")
-    thread = next(int(name.parent.name) for name in names if name.read_text() == "ksoftirqd/0\n")
-    os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(2))
-    yield
-    os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
 
 
 def delays(sink, seconds):
@@ -43,7 +27,7 @@ def delays(sink, seconds):
 
 
 def test_sysctl_sets_the_delay_of_a_running_stream(lab, version):
-    channel = lab.channel(version)
+    channel = lab.channel(version, "burst")
     sender, sink = lab.sender, channel.sink()
     source = channel.source(RATE)
     # Nothing may preempt the source between reading the clock and sending.

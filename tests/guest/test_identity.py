@@ -170,7 +170,7 @@ def test_announcements_are_never_fragmented(lab):
     Daemon(sender, "".join(flow.sign_section(key) for key, flow in flows.items()))
 
     for identity, mtu, kinds in (
-        (usual, 1500, [128]),
+        (usual, 1500, [133] * 2),
         (large, 1500, [133] * 3),
         (usual, 1280, [133] * 2),
     ):
@@ -181,7 +181,7 @@ def test_announcements_are_never_fragmented(lab):
         python = verifier.Receiver(identity.public, tolerance=HOUR)
         assert [python.control(p.frame()[14:], time.time_ns()) for p in packets] == kinds
         assert len(python.sessions) == 1
-        assert max(len(packet.frame()) - 14 for packet in packets) <= mtu
+        assert max(len(packet.frame()) - 14 for packet in packets) <= 1280
 
 
 def ahead(sender):

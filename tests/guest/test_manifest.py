@@ -214,7 +214,7 @@ def test_monitor_mode_counts_and_holds_nothing(target, version):
     tally = target.tally("watch")
     target.send([packets[0], manifest, packets[1], packets[2], packets[1]])
     assert target.take(4) == [packets[i].payload for i in (0, 1, 2, 1)]
-    tally.expect(verified=2, unsigned=1, replayed=1)
+    tally.expect(verified=3, replayed=1)
 
 
 @pytest.mark.icount

@@ -91,6 +91,8 @@ def timed_requests(netlink):
 KEY = effs_key()
 OPTIONAL = {
     "sign": {
+        Attr.RELEASE: u8(2),
+        Attr.MTU: u32(9000),
         Attr.MARK: u32(0x100000),
         Attr.BLOCK_PERIOD_US: u32(1000),
         Attr.BLOCK_SIZE: u32(8),
@@ -99,6 +101,7 @@ OPTIONAL = {
         Attr.COPIES: u8(6),
     },
     "verify": {
+        Attr.RELEASE: u8(1),
         Attr.GROUPS: group(),
         Attr.CLOCK_ERROR_US: u32(1000),
         Attr.MODE: u8(1),
@@ -194,6 +197,11 @@ def test_attributes_that_do_not_belong(netlink):
     ("name", "changes"),
     {
         "sign": [
+            (Attr.RELEASE, u8(3)),
+            (Attr.MTU, u32(1279)),
+            (Attr.MTU, u32(65536)),
+            (Attr.OFFSET, u32(0)),
+            (Attr.SIZE, u32(1)),
             (Attr.NAME, b"\0"),
             (Attr.DIRECTION, u8(2)),
             (Attr.CONTROL_PORT, u16(0)),
@@ -212,6 +220,8 @@ def test_attributes_that_do_not_belong(netlink):
             (Attr.MAX_AGE_US, u32(5_000_000)),
         ],
         "verify": [
+            (Attr.RELEASE, u8(2)),
+            (Attr.MTU, u32(1500)),
             (Attr.MAX_AGE_US, u32(999)),
             (Attr.MAX_AGE_US, u32(600_000_001)),
             (Attr.CLOCK_ERROR_US, u32(600_000_001)),

@@ -15,7 +15,8 @@ from reference.signer import HOUR, Session
 
 def flow(name, bind="off", **sign):
     verify = {"max_age": "120s", "bind_addresses": bind}
-    return Flow(name, verify, bind_addresses=bind, block_size=8, block_period="1s", **sign)
+    sign |= {"bind_addresses": bind, "block_size": 8, "block_period": "1s", "mtu": 1500}
+    return Flow(name, verify, **sign)
 
 
 FLOWS = {

@@ -19,7 +19,7 @@ from harness.wait import wait_until
 from reference.signer import Identity, Session
 
 SYS_PIDFD_GETFD, NETLINK_LIST_MEMBERSHIPS, SO_MEMINFO = 438, 9, 55
-LANE_BYTES = 8 << 20
+SHARD_BYTES = 8 << 20
 
 
 def expect_flowing(target, session, flow="main"):
@@ -186,7 +186,7 @@ def test_memory_is_capped_without_the_daemon(lab, how):
     (packet,) = unknown.sign([template.replace(payload=bytes(1000))])
     announcement = template.replace(dport=CONTROL_PORT, payload=unknown.message)
     burst = [frame(packet.ip())] * 500 + [frame(announcement.ip())]
-    bursts, tally, peak = 2 * LANE_BYTES // (500 * 2048), target.tally(), 0
+    bursts, tally, peak = 2 * SHARD_BYTES // (500 * 2048), target.tally(), 0
 
     with contextlib.ExitStack() as stack:
         if how == "stopped":
@@ -198,7 +198,7 @@ def test_memory_is_capped_without_the_daemon(lab, how):
             peak = max(peak, host.netlink.net_counters()["held_bytes"])
         tally.expect(unknown_session=500 * bursts)
         # Another CPU may have counted a packet in, and not yet dropped the one that gives way.
-        assert 0 < peak <= LANE_BYTES + 4096
+        assert 0 < peak <= SHARD_BYTES + 4096
         wait_until(lambda: not host.netlink.net_counters()["held_bytes"], "the memory to be freed")
         expect_flowing(target, known)
     if how == "killed":

@@ -144,14 +144,14 @@ def test_a_datagram_that_ip_cannot_carry_with_its_proof_is_listed(lab):
 @pytest.mark.timed
 def test_a_new_session_is_announced_at_gaps_that_double(lab):
     pair = Pair(lab)
-    # No signature comes between.
-    pair.sign(new_session(), period_us=1_000_000)
+    pair.sign(new_session(), size=8)
     sock = pair.listen(4, CONTROL_PORT).sock
     sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
     sock.settimeout(TIMEOUT)
     sender = pair.socket(4)
     times = [time.time_ns()]
-    sender.send(b"the only packet")
+    for payload in payloads(8):
+        sender.send(payload)
     gaps = [0, 10, 20, 40, 80, 160, 250]
     for gap in gaps:
         message, ((_, _, stamp),), _, _ = sock.recvmsg(2048, 64)

@@ -3,6 +3,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import select
 import signal
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from harness.direct import GROUP, PORT, Pair, new_session
 from harness.network import FAMILIES
 from harness.rig import FORMS, RIG_FLOWS, ROOM, Rig, ifindex, join, send_segmented
 from harness.sockets import Listener, payloads, sending_socket
@@ -99,6 +101,53 @@ def test_etf_finds_the_socket_and_the_transmit_time(rig):
         stream.expect(data)
 
 
+@pytest.mark.parametrize("clock", [time.CLOCK_MONOTONIC, time.CLOCK_REALTIME, time.CLOCK_TAI])
+def test_a_near_transmit_time_waits_for_no_block(rig, clock):
+    stream, (early, late) = rig.stream(4, "trailer"), payloads(2)
+    send_at(stream.sock, [late], clock, time.clock_gettime_ns(clock) + 10 * SECOND)
+    send_at(stream.sock, [early], clock, time.clock_gettime_ns(clock) + SECOND // 2)
+    assert stream.sent.read()["signed"] == 2
+    stream.expect([late, early], blocks=1)
+
+
+def test_a_blast_puts_no_more_into_fq_than_its_socket_allows(rig):
+    """fq keeps 100 packets of a flow, and a default socket lets 93 of these be on their way."""
+    rig.blocks_of(64)
+    use_qdisc(rig, "fq maxrate 3mbit")
+    stream, data = rig.stream(4, "trailer"), payloads(320, 1316)
+    stream.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, DEFAULT_BUFFER // 2)
+    stream.send(data)
+    # The application was held back meanwhile.
+    assert stream.received.read()["verified"] > 0
+    stream.expect(data)
+
+
+def test_released_packets_keep_their_transmit_queue(lab):
+    """A block is signed on the CPU of its last packet, and each queue serves one CPU."""
+    pair, home = Pair(lab, mtu=65000, queues=2), os.sched_getaffinity(0)
+    lab.cleanup.callback(os.sched_setaffinity, 0, home)
+    steer = "mount -t sysfs - /sys; cd /sys/class/net/eth0/queues; "
+    steer += "echo 1 >tx-0/xps_cpus; echo 2 >tx-1/xps_cpus"
+    pair.sender.run("unshare", "-m", "sh", "-ec", steer)
+    queues = ["root handle 1: mq", "parent 1:1 pfifo", "parent 1:2 pfifo"]
+    pair.sender.run("tc", "-b", "-", input="".join(f"qdisc add dev eth0 {q}\n" for q in queues))
+    pair.sign(new_session(), size=8, period_us=1_000_000)
+    sock, listener = (
+        lab.closing(pair.sender.socket(socket.AF_INET, socket.SOCK_DGRAM)),
+        pair.listen(4),
+    )
+
+    def sent():
+        shown = json.loads(pair.sender.run(*"tc -j -s qdisc show dev eth0".split()).stdout)
+        return {q["parent"]: q["bytes"] // 10_000 for q in shown if "parent" in q}
+
+    for index in range(8):
+        os.sched_setaffinity(0, [index >= 5])
+        sock.sendto(bytes(20_000), (GROUP[4], PORT))
+    assert len(listener.take(8)) == 8
+    assert {queue: amount // 2 for queue, amount in sent().items()} == {"1:1": 5, "1:2": 3}
+
+
 def test_released_packets_push_back_on_their_socket(rig):
     use_qdisc(rig, "fq horizon 600s")
     for _, _, stream in rig.streams():
@@ -110,7 +159,7 @@ def test_released_packets_push_back_on_their_socket(rig):
 
 @each_form
 def test_transmit_timestamps(rig, version, form):
-    """Each datagram has its own, taken when it really left. Control packets have none."""
+    """Each datagram has its own, and does not wait for a block. Control packets have none."""
     stream, data = rig.stream(version, form), payloads(8)
     flags = TX_SOFTWARE | TX_SCHED | SOFTWARE | OPT_ID | OPT_TSONLY
     stream.sock.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPING, flags)
@@ -126,7 +175,7 @@ def test_transmit_timestamps(rig, version, form):
             (error,) = (data for level, _, data in ancillary if level != socket.SOL_SOCKET)
             stamps[struct.unpack_from("II", error, 8)] = nanoseconds(ancillary, SO_TIMESTAMPING)
     assert set(stamps) == {(kind, n) for kind in (TSTAMP_SND, TSTAMP_SCHED) for n in range(8)}
-    assert min(stamps.values()) > before_last
+    assert max(stamps[TSTAMP_SND, n] for n in range(7)) < before_last < stamps[TSTAMP_SND, 7]
 
 
 @pytest.mark.parametrize("loop", [True, False], ids=["loop", "no-loop"])
@@ -202,7 +251,7 @@ def test_backlog_fits_a_default_socket(lab, version, size):
 
     late.daemon.process.send_signal(signal.SIGSTOP)
     try:
-        channel.source(rate=20000, size=size, count=320).wait()
+        channel.source(rate=5000, size=size, count=320).wait()
         assert late.netlink.net_counters()["held_bytes"] > 2 * DEFAULT_BUFFER
         released = time.time_ns()
     finally:

@@ -8,6 +8,7 @@ a stream of every IP version and form in that state at once.
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -93,6 +94,17 @@ def delete_flow(host, name, direction):
     host.netlink.request(Cmd.FLOW_DEL, attrs)
 
 
+@contextlib.contextmanager
+def clock_kept_from_jumping():
+    """An idle guest's clock jumps to its next timer, even while it only waits to read a file."""
+    with subprocess.Popen(["chrt", "-i", "0", "sh", "-c", "while :; do :; done"]) as spinner:
+        try:
+            time.sleep(0.01)
+            yield
+        finally:
+            spinner.kill()
+
+
 def wait_for_namespace_to_end(host):
     """Its end of the veth goes last, and takes the bridge's with it."""
     wait_until(lambda: not Path("/sys/class/net", host.port).exists(), "the namespace to end")
@@ -128,9 +140,10 @@ def test_link_removed_with_half_a_block_held(rig, how):
 
 def test_link_comes_back_within_a_block(rig):
     """A first half that has lost its route must not take the second half's proof with it."""
-    streams = hold_half_blocks(rig)
-    remove_link(rig.sender, "down")
-    restore_link(rig.sender, "down")
+    with clock_kept_from_jumping():
+        streams = hold_half_blocks(rig)
+        remove_link(rig.sender, "down")
+        restore_link(rig.sender, "down")
     # A deleted route lets go of its interface after a grace period, and nothing shows when.
     time.sleep(0.2)
     for stream in streams:

@@ -123,7 +123,7 @@ struct host *host_new(const struct setup *setup, unsigned int block_size)
 		.trust = &anyone, .trust_count = 1, .unbound = true, .tolerance = LINK_TOLERANCE,
 	};
 	host->limits = flowsig_live_limits;
-	host->limits.paced = false;
+	host->limits.ordered = false;
 	host->link->terms.now = LINK_START;
 	flowsig_rx_host_init(&host->rx, &ops, &host->policy, &host->limits, &host_work);
 	flowsig_rx_host_advance(&host->rx, &(struct flowsig_time){ LINK_START, LINK_START, 0 });

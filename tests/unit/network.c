@@ -468,8 +468,8 @@ static void choose_foul_weather(void)
 	stage.rx_policy.tolerance = MS(ONE_OF(200, 5000));
 	stage.rx.flows.tolerance = stage.rx_policy.tolerance;
 	stage.limits.second_look = happens(250);
-	stage.limits.paced = happens(750);
-	stage.limits.waits_end_early = stage.limits.paced;
+	stage.limits.ordered = happens(750);
+	stage.limits.waits_end_early = stage.limits.ordered;
 	if (happens(500))
 		return;
 	stage.limits.own_bytes = 2 << 10;
@@ -499,6 +499,10 @@ void network_start(u64 seed, enum network_weather weather)
 	stage.tx_policy.oversize = happens(250) ? FLOWSIG_OVERSIZE_FRAGMENT :
 						  FLOWSIG_OVERSIZE_MANIFEST;
 	stage.tx_policy.copies = ONE_OF(1, 2, 3);
+	stage.tx_policy.release = ONE_OF(FLOWSIG_RELEASE_PACED, FLOWSIG_RELEASE_BURST);
+	if (forms->scheme == &flowsig_manifest && happens(500))
+		stage.tx_policy.release = FLOWSIG_RELEASE_IMMEDIATE;
+	stage.rx_policy.paced = happens(500);
 	stage.tx_policy.announce_interval = MS(ONE_OF(100, 1000));
 	stage.tx.env.block_size = ONE_OF(3, 16, 16, 64);
 	stage.tx.env.block_period = MS(ONE_OF(2, 10, 40));

@@ -11,6 +11,7 @@ static void policies_init(void)
 {
 	stage.tx_policy = (struct flowsig_tx_policy){
 		.announce_interval = SECONDS(1),
+		.release = FLOWSIG_RELEASE_BURST,
 		.copies = 1,
 		.idle_announcements = true,
 	};

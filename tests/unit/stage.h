@@ -151,6 +151,7 @@ void payload_write(u8 *to, u32 number, size_t len);
 struct flowsig_tx_packet *stage_packet(unsigned int stream, size_t len);
 void stage_push(unsigned int stream, struct flowsig_tx_packet *packet);
 void stage_tick(unsigned int stream);
+void stage_hand_over(unsigned int stream);
 void stage_flush(unsigned int stream);
 
 /* A datagram arrives. Returns what the intake did with it, or -1 if it went another way. */

@@ -169,6 +169,12 @@ void stage_tick(unsigned int index)
 	take_output(&stage.streams[index]);
 }
 
+void stage_hand_over(unsigned int index)
+{
+	flowsig_tx_hand_over(&stage.streams[index].tx, env_now());
+	take_output(&stage.streams[index]);
+}
+
 void stage_flush(unsigned int index)
 {
 	struct stage_stream *stream = &stage.streams[index];

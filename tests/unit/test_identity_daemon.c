@@ -126,6 +126,16 @@ void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flows
 {
 }
 
+void flowsig_handover_cover(const struct flowsig_daemon *daemon, const struct flowsig_flow *flow,
+			    struct flowsig_session_params *params)
+{
+	flowsig_params_cover(params, flow->groups, flow->group_count);
+}
+
+void flowsig_handover_finish(struct flowsig_daemon *daemon)
+{
+}
+
 void flowsig_daemon_settled(struct flowsig_daemon *daemon)
 {
 	daemon->started = true;

@@ -234,9 +234,9 @@ static void of_two_copies_checked_together_one_is_kept(void **state)
 
 	assert_int_equal(claims->port, get_unaligned_be16(manifest.ends.port));
 	flowsig_datagram_digest(digest, &manifest.packets[1].out.datagram, false);
-	assert_true(flowsig_manifest_lists(claims, digest));
+	assert_true(flowsig_manifest_lists(claims, digest, &(struct flowsig_matches){}));
 	digest[31] ^= 1;
-	assert_false(flowsig_manifest_lists(claims, digest));
+	assert_false(flowsig_manifest_lists(claims, digest, &(struct flowsig_matches){}));
 	link_free(link);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Waits, pace, caps and sessions. trace.h explains the words that are expected. */
+/* Waits, caps and sessions. trace.h explains the words that are expected. */
 #include "trace.h"
 
 static void each_wait_ends_within_50_ms_of_its_time(void **state)
@@ -17,40 +17,17 @@ static void each_wait_ends_within_50_ms_of_its_time(void **state)
 	}
 }
 
-static void a_backlog_leaves_in_order_at_eight_a_ms(void **state)
+static void a_backlog_is_verified_in_short_runs(void **state)
 {
-	for (int paced = 0; paced < 2; paced++) {
+	for (int ordered = 0; ordered < 2; ordered++) {
 		trace_start();
-		stage.limits.paced = paced;
-		write_packets(24);
-		hear_data(0, 19);
-		stage_wait(MS(510));
+		stage.limits.ordered = ordered;
+		write_packets(44);
+		hear_data(0, 39);
 		stage_load(trace.session);
-		stage_hear(data(20));
+		stage_hear(data(40));
 		stage_wait(MS(10));
-		assert_decided(paced ? "@510 v0-8 @511 v9-16 @512 v17-20" : "@510 v0-20");
-	}
-}
-
-static void only_deliveries_use_the_pace(void **state)
-{
-	trace_start(.setup = SCHEME(manifest));
-	stage.tx.env.block_size = 1;
-	write_packets(9);
-	hear_all();
-	trace.decided.hidden = "V";
-	stage_load(trace.session);
-	assert_decided("v0-7");
-
-	for (int paced = 0; paced < 2; paced++) {
-		trace_start();
-		stage.limits.paced = paced;
-		write_packets(200);
-		for (u32 i = 0; i < 200; i++)
-			stage_hear(forged(data(i)));
-		stage_load(trace.session);
-		stage_wait(MS(10));
-		assert_decided(paced ? "f0-127 @1 f128-199" : "f0-199");
+		assert_decided(ordered ? "v0-17 @0.2 v18-33 @0.4 v34-40" : "v0-40");
 	}
 }
 
@@ -129,14 +106,14 @@ static void a_held_packet_whose_flow_is_gone_is_not_delivered(void **state)
 static void a_failed_allocation_costs_a_packet_or_its_turn(void **state)
 {
 	trace_start();
-	write_packets(12);
+	write_packets(24);
 	stage.failures.hold = 1;
-	hear_data(0, 10);
+	hear_data(0, 20);
 	stage_load(trace.session);
 	stage.failures.hold = 1;
-	stage_hear(data(11));
+	stage_hear(data(21));
 	stage_wait(MS(1));
-	assert_decided("x0 v1-8 v11 @1 v9-10");
+	assert_decided("x0 v1-16 v21 v17-18 @0.2 v19-20");
 
 	trace_start_loaded(.setup = SAIDA(2, 4));
 	write_packets(4);
@@ -260,8 +237,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		traced_test(each_wait_ends_within_50_ms_of_its_time),
-		traced_test(a_backlog_leaves_in_order_at_eight_a_ms),
-		traced_test(only_deliveries_use_the_pace),
+		traced_test(a_backlog_is_verified_in_short_runs),
 		traced_test(a_packet_is_judged_as_of_its_arrival),
 		traced_test(packets_that_wait_block_nothing_and_only_their_session_wakes_them),
 		traced_test(a_packet_is_not_tried_again_for_news_that_cannot_help_it),

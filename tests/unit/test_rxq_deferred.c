@@ -44,7 +44,7 @@ static void shares_of_nothing_genuine_are_refused_together(void **state)
 static void carriers_of_a_block_that_is_done_cost_no_check_and_do_not_go_round(void **state)
 {
 	trace_start_loaded(.setup = EMSS(2, 3, 2));
-	stage.limits.paced = false;
+	stage.limits.ordered = false;
 	write_packets(4);
 	hear_all();
 	assert_int_equal(stage.rx_counters[FLOWSIG_VERIFIED], 4);
@@ -61,7 +61,7 @@ static void a_packet_that_is_tried_again_too_soon_goes_on_waiting(void **state)
 	struct stage_session *next;
 
 	trace_start_loaded(.setup = SAIDA(2, 4));
-	stage.limits.paced = false;
+	stage.limits.ordered = false;
 	write_packets(4);
 	next = stage_successor_new(&(struct session_setup){}, 0);
 	write_packets(4);
@@ -98,7 +98,7 @@ static void a_late_packet_takes_its_place_among_those_that_it_releases(void **st
 	for (int round = 0; round < 30; round++) {
 		trace_start_loaded(.setup = AUGCHAIN(2, 5, 1));
 		stage.tx.env.block_size = 2 * ARRAY_SIZE(order);
-		stage.limits.paced = false;
+		stage.limits.ordered = false;
 		write_packets(ARRAY_SIZE(order));
 		stage_flush(0);
 		stage_hear(message('S', 0));
@@ -118,7 +118,7 @@ static void a_second_look_finds_an_altered_packet_of_a_graph(void **state)
 		trace_start_loaded(.setup = setups[i / 2]);
 		trace.decided.hidden = "VR";
 		stage.limits.second_look = i % 2;
-		stage.limits.paced = false;
+		stage.limits.ordered = false;
 		write_packets(4);
 		stage_hear(forged(data(3)));
 		hear_data(0, 2);
@@ -136,7 +136,7 @@ static unsigned int looks_at(unsigned int stream, u32 number, bool needs_bound, 
 
 	trace_start_loaded(.setup = graph.setup);
 	stage.limits.second_look = true;
-	stage.limits.paced = false;
+	stage.limits.ordered = false;
 	write_on(stream, 4, TRACE_LEN);
 	if (successor)
 		stage_load(stage_successor_new(&graph, 0));

@@ -106,7 +106,7 @@ static void there_is_no_pause_without_a_recent_packet_to_wait_for(void **state)
 	assert_decided("@25 V v8");
 
 	start_with_a_gap();
-	stage.limits.paced = false;
+	stage.limits.ordered = false;
 	hear_manifest(2);
 	hear_data(8, 8);
 	assert_decided("V v8");
@@ -323,7 +323,7 @@ static void a_backlog_can_pause_too(void **state)
 	assert_decided("V v0-3 @4 V v4-11");
 }
 
-static void a_tick_in_a_pause_neither_ends_it_nor_gives_credit(void **state)
+static void a_tick_in_a_pause_does_not_end_it(void **state)
 {
 	trace_start_loaded(MANIFEST);
 	stage.tx.env.block_size = 12;
@@ -336,7 +336,7 @@ static void a_tick_in_a_pause_neither_ends_it_nor_gives_credit(void **state)
 	stage_wait(MS(15));
 	hear_manifest(1);
 	stage_wait(MS(5));
-	assert_decided("V @40 V @55 V v12-20 @56 v21-24");
+	assert_decided("V @40 V @55 V v12-24");
 }
 
 static void a_queue_that_is_paused_is_not_idle_even_if_empty(void **state)
@@ -375,7 +375,7 @@ int main(void)
 		traced_test(a_manifest_that_waits_changes_no_footers_verdict),
 		traced_test(only_a_genuine_manifest_that_could_list_a_packet_uses_a_try),
 		traced_test(a_backlog_can_pause_too),
-		traced_test(a_tick_in_a_pause_neither_ends_it_nor_gives_credit),
+		traced_test(a_tick_in_a_pause_does_not_end_it),
 		traced_test(a_queue_that_is_paused_is_not_idle_even_if_empty),
 	};
 

@@ -33,28 +33,55 @@ static void announcements_go_ahead_of_packets_at_gaps_that_double(void **state)
 static void an_idle_stream_announces_a_quarter_late_for_a_second(void **state)
 {
 	start(&plain, "");
-	write_packets(1);
+	write_packets(8);
 	stage_wait(MS(90));
 	assert_int_equal(stage.streams[0].tx.deadline, STAGE_START + MS(187.5));
 	stage_wait(MS(910));
-	assert_sent("A0 p0 @12.5 A0 @37.5 A0 @87.5 A0 @187.5 A0 @387.5 A0 @787.5 A0");
+	assert_sent("A0 p0-7 @12.5 A0 @37.5 A0 @87.5 A0 @187.5 A0 @387.5 A0 @787.5 A0");
 	assert_int_equal(stage.streams[0].tx.deadline, U64_MAX);
 	assert_int_equal(stage.streams[0].tx.bytes, 0);
 	stage_tick(0);
 	assert_sent("");
 	write_packets(1);
-	assert_sent("@1000 A0 p1");
+	assert_sent("@1000 A0 p8");
+}
+
+static void a_stream_has_no_more_announcements_than_packets(void **state)
+{
+	trace_start();
+	trace.sent.hidden = "";
+	stage.tx_policy.announce_interval = MS(250);
+	for (int i = 0; i < 3; i++) {
+		write_packets(1);
+		stage_wait(MS(900));
+	}
+	/* A repeat leaves with its packet, not a period ahead of it. */
+	assert_sent("A0 @5 p0 @905 A0 p1 @1805 A0 p2");
+	/* Whoever joined between two packets gets one after the second. */
+	write_packets(1);
+	stage_wait(MS(6));
+	write_packets(1);
+	stage_wait(SECONDS(2));
+	assert_sent("@2705 A0 p3 @2711 p4 @2805 A0");
+}
+
+static void a_timed_stream_is_announced_in_a_silence(void **state)
+{
+	start(&timed, "B");
+	write_packets(1);
+	stage_wait(MS(100));
+	assert_sent("A0 p0 @12.5 A0 @37.5 A0 @87.5 A0");
 }
 
 static void a_timer_leaves_a_due_announcement_to_the_next_packet_for_a_while(void **state)
 {
 	start(&plain, "");
-	write_packets(1);
+	write_packets(2);
 	stage_wait(MS(11));
 	stage_tick(0);
 	stage_wait(MS(1));
 	write_packets(1);
-	assert_sent("A0 p0 @12 A0 p1");
+	assert_sent("A0 p0-1 @12 A0 p2");
 }
 
 static void without_idle_announcements_only_a_packet_brings_one(void **state)
@@ -74,21 +101,20 @@ static void a_long_announcement_goes_in_parts(void **state)
 {
 	static const struct {
 		size_t len;
-		unsigned int room;
 		const char *sent;
-	} rows[] = {
-		{ 1232, 500, "A0 p0" }, { 1233, 500, "P0 P0 p0" }, { 1452, 1452, "A0 p0" },
-		{ 1453, 9000, "P0 P0 p0" }, { 3000, 1452, "P0 P0 P0 p0" },
-	};
+	} rows[] = { { 1232, "A0 p0" }, { 1233, "P0 P0 p0" }, { 3000, "P0 P0 P0 p0" } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct parcel *parcel;
+		size_t bytes = 0;
+
 		start(&(struct session_setup){ SCHEME(each), .announcement_len = rows[i].len }, "");
-		stage.room = rows[i].room;
+		stage.room = 9000;
 		write_packets(1);
 		assert_sent(rows[i].sent);
-		/* The template remembers the room. */
-		stage_wait(MS(13));
-		assert_int_equal(transcript_take(&trace.sent)[strlen("@12.5 ")], rows[i].sent[0]);
+		list_for_each_entry(parcel, &trace.parcels, link)
+			bytes += parcel->control ? 28 + parcel->len : 0;
+		assert_int_equal(bytes, flowsig_announcement_wire_len(rows[i].len, 28));
 	}
 }
 
@@ -110,14 +136,14 @@ static void a_successor_is_announced_at_once_and_takes_over_on_time(void **state
 static void a_stream_goes_quiet_when_its_route_or_session_is_gone(void **state)
 {
 	start(&plain, "");
-	write_packets(1);
+	write_packets(2);
 	stage.unroutable_below = 1;
 	stage_wait(MS(13));
 	assert_int_equal(stage.streams[0].tx.bytes, 0);
 	write_packets(1);
 	stage.tx.env.current_session = NULL;
 	stage_wait(SECONDS(1));
-	assert_sent("A0 p0 @13 A0 p1");
+	assert_sent("A0 p0-1 @13 A0 p2");
 	assert_int_equal(stage.streams[0].tx.bytes, 0);
 }
 
@@ -331,6 +357,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		traced_test(announcements_go_ahead_of_packets_at_gaps_that_double),
 		traced_test(an_idle_stream_announces_a_quarter_late_for_a_second),
+		traced_test(a_stream_has_no_more_announcements_than_packets),
+		traced_test(a_timed_stream_is_announced_in_a_silence),
 		traced_test(a_timer_leaves_a_due_announcement_to_the_next_packet_for_a_while),
 		traced_test(without_idle_announcements_only_a_packet_brings_one),
 		traced_test(a_long_announcement_goes_in_parts),

@@ -123,7 +123,7 @@ static void take_output(struct flowsig_capture_signer *signer, struct flowsig_si
 		list_del(&stream->timer.link);
 	stream->timer.due = 0;
 	if (stream->tx.deadline != U64_MAX)
-		flowsig_pacer_add(&signer->timers, &stream->timer, stream->tx.deadline);
+		flowsig_timers_add(&signer->timers, &stream->timer, stream->tx.deadline);
 }
 
 static struct flowsig_tx_env *env_now(struct flowsig_capture_signer *signer)
@@ -140,9 +140,9 @@ static struct flowsig_tx_env *env_now(struct flowsig_capture_signer *signer)
 static void run_timers(struct flowsig_capture_signer *signer, u64 until, bool clock_runs)
 {
 	u64 *now = &signer->host.env.now.monotonic;
-	struct flowsig_paced *timer;
+	struct flowsig_timer *timer;
 
-	while (!signer->err && (timer = flowsig_pacer_pop(&signer->timers, until))) {
+	while (!signer->err && (timer = flowsig_timers_pop(&signer->timers, until))) {
 		struct flowsig_signed_stream *stream =
 			container_of(timer, struct flowsig_signed_stream, timer);
 		u64 step = max_t(u64, timer->due, *now) - *now;
@@ -166,7 +166,7 @@ void flowsig_blocks_advance(struct flowsig_capture_signer *signer, u64 time)
 
 void flowsig_blocks_hurry(struct flowsig_capture_signer *signer)
 {
-	run_timers(signer, flowsig_pacer_deadline(&signer->timers), false);
+	run_timers(signer, flowsig_timers_deadline(&signer->timers), false);
 }
 
 void flowsig_blocks_finish(struct flowsig_capture_signer *signer)
@@ -207,6 +207,8 @@ void flowsig_blocks_init(struct flowsig_capture_signer *signer, struct flowsig_o
 	const struct flowsig_flow *flow = signer->flow;
 
 	signer->policy = flowsig_flow_tx_policy(flow);
+	/* Data keeps its place and time in any case. */
+	signer->policy.release = FLOWSIG_RELEASE_BURST;
 	signer->host = (struct flowsig_tx_host){
 		.env = {
 			.now.monotonic = 1,
@@ -221,6 +223,6 @@ void flowsig_blocks_init(struct flowsig_capture_signer *signer, struct flowsig_o
 		.append = append,
 		.control = make_control,
 	};
-	flowsig_pacer_init(&signer->timers);
+	flowsig_timers_init(&signer->timers);
 	signer->streams = FLOWSIG_MAP(struct flowsig_signed_stream, FLOWSIG_MAX_STREAMS);
 }

@@ -18,7 +18,7 @@ struct flowsig_signed_stream {
 	} key;
 
 	struct flowsig_tx tx;
-	struct flowsig_paced timer;	/* due is 0 unless it is set */
+	struct flowsig_timer timer;	/* due is 0 unless it is set */
 };
 
 struct flowsig_capture_signer {
@@ -29,7 +29,7 @@ struct flowsig_capture_signer {
 	int err;
 	struct flowsig_error error;
 	u64 clock;			/* the capture time of the latest frame */
-	struct flowsig_pacer timers;
+	struct flowsig_timers timers;
 	struct flowsig_map streams;
 	size_t copies;			/* control packets that the engine holds for later */
 

@@ -139,6 +139,8 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 			explain_hors(flow, &section->session_config);
 		if (!section->session_config.scheme->prompt)
 			explain_deferred(&section->session_config);
+		if (!flow->mtu)
+			puts("# mtu is 1500 for IPv4 and 1280 for IPv6, or the link's if that is less.");
 		if (!flow->block_period_us)
 			puts("# block_period follows the sysctl net.flowsig.block_period_us.");
 		if (!flow->block_size)
@@ -154,6 +156,8 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 		puts("# No key is trusted, so nothing is verified.");
 	if (flow->clock == FLOWSIG_CLOCK_SYSTEM && !flow->clock_error_us)
 		puts("# With no clock_error, TV-HORS packets are dropped.");
+	if (flowsig_flow_tolerance(flow) <= FLOWSIG_MAX_BLOCK_PERIOD_US * NSEC_PER_USEC)
+		puts("# max_age must be longer than the sender's block_period, or packets go stale.");
 	if (flow->mode == FLOWSIG_MONITOR)
 		puts("# Monitor mode counts, but drops nothing.");
 	if (flow->mark)
@@ -178,6 +182,7 @@ int flowsig_cli_check(const struct flowsig_call *call)
 	/* The host that is to run this config may have another mask. */
 	if (flowsig_config_check_marks(&config, FLOWSIG_DEFAULT_MARK_MASK, &error))
 		flowsig_warn("%s, unless that sysctl is changed first", error.text);
+	flowsig_config_warn_of_ports(&config);
 	if (!config.flows.count)
 		puts("# No flows: flowsigd would remove any that are installed.");
 	for (size_t i = 0; i < config.flows.count; i++) {

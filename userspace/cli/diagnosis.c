@@ -82,7 +82,7 @@ static void examine_signing(struct exam *exam)
 		report(exam, "Start flowsigd, or read its log.",
 		       "no session: packets leave unsigned");
 	else if (exam->counts[FLOWSIG_UNSIGNED])
-		report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'.",
+		report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'. Other hosts' packets that a rule sends on are never signed.",
 		       "some packets leave unsigned");
 	if (exam->counts[FLOWSIG_DROPPED])
 		report(exam, "Look at 'queue_limit' below, and at the interface and its route.",

@@ -20,14 +20,14 @@ static const char help[] =
 	"with the fewest added bytes. A capture gives what the options leave out.\n\n"
 	"  --size BYTES      of the longest UDP payload\n"
 	"  --rate PACKETS    a second\n"
-	"  --mtu BYTES       (1500)\n"
+	"  --mtu BYTES       (1500, or 1280 for IPv6)\n"
 	"  --ipv6, --ipv4    (IPv4)\n"
 	"  --loss PERCENT    of all packets, as in 5% (0%)\n"
 	"  --burst PACKETS   lost in a row, on average (1: each is lost on its own)\n"
 	"  --delay DURATION  goal: the most that is added to 99 packets in 100 (100ms)\n"
 	"  --share PERCENT   goal: the least that is verified, of those that arrive (99%)\n\n"
 	"These keys of a [sign] section apply to every scheme:\n"
-	"  --modulus --levels --node-size --trailer --announce-interval\n"
+	"  --modulus --levels --node-size --trailer --announce-interval --release\n"
 	"With --scheme, only that config is tried, for longer, and it may also have:\n"
 	"  --block-size --block-period --copies --oversize --degree --saida-m\n"
 	"  --emss-hashes --emss-signed-hashes --augchain-a --augchain-p\n"
@@ -161,7 +161,7 @@ static int question_read(struct plan_job *job)
 	u64 delay_us = DEFAULT_DELAY_US;
 	int err;
 
-	*traffic = (struct flowsig_traffic){ .mtu = FLOWSIG_DEFAULT_MTU, .burst = 1 };
+	*traffic = (struct flowsig_traffic){ .burst = 1 };
 	question->goals.share = DEFAULT_SHARE / 100.0;
 	err = keys_read(job) ?: (job->capture ? capture_read(job) : 0) ?:
 	      whole_read(job, SIZE, &traffic->size, 0, FLOWSIG_MAX_PAYLOAD) ?:
@@ -177,6 +177,8 @@ static int question_read(struct plan_job *job)
 		return flowsig_error_wrap(&job->error, -EINVAL, "--delay");
 	question->goals.delay = delay_us * NSEC_PER_USEC;
 	traffic->ipv6 = job->given[IPV6] || (traffic->ipv6 && !job->given[IPV4]);
+	if (!traffic->mtu)
+		traffic->mtu = traffic->ipv6 ? FLOWSIG_DEFAULT_IPV6_MTU : FLOWSIG_DEFAULT_IPV4_MTU;
 	if (flowsig_traffic_chain(traffic).p > 1 + 1e-9)
 		return flowsig_error_set(&job->error, -EINVAL,
 					 "a loss of %g%% cannot come in bursts of %g; give a --burst of 1 or at least %.3g",
@@ -187,13 +189,14 @@ static int question_read(struct plan_job *job)
 
 static int forecast_all(struct flowsig_advice *advice, bool exact)
 {
+	bool immediate = advice->question.setup.flow.release == FLOWSIG_RELEASE_IMMEDIATE;
 	int err = 0;
 
 	if (exact)
 		return flowsig_forecast_exact(&advice->forecasts[advice->count++],
 					      &advice->question);
 	for (unsigned int kind = 0; !err && kind < FLOWSIG_MAX_FORECASTS; kind++)
-		if (flowsig_scheme_by_kind(kind))
+		if (flowsig_scheme_by_kind(kind) && (!immediate || kind == FLOWSIG_KIND_MANIFEST))
 			err = flowsig_forecast_best(&advice->forecasts[advice->count++],
 						    &advice->question,
 						    flowsig_scheme_by_kind(kind));

@@ -53,11 +53,11 @@ static void print_forecast(const struct flowsig_forecast *forecast)
 	const struct flowsig_outcome *outcome = &forecast->outcome;
 	const char *gap = "  ";
 
-	printf("%-9s %5u %6.1f %7.1f %8.1f %7.1f %7.2f%% %6.2f %6.2f",
+	printf("%-9s %5u %6.1f %7.1f %8.1f %7.1f %9.1f %7.2f%% %6.2f %6.2f",
 	       forecast->setup.session_config.scheme->name,
 	       forecast->setup.flow.block_size, outcome->added_bytes, outcome->sender_delay / 1e6,
 	       outcome->receiver_delay / 1e6, outcome->delay / 1e6,
-	       floor(1e4 * outcome->share) / 100,
+	       outcome->delay_variation / 1e6, floor(1e4 * outcome->share) / 100,
 	       outcome->sign_cpu / 1e3, outcome->verify_cpu / 1e3);
 	for (int bit = ARRAY_SIZE(miss_names) - 1; bit >= 0; bit--) {
 		if (forecast->misses & BIT(bit)) {
@@ -78,7 +78,8 @@ static void print_notes(const struct flowsig_advice *advice)
 		fragments |= advice->forecasts[i].outcome.fragments;
 		misses |= advice->forecasts[i].misses;
 	}
-	puts("\nBytes and CPU are for each packet. Bytes include control packets, but not announcements.");
+	puts("\nBytes and CPU are for each packet. Bytes include every control packet.\n"
+	     "Variation is how far the 99% delay is above the shortest.");
 	if (falls_back)
 		puts("mtu: packets would fragment, so they fall back to manifests, which the row shows.");
 	if (fragments)
@@ -102,7 +103,7 @@ static void warn_of_bursts(const struct flowsig_advice *advice)
 	size_t burst = flowsig_session_hold(&session, best->flow.block_size);
 	size_t bytes = burst * (advice->question.traffic.size + PACKET_OVERHEAD);
 
-	if (bytes > DEFAULT_SOCKET_BUFFER)
+	if (best->flow.release == FLOWSIG_RELEASE_BURST && bytes > DEFAULT_SOCKET_BUFFER)
 		printf("# %zu packets leave at once. Receivers need a socket buffer of %zu KiB.\n",
 		       burst, DIV_ROUND_UP(bytes, 1024));
 }
@@ -112,8 +113,8 @@ void flowsig_advice_print(const struct flowsig_advice *advice)
 	const struct flowsig_setup *best = &advice->best->setup;
 
 	print_question(advice);
-	puts("                 added        delay, ms                    CPU, us\n"
-	     "scheme    block  bytes  sender receiver     99% verified   sign verify  misses");
+	puts("                 added             delay, ms                         CPU, us\n"
+	     "scheme    block  bytes  sender receiver     99% variation verified   sign verify  misses");
 	for (size_t i = 0; i < advice->count; i++)
 		print_forecast(&advice->forecasts[i]);
 	print_notes(advice);
@@ -158,7 +159,7 @@ static json_t *forecast_json(const struct flowsig_forecast *forecast)
 	for (int bit = ARRAY_SIZE(miss_names) - 1; bit >= 0; bit--)
 		if (forecast->misses & BIT(bit))
 			misses = flowsig_json_append(misses, json_string(miss_names[bit]));
-	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:f, s:f, s:I, s:f, s:f, s:I, s:f, s:f, s:f, s:f, s:f, s:f}",
+	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:f, s:f, s:f, s:I, s:f, s:f, s:I, s:f, s:f, s:f, s:f, s:f, s:f, s:f}",
 			 "scheme", forecast->setup.session_config.scheme->name,
 			 "config", config_json(&forecast->setup),
 			 "misses", misses,
@@ -166,6 +167,7 @@ static json_t *forecast_json(const struct flowsig_forecast *forecast)
 			 "fragments", outcome->fragments,
 			 "added_bytes", outcome->added_bytes,
 			 "control_bytes", outcome->control_bytes,
+			 "announcement_bytes", outcome->announcement_bytes,
 			 "longest_trailer", (json_int_t)outcome->longest_trailer,
 			 "share", outcome->share,
 			 "share_error", outcome->share_error,
@@ -174,6 +176,7 @@ static json_t *forecast_json(const struct flowsig_forecast *forecast)
 			 "receiver_delay_ms", outcome->receiver_delay / 1e6,
 			 "delay_ms", outcome->delay / 1e6,
 			 "longest_delay_ms", outcome->longest_delay / 1e6,
+			 "delay_variation_ms", outcome->delay_variation / 1e6,
 			 "sign_us", outcome->sign_cpu / 1e3,
 			 "verify_us", outcome->verify_cpu / 1e3);
 }

@@ -107,6 +107,7 @@ static json_t *with_signing(json_t *o, const struct flowsig_state *state,
 		 json_string(flow->trailer == FLOWSIG_TRAILER_OPTION ? "option" : "payload"));
 	o = with(o, "oversize",
 		 json_string(flow->oversize == FLOWSIG_OVERSIZE_MANIFEST ? "manifest" : "fragment"));
+	o = with(o, "mtu", number_or_null(flow->mtu, flow->mtu));
 	o = with(o, "copies", number(flow->copies));
 	return with(o, "announce_interval_us", number(flow->announce_interval_us));
 }
@@ -148,6 +149,7 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = with(o, "groups", ranges_json(flow->groups, flow->group_count));
 	o = with(o, "mark", number_or_null(flow->mark, flow->mark));
 	o = with(o, "control_port", number(flow->control_port));
+	o = with(o, "release", json_string(flowsig_release_name(flow->release)));
 	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) : with_verifying(o, flow);
 	o = with(o, "added_bytes", number(flow->added_bytes));
 	o = with(o, "delay_us", number(flow->delay_us));

@@ -77,5 +77,7 @@ int flowsig_config_open_identity(const struct flowsig_config *config, size_t ind
 struct flowsig_session_params flowsig_section_params(const struct flowsig_section *section);
 /* Writes one section with its defaults filled in, in a form that reads back the same. */
 void flowsig_config_print(const struct flowsig_config *config, size_t index, FILE *out);
+/* Logs the guarded ports that this host may give to clients, and how to reserve them. */
+void flowsig_config_warn_of_ports(const struct flowsig_config *config);
 
 #endif

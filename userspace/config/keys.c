@@ -38,6 +38,10 @@ static const struct flowsig_word trailers[] = {
 static const struct flowsig_word oversizes[] = {
 	{ "manifest", FLOWSIG_OVERSIZE_MANIFEST }, { "fragment", FLOWSIG_OVERSIZE_FRAGMENT }, {}
 };
+static const struct flowsig_word releases[] = {
+	{ "paced", FLOWSIG_RELEASE_PACED }, { "burst", FLOWSIG_RELEASE_BURST },
+	{ "immediate", FLOWSIG_RELEASE_IMMEDIATE }, {}
+};
 static const struct flowsig_word codings[] = { { "repeat", false }, { "erasure", true }, {} };
 static const struct flowsig_word clocks[] = {
 	{ "auto", FLOWSIG_CLOCK_AUTO }, { "system", FLOWSIG_CLOCK_SYSTEM },
@@ -56,6 +60,8 @@ static const struct flowsig_config_key keys[] = {
 	  .min = 1, .max = U16_MAX },
 	{ "bind_addresses", FLOWSIG_ON_BOTH, &flowsig_a_word, "on", FIELD(section.unbound),
 	  .words = off_on },
+	{ "release", FLOWSIG_ON_BOTH, &flowsig_a_word, "paced", FIELD(flow.release),
+	  .words = releases },
 
 	{ "identity", FLOWSIG_ON_SIGN, &flowsig_an_identity, .fallback = NULL },
 	{ "scheme", FLOWSIG_ON_SIGN, &flowsig_a_scheme, .fallback = "tree" },
@@ -104,6 +110,8 @@ static const struct flowsig_config_key keys[] = {
 	  .words = trailers },
 	{ "oversize", FLOWSIG_ON_SIGN, &flowsig_a_word, "manifest", FIELD(flow.oversize),
 	  .words = oversizes },
+	{ "mtu", FLOWSIG_ON_SIGN, &flowsig_a_number, FIELD(flow.mtu),
+	  .min = FLOWSIG_MIN_PATH_MTU, .max = FLOWSIG_MAX_PATH_MTU },
 	{ "copies", FLOWSIG_ON_SIGN, &flowsig_a_number, "3", FIELD(flow.copies),
 	  .min = 1, .max = FLOWSIG_MAX_COPIES },
 	{ "session_lifetime", FLOWSIG_ON_SIGN, &flowsig_a_duration, "1h",
@@ -264,6 +272,23 @@ static int end_hors(struct flowsig_draft *draft, struct flowsig_error *error)
 	return 0;
 }
 
+static int end_immediate(struct flowsig_draft *draft, struct flowsig_error *error)
+{
+	u64 most_us = flowsig_immediate_period(draft->flow.copies) / NSEC_PER_USEC;
+	struct flowsig_error cause;
+
+	if (draft->section.session_config.scheme != &flowsig_manifest)
+		return refuse(draft, "release",
+			      "takes 'release = immediate' only with 'scheme = manifest'", error);
+	if (draft->flow.block_period_us <= most_us)
+		return 0;
+	flowsig_error_set(&cause, 0,
+			  "takes a 'block_period' of at most %s with 'release = immediate': %s",
+			  flowsig_duration_text(most_us).s,
+			  "receivers wait 200ms for a manifest and its copies");
+	return refuse(draft, "block_period", cause.text, error);
+}
+
 static int end_sign(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	struct flowsig_session_config *session_config = &draft->section.session_config;
@@ -290,6 +315,8 @@ static int end_sign(struct flowsig_draft *draft, struct flowsig_error *error)
 	if (flowsig_tuning_pattern(&session_config->pattern, &session_config->tuning,
 				   session_config->scheme, draft->flow.block_size, &blamed, &cause))
 		return refuse(draft, blamed, cause.text, error);
+	if (draft->flow.release == FLOWSIG_RELEASE_IMMEDIATE && end_immediate(draft, error))
+		return -EINVAL;
 	return session_config->signature == &flowsig_hors ? end_hors(draft, error) : 0;
 }
 
@@ -297,6 +324,10 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &draft->flow;
 
+	if (flow->release == FLOWSIG_RELEASE_IMMEDIATE)
+		return refuse(draft, "release",
+			      "takes 'release = paced' or 'burst'; 'immediate' is for the sender",
+			      error);
 	flow->unbound = draft->section.unbound;
 	draft->section.own_trust_count = flow->trust_count;
 	/* TV-HORS is weaker than any modulus, so it would undo a higher minimum unasked. */

@@ -14,6 +14,7 @@
 #include "daemon/peer.h"
 #include "daemon/runtime.h"
 #include "daemon/service.h"
+#include "daemon/vrf.h"
 #include "kernel/module.h"
 #include "kernel/nft.h"
 
@@ -33,6 +34,8 @@ struct flowsig_daemon {
 	struct flowsig_flows known;
 	u32 mark_mask;
 	bool installed;
+	/* Not 0 while sign flows wait for their groups: the earliest monotonic time for that. */
+	u64 handover_at;
 
 	struct flowsig_netlink families;	/* tells when the module comes and goes */
 	struct flowsig_nft_watch *watch;
@@ -42,8 +45,10 @@ struct flowsig_daemon {
 	struct flowsig_keygen keygen;
 	sd_event_source *key_source;
 	sd_event_source *session_timer;
+	sd_event_source *handover_timer;
 	int clock_fd;
 	struct flowsig_services services;
+	struct flowsig_vrfs vrfs;
 
 	struct flowsig_netlink announcements;
 	struct flowsig_netlink listed;		/* the same events, but no junk */
@@ -54,6 +59,18 @@ struct flowsig_daemon {
 
 /* notice.c. Tells the log and systemd that every sign flow has its session. */
 void flowsig_daemon_settled(struct flowsig_daemon *daemon);
+
+/* handover.c: moving groups between sign flows. */
+/* If the kernel cannot say, the last copy stands. */
+void flowsig_known_refresh(struct flowsig_daemon *daemon);
+/* The flows to run until the sessions of those @wanted are loaded; none if they need not wait. */
+int flowsig_handover_plan(struct flowsig_flows *interim, const struct flowsig_flows *now,
+			  const struct flowsig_flows *wanted);
+/* Sets the destinations of a session for @flow, which serves before and after the change. */
+void flowsig_handover_cover(const struct flowsig_daemon *daemon, const struct flowsig_flow *flow,
+			    struct flowsig_session_params *params);
+/* Takes the lock on changes, so it is for the event loop to call. */
+void flowsig_handover_finish(struct flowsig_daemon *daemon);
 
 /* install.c: flows and the nft table. */
 int flowsig_install_init(struct flowsig_daemon *daemon);

@@ -20,17 +20,6 @@ static int module_fail(const struct flowsig_daemon *daemon, int err)
 	return flowsig_fail(err, "%s", flowsig_module_error(&daemon->module));
 }
 
-/* If the kernel cannot say, the last copy stands. */
-static void known_refresh(struct flowsig_daemon *daemon)
-{
-	struct flowsig_flows flows;
-
-	if (!daemon->installed || flowsig_module_get_flows(&daemon->module, &flows))
-		return;
-	flowsig_flows_uninit(&daemon->known);
-	daemon->known = flows;
-}
-
 static int module_attach(struct flowsig_daemon *daemon)
 {
 	int err = flowsig_module_find(&daemon->module);
@@ -56,7 +45,7 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 {
 	const struct flowsig_flows *wanted = &runtime->config.flows;
 	int lock = flowsig_lock_changes(), err;
-	struct flowsig_flows before = {};
+	struct flowsig_flows before = {}, interim = {};
 	struct flowsig_runtime old;
 	struct flowsig_info info;
 	struct flowsig_error error;
@@ -74,10 +63,11 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 	if (err)
 		flowsig_error("%s", error.text);
 	else
-		err = flowsig_guard_write(wanted, info.mark_mask);
+		err = flowsig_handover_plan(&interim, &before, wanted) ?:
+		      flowsig_guard_write(wanted, info.mark_mask);
 	if (err)
 		goto out_before;
-	err = flowsig_reconcile(&daemon->module, &before, wanted);
+	err = flowsig_reconcile(&daemon->module, &before, interim.count ? &interim : wanted);
 	if (err) {
 		/* With no earlier flows to go back to, the new table stays and fails closed. */
 		if (daemon->installed || before.count)
@@ -90,14 +80,17 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 	*runtime = old;
 	daemon->mark_mask = info.mark_mask;
 	daemon->installed = true;
+	daemon->handover_at = interim.count ? 1 : 0;
 	daemon->pending = daemon->started ? "reloaded" : "ready";
 	memset(&daemon->notices, 0, sizeof(daemon->notices));
-	known_refresh(daemon);
+	flowsig_known_refresh(daemon);
 	flowsig_untils_explain(daemon);
+	flowsig_config_warn_of_ports(&daemon->runtime.config);
 	flowsig_guard_remember(daemon);
 	flowsig_sessions_prune(daemon);
 	flowsig_signers_update(daemon, runtime, &before);
 out_before:
+	flowsig_flows_uninit(&interim);
 	flowsig_flows_uninit(&before);
 out_unlock:
 	flowsig_unlock(lock);
@@ -108,7 +101,7 @@ static void table_repair(struct flowsig_daemon *daemon)
 {
 	int lock = flowsig_lock_changes();
 
-	known_refresh(daemon);
+	flowsig_known_refresh(daemon);
 	if (flowsig_guard_write(&daemon->known, daemon->mark_mask)) {
 		sd_event_source_set_time_relative(daemon->repair_timer, REPAIR_RETRY_US);
 		sd_event_source_set_enabled(daemon->repair_timer, SD_EVENT_ONESHOT);
@@ -132,7 +125,7 @@ static int on_nft(sd_event_source *source, int fd, u32 events, void *context)
 	if (flowsig_nft_watch_read(daemon->watch))
 		table_repair(daemon);
 	else
-		known_refresh(daemon);
+		flowsig_known_refresh(daemon);
 	return 0;
 }
 

@@ -81,6 +81,12 @@ static int loop_init(struct flowsig_daemon *daemon)
 	return err < 0 ? flowsig_fail(err, "cannot start the event loop: %s", strerror(-err)) : 0;
 }
 
+static void on_vrf(struct flowsig_daemon *daemon, unsigned int place)
+{
+	daemon->peers.replies[place] = sd_event_source_unref(daemon->peers.replies[place]);
+	flowsig_time_server_reopen(daemon, place);
+}
+
 static int run(struct flowsig_daemon *daemon)
 {
 	int status = FLOWSIG_EXIT_USAGE, lock;
@@ -102,7 +108,7 @@ static int run(struct flowsig_daemon *daemon)
 	}
 	if (loop_init(daemon) || flowsig_services_init(daemon, flowsig_signers_renew))
 		goto out_loop;
-	if (flowsig_announcements_init(daemon))
+	if (flowsig_vrfs_init(daemon, on_vrf) || flowsig_announcements_init(daemon))
 		goto out_services;
 	if (flowsig_evolver_init(daemon, flowsig_signers_run))
 		goto out_announcements;
@@ -129,6 +135,7 @@ out_announcements:
 	flowsig_announcements_uninit(daemon);
 	flowsig_peers_uninit(&daemon->peers);
 out_services:
+	flowsig_vrfs_uninit(&daemon->vrfs);
 	flowsig_services_uninit(&daemon->services);
 out_loop:
 	sd_event_unref(daemon->loop);

@@ -145,5 +145,6 @@ void flowsig_peer_piece(struct flowsig_daemon *daemon, const u8 *message, size_t
 void flowsig_peers_uninit(struct flowsig_peers *peers)
 {
 	peers_expire(peers, U64_MAX);
-	sd_event_source_unref(peers->replies);
+	for (size_t i = 0; i < FLOWSIG_MAX_VRFS; i++)
+		sd_event_source_unref(peers->replies[i]);
 }

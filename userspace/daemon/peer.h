@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
+#include "daemon/vrf.h"
 #include "proto/control/announcement.h"
 #include "proto/control/pieces.h"
 #include "proto/control/timesync.h"
@@ -35,6 +36,7 @@ struct flowsig_peer {
 	struct flowsig_asker asker;
 	u32 generation;				/* in which its nonces were sent */
 	struct sockaddr_in6 addresses[4];	/* to ask at */
+	u32 vrfs;				/* a bit for each that it was heard in */
 	unsigned int unanswered;
 	enum flowsig_sync sync;
 };
@@ -43,7 +45,7 @@ struct flowsig_peer {
 struct flowsig_peers {
 	TAILQ_HEAD(flowsig_peer_list, flowsig_peer) list;	/* least recently heard first */
 	size_t count[2];	/* by @live */
-	sd_event_source *replies;
+	sd_event_source *replies[FLOWSIG_MAX_VRFS];
 };
 
 void flowsig_peers_uninit(struct flowsig_peers *peers);

@@ -125,7 +125,7 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 	session.params.not_before = service->not_before;
 	session.params.not_after = service->not_after;
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
-	flowsig_params_cover(&session.params, signer->flow->groups, signer->flow->group_count);
+	flowsig_handover_cover(daemon, signer->flow, &session.params);
 	len = flowsig_announcement_build(message, &session.params, contact, key.public_key,
 					 key.public_len,
 					 flowsig_evolver_identity(signer->identity_state));
@@ -207,6 +207,10 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 	}
 	if (signer->schedule.failing)
 		flowsig_info("[sign %s] has a session again", signer->flow->name);
+	if (daemon->handover_at && signer->schedule.awaited)
+		daemon->handover_at = max_t(u64, daemon->handover_at,
+					    flowsig_clock_ns(CLOCK_MONOTONIC) +
+					    signer->schedule.lead_us * NSEC_PER_USEC);
 
 	/*
 	 * The search for primes varies severalfold. The cap keeps the successor
@@ -248,9 +252,18 @@ void flowsig_signers_run(struct flowsig_daemon *daemon)
 	}
 
 	for_each_signer(signer, &daemon->runtime)
-		awaited |= signer->schedule.awaited && !signer->identity_state->trouble;
-	if (!awaited)
-		flowsig_daemon_settled(daemon);
+		awaited |= signer->schedule.awaited && !signer->identity_state->trouble &&
+			   !(daemon->handover_at && signer->schedule.failing);
+	if (!daemon->handover_at) {
+		sd_event_source_set_enabled(daemon->handover_timer, SD_EVENT_OFF);
+		if (!awaited)
+			flowsig_daemon_settled(daemon);
+		return;
+	}
+	sd_event_source_set_time(daemon->handover_timer, daemon->handover_at / NSEC_PER_USEC + 1);
+	sd_event_source_set_enabled(daemon->handover_timer, awaited || !daemon->installed ?
+								    SD_EVENT_OFF :
+								    SD_EVENT_ONESHOT);
 }
 
 /* A little early will do, which draws flows of one identity into step. */
@@ -301,6 +314,13 @@ static int on_key(sd_event_source *source, int fd, u32 events, void *context)
 
 static int on_due(sd_event_source *source, u64 time, void *context)
 {
+	flowsig_signers_run(context);
+	return 0;
+}
+
+static int on_handover(sd_event_source *source, u64 time, void *context)
+{
+	flowsig_handover_finish(context);
 	flowsig_signers_run(context);
 	return 0;
 }
@@ -371,15 +391,17 @@ void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_
 		const char *name = signer->flow->name;
 		const struct flowsig_flow *running = flowsig_flows_find(before, name, FLOWSIG_SIGN);
 		const struct flowsig_signer *past = old ? signer_find(old, name) : NULL;
-		/* A session for other groups must not serve a moment longer than it has to. */
 		bool serves = running && flowsig_flow_selects_same(running, signer->flow);
+		/* New groups wait for the new session, which then has a lead only if it needs one. */
+		bool leads = serves || (running && daemon->handover_at &&
+					signer->section->session_config.signature->timed);
 
 		if (serves && past && past->schedule.due != FLOWSIG_NEVER &&
 		    same_sessions(signer, past))
 			signer->schedule = past->schedule;
 		else
 			signer->schedule = (struct flowsig_schedule){
-				.lead_us = serves ? start_lead_us(signer) : 0,
+				.lead_us = leads ? start_lead_us(signer) : 0,
 				.awaited = true,
 			};
 	}
@@ -408,8 +430,12 @@ int flowsig_signers_init(struct flowsig_daemon *daemon)
 		err = sd_event_add_time(loop, &daemon->session_timer, CLOCK_REALTIME, U64_MAX,
 					ACCURACY_US, on_due, daemon);
 	if (err >= 0)
+		err = sd_event_add_time(loop, &daemon->handover_timer, CLOCK_MONOTONIC, U64_MAX,
+					ACCURACY_US, on_handover, daemon);
+	if (err >= 0)
 		return 0;
 
+	sd_event_source_unref(daemon->session_timer);
 	sd_event_source_unref(daemon->key_source);
 	close(daemon->clock_fd);
 err_keygen:
@@ -420,6 +446,7 @@ err_log:
 
 void flowsig_signers_uninit(struct flowsig_daemon *daemon)
 {
+	sd_event_source_unref(daemon->handover_timer);
 	sd_event_source_unref(daemon->session_timer);
 	sd_event_source_unref(daemon->key_source);
 	close(daemon->clock_fd);

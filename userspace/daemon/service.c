@@ -281,8 +281,9 @@ void flowsig_services_uninit(struct flowsig_services *services)
 {
 	while (services->count)
 		service_end(services, TAILQ_FIRST(&services->list));
-	while (services->port_count)
-		sd_event_source_unref(services->ports[--services->port_count].source);
+	for (; services->port_count; services->port_count--)
+		for (size_t i = 0; i < FLOWSIG_MAX_VRFS; i++)
+			sd_event_source_unref(services->ports[services->port_count - 1].sources[i]);
 	sd_event_source_unref(services->timer);
 	flowsig_key_free(services->slots, SLOTS * sizeof(*services->slots));
 }

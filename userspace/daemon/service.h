@@ -7,6 +7,7 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/runtime.h"
+#include "daemon/vrf.h"
 #include "proto/session/hors_keygen.h"
 
 #define FLOWSIG_MAX_TIME_PORTS 16
@@ -44,7 +45,7 @@ struct flowsig_services {
 	struct flowsig_time_port {
 		u16 wanted;
 		u16 bound;
-		sd_event_source *source;
+		sd_event_source *sources[FLOWSIG_MAX_VRFS];
 	} ports[FLOWSIG_MAX_TIME_PORTS];
 	size_t port_count;
 	u64 reply_clock;
@@ -79,5 +80,7 @@ bool flowsig_service_time(const struct flowsig_service *service, const struct fl
 /* time_server.c. Fills in where the flow's receivers are to ask, if anywhere. */
 void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
 			       struct flowsig_contact *contact);
+/* Closes the sockets at this place among the VRFs, and opens new ones if it has a VRF. */
+void flowsig_time_server_reopen(struct flowsig_daemon *daemon, unsigned int place);
 
 #endif

@@ -89,23 +89,22 @@ static int on_replies(sd_event_source *source, int fd, u32 events, void *context
 }
 
 /* Opened when first needed. Returns a negative number on failure. */
-static int client_socket(struct flowsig_daemon *daemon)
+static int client_socket(struct flowsig_daemon *daemon, unsigned int place)
 {
-	struct flowsig_peers *peers = &daemon->peers;
-	int fd, off = 0, size = SOCKET_BUFFER;
+	sd_event_source **replies = &daemon->peers.replies[place];
+	int fd, size = SOCKET_BUFFER;
 
-	if (peers->replies)
-		return sd_event_source_get_io_fd(peers->replies);
-	fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (*replies)
+		return sd_event_source_get_io_fd(*replies);
+	fd = flowsig_vrf_socket(&daemon->vrfs, place);
 	if (fd < 0)
 		return fd;
 	setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size));
-	if (setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) ||
-	    sd_event_add_io(daemon->loop, &peers->replies, fd, EPOLLIN, on_replies, daemon) < 0) {
+	if (sd_event_add_io(daemon->loop, replies, fd, EPOLLIN, on_replies, daemon) < 0) {
 		close(fd);
 		return -1;
 	}
-	sd_event_source_set_io_fd_own(peers->replies, true);
+	sd_event_source_set_io_fd_own(*replies, true);
 	return fd;
 }
 
@@ -118,9 +117,9 @@ static bool is_repeat(const struct flowsig_peer *peer, size_t at)
 }
 
 /* Returns whether it left for any address. */
-static bool request_send(struct flowsig_peer *peer, const u8 *request)
+static bool request_send_in(struct flowsig_peer *peer, const u8 *request, unsigned int place)
 {
-	int fd = client_socket(peer->daemon);
+	int fd = client_socket(peer->daemon, place);
 	bool sent = false;
 
 	for (size_t i = 0; fd >= 0 && i < ARRAY_SIZE(peer->addresses); i++) {
@@ -131,6 +130,17 @@ static bool request_send(struct flowsig_peer *peer, const u8 *request)
 		if (sent && i == ANSWERED && !peer->unanswered)
 			break;
 	}
+	return sent;
+}
+
+/* The default VRF too: the sender's time service may be on another network than its stream. */
+static bool request_send(struct flowsig_peer *peer, const u8 *request)
+{
+	bool sent = request_send_in(peer, request, 0);
+
+	for (unsigned int place = 1; place < FLOWSIG_MAX_VRFS; place++)
+		if (peer->vrfs & BIT(place) && peer->daemon->vrfs.ifindex[place])
+			sent |= request_send_in(peer, request, place);
 	return sent;
 }
 
@@ -206,6 +216,7 @@ void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_c
 	}
 	address_set(&peer->addresses[SIGNED], contact->address, contact->port, origin->ifindex);
 	address_set(&peer->addresses[SIGHTED], origin->source, contact->port, origin->ifindex);
+	peer->vrfs |= BIT(flowsig_vrf_of(&peer->daemon->vrfs, origin->ifindex));
 	if (!peer->timer)
 		address_inherit(peer, contact->port);
 

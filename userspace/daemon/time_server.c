@@ -41,11 +41,7 @@ struct batch {
 
 static bool is_within_rate(struct flowsig_services *services, u64 now, u64 cost)
 {
-	services->reply_clock = max_t(u64, services->reply_clock, now);
-	if (services->reply_clock - now >= BURST)
-		return false;
-	services->reply_clock += cost;
-	return true;
+	return flowsig_rate_take(&services->reply_clock, now, cost, BURST);
 }
 
 static void batch_read(struct batch *batch, int fd)
@@ -137,44 +133,84 @@ static int set_option(int fd, int level, int name, int value)
 	return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-static int port_open(struct flowsig_daemon *daemon, struct flowsig_time_port *port)
+/* The port is announced, so any will do if this one is taken. */
+static int bind_first(int fd, struct flowsig_time_port *port)
 {
 	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(port->wanted) };
-	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), err;
 	socklen_t len = sizeof(address);
 
-	if (fd < 0)
-		return -errno;
-	set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
-	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
-	/* Multicast on this port is the module's, or other software's. */
-	if (set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) ||
-	    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) ||
-	    set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0) ||
-	    set_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0))
-		goto err_errno;
-	/* The port is announced, so any will do if this one is taken. */
 	if (bind(fd, (struct sockaddr *)&address, len)) {
 		address.sin6_port = 0;
 		if (bind(fd, (struct sockaddr *)&address, len) ||
 		    getsockname(fd, (struct sockaddr *)&address, &len))
-			goto err_errno;
+			return -errno;
 		flowsig_warn("UDP port %u is not free; the time service is on port %u", port->wanted,
 			     ntohs(address.sin6_port));
 	}
-	err = sd_event_add_io(daemon->loop, &port->source, fd, EPOLLIN, on_requests, daemon);
-	if (err < 0)
-		goto err_close;
-	sd_event_source_set_io_fd_own(port->source, true);
-	sd_event_source_set_ratelimit(port->source, GATHER_US, PROMPT_BATCHES);
 	port->bound = ntohs(address.sin6_port);
 	return 0;
+}
 
-err_errno:
-	err = -errno;
-err_close:
-	close(fd);
+/* The default VRF's socket shares its port only for this moment, so that nobody else can have it. */
+static int bind_beside(int fd, const struct flowsig_time_port *port)
+{
+	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(port->bound) };
+	int first = sd_event_source_get_io_fd(port->sources[0]), err;
+
+	set_option(first, SOL_SOCKET, SO_REUSEADDR, 1);
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	err = bind(fd, (struct sockaddr *)&address, sizeof(address)) ? -errno : 0;
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 0);
+	set_option(first, SOL_SOCKET, SO_REUSEADDR, 0);
 	return err;
+}
+
+static int socket_serve(struct flowsig_daemon *daemon, struct flowsig_time_port *port,
+			unsigned int place, int fd)
+{
+	int err;
+
+	set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SEND_BUFFER);
+	/* Multicast on this port is the module's, or other software's. */
+	if (set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) ||
+	    set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0) ||
+	    set_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0))
+		return -errno;
+	err = (place ? bind_beside(fd, port) : bind_first(fd, port)) ?:
+		      sd_event_add_io(daemon->loop, &port->sources[place], fd, EPOLLIN, on_requests,
+				      daemon);
+	if (err < 0)
+		return err;
+	sd_event_source_set_io_fd_own(port->sources[place], true);
+	sd_event_source_set_ratelimit(port->sources[place], GATHER_US, PROMPT_BATCHES);
+	return 0;
+}
+
+static int port_open(struct flowsig_daemon *daemon, struct flowsig_time_port *port,
+		     unsigned int place)
+{
+	int fd = flowsig_vrf_socket(&daemon->vrfs, place);
+	int err = fd < 0 ? fd : socket_serve(daemon, port, place, fd);
+
+	if (!err)
+		return 0;
+	if (fd >= 0)
+		close(fd);
+	flowsig_warn("cannot offer the time on UDP port %u%s: %s", port->wanted,
+		     place ? " in a VRF" : "", strerror(-err));
+	return err;
+}
+
+void flowsig_time_server_reopen(struct flowsig_daemon *daemon, unsigned int place)
+{
+	for (size_t i = 0; i < daemon->services.port_count; i++) {
+		struct flowsig_time_port *port = &daemon->services.ports[i];
+
+		port->sources[place] = sd_event_source_unref(port->sources[place]);
+		if (daemon->vrfs.ifindex[place])
+			port_open(daemon, port, place);
+	}
 }
 
 /* Returns 0 if there is none. */
@@ -182,7 +218,6 @@ static u16 port_for(struct flowsig_daemon *daemon, u16 wanted)
 {
 	struct flowsig_services *services = &daemon->services;
 	struct flowsig_time_port *port = services->ports;
-	int err;
 
 	for (; port < services->ports + services->port_count; port++)
 		if (port->wanted == wanted)
@@ -190,26 +225,27 @@ static u16 port_for(struct flowsig_daemon *daemon, u16 wanted)
 	if (services->port_count == FLOWSIG_MAX_TIME_PORTS)
 		return services->ports[0].bound;
 	port->wanted = wanted;
-	err = port_open(daemon, port);
-	if (err)
-		flowsig_warn("cannot offer the time on UDP port %u: %s", wanted, strerror(-err));
-	else
-		services->port_count++;
-	return err ? 0 : port->bound;
+	if (port_open(daemon, port, 0))
+		return 0;
+	services->port_count++;
+	for (unsigned int place = 1; place < FLOWSIG_MAX_VRFS; place++)
+		if (daemon->vrfs.ifindex[place])
+			port_open(daemon, port, place);
+	return port->bound;
 }
 
 /* The address that this host would send to @group from. Nothing is sent. */
-static void source_for(u8 source[16], const struct flowsig_range *group)
+static void source_for(u8 source[16], const struct flowsig_vrfs *vrfs,
+		       const struct flowsig_range *group)
 {
 	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(group->port_min) };
-	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	int fd = flowsig_vrf_socket(vrfs, 0);
 	socklen_t len = sizeof(address);
 
 	if (fd < 0)
 		return;
 	memcpy(&address.sin6_addr, group->prefix.addr, 16);
-	if (!set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
-	    !connect(fd, (struct sockaddr *)&address, len) &&
+	if (!connect(fd, (struct sockaddr *)&address, len) &&
 	    !getsockname(fd, (struct sockaddr *)&address, &len))
 		memcpy(source, &address.sin6_addr, 16);
 	close(fd);
@@ -226,5 +262,5 @@ void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flows
 	if (section->time_address.len)
 		memcpy(contact->address, section->time_address.addr, sizeof(contact->address));
 	else if (signer->flow->group_count)
-		source_for(contact->address, &signer->flow->groups[0]);
+		source_for(contact->address, &daemon->vrfs, &signer->flow->groups[0]);
 }

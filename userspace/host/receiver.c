@@ -128,6 +128,19 @@ static struct flowsig_rxq *shard_of(struct flowsig_rx_host *host,
 	return &host->shards[(hash >> 16) % FLOWSIG_RX_SHARDS];
 }
 
+static void timer_set(struct flowsig_rx_host *host, struct flowsig_rxq *q)
+{
+	struct flowsig_timer *timer = &host->shard_timers[q - host->shards];
+	u64 due = flowsig_rxq_deadline(q);
+
+	if (timer->due != U64_MAX)
+		list_del(&timer->link);
+	timer->due = U64_MAX;
+	if (due != U64_MAX)
+		flowsig_timers_add(&host->timers, timer, due);
+	host->deadline = flowsig_timers_deadline(&host->timers);
+}
+
 static void drain(struct flowsig_rx_host *host, struct flowsig_rxq *q)
 {
 	struct flowsig_rx_packet *packet, *next;
@@ -137,24 +150,22 @@ static void drain(struct flowsig_rx_host *host, struct flowsig_rxq *q)
 	list_for_each_entry_safe(packet, next, &host->env.given_up, link)
 		host->ops->decided(host, packet, true);
 	INIT_LIST_HEAD(&host->env.given_up);
-	host->deadline = min_t(u64, host->deadline, flowsig_rxq_deadline(q));
+	timer_set(host, q);
 }
 
 void flowsig_rx_host_advance(struct flowsig_rx_host *host, const struct flowsig_time *now)
 {
-	while (host->deadline <= now->monotonic) {
-		u64 at = max_t(u64, host->deadline, host->env.now.monotonic);
+	struct flowsig_timer *timer;
+
+	while ((timer = flowsig_timers_pop(&host->timers, now->monotonic))) {
+		struct flowsig_rxq *q = &host->shards[timer - host->shard_timers];
+		u64 at = max_t(u64, timer->due, host->env.now.monotonic);
 		u64 early = now->monotonic - at;
 
+		timer->due = U64_MAX;
 		host->env.now = (struct flowsig_time){ at, now->wall - early, now->raw - early };
-		host->deadline = U64_MAX;
-		for_each_shard(q, host) {
-			if (flowsig_rxq_deadline(q) <= at) {
-				flowsig_rxq_tick(q, &host->env);
-				drain(host, q);
-			}
-			host->deadline = min_t(u64, host->deadline, flowsig_rxq_deadline(q));
-		}
+		flowsig_rxq_tick(q, &host->env);
+		drain(host, q);
 	}
 	host->env.now = *now;
 }
@@ -191,7 +202,7 @@ void flowsig_rx_host_give_up(struct flowsig_rx_host *host, struct flowsig_rx_pac
 		return;
 	}
 	for_each_shard(q, host) {
-		if (flowsig_rxq_is_idle(q))
+		if (flowsig_rxq_is_idle(q) && !q->pacers.count)
 			continue;
 		flowsig_rxq_flush(q, &host->env);
 		drain(host, q);
@@ -220,8 +231,11 @@ void flowsig_rx_host_init(struct flowsig_rx_host *host, const struct flowsig_rx_
 	host->budget.limit = CACHE_BYTES;
 	host->budget.reserve = CACHE_BYTES / 2;
 	tables_init(host);
-	for_each_shard(q, host)
+	flowsig_timers_init(&host->timers);
+	for_each_shard(q, host) {
 		flowsig_rxq_init(q, &host->held_bytes);
+		host->shard_timers[q - host->shards].due = U64_MAX;
+	}
 }
 
 void flowsig_rx_host_uninit(struct flowsig_rx_host *host)

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "core/engine/rx_control.h"
 #include "core/engine/rxq.h"
+#include "core/engine/timers.h"
 
 struct flowsig_rx_host;
 
@@ -24,14 +25,16 @@ struct flowsig_rx_host {
 	const struct flowsig_rx_policy *policy;
 	struct flowsig_intake *intake;	/* the user's, if it calls flowsig_intake_take() */
 	u64 signatures;			/* that have held */
-	u64 deadline;			/* no queue's is earlier */
+	u64 deadline;			/* the earliest of any queue */
 
 	struct flowsig_rx_flows flows;
 	struct flowsig_map streams;
 	struct flowsig_map paths;
 	struct flowsig_budget budget;
 	atomic64_t held_bytes;
+	struct flowsig_timers timers;
 	struct flowsig_rxq shards[FLOWSIG_RX_SHARDS];
+	struct flowsig_timer shard_timers[FLOWSIG_RX_SHARDS];	/* due at U64_MAX if not set */
 };
 
 /* All but @host must outlast it. Its clocks stand at 0 until it is first advanced. */

@@ -72,7 +72,9 @@ int flowsig_module_find(struct flowsig_module *module);
 int flowsig_module_get_info(struct flowsig_module *module, struct flowsig_info *info);
 int flowsig_module_flush(struct flowsig_module *module);
 
-int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow);
+/* It is number @index of @count that take effect together; see FLOWSIG_CMD_FLOW_SET. */
+int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow,
+			    u32 index, u32 count);
 int flowsig_module_del_flow(struct flowsig_module *module, const struct flowsig_flow *flow);
 int flowsig_module_set_mode(struct flowsig_module *module, const char *name,
 			    enum flowsig_mode mode);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The simulated receiver, with the module's limits and its default max_age. */
+/* The simulated receiver, with the module's limits and max_age. It paces unless the sender bursts. */
 #include "core/scheme/manifest.h"
 #include "plan/run.h"
 
@@ -25,6 +25,7 @@ static void count_verified(struct flowsig_sim_run *run, const struct flowsig_sim
 	run->groups[group_of(run, packet->serial)].verified++;
 	run->outcome.receiver_delay += now - packet->left;
 	run->outcome.longest_delay = max_t(u64, run->outcome.longest_delay, delay);
+	run->shortest_delay = min_t(u64, run->shortest_delay, delay);
 	run->delays[bin].count++;
 	run->delays[bin].longest = max_t(u64, run->delays[bin].longest, delay);
 }
@@ -40,7 +41,7 @@ static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
 	struct flowsig_sim_run *run = run_of(host);
 
 	if (rx->wait.for_proof)
-		run->outcome.work += run->receiver.waiting / 8;
+		run->outcome.work += run->receiver.waiting / 16;
 	else if (rx->wait.for_manifest)
 		run->outcome.work += FLOWSIG_WORK_TRY * FLOWSIG_MANIFEST_TRIES;
 	run->receiver.waiting++;
@@ -67,11 +68,10 @@ void flowsig_sim_receiver_init(struct flowsig_sim_run *run)
 
 	receiver->policy = (struct flowsig_rx_policy){
 		.trust = &anyone, .trust_count = 1, .tolerance = MAX_AGE,
+		.paced = run->setup->flow.release != FLOWSIG_RELEASE_BURST,
 	};
-	/* A packet's delay ends when it can be verified. */
-	receiver->limits = flowsig_live_limits;
-	receiver->limits.paced = false;
-	flowsig_rx_host_init(&receiver->host, &ops, &receiver->policy, &receiver->limits, run->work);
+	flowsig_rx_host_init(&receiver->host, &ops, &receiver->policy, &flowsig_live_limits,
+			     run->work);
 }
 
 static void take(struct flowsig_sim_run *run, struct flowsig_sim_packet *packet)
@@ -111,6 +111,10 @@ void flowsig_sim_receive(struct flowsig_sim_run *run)
 
 void flowsig_sim_receiver_finish(struct flowsig_sim_run *run)
 {
+	u64 end = run->receiver.host.env.now.monotonic + MAX_AGE;
+
+	flowsig_rx_host_advance(&run->receiver.host,
+				&(struct flowsig_time){ .monotonic = end, .wall = end });
 	run->outcome.messages_verified = run->receiver.host.signatures;
 	flowsig_rx_host_uninit(&run->receiver.host);
 }

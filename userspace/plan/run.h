@@ -47,13 +47,13 @@ struct flowsig_sim_sender {
 	struct flowsig_tx tx;
 	u64 counters[FLOWSIG_COUNTER_COUNT];
 	unsigned int copies;	/* that the engine holds for later */
+	u64 numbered;		/* packets whose signing has been counted as work */
 	u64 dice;
 	bool losing;
 };
 
 struct flowsig_sim_receiver {
 	struct flowsig_rx_policy policy;
-	struct flowsig_rx_limits limits;
 	unsigned int waiting;
 	struct flowsig_rx_host host;
 };
@@ -65,6 +65,7 @@ struct flowsig_sim_run {
 	struct flowsig_workspace *work;
 	const u8 *noise;
 	size_t hashed_len;
+	size_t key_len;
 	int err;
 
 	struct flowsig_sim_sender sender;
@@ -74,6 +75,7 @@ struct flowsig_sim_run {
 	/* Its means are sums until the run ends. */
 	struct flowsig_outcome outcome;
 	u64 stretch;
+	u64 shortest_delay;
 	struct {
 		u64 arrived;
 		u64 verified;

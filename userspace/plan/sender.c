@@ -153,13 +153,12 @@ static void take_output(struct flowsig_sim_run *run)
 	const struct flowsig_scheme *scheme = run->session.core.scheme;
 	struct flowsig_sim_sender *sender = &run->sender;
 	struct flowsig_tx_packet *tx;
-	u64 count = 0;
+	u64 count = sender->tx.sender.sequence - sender->numbered;
 
-	while ((tx = flowsig_tx_host_next(&sender->host, &sender->tx))) {
-		count += !tx->control;
+	sender->numbered += count;
+	while ((tx = flowsig_tx_host_next(&sender->host, &sender->tx)))
 		(tx->control ? send_control : send_data)(run,
 			container_of(tx, struct flowsig_sim_packet, tx));
-	}
 	/* Even a block of one has a signature's worth of shares. */
 	if (count && scheme == &flowsig_saida)
 		run->outcome.work += FLOWSIG_WORK_SHARE * (count + 32) * (count + 32);

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
 #include "config/keys.h"
 #include "plan/setup.h"
 
+/* All of an announcement but its session's key. */
+#define ANNOUNCEMENT_LEN 884
+
 const char *const flowsig_setup_keys[FLOWSIG_SETUP_KEYS] = {
-	"modulus", "levels", "node_size", "trailer", "announce_interval",
+	"modulus", "levels", "node_size", "trailer", "announce_interval", "release",
 
 	"scheme", "degree", "saida_m", "emss_hashes", "emss_signed_hashes", "augchain_a",
 	"augchain_p", "piggyback_classes", "piggyback_burst", "piggyback_bursts",
@@ -44,6 +48,9 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *erro
 	};
 	int err = flowsig_draft_begin(&draft, error) ?: flowsig_draft_set(&draft, "mark", "1", error);
 
+	/* No other scheme can, so it need not be named. */
+	if (!strcmp(value_of(setup, "release"), "immediate") && !*value_of(setup, "scheme"))
+		flowsig_setup_set(setup, "scheme", "%s", flowsig_manifest.name);
 	if (!*value_of(setup, "block_size"))
 		flowsig_setup_set(setup, "block_size", "%u", FLOWSIG_DEFAULT_BLOCK_SIZE);
 	if (!*value_of(setup, "block_period"))
@@ -57,4 +64,10 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *erro
 	setup->session_config = draft.section.session_config;
 	setup->flow = draft.flow;
 	return err;
+}
+
+double flowsig_announcement_share(size_t key_len, u32 interval_us, double rate, bool ipv6)
+{
+	return flowsig_announcement_wire_len(ANNOUNCEMENT_LEN + key_len, ipv6 ? 48 : 28) *
+	       fmin(1, USEC_PER_SEC / (interval_us * rate));
 }

@@ -5,9 +5,9 @@
 
 #include "config/config.h"
 
-#define FLOWSIG_SETUP_KEYS		22
+#define FLOWSIG_SETUP_KEYS		23
 /* The first few suit every scheme, and the planner does not choose them. */
-#define FLOWSIG_SETUP_COMMON_KEYS	5
+#define FLOWSIG_SETUP_COMMON_KEYS	6
 
 extern const char *const flowsig_setup_keys[FLOWSIG_SETUP_KEYS];
 
@@ -25,5 +25,11 @@ FLOWSIG_PRINTF(3, 4)
 bool flowsig_setup_set(struct flowsig_setup *setup, const char *key, const char *format, ...);
 /* Reads the keys, having given the two that follow a sysctl its default. Returns 0 or -EINVAL. */
 int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *error);
+
+/*
+ * The most that announcements add to each packet, once a stream has @rate packets a second
+ * for long. They are those of the default identity, for one group and a key of @key_len.
+ */
+double flowsig_announcement_share(size_t key_len, u32 interval_us, double rate, bool ipv6);
 
 #endif

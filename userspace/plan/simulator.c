@@ -13,6 +13,7 @@
 
 struct flowsig_simulator {
 	struct flowsig_key *key;
+	size_t key_len;
 	struct flowsig_workspace work;
 	struct flowsig_sim_run run;
 	u8 noise[FLOWSIG_SIM_WINDOWS + FLOWSIG_MAX_PAYLOAD];
@@ -61,6 +62,7 @@ struct flowsig_simulator *flowsig_simulator_new(const struct flowsig_setup *setu
 	err = flowsig_effs_keygen(&pair, setup->session_config.modulus,
 				  setup->session_config.levels) ?:
 	      flowsig_effs.import(&simulator->key, &pair, &error);
+	simulator->key_len = pair.public_len;
 	flowsig_key_source_free(&pair);
 	if (!err)
 		return simulator;
@@ -113,11 +115,17 @@ static void take_means(struct flowsig_sim_run *run)
 
 	outcome->share = (double)outcome->verified / (outcome->arrived ?: 1);
 	outcome->share_error = share_error(run);
-	outcome->control_bytes /= outcome->sent;
+	/* A short run would show only the first few, which come closer together. */
+	outcome->announcement_bytes =
+		flowsig_announcement_share(run->key_len, run->setup->flow.announce_interval_us,
+					   run->traffic->rate, run->traffic->ipv6);
+	outcome->control_bytes = outcome->control_bytes / outcome->sent +
+				 outcome->announcement_bytes;
 	outcome->added_bytes = outcome->added_bytes / outcome->sent + outcome->control_bytes;
 	outcome->sender_delay /= outcome->sent;
 	outcome->receiver_delay /= outcome->verified ?: 1;
 	outcome->delay = delay_percentile(run);
+	outcome->delay_variation = outcome->delay - min_t(u64, outcome->delay, run->shortest_delay);
 	outcome->sign_cpu /= outcome->sent;
 	outcome->verify_cpu /= outcome->arrived ?: 1;
 }
@@ -143,6 +151,8 @@ static void run_init(struct flowsig_simulator *simulator, const struct flowsig_s
 	run->session.serial = 1;
 	flowsig_session_set_key(&run->session, simulator->key);
 	flowsig_session_set_announcement(&run->session, announcement, sizeof(announcement));
+	run->key_len = simulator->key_len;
+	run->shortest_delay = U64_MAX;
 	run->work = &simulator->work;
 	run->noise = simulator->noise;
 	/* A surplus is padded by the parity of its payload's length. */

@@ -50,15 +50,16 @@ struct flowsig_outcome {
 	u64 sent;
 	u64 arrived;
 	u64 verified;
-	u64 control_packets;
+	u64 control_packets;	/* about blocks */
 	u64 signatures;
 	u64 messages_verified;	/* signatures that held, as of manifests and seals */
 
 	double share;		/* verified, of those that arrived */
 	double share_error;	/* one standard error */
-	/* For each packet sent. Announcements are left out: all schemes have the same. */
+	/* For each packet sent. */
 	double added_bytes;
 	double control_bytes;	/* the part of that in control packets, with their headers */
+	double announcement_bytes;	/* and the part of that in announcements */
 	size_t longest_trailer;
 	bool falls_back;	/* to manifests, for want of room */
 	bool fragments;		/* into more pieces than it would unsigned */
@@ -67,6 +68,7 @@ struct flowsig_outcome {
 	double receiver_delay;	/* mean, of those verified */
 	u64 delay;		/* the 99th percentile of their sum */
 	u64 longest_delay;
+	u64 delay_variation;	/* how far that percentile is above the shortest delay */
 
 	double sign_cpu;	/* for each packet sent; 0 unless timed */
 	double verify_cpu;	/* for each that arrived */

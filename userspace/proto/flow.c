@@ -20,6 +20,13 @@ const char *flowsig_clock_name(enum flowsig_clock clock)
 	return clock == FLOWSIG_CLOCK_SYNC ? "sync" : "system";
 }
 
+const char *flowsig_release_name(enum flowsig_release release)
+{
+	if (release == FLOWSIG_RELEASE_PACED)
+		return "paced";
+	return release == FLOWSIG_RELEASE_BURST ? "burst" : "immediate";
+}
+
 struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow)
 {
 	return (struct flowsig_rx_policy){
@@ -40,6 +47,7 @@ struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow)
 		.announce_interval = flow->announce_interval_us * NSEC_PER_USEC,
 		.trailer = flow->trailer,
 		.oversize = flow->oversize,
+		.release = flow->release,
 		.copies = flow->copies,
 	};
 }
@@ -64,10 +72,22 @@ bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsi
 	       same_array(a->groups, a->group_count, b->groups, b->group_count, sizeof(*a->groups));
 }
 
+struct flowsig_flow flowsig_flow_selecting(const struct flowsig_flow *flow,
+					   const struct flowsig_flow *other)
+{
+	struct flowsig_flow result = *flow;
+
+	result.groups = other ? other->groups : NULL;
+	result.group_count = other ? other->group_count : 0;
+	result.mark = other ? other->mark : 0;
+	return result;
+}
+
 bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b)
 {
 	return !strcmp(a->name, b->name) && a->direction == b->direction &&
 	       flowsig_flow_selects_same(a, b) && a->control_port == b->control_port &&
+	       a->release == b->release && a->mtu == b->mtu &&
 	       a->announce_interval_us == b->announce_interval_us &&
 	       a->block_period_us == b->block_period_us && a->block_size == b->block_size &&
 	       a->trailer == b->trailer && a->oversize == b->oversize && a->copies == b->copies &&

@@ -16,10 +16,12 @@ struct flowsig_flow {
 	size_t group_count;
 	u32 mark;		/* 0: none */
 	u16 control_port;
+	enum flowsig_release release;
 
 	u32 announce_interval_us;
 	u32 block_period_us;	/* 0: the sysctl */
 	u32 block_size;		/* 0: the sysctl */
+	u32 mtu;		/* 0: the default */
 	enum flowsig_trailer trailer;
 	enum flowsig_oversize oversize;
 	u8 copies;
@@ -52,6 +54,7 @@ struct flowsig_flows {
 const char *flowsig_direction_name(enum flowsig_direction direction);
 const char *flowsig_mode_name(enum flowsig_mode mode);
 const char *flowsig_clock_name(enum flowsig_clock clock);
+const char *flowsig_release_name(enum flowsig_release release);
 
 static inline bool flowsig_flow_enforces(const struct flowsig_flow *flow)
 {
@@ -71,6 +74,9 @@ struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow)
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two have the same groups and mark. */
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);
+/* @flow with the groups and mark of @other, which it borrows; with none if that is NULL. */
+struct flowsig_flow flowsig_flow_selecting(const struct flowsig_flow *flow,
+					   const struct flowsig_flow *other);
 /* Whether all but their counters and costs are the same. */
 bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b);
 /* Whether a destination or a mark belongs to both, in one direction. */

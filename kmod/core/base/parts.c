@@ -34,6 +34,16 @@ static void hash_chunk(u8 out[FLOWSIG_CHUNK_DIGEST_LEN], const struct flowsig_pa
 	memcpy(out, digest, FLOWSIG_CHUNK_DIGEST_LEN);
 }
 
+size_t flowsig_announcement_wire_len(size_t len, size_t headers)
+{
+	struct flowsig_parts parts = { .size = len - FLOWSIG_BODY_AT };
+
+	if (len <= FLOWSIG_MAX_PIECE)
+		return headers + len;
+	return flowsig_parts_count(&parts) * (headers + DIGESTS_AT + digests_len(&parts)) +
+	       parts.size;
+}
+
 void flowsig_parts_init(struct flowsig_parts *parts, const u8 *message, size_t len)
 {
 	memset(parts, 0, sizeof(*parts));

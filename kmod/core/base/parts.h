@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An announcement that outgrows a packet travels in parts. Each lists the digests
+ * An announcement that outgrows the least MTU travels in parts. Each lists the digests
  * of all, so a forged part joins no genuine one and cannot spoil the whole.
  */
 #ifndef FLOWSIG_CORE_BASE_PARTS_H
@@ -33,12 +33,8 @@ static inline unsigned int flowsig_parts_count(const struct flowsig_parts *parts
 	return DIV_ROUND_UP(parts->size, FLOWSIG_CHUNK_LEN);
 }
 
-/* Whether an announcement of @len bytes goes whole, where a packet has @room for a payload. */
-static inline bool flowsig_announcement_goes_whole(size_t len, size_t room)
-{
-	return len <= FLOWSIG_MAX_PIECE || len <= min_t(size_t, room, FLOWSIG_MAX_CONTROL);
-}
-
+/* Of an announcement of @len bytes on the wire, where each packet has @headers bytes more. */
+size_t flowsig_announcement_wire_len(size_t len, size_t headers);
 /* @message is a whole announcement, of FLOWSIG_MAX_ANNOUNCEMENT bytes at most. */
 void flowsig_parts_init(struct flowsig_parts *parts, const u8 *message, size_t len);
 /* Returns the length of the part, which is a control message. */

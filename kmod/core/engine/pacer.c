@@ -1,73 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "pacer.h"
 
-/*
- * A socket with the default buffer keeps about 90 full-size packets. Beside one
- * for each arrival, a backlog leaves at this many a tick, and faster in step
- * with a fast stream.
- */
-#define TICK			NSEC_PER_MSEC
-#define TICK_PACKETS		8
-#define TICK_SHARE_OF_ARRIVALS	4
-/* This bounds the work that refused packets cause in one run. */
-#define ATTEMPTS_PER_DELIVERY	16
+/* While a delay is too long, packets leave a quarter faster than they came. */
+#define CATCH_UP_SHIFT	2
+/* A peak's time constant, about two seconds. */
+#define FADE_SHIFT	31
 
-void flowsig_pacer_add(struct flowsig_pacer *pacer, struct flowsig_paced *entry, u64 due)
+void flowsig_pacer_init(struct flowsig_pacer *pacer)
 {
-	struct list_head *before = pacer->entries.prev;
-
-	while (before != &pacer->entries &&
-	       list_entry(before, struct flowsig_paced, link)->due > due)
-		before = before->prev;
-	entry->due = due;
-	list_add(&entry->link, before);
+	memset(pacer, 0, sizeof(*pacer));
+	INIT_LIST_HEAD(&pacer->entries);
 }
 
-struct flowsig_paced *flowsig_pacer_pop(struct flowsig_pacer *pacer, u64 now)
+void flowsig_pacer_add(struct flowsig_pacer *pacer, struct flowsig_paced *entry)
+{
+	list_add_tail(&entry->link, &pacer->entries);
+	pacer->count++;
+	pacer->bytes += entry->size;
+}
+
+static void update(struct flowsig_pacer *pacer, u64 now)
+{
+	u64 passed = now - min_t(u64, now, pacer->updated), target;
+
+	pacer->updated += passed;
+	pacer->peak -= pacer->peak * min_t(u64, passed, 1ULL << FADE_SHIFT) >> FADE_SHIFT;
+	target = max_t(u64, pacer->peak, pacer->latest);
+	pacer->delay -= min_t(u64, pacer->delay, passed >> CATCH_UP_SHIFT);
+	pacer->delay = max_t(u64, pacer->delay, target);
+}
+
+void flowsig_pacer_note(struct flowsig_pacer *pacer, u64 waited, u64 recurring, u64 now)
+{
+	pacer->latest = waited;
+	update(pacer, now);
+	pacer->peak = min_t(u64, max_t(u64, pacer->peak, waited), min_t(u64, recurring, U32_MAX));
+}
+
+void flowsig_pacer_cut(struct flowsig_pacer *pacer, u64 delay)
+{
+	pacer->delay = min_t(u64, pacer->delay, delay);
+	pacer->latest = min_t(u64, pacer->latest, delay);
+	pacer->peak = min_t(u64, pacer->peak, delay);
+}
+
+void flowsig_pacer_stretch(struct flowsig_pacer *pacer, u64 now)
+{
+	u64 since = list_first_entry(&pacer->entries, struct flowsig_paced, link)->arrived +
+		    2 * FLOWSIG_PACER_STEP;
+
+	update(pacer, now);
+	if (pacer->delay && now > since + pacer->delay)
+		pacer->delay = now - since;
+}
+
+struct flowsig_paced *flowsig_pacer_pop(struct flowsig_pacer *pacer, u64 now, bool forced)
 {
 	struct flowsig_paced *entry;
 
 	entry = list_first_entry_or_null(&pacer->entries, struct flowsig_paced, link);
-	if (!entry || entry->due > now)
+	if (!entry)
 		return NULL;
+	update(pacer, now);
+	if (entry->arrived + pacer->delay > now) {
+		if (!forced)
+			return NULL;
+		flowsig_pacer_cut(pacer, now - min_t(u64, now, entry->arrived));
+	}
 	list_del(&entry->link);
+	pacer->count--;
+	pacer->bytes -= entry->size;
+	pacer->released = now;
 	return entry;
 }
 
-void flowsig_credit_arrive(struct flowsig_credit *credit, bool moving)
+u64 flowsig_pacer_deadline(const struct flowsig_pacer *pacer)
 {
-	credit->arrivals += moving;
-	credit->deliveries++;
-}
+	const struct flowsig_paced *first;
 
-void flowsig_credit_tick(struct flowsig_credit *credit, u64 now)
-{
-	if (now < credit->next_tick)
-		return;
-	credit->deliveries += TICK_PACKETS + credit->arrivals / TICK_SHARE_OF_ARRIVALS;
-	credit->arrivals = 0;
-	credit->ticked = true;
-	credit->next_tick = now + TICK;
-}
-
-void flowsig_credit_begin(struct flowsig_credit *credit)
-{
-	credit->attempts = credit->deliveries * ATTEMPTS_PER_DELIVERY;
-}
-
-bool flowsig_credit_take(struct flowsig_credit *credit)
-{
-	if (!credit->deliveries || !credit->attempts)
-		return false;
-	credit->attempts--;
-	return true;
-}
-
-void flowsig_credit_end(struct flowsig_credit *credit, bool emptied, u64 now)
-{
-	credit->deliveries = emptied ? 0 : min_t(unsigned int, credit->deliveries, TICK_PACKETS);
-	/* Counted from here, so that a slow machine still leaves the application time. */
-	if (credit->ticked)
-		credit->next_tick = now + TICK;
-	credit->ticked = false;
+	if (!pacer->count)
+		return U64_MAX;
+	first = list_first_entry(&pacer->entries, struct flowsig_paced, link);
+	return max_t(u64, first->arrived + pacer->delay, pacer->released + FLOWSIG_PACER_STEP);
 }

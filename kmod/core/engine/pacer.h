@@ -1,52 +1,48 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* When packets may go on: each at a time of its own, or a backlog at a bounded rate. */
+/*
+ * Gives a stream's packets back the spacing that they came with, after some have
+ * had to wait. Each leaves one delay after it came. That delay is the least that
+ * covers the waits of recent blocks, and shrinks gradually so as to cause no burst.
+ *
+ * Times are monotonic.
+ */
 #ifndef FLOWSIG_CORE_ENGINE_PACER_H
 #define FLOWSIG_CORE_ENGINE_PACER_H
 
 #include "../base/platform.h"
 
+/* A pacer asks for no two timers closer than this. What falls due in between leaves together. */
+#define FLOWSIG_PACER_STEP (200 * NSEC_PER_USEC)
+
 struct flowsig_paced {
 	struct list_head link;
-	u64 due;
+	u64 arrived;
+	unsigned int size;
 };
 
-/* In order of due time, and of adding. Adding is quick if times mostly rise. */
 struct flowsig_pacer {
 	struct list_head entries;
+	unsigned int count;
+	size_t bytes;
+	u64 delay;
+	u64 latest;	/* the wait of the last block */
+	u64 peak;	/* of the waits that may come again; it fades in a few seconds */
+	u64 updated;
+	u64 released;
 };
 
-static inline void flowsig_pacer_init(struct flowsig_pacer *pacer)
-{
-	INIT_LIST_HEAD(&pacer->entries);
-}
-
+void flowsig_pacer_init(struct flowsig_pacer *pacer);
+/* For an entry that is filled in. */
+void flowsig_pacer_add(struct flowsig_pacer *pacer, struct flowsig_paced *entry);
+/* A block's first packet has @waited until @now. Later ones may wait as long, up to @recurring. */
+void flowsig_pacer_note(struct flowsig_pacer *pacer, u64 waited, u64 recurring, u64 now);
+/* Shortens the delay at once, if it is longer than @delay. */
+void flowsig_pacer_cut(struct flowsig_pacer *pacer, u64 delay);
+/* For one with entries. If the host is late, lengthens the delay rather than cause a burst. */
+void flowsig_pacer_stretch(struct flowsig_pacer *pacer, u64 now);
+/* Takes out the first entry if it is due, or if it is @forced to be. Otherwise returns NULL. */
+struct flowsig_paced *flowsig_pacer_pop(struct flowsig_pacer *pacer, u64 now, bool forced);
 /* U64_MAX if it is empty. */
-static inline u64 flowsig_pacer_deadline(const struct flowsig_pacer *pacer)
-{
-	if (list_empty(&pacer->entries))
-		return U64_MAX;
-	return list_first_entry(&pacer->entries, struct flowsig_paced, link)->due;
-}
-
-void flowsig_pacer_add(struct flowsig_pacer *pacer, struct flowsig_paced *entry, u64 due);
-/* Takes out the first entry that is due by @now, or returns NULL. */
-struct flowsig_paced *flowsig_pacer_pop(struct flowsig_pacer *pacer, u64 now);
-
-/* The deliveries that a backlog may make. All zero has none. */
-struct flowsig_credit {
-	unsigned int deliveries;
-	unsigned int attempts;	/* left in this run; refused packets use only these */
-	unsigned int arrivals;	/* since the last tick */
-	bool ticked;
-	u64 next_tick;
-};
-
-/* A packet has joined the backlog. Only one that finds it @moving counts towards the rate. */
-void flowsig_credit_arrive(struct flowsig_credit *credit, bool moving);
-void flowsig_credit_tick(struct flowsig_credit *credit, u64 now);
-/* A run of deliveries: begin, then take before each attempt until that fails, then end. */
-void flowsig_credit_begin(struct flowsig_credit *credit);
-bool flowsig_credit_take(struct flowsig_credit *credit);
-void flowsig_credit_end(struct flowsig_credit *credit, bool emptied, u64 now);
+u64 flowsig_pacer_deadline(const struct flowsig_pacer *pacer);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "rx_control.h"
+#include "timers.h"
 
 /*
  * For announcements, for pieces, and for those of either that were listed. Each
@@ -38,11 +39,7 @@ static bool is_within_rate(u64 *clock, u64 now)
 {
 	const u64 cost = NSEC_PER_SEC / PASSED_PER_SECOND;
 
-	*clock = max_t(u64, *clock, now);
-	if (*clock - now >= cost * PASSED_BURST)
-		return false;
-	*clock += cost;
-	return true;
+	return flowsig_rate_take(clock, now, cost, cost * PASSED_BURST);
 }
 
 static enum flowsig_intake_action pass_on(struct flowsig_rx_env *env,

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A held packet is on one of two lists:
+ * A held packet is in one of three places:
  *
  * waiting	Packets that were verified and are pending. They block nothing, and
  *		when there is no room they give way.
  * queue	Packets to be verified in turn. Waiting packets move to the front of
  *		it when what they lacked arrives, and new arrivals join the back
  *		until it is empty.
+ * pacers	Verified packets that wait for their time. They block only their path.
  *
  * Every arrival that joins the queue also takes at least one packet off it, so a
  * flood cannot make it grow. The exception is a short pause, when a block would
@@ -21,6 +22,16 @@
 #define EXPIRY_STEP	(50 * NSEC_PER_MSEC)
 #define PAUSE		(FLOWSIG_MAX_COPIES * FLOWSIG_MANIFEST_SPACING)
 #define VICTIM_SEARCH	256
+/*
+ * Packets that one call verifies, so that a backlog leaves the application time to read.
+ * Between two such runs only an arrival adds any: a look, and one after its wait.
+ */
+#define RUN_ATTEMPTS	16
+#define ARRIVAL_ATTEMPTS 2
+/* Runs are this far apart while the pacers have enough to go on with. */
+#define LONGEST_RUN_GAP	(8 * NSEC_PER_MSEC)
+/* Other CPUs can add to a queue for ever. After this many pops, a call leaves the rest to a tick. */
+#define MAX_POPS	256
 /* When its block is signed, and when the next is, by which time all its links are known. */
 #define SECOND_LOOKS	2
 
@@ -32,7 +43,7 @@ const struct flowsig_rx_limits flowsig_live_limits = {
 	.own_bytes	= 256 << 10,
 	.max_bytes	= 8 << 20,
 	.shared_bytes	= 64 << 20,
-	.paced		= true,
+	.ordered	= true,
 };
 
 void flowsig_rxq_init(struct flowsig_rxq *q, atomic64_t *all_bytes)
@@ -40,6 +51,7 @@ void flowsig_rxq_init(struct flowsig_rxq *q, atomic64_t *all_bytes)
 	memset(q, 0, sizeof(*q));
 	INIT_LIST_HEAD(&q->waiting);
 	INIT_LIST_HEAD(&q->queue);
+	INIT_LIST_HEAD(&q->pacers.paths);
 	flowsig_pending_init(&q->pending);
 	q->all_bytes = all_bytes;
 }
@@ -129,6 +141,7 @@ static const struct flowsig_refused_path *refusal_of(const struct flowsig_rxq *q
 	return NULL;
 }
 
+/* Gives a packet that has no proof the verdict of its path's manifest, if that was refused. */
 static void explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packet, bool final)
 {
 	const struct flowsig_refused_path *refused = refusal_of(q, packet,
@@ -140,11 +153,6 @@ static void explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packe
 	result->verdict = refused->verdict;
 	result->refusal = refused->refusal;
 	result->has_proof = true;
-}
-
-void flowsig_rxq_explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packet)
-{
-	explain(q, packet, true);
 }
 
 static enum flowsig_counter verify(struct flowsig_rxq *q, struct flowsig_rx_env *env,
@@ -192,7 +200,7 @@ static void give_up_as(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 void flowsig_rxq_give_up(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 			 struct flowsig_rx_packet *packet)
 {
-	flowsig_rxq_explain(q, packet);
+	explain(q, packet, true);
 	give_up_as(q, env, packet, packet->result.verdict);
 }
 
@@ -259,6 +267,7 @@ static void retry_listed(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 	bool unbound = claim->session->unbound;
 	struct flowsig_path ours = flowsig_path_of(carrier, claim->port, unbound), its;
 	struct flowsig_rx_packet *packet, *previous;
+	struct flowsig_matches matches = { };
 
 	list_for_each_entry_safe_reverse(packet, previous, &q->waiting, link) {
 		struct flowsig_wait *wait = &packet->wait;
@@ -268,10 +277,13 @@ static void retry_listed(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 		its = flowsig_path_of(packet, port_of(packet), unbound);
 		if (memcmp(&its, &ours, sizeof(its)))
 			continue;
+		/* With all its packets found, it could list only copies, as an earlier one has. */
+		if (wait->tries && !wait->listed && matches.count == claim->count)
+			break;
 		/* Older ones have had as many. This bounds what a flood costs each manifest. */
 		if (wait->tries++ >= env->limits->manifest_tries)
 			break;
-		wait->listed = flowsig_manifest_lists(claim, wait->digest[unbound]);
+		wait->listed = flowsig_manifest_lists(claim, wait->digest[unbound], &matches);
 		wait->block = claim->header.block;
 		if (wait->listed) {
 			list_move(&packet->link, &q->queue);
@@ -394,7 +406,7 @@ static void start_waiting(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 static bool starts_pause(struct flowsig_rxq *q, const struct flowsig_rx_env *env,
 			 const struct flowsig_rx_packet *packet)
 {
-	if (!packet->result.overtakes || !env->limits->paced || !flowsig_rxq_has_waiting(q) ||
+	if (!packet->result.overtakes || !env->limits->ordered || !flowsig_rxq_has_waiting(q) ||
 	    q->paused_until)
 		return false;
 	if (list_last_entry(&q->waiting, struct flowsig_rx_packet, link)->arrival.monotonic + PAUSE <
@@ -427,6 +439,7 @@ static struct list_head *follow_up(struct flowsig_rxq *q, const struct flowsig_r
 static void notice_sessions(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 {
 	struct flowsig_rx_packet *packet;
+	bool ready = false;
 
 	if (q->generation == env->generation)
 		return;
@@ -435,12 +448,16 @@ static void notice_sessions(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 
 		if (packet->wait.for_session)
 			session = flowsig_host_session(env, packet->result.header.session);
-		if (session && READ_ONCE(session->generation) > q->generation) {
-			list_splice_init(&q->waiting, &q->queue);
+		ready = session && READ_ONCE(session->generation) > q->generation;
+		if (ready)
 			break;
-		}
 	}
 	q->generation = env->generation;
+	if (!ready)
+		return;
+	list_for_each_entry(packet, &q->waiting, link)
+		packet->wait.once = true;
+	list_splice_init(&q->waiting, &q->queue);
 }
 
 /* Returns the packet at the front of the queue, if that is now decided. */
@@ -468,36 +485,69 @@ static struct flowsig_rx_packet *decide_next(struct flowsig_rxq *q, struct flows
 		list_move(&packet->link, place);
 		return NULL;
 	}
-	let_go(q, packet);
+	if (packet->policy && packet->result.verdict == FLOWSIG_VERIFIED &&
+	    flowsig_rx_pacers_add(&q->pacers, packet, env->now.monotonic)) {
+		list_del(&packet->link);
+		INIT_LIST_HEAD(&packet->link);
+		return NULL;
+	}
 	return packet;
 }
 
-static bool may_go_on(struct flowsig_rxq *q, const struct flowsig_rx_env *env)
+/* Junk that fills the queue gives way before the spacing does, unless most of it is paced. */
+static struct flowsig_rx_packet *next_paced(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 {
-	return !list_empty(&q->queue) && !q->paused_until &&
-	       (!env->limits->paced || flowsig_credit_take(&q->credit));
+	bool forced = 2 * q->pacers.bytes > q->bytes && is_over(q, env->limits, 1);
+	struct flowsig_rx_packet *packet;
+
+	while ((packet = flowsig_rx_pacers_pop(&q->pacers, env->now.monotonic, forced)) &&
+	       !flowsig_host_reopen(env, packet))
+		give_up_as(q, env, packet, FLOWSIG_UNVERIFIABLE);
+	return packet;
+}
+
+static struct flowsig_rx_packet *next_decided(struct flowsig_rxq *q, struct flowsig_rx_env *env)
+{
+	struct flowsig_rx_packet *packet;
+
+	notice_sessions(q, env);
+	while (!(packet = next_paced(q, env)) && !list_empty(&q->queue) && !q->paused_until &&
+	       q->attempts) {
+		q->attempts -= env->limits->ordered;
+		packet = decide_next(q, env);
+		if (packet)
+			break;
+	}
+	return packet;
+}
+
+static void end_run(struct flowsig_rxq *q, u64 now)
+{
+	q->next_run = max_t(u64, now + FLOWSIG_PACER_STEP,
+			    min_t(u64, q->pacers.last_due, now + LONGEST_RUN_GAP));
 }
 
 struct flowsig_rx_packet *flowsig_rxq_pop(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 {
 	if (!q->popper) {
 		q->popper = env;
-		flowsig_credit_begin(&q->credit);
+		q->pops = 0;
+		q->in_run = env->now.monotonic >= q->next_run;
+		if (q->in_run)
+			q->attempts = RUN_ATTEMPTS;
 	}
 	if (q->popper == env) {
-		notice_sessions(q, env);
-		while (may_go_on(q, env)) {
-			struct flowsig_rx_packet *packet = decide_next(q, env);
+		struct flowsig_rx_packet *packet = q->pops < MAX_POPS ? next_decided(q, env) : NULL;
 
-			if (!packet)
-				continue;
-			if (env->limits->paced && packet->policy &&
-			    packet->result.verdict == FLOWSIG_VERIFIED)
-				q->credit.deliveries--;
+		if (packet) {
+			q->pops += env->limits->ordered;
+			let_go(q, packet);
 			return packet;
 		}
-		flowsig_credit_end(&q->credit, list_empty(&q->queue), env->now.monotonic);
 		q->popper = NULL;
+		if ((q->in_run && !q->attempts) || q->pops == MAX_POPS)
+			end_run(q, env->now.monotonic);
+		q->attempts = 0;
 	}
 	expire(q, env);
 	make_room(q, env);
@@ -527,10 +577,10 @@ bool flowsig_rxq_push(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 	struct list_head *place;
 
 	notice_sessions(q, env);
-	if (must_queue(q, env, packet) && hold(q, env, packet)) {
-		flowsig_credit_arrive(&q->credit, !q->paused_until);
+	/* For this call, or for the one that is popping. */
+	q->attempts += ARRIVAL_ATTEMPTS;
+	if (must_queue(q, env, packet) && hold(q, env, packet))
 		return true;
-	}
 
 	verdict = verify(q, env, packet);
 	if (verdict == FLOWSIG_PENDING) {
@@ -541,7 +591,12 @@ bool flowsig_rxq_push(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 			packet->result.verdict = FLOWSIG_UNVERIFIABLE;
 		return held;
 	}
-	place = verdict == FLOWSIG_VERIFIED ? follow_up(q, env, packet) : NULL;
+	if (verdict != FLOWSIG_VERIFIED)
+		return false;
+	place = follow_up(q, env, packet);
+	if (!place && packet->policy && !is_over(q, env->limits, 2) &&
+	    flowsig_rx_pacers_are_ahead(&q->pacers, packet))
+		place = q->queue.prev;
 	held = place ? hold(q, env, packet) : NULL;
 	if (held)
 		list_move(&held->link, place);
@@ -552,16 +607,18 @@ void flowsig_rxq_tick(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 {
 	if (env->now.monotonic >= q->paused_until)
 		q->paused_until = 0;
-	if (!q->paused_until)
-		flowsig_credit_tick(&q->credit, env->now.monotonic);
 }
 
 u64 flowsig_rxq_deadline(const struct flowsig_rxq *q)
 {
 	u64 next = q->paused_until ?: U64_MAX;
 
+	/* Whoever is popping asks again. */
+	if (q->popper)
+		return U64_MAX;
 	if (!list_empty(&q->queue))
-		next = max_t(u64, q->credit.next_tick, q->paused_until);
+		next = max_t(u64, q->next_run, q->paused_until);
+	next = min_t(u64, next, flowsig_rx_pacers_deadline(&q->pacers));
 	return flowsig_rxq_has_waiting(q) ? min_t(u64, next, q->next_expiry) : next;
 }
 
@@ -571,7 +628,8 @@ void flowsig_rxq_flush(struct flowsig_rxq *q, struct flowsig_rx_env *env)
 
 	while ((packet = first_of(&q->waiting)))
 		flowsig_rxq_give_up(q, env, packet);
-	while ((packet = first_of(&q->queue)))
+	while ((packet = first_of(&q->queue) ?:
+			 flowsig_rx_pacers_pop(&q->pacers, env->now.monotonic, true)))
 		give_up_as(q, env, packet, FLOWSIG_UNVERIFIABLE);
 	q->paused_until = 0;
 }

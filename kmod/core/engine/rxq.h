@@ -11,8 +11,7 @@
 #ifndef FLOWSIG_CORE_ENGINE_RXQ_H
 #define FLOWSIG_CORE_ENGINE_RXQ_H
 
-#include "pacer.h"
-#include "verify.h"
+#include "rx_pacers.h"
 
 #define FLOWSIG_RX_SHARDS	256
 #define FLOWSIG_REFUSED_PATHS	8
@@ -23,12 +22,16 @@ extern const struct flowsig_rx_limits flowsig_live_limits;
 struct flowsig_rxq {
 	struct list_head waiting;
 	struct list_head queue;
+	struct flowsig_rx_pacers pacers;
 	struct flowsig_pending_index pending;
 	size_t bytes;
 	atomic64_t *all_bytes;		/* in all the host's queues */
 	u64 generation;			/* of the sessions that @waiting has been tried against */
 	const struct flowsig_rx_env *popper;	/* the call that is working through @queue */
-	struct flowsig_credit credit;
+	unsigned int attempts;			/* that it has left */
+	unsigned int pops;			/* that it has made */
+	bool in_run;				/* it began with a whole run's */
+	u64 next_run;
 	u64 next_expiry;
 	u64 paused_until;		/* 0 if @queue is moving */
 
@@ -65,11 +68,9 @@ struct flowsig_rx_packet *flowsig_rxq_pop(struct flowsig_rxq *q, struct flowsig_
 /* U64_MAX for none. */
 u64 flowsig_rxq_deadline(const struct flowsig_rxq *q);
 
-/* Ends the wait of one packet, or of all. */
+/* Ends the wait of one packet that is not verified yet; or of all, and frees all else. */
 void flowsig_rxq_give_up(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 			 struct flowsig_rx_packet *packet);
 void flowsig_rxq_flush(struct flowsig_rxq *q, struct flowsig_rx_env *env);
-/* Gives a packet that has no proof the verdict of its path's manifest, if that was refused. */
-void flowsig_rxq_explain(const struct flowsig_rxq *q, struct flowsig_rx_packet *packet);
 
 #endif

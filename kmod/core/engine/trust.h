@@ -27,6 +27,7 @@ struct flowsig_rx_policy {
 	u8 level;
 	enum flowsig_clock clock;
 	bool clock_untrusted;
+	bool paced;		/* packets that had to wait go on with the spacing that they came with */
 	u64 tolerance;		/* how far from its arrival a packet may be dated */
 	s64 since;		/* monotonic; replay windows know nothing earlier */
 	/*

@@ -7,8 +7,10 @@
 #ifndef FLOWSIG_CORE_ENGINE_TX_H
 #define FLOWSIG_CORE_ENGINE_TX_H
 
+#include "../scheme/manifest.h"
 #include "host.h"
 #include "pacer.h"
+#include "timers.h"
 
 /* Past the first limit of each pair a block closes early; past the second packets drop. */
 #define FLOWSIG_TX_STREAM_SOFT_BYTES	(4 << 20)
@@ -16,10 +18,21 @@
 #define FLOWSIG_TX_HOST_SOFT_BYTES	(64 << 20)
 #define FLOWSIG_TX_HOST_MAX_BYTES	(128 << 20)
 
+/* Of one stream's urgent packets, those that need not wait. */
+#define FLOWSIG_TX_URGENT_PER_SECOND	1000
+#define FLOWSIG_TX_URGENT_BURST		32
+
+/* The longest period under FLOWSIG_RELEASE_IMMEDIATE: a receiver may wait only 200 ms. */
+static inline u64 flowsig_immediate_period(unsigned int copies)
+{
+	return 200 * NSEC_PER_MSEC - copies * FLOWSIG_MANIFEST_SPACING;
+}
+
 struct flowsig_tx_policy {
 	u64 announce_interval;
 	enum flowsig_trailer trailer;
 	enum flowsig_oversize oversize;
+	enum flowsig_release release;
 	u8 copies;
 	/* Time alone sends control messages, for a while after the last packet too. */
 	bool idle_announcements;
@@ -33,11 +46,14 @@ struct flowsig_tx_packet {
 	int spare;		/* bytes that it can gain without fragmenting */
 	int most;		/* and that IP can carry */
 	bool unsignable;
+	bool urgent;		/* its sender waits for it to leave, or has set a time that is near */
 
 	/* Set by the engine. */
 	struct list_head link;
-	struct flowsig_paced paced;
-	u64 arrived;		/* monotonic */
+	union {
+		struct flowsig_paced paced;
+		struct flowsig_timer timer;	/* a control packet that is to leave later */
+	};
 	bool control;
 	/* FLOWSIG_SIGNED or FLOWSIG_UNSIGNED if it is to leave; FLOWSIG_DROPPED if not. */
 	enum flowsig_counter verdict;
@@ -52,6 +68,15 @@ struct flowsig_batch_place {
 	u64 due;
 };
 
+/* The open block under FLOWSIG_RELEASE_IMMEDIATE, whose packets have left. */
+struct flowsig_tx_list {
+	unsigned int count;
+	unsigned int room;
+	bool unbound;
+	struct flowsig_endpoints ends;
+	u8 digests[][FLOWSIG_HASH_LEN];
+};
+
 /* Times are monotonic. */
 struct flowsig_tx {
 	/* The sizes of all its packets. The host subtracts each as it frees it. */
@@ -62,16 +87,22 @@ struct flowsig_tx {
 	struct flowsig_sender sender;
 	struct list_head open;		/* the block being gathered */
 	unsigned int open_count;
+	struct flowsig_tx_list *list;	/* or NULL */
 	unsigned int block_size;
 	u64 period;
 	u64 closes_at;
 	bool rate_limited;		/* the key cannot sign before @closes_at */
-	struct flowsig_pacer copies;	/* control packets that are to leave later */
+	u64 urgent_clock;
+	struct flowsig_timers copies;	/* control packets that are to leave later */
+	struct flowsig_pacer pacer;	/* signed data that is to */
+	unsigned int paced_controls;	/* among that */
+	u64 opened;			/* the block that the pacer has yet to note, or 0 */
 
 	struct flowsig_tx_packet *template;	/* headers for when no packet is at hand */
 	u64 announced;				/* serial of the newest session announced */
 	u64 announce_at;
 	u64 announce_gap;
+	int announce_credit;			/* packets less announcements */
 	u64 beacon_at[2];			/* these two for the session and its successor */
 	struct flowsig_batch_place places[2];
 };
@@ -98,6 +129,7 @@ struct flowsig_tx_env {
 	u64 time;				/* on its clock */
 	struct flowsig_sink sink;
 	bool flushing;
+	bool paces;
 };
 
 /* Whether a packet would be dropped for want of room. */
@@ -107,6 +139,11 @@ static inline bool flowsig_tx_is_full(const struct flowsig_tx *tx, const struct 
 	       env->host_bytes > FLOWSIG_TX_HOST_MAX_BYTES;
 }
 
+static inline bool flowsig_tx_holds_data(const struct flowsig_tx *tx)
+{
+	return tx->open_count || tx->pacer.count;
+}
+
 /* @number tells the stream from the others of its sessions. */
 void flowsig_tx_init(struct flowsig_tx *tx, u32 number, u64 now);
 /* Takes over @packet. */
@@ -114,7 +151,9 @@ void flowsig_tx_push(struct flowsig_tx *tx, struct flowsig_tx_env *env,
 		     struct flowsig_tx_packet *packet);
 /* Does what is due. */
 void flowsig_tx_tick(struct flowsig_tx *tx, struct flowsig_tx_env *env);
-/* The last call: signs what it can, and gives back everything. */
+/* Signs what it can before the stream passes to another flow, which gets the rest. Pacing goes on. */
+void flowsig_tx_hand_over(struct flowsig_tx *tx, struct flowsig_tx_env *env);
+/* Signs what it can, and gives back everything. A sender's last call is this one. */
 void flowsig_tx_flush(struct flowsig_tx *tx, struct flowsig_tx_env *env);
 
 #endif

@@ -12,6 +12,8 @@
 #define LINGER			NSEC_PER_SEC
 /* A receiver that is kept in step verifies the first packet after a silence at once. */
 #define TIMED_LINGER		(600ULL * NSEC_PER_SEC)
+/* Enough for the shortest interval, while the longest block is paced. */
+#define MAX_CREDIT		128
 #define MAX_BEACON		(FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON)
 
 static struct flowsig_tx_packet *control_new(struct flowsig_tx_env *env, const u8 *message,
@@ -31,16 +33,18 @@ static struct flowsig_tx_packet *control_new(struct flowsig_tx_env *env, const u
 	return packet;
 }
 
-void flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message, size_t len, u64 delay)
+struct flowsig_tx_packet *flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message,
+						  size_t len, u64 delay)
 {
 	struct flowsig_tx_packet *packet = control_new(env, message, len, !delay);
 
 	if (!packet)
-		return;
+		return NULL;
 	if (delay)
-		flowsig_pacer_add(&env->tx->copies, &packet->paced, env->now.monotonic + delay);
+		flowsig_timers_add(&env->tx->copies, &packet->timer, env->now.monotonic + delay);
 	else
 		list_add_tail(&packet->link, &env->out);
+	return packet;
 }
 
 void flowsig_tx_drop_template(struct flowsig_tx_env *env)
@@ -52,6 +56,12 @@ void flowsig_tx_drop_template(struct flowsig_tx_env *env)
 	template->verdict = FLOWSIG_DROPPED;
 	list_add_tail(&template->link, &env->out);
 	env->tx->template = NULL;
+}
+
+void flowsig_tx_renew_template(struct flowsig_tx_env *env)
+{
+	flowsig_tx_drop_template(env);
+	env->tx->template = control_new(env, (const u8 *)"", 0, false);
 }
 
 static void send_now(struct flowsig_tx_env *env, const u8 *message, size_t len)
@@ -77,14 +87,13 @@ static u64 announce_grace(const struct flowsig_tx *tx)
 	return tx->announce_gap / 8;
 }
 
-/* Gives the announcement, whole or in parts, to send_now() or to add_digest(). */
+/* Gives the announcement, in parts if it would not cross every path, to @put. */
 static void put_announcement(struct flowsig_tx_env *env, const struct flowsig_session_entry *session,
 			     void (*put)(struct flowsig_tx_env *env, const u8 *message, size_t len))
 {
 	u8 *part = env->work->packet;
 
-	if (flowsig_announcement_goes_whole(session->announcement_len,
-					    flowsig_tx_template(env->tx)->room)) {
+	if (session->announcement_len <= FLOWSIG_MAX_PIECE) {
 		put(env, session->announcement, session->announcement_len);
 		return;
 	}
@@ -92,16 +101,43 @@ static void put_announcement(struct flowsig_tx_env *env, const struct flowsig_se
 		put(env, part, flowsig_part_write(part, &session->parts, session->announcement, i));
 }
 
+/*
+ * A stream needs no more announcements than it has packets, since a receiver needs
+ * none until it has a packet. That of a timed key must be in step by then.
+ */
+static bool may_announce(const struct flowsig_tx_env *env)
+{
+	return env->tx->announce_credit > 0 || env->session->timed;
+}
+
+/*
+ * A new session is announced as early as can be. A repeat goes as data leaves, so
+ * that whoever joins in time for a slow stream's packet also gets its announcement.
+ */
+static bool is_due(const struct flowsig_tx_env *env, enum flowsig_occasion occasion, bool is_new)
+{
+	const struct flowsig_tx *tx = env->tx;
+	u64 grace = occasion == FLOWSIG_AS_TIME_PASSES ? announce_grace(tx) : 0;
+
+	if (occasion == FLOWSIG_AS_DATA_COMES && !env->session->timed)
+		return is_new;
+	return may_announce(env) &&
+	       (is_new || !tx->template || env->now.monotonic >= tx->announce_at + grace);
+}
+
 static void announce(struct flowsig_tx_env *env, const struct flowsig_session_entry *successor,
-		     u64 grace)
+		     enum flowsig_occasion occasion)
 {
 	u64 newest = (successor ?: env->session)->serial;
 	struct flowsig_tx *tx = env->tx;
 
+	if (occasion == FLOWSIG_AS_DATA_LEAVES)
+		tx->announce_credit = min_t(int, tx->announce_credit + tx->open_count, MAX_CREDIT);
+	if (!is_due(env, occasion, newest != tx->announced))
+		return;
 	if (newest != tx->announced)
 		tx->announce_gap = FIRST_ANNOUNCE_GAP;
-	else if (tx->template && env->now.monotonic < tx->announce_at + grace)
-		return;
+	tx->announce_credit = max_t(int, tx->announce_credit - 1, -1);
 	tx->announced = newest;
 	tx->announce_gap = min_t(u64, tx->announce_gap, env->policy->announce_interval);
 	tx->announce_at = env->now.monotonic + tx->announce_gap;
@@ -110,10 +146,8 @@ static void announce(struct flowsig_tx_env *env, const struct flowsig_session_en
 	put_announcement(env, env->session, send_now);
 	if (successor)
 		put_announcement(env, successor, send_now);
-	if (tx->open_count) {
-		flowsig_tx_drop_template(env);
-		tx->template = control_new(env, (const u8 *)"", 0, false);
-	}
+	if (tx->open_count)
+		flowsig_tx_renew_template(env);
 }
 
 static const struct flowsig_control_batch *batch_of(const struct flowsig_session_entry *session)
@@ -250,8 +284,9 @@ static u64 quiet_at(const struct flowsig_tx_env *env)
 	return env->tx->last_packet + (env->session && env->session->timed ? TIMED_LINGER : LINGER);
 }
 
-void flowsig_tx_announce(struct flowsig_tx_env *env, bool with_packet)
+void flowsig_tx_announce(struct flowsig_tx_env *env, enum flowsig_occasion occasion)
 {
+	bool with_packet = occasion != FLOWSIG_AS_TIME_PASSES;
 	struct flowsig_session_entry *successor;
 	struct flowsig_tx *tx = env->tx;
 
@@ -263,7 +298,7 @@ void flowsig_tx_announce(struct flowsig_tx_env *env, bool with_packet)
 	if (!env->session || !flowsig_tx_template(tx))
 		return;
 	successor = successor_of(env);
-	announce(env, successor, with_packet ? 0 : announce_grace(tx));
+	announce(env, successor, occasion);
 	send_pieces(env, successor);
 	if (with_packet)
 		return;
@@ -282,7 +317,9 @@ u64 flowsig_tx_announce_due(const struct flowsig_tx_env *env)
 		return U64_MAX;
 	if (!session)
 		return quiet_at(env);
-	due = min_t(u64, quiet_at(env), tx->announce_at + announce_grace(tx));
+	due = quiet_at(env);
+	if (may_announce(env))
+		due = min_t(u64, due, tx->announce_at + announce_grace(tx));
 	for (unsigned int i = 0; i < 2 && session; i++, session = successor_of(env)) {
 		due = min_t(u64, due, piece_due(batch_of(session), &tx->places[i]));
 		due = min_t(u64, due, beacon_due(session, tx->beacon_at[i]));

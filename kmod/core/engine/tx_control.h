@@ -19,12 +19,22 @@ static inline struct flowsig_tx_packet *flowsig_tx_template(struct flowsig_tx *t
 	return flowsig_tx_first_open(tx) ?: tx->template;
 }
 
-/* Has @message leave @delay from now. It is lost if there is no room or memory. */
-void flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message, size_t len, u64 delay);
-/* Sends what is due about the sessions, because a packet has come or because time has passed. */
-void flowsig_tx_announce(struct flowsig_tx_env *env, bool with_packet);
+/* Has @message leave @delay from now. Returns its packet, or NULL for want of room or memory. */
+struct flowsig_tx_packet *flowsig_tx_send_control(struct flowsig_tx_env *env, const u8 *message,
+						  size_t len, u64 delay);
+
+enum flowsig_occasion {
+	FLOWSIG_AS_DATA_COMES,
+	FLOWSIG_AS_DATA_LEAVES,		/* all that is in the open block */
+	FLOWSIG_AS_TIME_PASSES,
+};
+
+/* Sends what is due about the sessions. */
+void flowsig_tx_announce(struct flowsig_tx_env *env, enum flowsig_occasion occasion);
 /* When time alone will next make something due; U64_MAX for never. */
 u64 flowsig_tx_announce_due(const struct flowsig_tx_env *env);
+/* From the first packet of the open block. */
+void flowsig_tx_renew_template(struct flowsig_tx_env *env);
 void flowsig_tx_drop_template(struct flowsig_tx_env *env);
 
 #endif

@@ -4,6 +4,7 @@
 #define FLOWSIG_CORE_ENGINE_VERIFY_H
 
 #include "host.h"
+#include "pacer.h"
 
 /* Where hosts differ on purpose. docs/protocol.md gives the values. */
 struct flowsig_rx_limits {
@@ -15,7 +16,7 @@ struct flowsig_rx_limits {
 	size_t own_bytes;
 	size_t max_bytes;
 	s64 shared_bytes;
-	bool paced;		/* a backlog leaves at a rate that a socket can take, and in order */
+	bool ordered;		/* it pauses for a lost manifest, and takes a backlog in short runs */
 	bool second_look;	/* spends work to tell an altered packet from a late or repeated one */
 };
 
@@ -95,6 +96,7 @@ struct flowsig_wait {
 	bool for_queue;		/* it has not been looked at, since its scheme needs one */
 	bool listed;		/* in the manifest of @block */
 	bool hashed[2];		/* which of @digest there are */
+	bool once;		/* it waited with a session, so later packets will not wait as long */
 	u8 looks;		/* second ones that it has had */
 	unsigned int tries;	/* manifests that have come since, and did not list it */
 	u64 block;
@@ -115,6 +117,7 @@ struct flowsig_rx_packet {
 
 	/* Set by the engine. */
 	struct list_head link;
+	struct flowsig_paced paced;
 	struct flowsig_result result;
 	struct flowsig_wait wait;
 };

@@ -50,9 +50,8 @@ static unsigned int find_entry(const u8 *entries, unsigned int from, unsigned in
 }
 
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
-			   u8 digests[][FLOWSIG_HASH_LEN])
+			   const struct flowsig_endpoints *ends, u8 digests[][FLOWSIG_HASH_LEN])
 {
-	const struct flowsig_endpoints *ends = &batch->first->datagram.ends;
 	const struct flowsig_session *session = batch->session;
 	struct flowsig_sha_batch *hashes = &batch->scratch->hashes;
 	u8 context[FLOWSIG_HASH_BLOCK];
@@ -64,7 +63,6 @@ int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct f
 	memcpy(to + PORT_AT, ends->port, sizeof(ends->port));
 	flowsig_context_write(context, FLOWSIG_DOMAIN_ENTRY, to, to + SALT_AT);
 
-	flowsig_batch_digests(digests, batch);
 	flowsig_sha_start(hashes, context, flowsig_node_len(session));
 	for (unsigned int i = 0; i < batch->count; i++)
 		flowsig_sha_add(hashes, to + flowsig_manifest_len(session, i), 0, digests[i],
@@ -77,29 +75,34 @@ int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct f
 	return err;
 }
 
-static int manifest_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+int flowsig_manifest_send(struct flowsig_sender *sender, const struct flowsig_batch *batch,
+			  const struct flowsig_endpoints *ends, u8 digests[][FLOWSIG_HASH_LEN])
 {
 	size_t len = FLOWSIG_MAGIC_LEN + flowsig_manifest_len(batch->session, batch->count);
-	struct flowsig_outgoing *packet, *next;
 	u8 *message = batch->scratch->proof;
-	unsigned int i;
+	int err;
+
+	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
+	err = flowsig_manifest_write(message + FLOWSIG_MAGIC_LEN, sender, batch, ends, digests);
+	for (unsigned int i = 0; !err && i < batch->copies; i++)
+		batch->sink->control(batch->sink, message, len, i * (u64)FLOWSIG_MANIFEST_SPACING);
+	return err;
+}
+
+static int manifest_sign(struct flowsig_sender *sender, const struct flowsig_batch *batch)
+{
+	struct flowsig_outgoing *packet = batch->first, *next;
 	int err;
 
 	/* This may be a graph's packet with no room for links. A block's numbers have no gaps. */
 	flowsig_sender_close(sender, batch);
-	memcpy(message, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
-	err = flowsig_manifest_write(message + FLOWSIG_MAGIC_LEN, sender, batch,
-				     batch->scratch->digests);
-	if (err)
-		return err;
-
-	for (i = 0; i < batch->copies; i++)
-		batch->sink->control(batch->sink, message, len, i * (u64)FLOWSIG_MANIFEST_SPACING);
-	for (i = 0, packet = batch->first; i < batch->count; i++, packet = next) {
+	flowsig_batch_digests(batch->scratch->digests, batch);
+	err = flowsig_manifest_send(sender, batch, &packet->datagram.ends, batch->scratch->digests);
+	for (unsigned int i = 0; !err && i < batch->count; i++, packet = next) {
 		next = packet->next;
 		batch->sink->packet(batch->sink, packet, NULL, 0);
 	}
-	return 0;
+	return err;
 }
 
 static size_t manifest_proof_len(const struct flowsig_session *session, unsigned int count)
@@ -178,13 +181,25 @@ bool flowsig_manifest_has(const struct flowsig_block *block, const struct flowsi
 	return flowsig_node_equal(entry, block->data + FIELDS_LEN + index * len, len);
 }
 
-bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN])
+bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN],
+			    struct flowsig_matches *matches)
 {
+	const u8 *entries = claim->proof + entries_at(claim->session);
+	size_t len = flowsig_node_len(claim->session);
 	u8 entry[FLOWSIG_HASH_LEN];
+	bool listed = false;
 
 	hash_entry(entry, &claim->context, digest);
-	return find_entry(claim->proof + entries_at(claim->session), 0, claim->count, entry,
-			  flowsig_node_len(claim->session)) < claim->count;
+	for (unsigned int i = 0;
+	     (i = find_entry(entries, i, claim->count, entry, len)) < claim->count; i++) {
+		listed = true;
+		if (!(matches->bits[i / 8] & BIT(i % 8))) {
+			matches->bits[i / 8] |= BIT(i % 8);
+			matches->count++;
+			break;
+		}
+	}
+	return listed;
 }
 
 static enum flowsig_counter try_block(struct flowsig_search *search,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Manifests: signed lists of digests that go ahead of untouched packets. A
- * session of any scheme may send them, so receivers take them as control
- * messages rather than through the session's scheme.
+ * Manifests: signed lists of the digests of untouched packets. A session of any
+ * scheme may send them, so receivers take them as control messages rather than
+ * through the session's scheme.
  */
 #ifndef FLOWSIG_CORE_SCHEME_MANIFEST_H
 #define FLOWSIG_CORE_SCHEME_MANIFEST_H
@@ -17,9 +17,12 @@ unsigned int flowsig_manifest_capacity(const struct flowsig_session *session, si
 
 /* Counted from its header. */
 size_t flowsig_manifest_len(const struct flowsig_session *session, unsigned int count);
-/* Writes and signs the batch's manifest. Leaves its datagrams' @digests there. */
+/* Writes and signs the manifest of the batch's datagrams, given their @digests and any's @ends. */
 int flowsig_manifest_write(u8 *to, struct flowsig_sender *sender, const struct flowsig_batch *batch,
-			   u8 digests[][FLOWSIG_HASH_LEN]);
+			   const struct flowsig_endpoints *ends, u8 digests[][FLOWSIG_HASH_LEN]);
+/* The same, into the sink with all its copies. The batch's packets may have left. */
+int flowsig_manifest_send(struct flowsig_sender *sender, const struct flowsig_batch *batch,
+			  const struct flowsig_endpoints *ends, u8 digests[][FLOWSIG_HASH_LEN]);
 
 /* The port of the packets that a control message lists, if it is long enough for a manifest. */
 bool flowsig_manifest_port(u16 *port, const u8 *message, size_t len);
@@ -29,10 +32,19 @@ enum flowsig_counter flowsig_manifest_check(struct flowsig_claim *claim,
 					    struct flowsig_receiver *receiver);
 enum flowsig_counter flowsig_manifest_accept(struct flowsig_claim *claim,
 					     struct flowsig_receiver *receiver);
-/* Whether a cached manifest has a datagram at @index, and one just checked has it anywhere. */
+/* Whether a cached manifest has a datagram at @index. */
 bool flowsig_manifest_has(const struct flowsig_block *block, const struct flowsig_session *session,
 			  unsigned int index, const u8 digest[FLOWSIG_HASH_LEN]);
-bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN]);
+
+/* The entries of one manifest for which a packet has been seen. All zero has none. */
+struct flowsig_matches {
+	unsigned int count;
+	u8 bits[FLOWSIG_MAX_BLOCK_SIZE / 8];
+};
+
+/* Whether the manifest just checked has a datagram anywhere. Adds one such entry to @matches. */
+bool flowsig_manifest_lists(const struct flowsig_claim *claim, const u8 digest[FLOWSIG_HASH_LEN],
+			    struct flowsig_matches *matches);
 
 /* An untouched packet in search of its entry. */
 struct flowsig_search {

@@ -87,7 +87,9 @@ static int saida_sign(struct flowsig_sender *sender, const struct flowsig_batch 
 	u8 *proof = batch->scratch->proof;
 	int err;
 
-	err = flowsig_manifest_write(proof, sender, batch, batch->scratch->deferred.digests);
+	flowsig_batch_digests(batch->scratch->deferred.digests, batch);
+	err = flowsig_manifest_write(proof, sender, batch, &packet->datagram.ends,
+				     batch->scratch->deferred.digests);
 	if (err)
 		return err;
 	flowsig_spread_encode(&spread, batch->scratch, proof,

@@ -87,18 +87,29 @@ def flow_name(name, direction):
 BOTH_GROUPS = span(GROUP[4]) + span(GROUP[6])
 
 
-def sign_flow(name="main", groups=BOTH_GROUPS, size=64, period_us=20_000):
-    return flow_name(name, 0) | {
-        Attr.GROUPS: groups,
-        Attr.CONTROL_PORT: u16(4780),
-        Attr.ANNOUNCE_INTERVAL_US: u32(250_000),
-        Attr.BLOCK_SIZE: u32(size),
-        Attr.BLOCK_PERIOD_US: u32(period_us),
-    }
+RELEASES = ("paced", "burst", "immediate")
 
 
-def verify_flow(name="main", groups=BOTH_GROUPS):
+def sign_flow(name="main", groups=BOTH_GROUPS, size=64, period_us=20_000, release="paced", mtu=0):
+    """Without `mtu` it has its link's, and with None the default."""
+    optional = {} if mtu is None else {Attr.MTU: u32(mtu or 65535)}
+    return (
+        flow_name(name, 0)
+        | optional
+        | {
+            Attr.RELEASE: u8(RELEASES.index(release)),
+            Attr.GROUPS: groups,
+            Attr.CONTROL_PORT: u16(4780),
+            Attr.ANNOUNCE_INTERVAL_US: u32(250_000),
+            Attr.BLOCK_SIZE: u32(size),
+            Attr.BLOCK_PERIOD_US: u32(period_us),
+        }
+    )
+
+
+def verify_flow(name="main", groups=BOTH_GROUPS, release="paced"):
     return flow_name(name, 1) | {
+        Attr.RELEASE: u8(RELEASES.index(release)),
         Attr.GROUPS: groups,
         Attr.CONTROL_PORT: u16(4780),
         Attr.MAX_AGE_US: u32(600_000_000),
@@ -136,14 +147,15 @@ def verifying(session):
 class Pair:
     """A sender and a receiver that hear no other host, until the test ends."""
 
-    def __init__(self, lab, mtu=1500, closing=None):
+    def __init__(self, lab, mtu=1500, closing=None, queues=1):
         self.closing = closing or lab.closing
         self.hosts = [
             self.closing(Host(name, next(lab.network.numbers))) for name in ("near", "far")
         ]
         self.sender, self.receiver = self.hosts
         far = f"/proc/{os.getpid()}/fd/{self.receiver.fd}"
-        self.sender.ip(f"link add eth0 up mtu {mtu} type veth peer name eth0 mtu {mtu} netns {far}")
+        end = f"name eth0 mtu {mtu} numtxqueues {queues} numrxqueues {queues}"
+        self.sender.ip(f"link add {end} up type veth peer {end} netns {far}")
         self.receiver.configure()
         self.sender.configure()
         self.wire = self.closing(Wire(self.sender, capture=False))
@@ -187,6 +199,9 @@ class Pair:
     def template(self, version):
         """A packet with the addresses and ports of socket()."""
         return Packet(self.sender.address[version], GROUP[version], SOURCE_PORT, PORT)
+
+    def frame(self, version, payload):
+        return frame(self.template(version).replace(payload=payload).ip())
 
     def inject(self, packets):
         self.wire.inject([frame(packet.ip()) for packet in packets])

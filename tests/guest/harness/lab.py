@@ -58,13 +58,14 @@ class Flow:
 
 def whole_blocks(name, size, **sign):
     """Blocks that close by size, however slow the test, and stay fresh while it works on them."""
-    return Flow(name, {"max_age": "120s"}, block_size=size, block_period="1s", **sign)
+    return Flow(name, {"max_age": "120s"}, block_size=size, block_period="1s", mtu=1500, **sign)
 
 
 FLOWS = {
     flow.name: flow
     for flow in (
         Flow("default"),
+        Flow("burst", release="burst"),
         whole_blocks("tree", 8),
         whole_blocks("tree64", 64),
         whole_blocks("degree3", 16, degree=3),
@@ -72,7 +73,7 @@ FLOWS = {
         whole_blocks("star", 8, scheme="star"),
         whole_blocks("manifest", 8, scheme="manifest"),
         whole_blocks("fragment", 8, oversize="fragment"),
-        Flow("each", {"max_age": "120s"}, scheme="each"),
+        Flow("each", {"max_age": "120s"}, scheme="each", mtu=1500),
     )
 }
 

@@ -19,7 +19,7 @@ class WideFlow(Flow):
     """Covers 65536 groups of each version, and leaves the size of its blocks to the sysctl."""
 
     def __init__(self, name, **sign):
-        super().__init__(name, {"max_age": "120s"}, **sign)
+        super().__init__(name, {"max_age": "120s"}, mtu=65535, **sign)
 
     def selector(self):
         return {"group": [group.replace("/24", "/16") for group in super().selector()["group"]]}

@@ -182,10 +182,18 @@ static struct nlmsghdr *begin_flow(struct flowsig_module *module, enum flowsig_c
 	return request;
 }
 
-int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow)
+int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_flow *flow,
+			    u32 index, u32 count)
 {
 	struct nlmsghdr *request = begin_flow(module, FLOWSIG_CMD_FLOW_SET, flow);
 
+	/* What the first release's module lacks is left out at its default. */
+	if (count > 1) {
+		mnl_attr_put_u32(request, FLOWSIG_A_OFFSET, index);
+		mnl_attr_put_u32(request, FLOWSIG_A_SIZE, count);
+	}
+	if (flow->release)
+		mnl_attr_put_u8(request, FLOWSIG_A_RELEASE, flow->release);
 	mnl_attr_put_u16(request, FLOWSIG_A_CONTROL_PORT, flow->control_port);
 	put_array(request, FLOWSIG_A_GROUPS, flow->groups, flow->group_count,
 		  sizeof(*flow->groups));
@@ -195,6 +203,7 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 				 flow->announce_interval_us);
 		put_nonzero(request, FLOWSIG_A_BLOCK_PERIOD_US, flow->block_period_us);
 		put_nonzero(request, FLOWSIG_A_BLOCK_SIZE, flow->block_size);
+		put_nonzero(request, FLOWSIG_A_MTU, flow->mtu);
 		mnl_attr_put_u8(request, FLOWSIG_A_TRAILER, flow->trailer);
 		mnl_attr_put_u8(request, FLOWSIG_A_OVERSIZE, flow->oversize);
 		mnl_attr_put_u8(request, FLOWSIG_A_COPIES, flow->copies);
@@ -204,7 +213,6 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 		mnl_attr_put_u8(request, FLOWSIG_A_MODE, flow->mode);
 		mnl_attr_put_u8(request, FLOWSIG_A_VERIFY_LEVEL, flow->verify_level);
 		mnl_attr_put_u8(request, FLOWSIG_A_CLOCK, flow->clock);
-		/* Left out at their defaults, which is all that the first release's module takes. */
 		put_flag(request, FLOWSIG_A_CLOCK_UNTRUSTED, flow->clock_untrusted);
 		put_nonzero(request, FLOWSIG_A_SIGNATURES, flow->minimum.signatures);
 		if (flow->minimum.modulus)
@@ -257,6 +265,8 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.announce_interval_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
 	flow.block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);
 	flow.block_size = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_SIZE]);
+	flow.release = flowsig_attr_number(attrs[FLOWSIG_A_RELEASE]);
+	flow.mtu = flowsig_attr_number(attrs[FLOWSIG_A_MTU]);
 	flow.trailer = flowsig_attr_number(attrs[FLOWSIG_A_TRAILER]);
 	flow.oversize = flowsig_attr_number(attrs[FLOWSIG_A_OVERSIZE]);
 	flow.copies = flowsig_attr_number(attrs[FLOWSIG_A_COPIES]);
