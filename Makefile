@@ -25,6 +25,10 @@ demo:
 	scripts/setup
 	scripts/demo
 
+demo-gateway:
+	scripts/setup
+	scripts/demo --gateway
+
 test:
 	scripts/setup
 	scripts/test
@@ -40,4 +44,4 @@ test-all:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all module demo test test-more test-all clean
+.PHONY: all module demo demo-gateway test test-more test-all clean

@@ -55,7 +55,7 @@ void flowsig_conntrack_memo_uninit(struct flowsig_conntrack_memo *memo)
 		nf_conntrack_put(&memo->entries[--memo->count]->ct_general);
 }
 
-/* Control packets skip the output chains, but masquerading passes over what is not tracked. */
+/* Control packets skip the chains ahead of ours, but NAT and filters need them tracked. */
 bool flowsig_conntrack_track(struct sk_buff *skb, struct nf_hook_state *state)
 {
 	const struct nf_hook_entries *entries = flowsig_hook_entries(state);

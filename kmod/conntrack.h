@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What outbound packets need so that NAT treats them as it would have without us. */
+/* What packets that are signed need so that NAT treats them as it would have without us. */
 #ifndef FLOWSIG_CONNTRACK_H
 #define FLOWSIG_CONNTRACK_H
 

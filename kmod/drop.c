@@ -25,3 +25,18 @@ void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoi
 	flowsig_net_add(fn, reason, packets);
 	trace_flowsig_drop(fn->net, "", net_reasons[reason], ends, packets, passed);
 }
+
+unsigned int flowsig_refuse(const struct flowsig_policy *policy, const struct flowsig_packet *packet,
+			    enum flowsig_counter reason)
+{
+	unsigned int count = flowsig_skb_datagrams(packet->skb);
+	bool passed = READ_ONCE(policy->monitor);
+
+	/* A signing gateway keeps forwarding. On a host, the application learns of a drop. */
+	if (policy->flow->direction == FLOWSIG_SIGN && flowsig_packet_at_gateway(packet)) {
+		flowsig_flow_add(policy->flow, FLOWSIG_UNSIGNED, count);
+		return NF_ACCEPT;
+	}
+	flowsig_drop_note(policy->flow, &packet->datagram.ends, reason, count, passed);
+	return passed ? NF_ACCEPT : NF_DROP;
+}

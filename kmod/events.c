@@ -6,6 +6,15 @@
 
 const struct genl_family *flowsig_family __ro_after_init;
 
+/* By which the daemon can reach the sender. A bridge's port has no addresses. */
+static int ifindex_of(const struct flowsig_packet *packet)
+{
+	const struct net_device *bridge = packet->attach == FLOWSIG_AT_BRIDGE ?
+					  netdev_master_upper_dev_get_rcu(packet->skb->dev) : NULL;
+
+	return bridge ? bridge->ifindex : packet->ifindex;
+}
+
 /* Returns whether a daemon got it. */
 static bool multicast(struct flowsig_net *fn, const struct flowsig_packet *packet, bool listed,
 		      bool loaded)
@@ -29,7 +38,7 @@ static bool multicast(struct flowsig_net *fn, const struct flowsig_packet *packe
 	    nla_put(skb, piece ? FLOWSIG_A_DATA : FLOWSIG_A_ANNOUNCEMENT, message->len,
 		    message->payload) ||
 	    nla_put(skb, FLOWSIG_A_SOURCE, sizeof(message->ends.source), message->ends.source) ||
-	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, flowsig_packet_interface(packet)) ||
+	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, ifindex_of(packet)) ||
 	    (loaded && nla_put_flag(skb, FLOWSIG_A_LOADED))) {
 		nlmsg_free(skb);
 		return false;

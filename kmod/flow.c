@@ -10,22 +10,51 @@
 #include "session.h"
 #include "tx.h"
 
-struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
-					    unsigned int trust)
+size_t flowsig_policy_arrays_size(const struct flowsig_policy *policy)
 {
+	return policy->rx.trust_count * sizeof(*policy->trust) +
+	       (policy->group_count + policy->allow_count) * sizeof(*policy->groups) +
+	       policy->interfaces.count * sizeof(*policy->interfaces.at) +
+	       policy->source_count * sizeof(*policy->sources);
+}
+
+struct flowsig_policy *flowsig_policy_alloc(const struct flowsig_policy_counts *counts)
+{
+	const struct flowsig_policy empty = {
+		.group_count = counts->groups,
+		.allow_count = counts->allow,
+		.rx.trust_count = counts->trust,
+		.interfaces.count = counts->interfaces,
+		.source_count = counts->sources,
+	};
 	struct flowsig_policy *policy;
 
-	policy = kvzalloc(sizeof(*policy) + (groups + allow) * sizeof(struct flowsig_range) +
-			  2 * trust * sizeof(struct flowsig_trust), GFP_KERNEL);
+	policy = kvzalloc(sizeof(*policy) + flowsig_policy_arrays_size(&empty) +
+			  counts->trust * sizeof(*policy->trust) +
+			  counts->interfaces * sizeof(*policy->named), GFP_KERNEL);
 	if (!policy)
 		return NULL;
+	*policy = empty;
 	policy->trust = (void *)policy->storage;
-	policy->rx.trust_count = trust;
-	policy->groups = (void *)(policy->trust + 2 * trust);
-	policy->group_count = groups;
-	policy->allow = policy->groups + groups;
-	policy->allow_count = allow;
+	policy->named = (void *)(policy->trust + 2 * counts->trust);
+	policy->groups = (void *)(policy->named + counts->interfaces);
+	policy->allow = policy->groups + counts->groups;
+	policy->sources = (void *)(policy->allow + counts->allow);
+	policy->interfaces.at = (void *)(policy->sources + counts->sources);
 	return policy;
+}
+
+/* One that is down may have the name only until udev gives it another. */
+static void policy_find_interfaces(struct flowsig_policy *policy, struct net *net)
+{
+	rcu_read_lock();
+	for (size_t i = 0; i < policy->interfaces.count; i++) {
+		const struct net_device *dev =
+			dev_get_by_name_rcu(net, policy->interfaces.at[i].name);
+
+		policy->named[i] = dev && netif_running(dev) ? dev->ifindex : 0;
+	}
+	rcu_read_unlock();
 }
 
 static void policy_sort_trust(struct flowsig_policy *policy)
@@ -51,13 +80,19 @@ struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *n
 	return NULL;
 }
 
-static bool policies_overlap(const struct flowsig_policy *a, const struct flowsig_policy *b)
+static bool policies_clash(const struct flowsig_policy *a, const struct flowsig_policy *b,
+			   enum flowsig_direction direction)
 {
+	if (a->mark && a->mark == b->mark)
+		return true;
+	if (!flowsig_interfaces_meet(&a->interfaces, &b->interfaces, direction))
+		return false;
 	for (unsigned int i = 0; i < a->group_count; i++)
 		for (unsigned int j = 0; j < b->group_count; j++)
-			if (flowsig_range_overlaps(&a->groups[i], &b->groups[j]))
+			if (flowsig_groups_clash(&a->groups[i], &b->groups[j],
+						 a->interfaces.forward == b->interfaces.forward))
 				return true;
-	return a->mark && a->mark == b->mark;
+	return false;
 }
 
 /* Whether @policy fits beside all flows of @direction but @self. */
@@ -75,7 +110,7 @@ static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction
 	list_for_each_entry(other, &fn->flows, link) {
 		if (other == self || other->direction != direction)
 			continue;
-		if (policies_overlap(policy, flowsig_flow_next_policy(other))) {
+		if (policies_clash(policy, flowsig_flow_next_policy(other), direction)) {
 			NL_SET_ERR_MSG(extack, "another flow has this mark or destination");
 			return -EEXIST;
 		}
@@ -88,6 +123,29 @@ static int policy_check(struct flowsig_net *fn, enum flowsig_direction direction
 		return -ENOSPC;
 	}
 	return 0;
+}
+
+/* A longer max_age must not reach back to where the windows were already forgotten. */
+static s64 covered_since(const struct flowsig_policy *policy)
+{
+	return max_t(s64, policy->rx.since, ktime_get_ns() - policy->rx.tolerance);
+}
+
+/* A flow that starts inside a wider one takes over packets that are on their way. */
+static s64 starts_since(struct flowsig_net *fn, const struct flowsig_policy *policy, s64 otherwise)
+{
+	struct flowsig_net_flow *flow;
+
+	list_for_each_entry(flow, &fn->flows, link) {
+		const struct flowsig_policy *wider = flowsig_flow_policy(flow);
+
+		if (flow->direction == FLOWSIG_VERIFY &&
+		    flowsig_interfaces_meet(&policy->interfaces, &wider->interfaces, FLOWSIG_VERIFY) &&
+		    flowsig_ranges_overlap(policy->groups, policy->group_count, wider->groups,
+					   wider->group_count))
+			return covered_since(wider);
+	}
+	return otherwise;
 }
 
 static void series_abandon(struct flowsig_net *fn)
@@ -130,16 +188,14 @@ static int flow_create(struct flowsig_net *fn, const char *name, enum flowsig_di
 	flow->direction = direction;
 	strscpy(flow->name, name, sizeof(flow->name));
 	policy->flow = flow;
-	policy->rx.since = ktime_get_ns();
+	policy->rx.since = starts_since(fn, policy, ktime_get_ns());
 
 	selector = flowsig_selector_build(fn, direction, NULL, policy);
 	if (!selector)
 		goto err_flow;
-	if (!fn->flow_count[direction]) {
-		err = flowsig_hooks_register(fn, direction);
-		if (err)
-			goto err_selector;
-	}
+	err = flowsig_hooks_add(fn, direction, selector->has_gateways);
+	if (err)
+		goto err_selector;
 	rcu_assign_pointer(flow->policy, policy);
 	list_add_tail(&flow->link, &fn->flows);
 	fn->flow_count[direction]++;
@@ -160,17 +216,12 @@ int flowsig_flow_create(struct flowsig_net *fn, const char *name, enum flowsig_d
 
 	series_abandon(fn);
 	policy_sort_trust(policy);
+	policy_find_interfaces(policy, fn->net);
 	err = policy_check(fn, direction, NULL, policy, extack) ?:
 	      flow_create(fn, name, direction, policy, extack);
 	if (err)
 		kvfree(policy);
 	return err;
-}
-
-/* A longer max_age must not reach back to where the windows were already forgotten. */
-static s64 covered_since(const struct flowsig_policy *policy)
-{
-	return max_t(s64, policy->rx.since, ktime_get_ns() - policy->rx.tolerance);
 }
 
 static bool selects_any(const struct flowsig_policy *policy)
@@ -190,9 +241,11 @@ static void series_set_since(struct flowsig_net *fn)
 	list_for_each_entry(flow, &fn->flows, link) {
 		const struct flowsig_policy *old = flowsig_flow_policy(flow);
 
-		if (flow->next)
-			flow->next->rx.since = since == S64_MIN ||
-					       selects_any(old) ? covered_since(old) : since;
+		if (flow->next && selects_any(old))
+			flow->next->rx.since = covered_since(old);
+		else if (flow->next)
+			flow->next->rx.since = since != S64_MIN ? since :
+					       starts_since(fn, flow->next, covered_since(old));
 	}
 }
 
@@ -201,16 +254,21 @@ static int series_finish(struct flowsig_net *fn, enum flowsig_direction directio
 {
 	struct flowsig_selector *selector;
 	struct flowsig_net_flow *flow;
+	int err;
 
 	list_for_each_entry(flow, &fn->flows, link) {
-		int err = flow->next ? policy_check(fn, direction, flow, flow->next, extack) : 0;
-
+		err = flow->next ? policy_check(fn, direction, flow, flow->next, extack) : 0;
 		if (err)
 			return err;
 	}
 	selector = flowsig_selector_build(fn, direction, NULL, NULL);
 	if (!selector)
 		return -ENOMEM;
+	err = flowsig_hooks_add(fn, direction, selector->has_gateways);
+	if (err) {
+		kvfree(selector);
+		return err;
+	}
 	series_set_since(fn);
 	/* The old settings are freed only once no selector leads to them. */
 	list_for_each_entry(flow, &fn->flows, link)
@@ -245,6 +303,7 @@ int flowsig_flow_replace(struct flowsig_net_flow *flow, struct flowsig_policy *p
 	} else {
 		policy->flow = flow;
 		policy_sort_trust(policy);
+		policy_find_interfaces(policy, fn->net);
 		flow->next = policy;
 		if (index + 1 == count)
 			err = series_finish(fn, flow->direction, extack);
@@ -279,14 +338,12 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 	synchronize_rcu_expedited();
 
 	list_for_each_entry_safe(flow, next, doomed, link) {
-		if (!--fn->flow_count[flow->direction]) {
-			if (flow->direction == FLOWSIG_VERIFY)
-				flowsig_rx_purge(fn);
-			flowsig_hooks_unregister(fn, flow->direction);
-		}
+		if (!--fn->flow_count[flow->direction] && flow->direction == FLOWSIG_VERIFY)
+			flowsig_rx_purge(fn);
 		flowsig_sessions_retire(flow);
 		flow_free(flow);
 	}
+	flowsig_hooks_trim(fn);
 }
 
 int flowsig_flow_delete(struct flowsig_net_flow *flow)

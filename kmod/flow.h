@@ -5,16 +5,21 @@
 
 #include <linux/netlink.h>
 
+#include "core/base/interfaces.h"
 #include "core/engine/tx.h"
 #include "net.h"
 
-/* A flow's settings. Only @monitor changes once they are installed. */
+/* A flow's settings. Only @monitor and @named change once they are installed. */
 struct flowsig_policy {
 	struct flowsig_net_flow *flow;
 	struct flowsig_range *groups;
 	unsigned int group_count;
 	u32 mark;
 	u16 control_port;
+	struct flowsig_interfaces interfaces;
+	int *named;		/* beside those names: the last interface seen with each */
+	struct flowsig_prefix *sources;
+	unsigned int source_count;
 
 	/* Signing. */
 	u32 block_period_us;	/* 0: the sysctl */
@@ -25,6 +30,7 @@ struct flowsig_policy {
 	/* Verifying. */
 	bool monitor;
 	bool port_guard;
+	bool keeps_proofs;
 	u32 max_age_us;
 	u32 clock_error_us;
 	struct flowsig_range *allow;
@@ -50,6 +56,7 @@ struct flowsig_net_flow {
 	struct flowsig_policy __rcu *policy;
 	struct flowsig_policy *next;	/* of a series that is still to be completed, or NULL */
 	struct flowsig_flow_stats __percpu *stats;
+	int unprotected_from;	/* the interface of the last such packet, or 0 */
 	/* Signing only; session.c changes them. */
 	struct flowsig_net_session __rcu *session;
 	struct flowsig_net_session __rcu *successor;
@@ -100,9 +107,14 @@ static inline struct flowsig_policy *flowsig_flow_next_policy(const struct flows
 	return flow->next ?: flowsig_flow_policy(flow);
 }
 
+struct flowsig_policy_counts {
+	int groups, allow, trust, interfaces, sources;
+};
+
 /* Returns zeroed settings with room in their arrays. Free them with kvfree(). */
-struct flowsig_policy *flowsig_policy_alloc(unsigned int groups, unsigned int allow,
-					    unsigned int trust);
+struct flowsig_policy *flowsig_policy_alloc(const struct flowsig_policy_counts *counts);
+/* The bytes that those arrays take in netlink. */
+size_t flowsig_policy_arrays_size(const struct flowsig_policy *policy);
 
 /* These need fn->lock. */
 struct flowsig_net_flow *flowsig_flow_find(struct flowsig_net *fn, const char *name,

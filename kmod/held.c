@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/netfilter_bridge.h>
 #include <linux/slab.h>
 #include <net/dst.h>
 #include <net/sock.h>
@@ -27,16 +28,16 @@ static unsigned int size_of(const struct flowsig_held *held)
 }
 
 /* The receive queues count their own bytes. */
-static void make_outbound(struct flowsig_net *fn, struct flowsig_held *held)
+static void start_signing(struct flowsig_net *fn, struct flowsig_held *held)
 {
-	held->outbound = true;
+	held->signing = true;
 	held->tx.size = size_of(held);
 	flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, held->tx.size);
 }
 
 static void held_free(struct flowsig_net *fn, struct flowsig_held *held)
 {
-	if (held->outbound) {
+	if (held->signing) {
 		flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, -(s64)held->tx.size);
 		if (held->sk)
 			sock_put(held->sk);
@@ -47,10 +48,24 @@ static void held_free(struct flowsig_net *fn, struct flowsig_held *held)
 static struct flowsig_held *take(const struct flowsig_packet *packet,
 				 const struct nf_hook_state *state)
 {
-	struct flowsig_held *held = skb_dst_force(packet->skb) ? held_alloc(packet) : NULL;
+	struct sk_buff *skb = packet->skb;
+	struct flowsig_held *held;
 
-	if (held)
-		held->okfn = state->okfn;
+	if ((skb_dst(skb) || !flowsig_packet_at_gateway(packet)) && !skb_dst_force(skb))
+		return NULL;
+	held = held_alloc(packet);
+	if (!held)
+		return NULL;
+	held->okfn = state->okfn;
+	if (packet->attach != FLOWSIG_AT_OUTPUT) {
+		held->ifindex = skb->dev->ifindex;
+		held->in_ifindex = state->in->ifindex;
+		held->rx_handler = rcu_access_pointer(skb->dev->rx_handler);
+		/* Neither early demux nor the bridge holds a reference to what it points at. */
+		skb_orphan(skb);
+		flowsig_skb_leave_br_netfilter(skb);
+	}
+	skb->dev = NULL;
 	return held;
 }
 
@@ -102,9 +117,9 @@ static void note_cpu(struct sk_buff *skb)
 #endif
 }
 
-struct flowsig_held *flowsig_held_take_outbound(const struct flowsig_tx_ctx *ctx,
-						struct flowsig_packet *packet,
-						const struct nf_hook_state *state)
+struct flowsig_held *flowsig_held_take_to_sign(const struct flowsig_tx_ctx *ctx,
+					       struct flowsig_packet *packet,
+					       const struct nf_hook_state *state)
 {
 	struct flowsig_held *held = NULL;
 
@@ -112,18 +127,17 @@ struct flowsig_held *flowsig_held_take_outbound(const struct flowsig_tx_ctx *ctx
 		held = take(packet, state);
 	if (!held)
 		return NULL;
-	make_outbound(ctx->fn, held);
+	start_signing(ctx->fn, held);
 	held->tx.outgoing.datagram = packet->datagram;
 	held->tx.room = max_t(int, packet->mtu - flowsig_packet_payload_offset(packet), 0);
 	held->tx.spare = flowsig_packet_spare(packet);
 	held->tx.urgent = is_urgent(packet->skb, state->sk, ctx->env.block_period);
 	held->tx.most = flowsig_packet_most_added(packet);
-	/* Only a raw socket sends these, and there is no place in them for a trailer. */
+	/* Only a raw socket or another signer sends these, and they have no place for a trailer. */
 	held->tx.unsignable = packet->bad_length || flowsig_packet_surplus(packet);
 	hold_socket(held, state->sk);
 	lift_charge(held);
 	note_cpu(packet->skb);
-	packet->skb->dev = NULL;
 	return held;
 }
 
@@ -154,8 +168,11 @@ struct flowsig_tx_packet *flowsig_host_control(struct flowsig_tx_env *env,
 		kfree_skb(packet.skb);
 		return NULL;
 	}
-	make_outbound(ctx->fn, held);
+	start_signing(ctx->fn, held);
 	held->okfn = template->okfn;
+	held->ifindex = template->ifindex;
+	held->in_ifindex = template->in_ifindex;
+	held->rx_handler = template->rx_handler;
 	if (alongside && template->uncharged) {
 		hold_socket(held, template->sk);
 		skb_set_owner_w(packet.skb, template->packet.skb->sk);
@@ -194,10 +211,29 @@ static bool has_route(const struct flowsig_net *fn, const struct flowsig_held *h
 	return dev != blackhole_netdev && (dev->flags & IFF_UP) && net_eq(dev_net(dev), fn->net);
 }
 
+/*
+ * The interface that a gateway's packet is to enter by again, or NULL. A port that has
+ * the same handler is still a port, of a bridge module that has not been reloaded
+ * elsewhere, and stays so for this RCU section. So @okfn is safe to call.
+ */
+static struct net_device *entry_of(const struct flowsig_net *fn, const struct flowsig_held *held)
+{
+	struct net_device *dev = dev_get_by_index_rcu(fn->net, held->ifindex);
+
+	if (!dev || !netif_running(dev))
+		return NULL;
+	if (held->packet.attach == FLOWSIG_AT_BRIDGE &&
+	    (!held->rx_handler || rcu_dereference(dev->rx_handler) != held->rx_handler))
+		return NULL;
+	return dev;
+}
+
 bool flowsig_host_can_leave(struct flowsig_tx_env *env, const struct flowsig_tx_packet *packet)
 {
-	return has_route(container_of(env, struct flowsig_tx_ctx, env)->fn,
-			 container_of(packet, struct flowsig_held, tx));
+	const struct flowsig_held *held = container_of(packet, struct flowsig_held, tx);
+	const struct flowsig_net *fn = container_of(env, struct flowsig_tx_ctx, env)->fn;
+
+	return flowsig_packet_at_gateway(&held->packet) ? !!entry_of(fn, held) : has_route(fn, held);
 }
 
 struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
@@ -205,21 +241,12 @@ struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
 {
 	const struct flowsig_rx_ctx *ctx = container_of(env, struct flowsig_rx_ctx, env);
 	struct flowsig_held *held = take(ctx->packet, ctx->state);
-	struct sk_buff *skb = ctx->packet->skb;
 
 	if (!held)
 		return NULL;
 	held->rx = *packet;
 	held->rx.size = size_of(held);
 	held->control = !packet->policy;
-	held->ifindex = skb->dev->ifindex;
-	held->in_ifindex = ctx->state->in->ifindex;
-	/* Neither early demux nor the bridge holds a reference to what it points at. */
-	skb_orphan(skb);
-#if IS_ENABLED(CONFIG_BRIDGE_NETFILTER)
-	skb_ext_del(skb, SKB_EXT_BRIDGE_NF);
-#endif
-	skb->dev = NULL;
 	return &held->rx;
 }
 
@@ -238,6 +265,7 @@ bool flowsig_host_reopen(struct flowsig_rx_env *env, struct flowsig_rx_packet *p
 {
 	struct flowsig_held *held = container_of(packet, struct flowsig_held, rx);
 
+	container_of(env, struct flowsig_rx_ctx, env)->packet = &held->packet;
 	flowsig_packet_map(&held->packet, env->work->packet);
 	packet->datagram.payload = held->packet.datagram.payload;
 	return flowsig_held_select(flowsig_rx_net(env), held);
@@ -245,36 +273,63 @@ bool flowsig_host_reopen(struct flowsig_rx_env *env, struct flowsig_rx_packet *p
 
 bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held)
 {
-	held->in = dev_get_by_index_rcu(fn->net, held->in_ifindex);
-	held->packet.skb->dev = dev_get_by_index_rcu(fn->net, held->ifindex);
-	return held->in && held->packet.skb->dev;
+	struct sk_buff *skb = held->packet.skb;
+
+	if (flowsig_packet_at_gateway(&held->packet)) {
+		held->in = entry_of(fn, held);
+		skb->dev = held->in;
+	} else {
+		held->in = dev_get_by_index_rcu(fn->net, held->in_ifindex);
+		skb->dev = dev_get_by_index_rcu(fn->net, held->ifindex);
+	}
+	return held->in && skb->dev;
 }
 
-bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
+/* Returns false if its way on has gone. */
+static bool state_init(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held)
 {
-	struct nf_hook_state state = {
+	*state = (struct nf_hook_state){
 		.pf = held->packet.ipv6 ? NFPROTO_IPV6 : NFPROTO_IPV4,
 		.net = fn->net,
 		.okfn = held->okfn,
 	};
+	switch (held->packet.attach) {
+	case FLOWSIG_AT_OUTPUT:
+		state->hook = NF_INET_LOCAL_OUT;
+		state->sk = held->sk;
+		state->out = READ_ONCE(skb_dst(held->packet.skb)->dev);
+		return has_route(fn, held);
+	case FLOWSIG_AT_INPUT:
+		state->hook = NF_INET_LOCAL_IN;
+		break;
+	case FLOWSIG_AT_ROUTER:
+		state->hook = NF_INET_PRE_ROUTING;
+		break;
+	case FLOWSIG_AT_BRIDGE:
+		state->pf = NFPROTO_BRIDGE;
+		state->hook = NF_BR_PRE_ROUTING;
+		break;
+	}
+	if (held->signing && !flowsig_held_find_interfaces(fn, held))
+		return false;
+	state->in = held->in;
+	return true;
+}
+
+bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
+{
 	struct sk_buff *skb = held->packet.skb;
+	struct nf_hook_state state;
 	bool resumed;
 
-	if (held->outbound) {
-		state.hook = NF_INET_LOCAL_OUT;
-		state.sk = held->sk;
-		state.out = READ_ONCE(skb_dst(skb)->dev);
-		if (!has_route(fn, held) ||
-		    (held->tx.control && !flowsig_conntrack_track(skb, &state))) {
-			flowsig_held_drop(fn, held);
-			return false;
-		}
-		charge(held);
-	} else {
-		state.hook = NF_INET_LOCAL_IN;
-		state.in = held->in;
+	if (!state_init(&state, fn, held) ||
+	    (held->signing && held->tx.control && !flowsig_conntrack_track(skb, &state))) {
+		flowsig_held_drop(fn, held);
+		return false;
 	}
-	resumed = flowsig_packet_resume(&held->packet, &state);
+	if (held->signing)
+		charge(held);
+	resumed = flowsig_skb_resume(skb, held->packet.hook, &state);
 	held_free(fn, held);
 	return resumed;
 }

@@ -7,13 +7,19 @@
 #include "packet.h"
 
 /*
- * A held packet keeps its route, but no interface: that is looked up again at
+ * A held packet keeps any route, but no interface: that is looked up again at
  * release, so that removing one never waits for us.
  */
 struct flowsig_held {
 	struct flowsig_packet packet;
 	int (*okfn)(struct net *net, struct sock *sk, struct sk_buff *skb);
-	bool outbound;
+	bool signing;
+
+	/* For one that came in. */
+	int ifindex;
+	int in_ifindex;
+	rx_handler_func_t *rx_handler;	/* of its bridge port */
+	struct net_device *in;		/* from flowsig_held_find_interfaces() on */
 
 	union {
 		struct {
@@ -24,9 +30,6 @@ struct flowsig_held {
 		struct {
 			struct flowsig_rx_packet rx;
 			bool control;
-			int ifindex;
-			int in_ifindex;
-			struct net_device *in;	/* from flowsig_held_find_interfaces() on */
 		};
 	};
 };
@@ -35,13 +38,13 @@ int flowsig_held_init(void);
 void flowsig_held_uninit(void);
 
 /* Takes over the packet's skb, or returns NULL and leaves it to the caller. */
-struct flowsig_held *flowsig_held_take_outbound(const struct flowsig_tx_ctx *ctx,
-						struct flowsig_packet *packet,
-						const struct nf_hook_state *state);
-/* Whether an outbound packet's socket has as much on its way as it could have without us. */
+struct flowsig_held *flowsig_held_take_to_sign(const struct flowsig_tx_ctx *ctx,
+					       struct flowsig_packet *packet,
+					       const struct nf_hook_state *state);
+/* Whether such a packet's socket has as much on its way as it could have without us. */
 bool flowsig_held_must_wait(const struct flowsig_held *held);
 
-/* Gives an inbound packet its flow as that is now. Returns false if it has gone. */
+/* Gives a packet to verify its flow as that is now. Returns false if it has gone. */
 bool flowsig_held_select(struct flowsig_net *fn, struct flowsig_held *held);
 /* Whether it can still go on. It must then be resumed or dropped in the same RCU section. */
 bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held);

@@ -4,8 +4,8 @@
 #include <linux/module.h>
 
 #include "clock.h"
+#include "fragments.h"
 #include "held.h"
-#include "hooks.h"
 #include "netlink.h"
 #include "version.h"
 
@@ -22,12 +22,12 @@ static int __init flowsig_init(void)
 	err = flowsig_held_init();
 	if (err)
 		goto err_platform;
-	err = flowsig_hooks_init();
+	err = flowsig_fragments_init();
 	if (err)
 		goto err_held;
 	err = flowsig_clock_init();
 	if (err)
-		goto err_hooks;
+		goto err_fragments;
 	err = flowsig_nets_init();
 	if (err)
 		goto err_clock;
@@ -40,8 +40,8 @@ err_pernet:
 	flowsig_nets_uninit();
 err_clock:
 	flowsig_clock_uninit();
-err_hooks:
-	flowsig_hooks_uninit();
+err_fragments:
+	flowsig_fragments_uninit();
 err_held:
 	flowsig_held_uninit();
 err_platform:
@@ -54,7 +54,7 @@ static void __exit flowsig_exit(void)
 	flowsig_netlink_uninit();
 	flowsig_nets_uninit();
 	flowsig_clock_uninit();
-	flowsig_hooks_uninit();
+	flowsig_fragments_uninit();
 	flowsig_held_uninit();
 	flowsig_platform_uninit();
 }

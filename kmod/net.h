@@ -35,6 +35,7 @@ struct flowsig_net {
 	struct list_head flows;
 	unsigned int flow_count[FLOWSIG_DIRECTIONS];
 	u64 flow_serial;
+	unsigned int hook_sets;		/* see hooks.c */
 	struct flowsig_selector __rcu *selector[FLOWSIG_DIRECTIONS];
 	struct delayed_work sweep;
 	struct flowsig_stage stage;
@@ -60,7 +61,7 @@ struct flowsig_net {
 struct flowsig_rx_ctx {
 	struct flowsig_rx_env env;
 	struct flowsig_net *fn;
-	/* Of the packet that is being pushed. */
+	/* Of the packet that is being pushed. The first is also the last that was reopened. */
 	const struct flowsig_packet *packet;
 	const struct nf_hook_state *state;
 };
@@ -70,7 +71,6 @@ static inline struct flowsig_net *flowsig_rx_net(const struct flowsig_rx_env *en
 	return container_of(env, struct flowsig_rx_ctx, env)->fn;
 }
 
-/* net.c registers it. hooks.c, the lowest of its users, defines it. */
 extern unsigned int flowsig_net_id;
 
 static inline struct flowsig_net *flowsig_net(const struct net *net)

@@ -26,6 +26,47 @@ static int read_trust(struct flowsig_request *request, struct flowsig_policy *po
 	return 0;
 }
 
+static int read_interfaces(struct flowsig_request *request, struct flowsig_policy *policy)
+{
+	const struct nlattr *names = request->attrs[FLOWSIG_A_INTERFACES];
+	const struct nlattr *sources = request->attrs[FLOWSIG_A_SOURCES];
+	struct flowsig_interfaces *interfaces = &policy->interfaces;
+
+	interfaces->forward = request->attrs[FLOWSIG_A_FORWARD];
+	if (interfaces->forward && flowsig_request_need(request, FLOWSIG_A_INTERFACES, true))
+		return -EINVAL;
+	if (names)
+		nla_memcpy(interfaces->at, names, nla_len(names));
+	for (size_t i = 0; i < interfaces->count; i++)
+		if (!flowsig_interface_is_valid(&interfaces->at[i]))
+			return flowsig_request_refuse(request, names, -EINVAL,
+						      "an interface's name is empty, or not padded");
+	if (sources)
+		nla_memcpy(policy->sources, sources, nla_len(sources));
+	for (unsigned int i = 0; i < policy->source_count; i++)
+		if (!flowsig_prefix_is_valid(&policy->sources[i]))
+			return flowsig_request_refuse(request, sources, -EINVAL,
+						      "a source's prefix is not valid");
+	policy->rx.unsigned_from = policy->sources;
+	policy->rx.unsigned_from_count = policy->source_count;
+	return 0;
+}
+
+static int read_counts(struct flowsig_request *request, struct flowsig_policy_counts *counts)
+{
+	*counts = (struct flowsig_policy_counts){
+		flowsig_request_count(request, FLOWSIG_A_GROUPS, sizeof(struct flowsig_range)),
+		flowsig_request_count(request, FLOWSIG_A_ALLOW_UNSIGNED, sizeof(struct flowsig_range)),
+		flowsig_request_count(request, FLOWSIG_A_TRUST, sizeof(struct flowsig_trust)),
+		flowsig_request_count(request, FLOWSIG_A_INTERFACES, sizeof(struct flowsig_interface)),
+		flowsig_request_count(request, FLOWSIG_A_SOURCES, sizeof(struct flowsig_prefix)),
+	};
+	if (counts->groups < 0 || counts->allow < 0 || counts->trust < 0 || counts->interfaces < 0 ||
+	    counts->sources < 0)
+		return -EINVAL;
+	return 0;
+}
+
 static int read_settings(struct flowsig_request *request, struct flowsig_policy *policy)
 {
 	policy->mark = flowsig_request_u32(request, FLOWSIG_A_MARK);
@@ -43,6 +84,7 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	policy->tx.copies = flowsig_request_u8(request, FLOWSIG_A_COPIES) ?: FLOWSIG_DEFAULT_COPIES;
 	policy->monitor = flowsig_request_u8(request, FLOWSIG_A_MODE) == FLOWSIG_MONITOR;
 	policy->port_guard = request->attrs[FLOWSIG_A_PORT_GUARD];
+	policy->keeps_proofs = request->attrs[FLOWSIG_A_KEEP_PROOFS];
 	policy->rx.unbound = request->attrs[FLOWSIG_A_UNBOUND];
 	policy->rx.level = flowsig_request_u8(request, FLOWSIG_A_VERIFY_LEVEL);
 	policy->rx.clock = flowsig_request_u8(request, FLOWSIG_A_CLOCK);
@@ -58,7 +100,7 @@ static int read_settings(struct flowsig_request *request, struct flowsig_policy 
 	    flowsig_request_ranges(request, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
 				   policy->allow_count))
 		return -EINVAL;
-	return read_trust(request, policy);
+	return read_trust(request, policy) ?: read_interfaces(request, policy);
 }
 
 int flowsig_cmd_flow_set(struct flowsig_request *request)
@@ -66,10 +108,11 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	enum flowsig_direction direction = flowsig_request_u8(request, FLOWSIG_A_DIRECTION);
 	u32 count = flowsig_request_u32(request, FLOWSIG_A_SIZE) ?: 1;
 	u32 index = flowsig_request_u32(request, FLOWSIG_A_OFFSET);
+	struct flowsig_policy_counts counts;
 	struct flowsig_policy *policy;
 	struct flowsig_net_flow *flow;
-	int groups, allow, trust, err;
 	const char *name;
+	int err;
 
 	if (request->attrs[FLOWSIG_A_GROUPS] && flowsig_request_need(request, FLOWSIG_A_MARK, false))
 		return -EINVAL;
@@ -85,14 +128,10 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 		NL_SET_ERR_MSG(request->extack, "the flow's name is empty");
 		return -EINVAL;
 	}
-	groups = flowsig_request_count(request, FLOWSIG_A_GROUPS, sizeof(struct flowsig_range));
-	allow = flowsig_request_count(request, FLOWSIG_A_ALLOW_UNSIGNED,
-				      sizeof(struct flowsig_range));
-	trust = flowsig_request_count(request, FLOWSIG_A_TRUST, sizeof(struct flowsig_trust));
-	if (groups < 0 || allow < 0 || trust < 0)
+	if (read_counts(request, &counts))
 		return -EINVAL;
 
-	policy = flowsig_policy_alloc(groups, allow, trust);
+	policy = flowsig_policy_alloc(&counts);
 	if (!policy)
 		return -ENOMEM;
 	err = read_settings(request, policy) ?: flowsig_net_prepare(request->fn);
@@ -170,11 +209,21 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 	       !(policy->rx.minimum.modulus &&
 		 nla_put_u16(skb, FLOWSIG_A_MODULUS, policy->rx.minimum.modulus)) &&
 	       !(policy->port_guard && nla_put_flag(skb, FLOWSIG_A_PORT_GUARD)) &&
+	       !(policy->keeps_proofs && nla_put_flag(skb, FLOWSIG_A_KEEP_PROOFS)) &&
 	       !(policy->rx.unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
 	       !put_array(skb, FLOWSIG_A_TRUST, policy->trust,
 			  policy->rx.trust_count * sizeof(*policy->trust)) &&
 	       !put_array(skb, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
 			  policy->allow_count * sizeof(*policy->allow));
+}
+
+static bool put_interfaces(struct sk_buff *skb, const struct flowsig_policy *policy)
+{
+	return !(policy->interfaces.forward && nla_put_flag(skb, FLOWSIG_A_FORWARD)) &&
+	       !put_array(skb, FLOWSIG_A_INTERFACES, policy->interfaces.at,
+			  policy->interfaces.count * sizeof(*policy->interfaces.at)) &&
+	       !put_array(skb, FLOWSIG_A_SOURCES, policy->sources,
+			  policy->source_count * sizeof(*policy->sources));
 }
 
 static bool put_flow(struct sk_buff *skb, const struct flowsig_net_flow *flow)
@@ -191,7 +240,8 @@ static bool put_flow(struct sk_buff *skb, const struct flowsig_net_flow *flow)
 	       !nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters) &&
 	       !flowsig_put_u64(skb, FLOWSIG_A_ADDED_BYTES, added_bytes) &&
 	       !flowsig_put_u64(skb, FLOWSIG_A_DELAY_US, delay_us) &&
-	       !put_nonzero(skb, FLOWSIG_A_MARK, policy->mark) &&
+	       !put_nonzero(skb, FLOWSIG_A_IFINDEX, READ_ONCE(flow->unprotected_from)) &&
+	       !put_nonzero(skb, FLOWSIG_A_MARK, policy->mark) && put_interfaces(skb, policy) &&
 	       !(policy->tx.release && nla_put_u8(skb, FLOWSIG_A_RELEASE, policy->tx.release)) &&
 	       !put_array(skb, FLOWSIG_A_GROUPS, policy->groups,
 			  policy->group_count * sizeof(*policy->groups)) &&
@@ -203,12 +253,8 @@ size_t flowsig_dump_flows_size(struct flowsig_net *fn)
 	const struct flowsig_net_flow *flow;
 	size_t arrays = 0;
 
-	list_for_each_entry(flow, &fn->flows, link) {
-		const struct flowsig_policy *policy = flowsig_flow_policy(flow);
-
-		arrays = max(arrays, policy->rx.trust_count * sizeof(*policy->trust) +
-			     (policy->group_count + policy->allow_count) * sizeof(*policy->groups));
-	}
+	list_for_each_entry(flow, &fn->flows, link)
+		arrays = max(arrays, flowsig_policy_arrays_size(flowsig_flow_policy(flow)));
 	return FLOW_MESSAGE_SIZE + arrays;
 }
 

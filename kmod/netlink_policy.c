@@ -35,6 +35,9 @@ static struct netlink_range_validation time_range = { 0, S64_MAX };
 	[FLOWSIG_A_DIRECTION] = DIRECTION,			\
 	[FLOWSIG_A_CONTROL_PORT] = NLA_POLICY_MIN(NLA_U16, 1),	\
 	[FLOWSIG_A_GROUPS] = ANY(BINARY),			\
+	[FLOWSIG_A_INTERFACES] = NLA_POLICY_MIN_LEN(1),		\
+	[FLOWSIG_A_FORWARD] = ANY(FLAG),			\
+	[FLOWSIG_A_SOURCES] = ANY(BINARY),			\
 	[FLOWSIG_A_OFFSET] = ANY(U32),				\
 	[FLOWSIG_A_SIZE] = U32_BETWEEN(series),			\
 	[FLOWSIG_A_MARK] = NLA_POLICY_MIN(NLA_U32, 1)
@@ -97,6 +100,7 @@ static const struct policy verify_flow = {
 		[FLOWSIG_A_SIGNATURES] = NLA_POLICY_MIN(NLA_U32, 1),
 		[FLOWSIG_A_MODULUS] = NLA_POLICY_MIN(NLA_U16, 1),
 		[FLOWSIG_A_CLOCK_UNTRUSTED] = ANY(FLAG),
+		[FLOWSIG_A_KEEP_PROOFS] = ANY(FLAG),
 		[FLOWSIG_A_RELEASE] = NLA_POLICY_MAX(NLA_U8, FLOWSIG_RELEASE_BURST),
 	},
 };
@@ -199,6 +203,10 @@ static const struct {
 	  "a flow trusts at most " __stringify(FLOWSIG_MAX_TRUST) " identities" },
 	{ FLOWSIG_A_ALLOW_UNSIGNED, FLOWSIG_MAX_ALLOW * sizeof(struct flowsig_range),
 	  "a flow exempts at most " __stringify(FLOWSIG_MAX_ALLOW) " destinations" },
+	{ FLOWSIG_A_INTERFACES, FLOWSIG_MAX_INTERFACES * sizeof(struct flowsig_interface),
+	  "a flow has at most " __stringify(FLOWSIG_MAX_INTERFACES) " interfaces" },
+	{ FLOWSIG_A_SOURCES, FLOWSIG_MAX_SOURCES * sizeof(struct flowsig_prefix),
+	  "a flow has at most " __stringify(FLOWSIG_MAX_SOURCES) " sources" },
 };
 
 /* The direction alone, read as the whole parse will read it: the last one given counts. */

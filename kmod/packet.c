@@ -4,99 +4,23 @@
 #include <net/ip6_checksum.h>
 #include <net/ipv6.h>
 
-#include "core/base/range.h"
 #include "packet.h"
 
-static enum flowsig_parse parse_ipv4(struct flowsig_packet *packet)
+void flowsig_skb_copy_link_header(struct sk_buff *skb, const struct sk_buff *from)
 {
-	struct flowsig_endpoints *ends = &packet->datagram.ends;
-	const struct iphdr *ip = ip_hdr(packet->skb);
-	struct in6_addr mapped;
+	unsigned int len = flowsig_skb_link_len(from);
 
-	if (ip->protocol != IPPROTO_UDP)
-		return FLOWSIG_PARSE_OTHER;
-	packet->udp_offset = ip_hdrlen(packet->skb);
-	packet->multicast = ipv4_is_multicast(ip->daddr);
-	ipv6_addr_set_v4mapped(ip->saddr, &mapped);
-	memcpy(ends->source, &mapped, sizeof(mapped));
-	ipv6_addr_set_v4mapped(ip->daddr, &mapped);
-	memcpy(ends->group, &mapped, sizeof(mapped));
-	if (ip_is_fragment(ip))
-		return FLOWSIG_PARSE_FRAGMENT;
-	return packet->udp_offset < sizeof(*ip) ? FLOWSIG_PARSE_OTHER : FLOWSIG_PARSE_UDP;
-}
-
-/*
- * Walks the headers that the stack itself steps over on its way to UDP. IPsec
- * ends the walk: what it unwraps comes through the hooks again.
- */
-static enum flowsig_parse parse_ipv6(struct flowsig_packet *packet)
-{
-	struct flowsig_endpoints *ends = &packet->datagram.ends;
-	const struct ipv6hdr *ip = ipv6_hdr(packet->skb);
-	unsigned int offset = sizeof(*ip);
-	u8 next = ip->nexthdr;
-
-	memcpy(ends->source, &ip->saddr, sizeof(ends->source));
-	memcpy(ends->group, &ip->daddr, sizeof(ends->group));
-	packet->next_header_offset = offsetof(struct ipv6hdr, nexthdr);
-	while (next != NEXTHDR_UDP) {
-		struct ipv6_rt_hdr header;
-
-		if (next == NEXTHDR_FRAGMENT)
-			return FLOWSIG_PARSE_FRAGMENT;
-		if (next != NEXTHDR_HOP && next != NEXTHDR_DEST && next != NEXTHDR_ROUTING)
-			return FLOWSIG_PARSE_OTHER;
-		if (skb_copy_bits(packet->skb, offset, &header, sizeof(header)))
-			return FLOWSIG_PARSE_OTHER;
-		/* The stack may yet swap in another address, with no hook afterwards. */
-		if (next == NEXTHDR_ROUTING && header.segments_left)
-			packet->misdirected = true;
-		packet->next_header_offset = offset;
-		next = header.nexthdr;
-		offset += ipv6_optlen(&header);
-	}
-	packet->udp_offset = offset;
-	packet->multicast = ipv6_addr_is_multicast(&ip->daddr);
-	packet->misdirected |= ipv6_addr_v4mapped(&ip->daddr);
-	return FLOWSIG_PARSE_UDP;
-}
-
-enum flowsig_parse flowsig_packet_parse(struct flowsig_packet *packet, struct sk_buff *skb, u8 pf)
-{
-	struct flowsig_endpoints *ends = &packet->datagram.ends;
-	const struct udphdr *udp;
-	enum flowsig_parse result;
-	struct udphdr copy;
-	unsigned int len;
-
-	*packet = (struct flowsig_packet){ .skb = skb, .ipv6 = pf == NFPROTO_IPV6 };
-	result = packet->ipv6 ? parse_ipv6(packet) : parse_ipv4(packet);
-	if (result != FLOWSIG_PARSE_UDP)
-		return result;
-
-	/* Without a whole UDP header, no socket gets it. */
-	udp = skb_header_pointer(skb, packet->udp_offset, sizeof(copy), &copy);
-	if (!udp)
-		return FLOWSIG_PARSE_OTHER;
-	memcpy(ends->source_port, &udp->source, sizeof(ends->source_port));
-	memcpy(ends->port, &udp->dest, sizeof(ends->port));
-
-	len = ntohs(udp->len);
-	packet->bad_length = len < sizeof(*udp) || len > skb->len - packet->udp_offset ||
-			     skb->len - packet->udp_offset > U16_MAX;
-	if (!packet->bad_length)
-		packet->datagram.len = len - sizeof(*udp);
-	return FLOWSIG_PARSE_UDP;
+	skb_set_mac_header(skb, -(int)len);
+	memcpy(skb_mac_header(skb), from->data - len, len);
+	skb->mac_len = len;
+	__vlan_hwaccel_copy_tag(skb, from);
 }
 
 struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound)
 {
-	unsigned int link_len = 0;
+	unsigned int link_len = inbound ? flowsig_skb_link_len(skb) : 0;
 	struct sk_buff *segments, *segment;
 
-	if (inbound && skb_mac_header_was_set(skb) && skb_mac_header(skb) <= skb->data)
-		link_len = skb->data - skb_mac_header(skb);
 	/* Looping back forgets that the checksums are still to be made. */
 	if (inbound && skb->pkt_type == PACKET_LOOPBACK)
 		skb->ip_summed = CHECKSUM_PARTIAL;
@@ -118,13 +42,12 @@ struct sk_buff *flowsig_skb_segment(struct sk_buff *skb, bool inbound)
  * looked up afresh. Each chain sees the packet once, and no flag on the packet
  * says that it has been dealt with.
  */
-bool flowsig_packet_resume(const struct flowsig_packet *packet, struct nf_hook_state *state)
+bool flowsig_skb_resume(struct sk_buff *skb, nf_hookfn *hook, struct nf_hook_state *state)
 {
 	const struct nf_hook_entries *entries = flowsig_hook_entries(state);
-	struct sk_buff *skb = packet->skb;
 
 	for (unsigned int i = 0; entries && i < entries->num_hook_entries; i++) {
-		if (READ_ONCE(entries->hooks[i].hook) != packet->hook)
+		if (READ_ONCE(entries->hooks[i].hook) != hook)
 			continue;
 		if (nf_hook_slow(skb, state, entries, i + 1) == 1)
 			state->okfn(state->net, state->sk, skb);
@@ -144,18 +67,33 @@ void flowsig_packet_map(struct flowsig_packet *packet, u8 buffer[U16_MAX])
 			skb_header_pointer(packet->skb, offset, packet->skb->len - offset, buffer);
 }
 
-int flowsig_packet_interface(const struct flowsig_packet *packet)
+unsigned int flowsig_packet_max_fragment(const struct flowsig_packet *packet)
 {
-	if (packet->ipv6)
-		return inet6_sdif(packet->skb) ?: inet6_iif(packet->skb);
-	return inet_sdif(packet->skb) ?: inet_iif(packet->skb);
+	struct sk_buff *skb = packet->skb;
+
+	if (packet->attach == FLOWSIG_AT_BRIDGE)
+		return skb->ignore_df ? *flowsig_bridge_max_fragment(skb) : 0;
+	return packet->ipv6 ? IP6CB(skb)->frag_max_size : IPCB(skb)->frag_max_size;
+}
+
+void flowsig_packet_set_max_fragment(struct flowsig_packet *packet, unsigned int size)
+{
+	struct sk_buff *skb = packet->skb;
+
+	skb->ignore_df |= !!size;
+	if (packet->attach == FLOWSIG_AT_BRIDGE)
+		*flowsig_bridge_max_fragment(skb) = size;
+	else if (packet->ipv6)
+		IP6CB(skb)->frag_max_size = size;
+	else
+		IPCB(skb)->frag_max_size = size;
 }
 
 bool flowsig_packet_was_fragmented(const struct flowsig_packet *packet)
 {
-	if (packet->ipv6)
+	if (packet->ipv6 && packet->attach != FLOWSIG_AT_BRIDGE)
 		return IP6CB(packet->skb)->flags & IP6SKB_FRAGMENTED;
-	return IPCB(packet->skb)->frag_max_size;
+	return flowsig_packet_max_fragment(packet);
 }
 
 static struct udphdr *udp_header(const struct flowsig_packet *packet)
@@ -204,6 +142,25 @@ bool flowsig_packet_checksum_holds(const struct flowsig_packet *packet)
 	return skb_csum_unnecessary(packet->skb) || !udp_checksum(packet, ntohs(udp.len));
 }
 
+static void finish_udp_header(struct flowsig_packet *packet, unsigned int payload_len)
+{
+	unsigned int len = sizeof(struct udphdr) + payload_len;
+	struct udphdr *udp = udp_header(packet);
+
+	udp->len = htons(len);
+	/* A gateway hands on what an appliance sent, and some send no checksum. */
+	if (udp->check || packet->ipv6 || !flowsig_packet_at_gateway(packet)) {
+		udp->check = 0;
+		udp->check = udp_checksum(packet, len) ?: CSUM_MANGLED_0;
+	}
+	packet->skb->ip_summed = CHECKSUM_NONE;
+}
+
+static unsigned int payload_room(const struct flowsig_packet *packet)
+{
+	return packet->skb->len - flowsig_packet_payload_offset(packet);
+}
+
 int flowsig_packet_strip_footer(struct flowsig_packet *packet, unsigned int footer_len)
 {
 	unsigned int offset = flowsig_packet_payload_offset(packet);
@@ -221,6 +178,17 @@ int flowsig_packet_strip_footer(struct flowsig_packet *packet, unsigned int foot
 	return 0;
 }
 
+/* UDP drops a datagram that is left for the card to fragment, and no chain may split it. */
+static int end_offload(struct sk_buff *skb)
+{
+	if (!skb_is_gso(skb))
+		return 0;
+	if (skb_unclone(skb, GFP_ATOMIC | __GFP_NOWARN))
+		return -ENOMEM;
+	skb_gso_reset(skb);
+	return 0;
+}
+
 /*
  * A packet uses up its sequence number here. If the stack could still drop it
  * for its checksum or an extension header, a damaged copy sent ahead would cost
@@ -235,29 +203,53 @@ int flowsig_packet_vouch(struct flowsig_packet *packet, unsigned int footer_len)
 	if (!pskb_may_pull(skb, headers))
 		return -ENOMEM;
 	if (packet->ipv6) {
-		IP6CB(skb)->nhoff = packet->next_header_offset;
+		if (packet->attach != FLOWSIG_AT_BRIDGE)
+			IP6CB(skb)->nhoff = packet->next_header_offset;
 		if (!udp_header(packet)->check) {
 			if (skb_ensure_writable(skb, headers))
 				return -ENOMEM;
 			udp_header(packet)->check = CSUM_MANGLED_0;
 		}
 	}
-	/* UDP drops an offloaded datagram, and a later chain must not split it. */
-	if (skb_is_gso(skb)) {
-		if (skb_unclone(skb, GFP_ATOMIC | __GFP_NOWARN))
-			return -ENOMEM;
-		skb_gso_reset(skb);
-	}
+	if (end_offload(skb))
+		return -ENOMEM;
 	skb_set_transport_header(skb, packet->udp_offset);
 	waive_checksum(skb);
 	return flowsig_packet_strip_footer(packet, footer_len);
 }
 
+/* A gateway's way out is not known yet, so the way in stands for it. */
 static unsigned int link_mtu(const struct flowsig_packet *packet)
 {
 	const struct dst_entry *dst = skb_dst(packet->skb);
+	struct net_device *dev = packet->skb->dev, *bridge;
 
-	return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
+	if (packet->attach == FLOWSIG_AT_OUTPUT)
+		return min(dst_mtu(dst), READ_ONCE(dst->dev->mtu));
+	bridge = packet->attach == FLOWSIG_AT_BRIDGE ? netdev_master_upper_dev_get_rcu(dev) : NULL;
+	return min(READ_ONCE(dev->mtu), READ_ONCE((bridge ?: dev)->mtu));
+}
+
+int flowsig_packet_restore(struct flowsig_packet *packet, unsigned int footer_len, bool keep)
+{
+	unsigned int headers = flowsig_packet_payload_offset(packet), mtu = link_mtu(packet);
+	unsigned int len = packet->datagram.len - footer_len;
+	struct sk_buff *skb = packet->skb;
+	bool shrinks = !keep && skb->len > headers + len;
+
+	if (skb_ensure_writable(skb, headers) || end_offload(skb) ||
+	    (shrinks && pskb_trim(skb, headers + len)))
+		return -ENOMEM;
+	packet->datagram.len = len;
+	finish_udp_header(packet, len);
+	set_ip_length(packet);
+	waive_checksum(skb);
+	/* If only its proof made it fragment, the simplest stack can have it whole again. */
+	if (shrinks && skb->len <= mtu)
+		flowsig_packet_set_max_fragment(packet, 0);
+	else if (skb->len > mtu && !flowsig_packet_max_fragment(packet))
+		flowsig_packet_set_max_fragment(packet, mtu);
+	return 0;
 }
 
 int flowsig_packet_normalise(struct flowsig_packet *packet, unsigned int mtu)
@@ -272,9 +264,18 @@ int flowsig_packet_normalise(struct flowsig_packet *packet, unsigned int mtu)
 	    skb_checksum_start_offset(skb) != packet->udp_offset &&
 	    skb_csum_hwoffload_help(skb, 0))
 		return -EINVAL;
-	packet->datagram.payload = skb->data + flowsig_packet_payload_offset(packet);
+	packet->link_mtu = link_mtu(packet);
 	mtu = mtu ?: packet->ipv6 ? FLOWSIG_DEFAULT_IPV6_MTU : FLOWSIG_DEFAULT_IPV4_MTU;
-	packet->mtu = min(mtu, link_mtu(packet));
+	packet->mtu = min(mtu, packet->link_mtu);
+	if (flowsig_packet_at_gateway(packet)) {
+		if (end_offload(skb))
+			return -ENOMEM;
+		if (skb->len > packet->link_mtu && !flowsig_packet_max_fragment(packet))
+			flowsig_packet_set_max_fragment(packet, packet->link_mtu);
+		/* A card's sum would not hold for a trailer. */
+		skb_forward_csum(skb);
+	}
+	packet->datagram.payload = skb->data + flowsig_packet_payload_offset(packet);
 	return 0;
 }
 
@@ -283,7 +284,7 @@ int flowsig_packet_spare(const struct flowsig_packet *packet)
 {
 	unsigned int len = packet->skb->len;
 
-	return (len > packet->mtu ? min(len, link_mtu(packet)) : packet->mtu) - len;
+	return (len > packet->mtu ? min(len, packet->link_mtu) : packet->mtu) - len;
 }
 
 u8 flowsig_packet_hop_limit(const struct flowsig_packet *packet)
@@ -306,25 +307,13 @@ static void finish_ip_header(struct flowsig_packet *packet, struct net *net, uns
 	}
 	if (skb->len > mtu) {
 		skb->ignore_df = 1;
-		mtu = mtu < link_mtu(packet) ? mtu : 0;
-		if (packet->ipv6)
-			IP6CB(skb)->frag_max_size = mtu;
-		else
-			IPCB(skb)->frag_max_size = mtu;
+		if (flowsig_packet_at_gateway(packet))
+			mtu = min_not_zero(mtu, flowsig_packet_max_fragment(packet));
+		else if (mtu >= packet->link_mtu)
+			mtu = 0;
+		flowsig_packet_set_max_fragment(packet, mtu);
 	}
 	set_ip_length(packet);
-}
-
-static void finish_udp_header(struct flowsig_packet *packet)
-{
-	struct sk_buff *skb = packet->skb;
-	unsigned int len = skb->len - packet->udp_offset;
-	struct udphdr *udp = udp_header(packet);
-
-	udp->len = htons(len);
-	udp->check = 0;
-	udp->check = udp_checksum(packet, len) ?: CSUM_MANGLED_0;
-	skb->ip_summed = CHECKSUM_NONE;
 }
 
 int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
@@ -345,7 +334,7 @@ int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 
 	if (place == FLOWSIG_TRAILER_PAYLOAD) {
 		flowsig_footer_write(skb_put(skb, added), proof, len);
-		finish_udp_header(packet);
+		finish_udp_header(packet, payload_room(packet));
 	} else {
 		/* A card would take the surplus into the checksum. */
 		if (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))
@@ -360,13 +349,18 @@ int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_pac
 			 struct net *net, u16 port, const u8 *payload, size_t len)
 {
 	unsigned int headers = flowsig_packet_payload_offset(like);
-	const struct net_device *dev = skb_dst(like->skb)->dev;
-	unsigned int headroom = LL_RESERVED_SPACE(dev) + sizeof(struct frag_hdr);
+	unsigned int headroom = sizeof(struct frag_hdr), tailroom = 0;
 	struct sk_buff *skb;
 
 	if (headers + len > U16_MAX)
 		return -EMSGSIZE;
-	skb = alloc_skb(headroom + headers + len + dev->needed_tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	if (flowsig_packet_at_gateway(like)) {
+		headroom += NET_SKB_PAD + flowsig_skb_link_len(like->skb);
+	} else {
+		headroom += LL_RESERVED_SPACE(skb_dst(like->skb)->dev);
+		tailroom = skb_dst(like->skb)->dev->needed_tailroom;
+	}
+	skb = alloc_skb(headroom + headers + len + tailroom, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return -ENOMEM;
 	skb_reserve(skb, headroom);
@@ -376,7 +370,10 @@ int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_pac
 	skb_copy_header(skb, like->skb);
 	nf_reset_ct(skb);
 	skb->encapsulation = 0;
-	skb_reset_mac_header(skb);
+	if (flowsig_packet_at_gateway(like))
+		flowsig_skb_copy_link_header(skb, like->skb);
+	else
+		skb_reset_mac_header(skb);
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, like->udp_offset);
 
@@ -386,7 +383,9 @@ int flowsig_packet_build(struct flowsig_packet *packet, const struct flowsig_pac
 	packet->datagram.len = len;
 	put_unaligned_be16(port, packet->datagram.ends.port);
 	udp_header(packet)->dest = htons(port);
-	finish_udp_header(packet);
+	udp_header(packet)->check = CSUM_MANGLED_0;
+	flowsig_packet_set_max_fragment(packet, 0);
+	finish_udp_header(packet, len);
 	if (!packet->ipv6) {
 		ip_hdr(skb)->frag_off &= ~htons(IP_DF);
 		__ip_select_ident(net, ip_hdr(skb), 1);

@@ -79,7 +79,7 @@ static void count(struct flowsig_net *fn, const struct flowsig_rx_packet *rx, bo
 	}
 	flow = flowsig_policy_of(rx->policy)->flow;
 	flowsig_result_count(this_cpu_ptr(flow->stats)->count, &rx->result);
-	if (verdict == FLOWSIG_VERIFIED)
+	if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_UNSIGNED_FROM)
 		flowsig_flow_count(flow, verdict);
 	else
 		flowsig_drop_note(flow, &rx->datagram.ends, verdict, 1, passed);
@@ -91,16 +91,39 @@ static void unmark(struct flowsig_net *fn, struct flowsig_packet *packet)
 	packet->skb->mark &= ~READ_ONCE(fn->mark_mask);
 }
 
-static void pass_unverified(struct flowsig_net *fn, struct flowsig_packet *packet,
-			    unsigned int footer_len)
+static void pass_unverified(struct flowsig_net *fn, const struct flowsig_policy *policy,
+			    struct flowsig_packet *packet, const struct flowsig_result *result)
 {
-	/* Stripping waives the checksum, which here no proof stands in for. */
-	if (footer_len && flowsig_packet_checksum_holds(packet))
-		flowsig_packet_strip_footer(packet, footer_len);
+	bool gateway = flowsig_packet_at_gateway(packet);
+	bool strips = result->footer_len;
+
+	if (gateway)
+		strips = !policy->keeps_proofs && !packet->bad_length &&
+			 (strips || (result->has_proof && flowsig_packet_surplus(packet)));
+	/* Stripping waives or remakes the checksum, which here no proof stands in for. */
+	if (strips && flowsig_packet_checksum_holds(packet)) {
+		if (gateway)
+			flowsig_packet_restore(packet, result->footer_len, false);
+		else
+			flowsig_packet_strip_footer(packet, result->footer_len);
+	}
 	unmark(fn, packet);
 }
 
-/* Counts a decided packet, and returns whether it goes on to the application. */
+/* A surplus that is not the proof is not signed, and some stacks would read it as data. */
+static int prepare_verified(const struct flowsig_policy *policy, struct flowsig_packet *packet,
+			    const struct flowsig_result *result)
+{
+	bool keeps = policy->keeps_proofs;
+
+	if (!flowsig_packet_at_gateway(packet))
+		return flowsig_packet_vouch(packet, result->footer_len);
+	return flowsig_packet_vouch(packet, 0) ?:
+	       flowsig_packet_restore(packet, keeps ? 0 : result->footer_len,
+				      keeps && !result->footer_len && !result->listed);
+}
+
+/* Counts a decided packet, and returns whether it goes on. */
 static bool conclude(struct flowsig_net *fn, struct flowsig_rx_packet *rx,
 		     struct flowsig_packet *packet, bool was_held)
 {
@@ -109,10 +132,12 @@ static bool conclude(struct flowsig_net *fn, struct flowsig_rx_packet *rx,
 	struct flowsig_result *result = &rx->result;
 
 	if (policy && result->verdict == FLOWSIG_VERIFIED) {
-		if (!packet->monitor_copy && flowsig_packet_vouch(packet, result->footer_len)) {
+		bool fragmented = flowsig_packet_was_fragmented(packet);
+
+		if (!packet->monitor_copy && prepare_verified(policy, packet, result)) {
 			result->verdict = FLOWSIG_UNVERIFIABLE;
 		} else {
-			if (flowsig_packet_was_fragmented(packet))
+			if (fragmented)
 				flowsig_flow_count(policy->flow, FLOWSIG_FRAGMENTED);
 			flowsig_flow_add_bytes(policy->flow, result->footer_len + rx->surplus);
 			if (was_held)
@@ -123,10 +148,10 @@ static bool conclude(struct flowsig_net *fn, struct flowsig_rx_packet *rx,
 	count(fn, rx, monitor || packet->monitor_copy);
 	if (!policy || packet->monitor_copy)
 		return false;
-	if (result->verdict == FLOWSIG_VERIFIED)
+	if (result->verdict == FLOWSIG_VERIFIED || result->verdict == FLOWSIG_UNSIGNED_FROM)
 		unmark(fn, packet);
 	else if (monitor)
-		pass_unverified(fn, packet, result->footer_len);
+		pass_unverified(fn, policy, packet, result);
 	else
 		return false;
 	return true;
@@ -213,16 +238,17 @@ static unsigned int enqueue(struct flowsig_rx_ctx *ctx, struct flowsig_rx_packet
 	return verdict;
 }
 
-static void rx_init(struct flowsig_rx_packet *rx, const struct flowsig_rx_ctx *ctx,
+static void rx_init(struct flowsig_rx_packet *rx, struct flowsig_rx_ctx *ctx,
 		    const struct flowsig_policy *policy, struct flowsig_packet *packet)
 {
+	ctx->packet = packet;
 	flowsig_packet_map(packet, ctx->env.work->packet);
 	*rx = (struct flowsig_rx_packet){
 		.policy = policy ? &policy->rx : NULL,
 		.datagram = packet->datagram,
 		.surplus = flowsig_packet_surplus(packet),
 		.bad_length = packet->bad_length,
-		.ifindex = flowsig_packet_interface(packet),
+		.ifindex = packet->ifindex,
 		.arrival = ctx->env.now,
 	};
 }
@@ -255,13 +281,13 @@ unsigned int flowsig_rx_hook(struct flowsig_net *fn, const struct flowsig_policy
 	if (!monitor && smp_load_acquire(&shard->busy))
 		return enqueue(&ctx, &rx, packet, state);
 	if (flowsig_verify(&ctx.env, &rx, NULL) == FLOWSIG_PENDING) {
-		unsigned int footer_len = rx.result.footer_len;
+		const struct flowsig_result result = rx.result;
 
 		/* It is verified again under the lock, in case its wait has just ended. */
 		if (!monitor)
 			return enqueue(&ctx, &rx, packet, state);
 		count_by_copy(&ctx, &rx, packet, state);
-		pass_unverified(fn, packet, footer_len);
+		pass_unverified(fn, policy, packet, &result);
 		return NF_ACCEPT;
 	}
 	return conclude(fn, &rx, packet, false) ? NF_ACCEPT : NF_DROP;

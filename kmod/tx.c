@@ -50,7 +50,7 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 	size_t bytes = 0;
 
 	list_for_each_entry_safe(held, next, packets, tx.link) {
-		const struct flowsig_tx_packet packet = held->tx;
+		struct flowsig_tx_packet packet = held->tx;
 		unsigned int added = packet.control ? held->packet.skb->len : packet.added;
 		bool sent = false;
 
@@ -58,6 +58,10 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 			break;
 		list_del(&held->tx.link);
 		bytes += packet.size;
+		/* A gateway has no application to tell, and keeps forwarding. */
+		if (packet.verdict == FLOWSIG_DROPPED && !packet.control &&
+		    flowsig_packet_at_gateway(&held->packet))
+			packet.verdict = FLOWSIG_UNSIGNED;
 		if (packet.verdict == FLOWSIG_DROPPED) {
 			flowsig_held_drop(ctx->fn, held);
 		} else {
@@ -192,21 +196,25 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 			     struct flowsig_packet *packet, const struct nf_hook_state *state)
 {
 	const struct flowsig_endpoints *ends = &packet->datagram.ends;
+	bool gateway = flowsig_packet_at_gateway(packet);
 	struct flowsig_tx_key key = {
-		.ifindex = skb_dst(packet->skb)->dev->ifindex,
+		.ifindex = packet->ifindex,
 		.mark = policy->mark,
 		.port = flowsig_packet_port(packet),
+		.vlan = flowsig_skb_vlan(packet->skb),
+		.attach = packet->attach,
 		.hop_limit = flowsig_packet_hop_limit(packet),
-		.loops = sk_mc_loop(state->sk),
+		.loops = !gateway && sk_mc_loop(state->sk),
 	};
-	struct flowsig_tx_stream *stream;
+	struct flowsig_tx_stream *stream = NULL;
 	struct flowsig_held *held = NULL;
 	struct flowsig_tx_ctx ctx;
 
 	memcpy(key.source, ends->source, sizeof(key.source));
 	memcpy(key.group, ends->group, sizeof(key.group));
-	/* One that came in by an interface is a stranger's, which nft's dup or the like sends on. */
-	stream = packet->skb->skb_iif ? NULL : flowsig_tx_stream_lock(policy->flow, &key, on_timer);
+	/* At the output, one that came in by an interface is a stranger's, sent on by nft's dup. */
+	if (gateway || !packet->skb->skb_iif)
+		stream = flowsig_tx_stream_lock(policy->flow, &key, on_timer);
 	if (!stream) {
 		flowsig_flow_count(policy->flow, FLOWSIG_UNSIGNED);
 		return NF_ACCEPT;
@@ -215,15 +223,13 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 	if (stream->flow != policy->flow)
 		change_flow(stream, policy->flow);
 	ctx_init(&ctx, policy->flow);
-	/* Dropped here, it makes the application's call fail. */
 	if (flowsig_tx_is_full(&stream->tx, &ctx.env))
 		flowsig_net_count(fn, FLOWSIG_NET_QUEUE_LIMIT);
 	else
-		held = flowsig_held_take_outbound(&ctx, packet, state);
+		held = flowsig_held_take_to_sign(&ctx, packet, state);
 	if (!held) {
 		spin_unlock(&stream->lock);
-		flowsig_drop_note(policy->flow, ends, FLOWSIG_DROPPED, 1, false);
-		return NF_DROP;
+		return flowsig_refuse(policy, packet, FLOWSIG_DROPPED);
 	}
 	flowsig_tx_push(&stream->tx, &ctx.env, &held->tx);
 	transmit_and_unlock(&ctx, stream);

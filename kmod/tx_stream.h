@@ -18,9 +18,11 @@ struct flowsig_tx_key {
 	u8 group[16];
 	int ifindex;
 	u32 mark;	/* its flow's */
-	u32 port;
-	u16 hop_limit;
-	u16 loops;	/* back to this host */
+	u16 port;
+	u16 vlan;
+	u16 attach;
+	u8 hop_limit;
+	u8 loops;	/* back to this host */
 } __aligned(8);
 
 struct flowsig_tx_stream {

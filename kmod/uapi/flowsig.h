@@ -18,14 +18,20 @@
  *	Creates the flow (NAME, DIRECTION) or replaces its settings. Counters,
  *	sessions, replay windows and held packets survive a replacement.
  *	  both:   NAME, DIRECTION, CONTROL_PORT, [GROUPS or MARK], [RELEASE],
- *		  [OFFSET and SIZE]
+ *		  [OFFSET and SIZE], [INTERFACES, and with them FORWARD], [SOURCES]
  *	  sign:   ANNOUNCE_INTERVAL_US, [BLOCK_PERIOD_US], [BLOCK_SIZE],
  *		  [TRAILER], [OVERSIZE], [COPIES], [MTU]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
  *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK],
- *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED]
- *	Flows of one direction may share neither a mark nor a destination
- *	(EEXIST). A flow with neither GROUPS nor MARK selects nothing.
+ *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED], [KEEP_PROOFS]
+ *	A flow takes what this host sends or receives: on any link, or on its
+ *	INTERFACES. With FORWARD it takes instead all that enters by them, before
+ *	that is bridged, routed or delivered, and signs only what is from SOURCES.
+ *	A verify flow lets packets from its SOURCES pass without a proof.
+ *	Flows of one direction may not share a mark. Where they could take the
+ *	same packet, the destination of one must lie inside the other's, and then
+ *	wins; both or neither must have FORWARD (EEXIST).
+ *	A flow with neither GROUPS nor MARK selects nothing.
  *	With OFFSET and SIZE, it is number OFFSET, from 0, of SIZE replacements
  *	that take effect together with the last. So destinations can pass between
  *	flows with no gap. Those flows must exist and have one direction. Any other
@@ -35,8 +41,8 @@
  * FLOWSIG_CMD_FLOW_MODE	NAME, MODE; verify flows only
  * FLOWSIG_CMD_FLOW_GET (dump)
  *	One message per flow: what FLOW_SET took, COUNTERS (enum
- *	flowsig_counter), ADDED_BYTES and DELAY_US. Read with a buffer of
- *	FLOWSIG_MAX_MESSAGE bytes.
+ *	flowsig_counter), ADDED_BYTES, DELAY_US and [IFINDEX], by which the last
+ *	unprotected packet entered. Read with a buffer of FLOWSIG_MAX_MESSAGE bytes.
  * FLOWSIG_CMD_FLUSH
  *	Removes every flow and session.
  *
@@ -101,6 +107,8 @@
 
 /* Netfilter priority of the module's hooks; rules go just before and after. */
 #define FLOWSIG_HOOK_PRIORITY	1000
+/* In the bridge family, where it must come ahead of br_netfilter. */
+#define FLOWSIG_BRIDGE_HOOK_PRIORITY	(-5)
 
 #define FLOWSIG_MAX_NAME		63	/* bytes, without the NUL */
 #define FLOWSIG_MAX_FLOWS		2048	/* per namespace */
@@ -108,6 +116,8 @@
 #define FLOWSIG_MAX_GROUPS		1024	/* per flow */
 #define FLOWSIG_MAX_TRUST		512	/* per flow */
 #define FLOWSIG_MAX_ALLOW		256	/* per flow */
+#define FLOWSIG_MAX_INTERFACES		64	/* per flow */
+#define FLOWSIG_MAX_SOURCES		256	/* per flow */
 #define FLOWSIG_MAX_SESSION_GROUPS	8
 #define FLOWSIG_MAX_SESSIONS		8192	/* verifying, per namespace */
 #define FLOWSIG_MAX_SECRET_KEYS		256	/* per namespace */
@@ -222,6 +232,10 @@ enum flowsig_attr {
 	FLOWSIG_A_CLOCK_UNTRUSTED,	/* flag: trust_clock = off */
 	FLOWSIG_A_RELEASE,		/* u8: enum flowsig_release */
 	FLOWSIG_A_MTU,			/* u32; absent: the default for each IP version */
+	FLOWSIG_A_INTERFACES,		/* struct flowsig_interface[] */
+	FLOWSIG_A_FORWARD,		/* flag: they are forward_from, not interface */
+	FLOWSIG_A_SOURCES,		/* struct flowsig_prefix[]: source, or unsigned_from */
+	FLOWSIG_A_KEEP_PROOFS,		/* flag: strip = off */
 	__FLOWSIG_A_COUNT
 };
 
@@ -282,6 +296,11 @@ struct flowsig_range {
 	struct flowsig_prefix prefix;
 	__u16 port_min;
 	__u16 port_max;
+};
+
+/* Not empty, and padded with at least one NUL. The interface need not exist. */
+struct flowsig_interface {
+	char name[16];
 };
 
 #define FLOWSIG_TRUST_FROM	0x1	/* only for sources inside @from */

@@ -6,7 +6,9 @@ import statistics
 import subprocess
 
 from harness import BUILD, direct
+from harness.daemon import Daemon
 from harness.direct import GROUP, PORT, Pair, new_session, span
+from harness.gateway import KINDS, Chain, verify_section
 from harness.netlink import Cmd
 from harness.sockets import Listener, sending_socket
 from harness.traffic import Sink, Source
@@ -88,7 +90,7 @@ def instructions(lab, protect, blocks=16):
         return statistics.median(runs) // (blocks * BLOCK)
 
 
-def per_packet(lab):
+def per_packet(lab, names=None):
     protections = {
         "plain": plain,
         "esp": esp,
@@ -96,7 +98,35 @@ def per_packet(lab):
         "flowsig": flowsig(),
         "flowsig_manifest": flowsig(MANIFEST),
     }
-    return {name: instructions(lab, protect) for name, protect in protections.items()}
+    return {name: instructions(lab, protections[name]) for name in names or protections}
+
+
+def through_gateways(lab, kind, scheme, blocks=16):
+    """From an encoder, by way of two gateways of that kind and a switch, to a box."""
+    with lab.cleanup:
+        chain = Chain(lab, kind, kind)
+        chain.forger.ip("link del eth0")
+        chain.stranger.ip("link del eth0")
+        if scheme:
+            Daemon(chain.verifier, verify_section())
+            chain.signer.sign_directly(new_session(scheme), chain.encoder)
+        sock, listener = chain.socket(4), chain.listen(4)
+        elapsed(pump(sock, listener, 2))
+        runs = [elapsed(pump(sock, listener, blocks)) for _ in range(3)]
+        return statistics.median(runs) // (blocks * BLOCK)
+
+
+def gateways(lab, host):
+    """`host` is what per_packet() gave."""
+    figures = {}
+    for kind in KINDS:
+        row = {"plain": through_gateways(lab, kind, None)}
+        for name, scheme in ("flowsig", TREE), ("flowsig_manifest", MANIFEST):
+            row[name] = through_gateways(lab, kind, scheme)
+            share = (row[name] - row["plain"]) / (host[name] - host["plain"])
+            row[f"{name}_added_vs_host"] = round(share, 3)
+        figures[kind] = row
+    return figures
 
 
 def delays(lab, protect, rate=2000, count=5000):

@@ -122,6 +122,11 @@ def ratio(lab):
     yield "ratios", {"kernel_vs_esp": round(figures["flowsig"] / figures["esp"], 3)}
 
 
+def gateway(lab):
+    host = datapath.per_packet(lab, ("plain", "flowsig", "flowsig_manifest"))
+    yield "gateway", {"host": host} | datapath.gateways(lab, host)
+
+
 def scaling(lab):
     yield "two_streams_vs_one", datapath.scaling(lab)
 
@@ -155,7 +160,7 @@ def rest(lab):
     )
 
 
-PARTS = {part.__name__: part for part in (ratio, rest, planner, scaling)}
+PARTS = {part.__name__: part for part in (ratio, gateway, rest, planner, scaling)}
 
 
 def main(path, *parts):

@@ -18,7 +18,9 @@ def test_both_ends_are_accepted_and_agree(check, tmp_path, key, name):
         text = (EXAMPLES / name / f"{end}.conf").read_text()
         text = text.replace("/var/lib/flowsig/sender.key", "id.key").replace("/etc/flowsig/", "")
         result = check(text)
-        assert result.stderr == "" and settings(result)[0].startswith(kind)
+        # A gateway's interfaces need not be this machine's.
+        assert all("forward_from" in line for line in result.stderr.splitlines())
+        assert settings(result)[0].startswith(kind)
         ends.append([line for line in settings(result) if line.startswith(SHARED)])
     assert ends[0] == ends[1]
     assert key in result.stdout and "mode = enforce" in settings(result)

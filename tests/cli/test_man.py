@@ -67,7 +67,7 @@ def test_defaults_are_what_check_fills_in(check):
     variants = ["signature = hors\nrate = 10", "scheme = augchain", "scheme = piggyback"]
     variants += ["scheme = emss\nsignature_packet = erasure", ""]
     config = "".join(sign(number, keys) for number, keys in enumerate(variants, 1))
-    result = check(config + "[verify v]\ngroup = 239.1.1.1:5004\ntrust = KEY\n")
+    result = check(config + "[verify v]\ngroup = 239.1.1.1:5004\ntrust = KEY\nforward_from = lo\n")
     assert result.returncode == 0, result.stderr
     # The later sections set less, and so have the last word.
     filled = dict(re.findall(r"^(\w+) = (\S+)", result.stdout, re.M))

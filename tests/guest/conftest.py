@@ -10,12 +10,14 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import kernel  # noqa: E402
+from harness.gateway import KINDS  # noqa: E402
 from harness.lab import Lab  # noqa: E402
-from harness.network import Network  # noqa: E402
+from harness.network import Network, run  # noqa: E402
 
-CORE = ("applications", "delivery", "forgery", "protocol")
+MAIN_JOB = ("applications", "delivery", "forgery", "protocol")
+CORE = (*MAIN_JOB, "gateway")
 # What only a kernel shows.
-QUICK = (*CORE, "closed", "manifest", "netlink", "offload", "relay", "scenarios", "sizes")
+QUICK = (*MAIN_JOB, "closed", "manifest", "netlink", "offload", "relay", "scenarios", "sizes")
 QUICK += ("paths", "sockets", "trace")
 EXHAUSTIVE = ("diagnosis", "monitoring", "parameters", "service", "versions")
 
@@ -75,6 +77,21 @@ def prompt_softirqs():
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
 def version(request):
     return request.param
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    """Of gateway."""
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "br_netfilter"])
+def br_netfilter(request):
+    if request.param:
+        run("modprobe", "br_netfilter")
+    yield request.param
+    if request.param:
+        run("rmmod", "br_netfilter")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,32 +6,50 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import kernel, video
-from harness.frames import Datagram
+from harness.daemon import Daemon, section
+from harness.direct import GROUP, PORT
+from harness.forgery import DATAGRAM, forge, through_gateways
+from harness.gateway import Chain
 from harness.lab import OUTCOMES, Flow, Lab
 from harness.network import Network
 from harness.wait import settle
 
 SECONDS = 4
-# Five TS packets leave room for the trailer, so the forger need not reassemble fragments.
-DATAGRAM = 5 * 188
 
 
-def forge(channel, wire, sending):
-    """Follows each genuine packet with three of its own. Returns count and size."""
-    count = size = 0
-    while not sending.done():
-        for packet in map(Datagram.parse, settle(wire.frames, bool, timeout=0.2)):
-            if packet and packet.dport == channel.port:
-                altered = packet.replace(payload=packet.payload[::-1])
-                wire.inject([altered.replace(surplus=b""), altered, packet])
-                count, size = count + 3, size + 3 * len(packet.payload)
-    return count, size
+def report(streams, forgeries, counters, verifier):
+    sent, *_, received = streams.values()
+    print(f"{'':16}{'bytes':>8}  SHA-256")
+    for name, data in streams.items():
+        verdict = "" if data is sent else "the same stream" if data == sent else "polluted"
+        print(f"{name:16}{len(data):8}  {hashlib.sha256(data).hexdigest()[:16]}  {verdict}")
+    print(f"\nThe forger sent {forgeries} packets: unsigned, altered and replayed.")
+    counted = (f"{counters[name]} {name}" for name in OUTCOMES["verify"] if counters[name])
+    print(f"The {verifier} counted", ", ".join(counted) + ".")
+    return 0 if forgeries and received == sent else 1
 
 
-def main():
-    if not kernel.in_guest():
-        sys.exit("This loads a kernel module. Run it with `make demo`.")
-    kernel.load_module()
+def gateway():
+    lab = Lab(Network())
+    with lab.cleanup:
+        chain = Chain(lab, "bridge", "router")
+        both = {"group": f"{GROUP[4]}:{PORT}", "forward_from": "in0"}
+        source, identity = chain.encoder.address[4], lab.identity
+        signing = section("sign", "main", **both, source=source, identity=identity.path)
+        verifying = section("verify", "main", **both, trust=identity.public)
+        print("\nencoder - signing bridge - switch, with a forger - verifying router - set-top box")
+        print(f"\nThe bridge's config:\n\n{signing}\nThe router's config:\n\n{verifying}")
+        print("Starting flowsigd on both. The encoder and the box have only ffmpeg")
+        Daemon(chain.verifier, verifying)
+        Daemon(chain.signer, signing)
+        chain.prime()
+        print(f"Streaming {SECONDS} s of MPEG-TS to udp://{both['group']}\n")
+        sent, received, forgeries = through_gateways(chain, SECONDS)
+        streams = {"encoder": sent, "set-top box": received}
+        return report(streams, forgeries, chain.received.read(), "router")
+
+
+def hosts():
     lab, flow = Lab(Network()), Flow("tv")
     print(f"\nThe sender's config:\n\n{flow.sign_section(lab.identity)}")
     print(f"The receiver's config:\n\n{flow.verify_section(lab.identity)}")
@@ -48,7 +66,7 @@ def main():
 
         print(f"Streaming {SECONDS} s of MPEG-TS to {video.url(channel)} past a forger\n")
         sending = pool.submit(video.broadcast, channel, SECONDS, DATAGRAM)
-        forgeries, forged_bytes = forge(channel, wire, sending)
+        forgeries, forged_bytes = forge(channel.port, wire, sending)
         sent = sending.result()
         streams = {
             "sender": sent,
@@ -59,16 +77,11 @@ def main():
         settle(lab.receiver.netlink.net_counters, lambda now: not now["held_bytes"])
         counters = tally.read()
     lab.stop()
-
-    print(f"{'':16}{'bytes':>8}  SHA-256")
-    for name, data in streams.items():
-        verdict = "" if data is sent else "the same stream" if data == sent else "polluted"
-        print(f"{name:16}{len(data):8}  {hashlib.sha256(data).hexdigest()[:16]}  {verdict}")
-    print(f"\nThe forger sent {forgeries} packets: unsigned, altered and replayed.")
-    counted = (f"{counters[name]} {name}" for name in OUTCOMES["verify"] if counters[name])
-    print("The receiver counted", ", ".join(counted) + ".")
-    return 0 if forgeries and streams["receiver"] == sent else 1
+    return report(streams, forgeries, counters, "receiver")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    if not kernel.in_guest():
+        sys.exit("This loads a kernel module. Run it with `make demo`.")
+    kernel.load_module()
+    sys.exit(gateway() if sys.argv[1:] == ["gateway"] else hosts())

@@ -114,6 +114,10 @@ OPTIONAL = {
         Attr.SIGNATURES: u32(2),
         Attr.MODULUS: u16(3072),
         Attr.CLOCK_UNTRUSTED: b"",
+        Attr.INTERFACES: b"eth0".ljust(16, b"\0") + b"e" * 15 + b"\0",
+        Attr.SOURCES: group("fd00::1")[:20],
+        Attr.FORWARD: b"",
+        Attr.KEEP_PROOFS: b"",
     },
     "signing": {Attr.LEAD_US: u32(1000)},
     "session": {
@@ -198,6 +202,17 @@ def test_attributes_that_do_not_belong(netlink):
     {
         "sign": [
             (Attr.RELEASE, u8(3)),
+            (Attr.KEEP_PROOFS, b""),
+            (Attr.FORWARD, b""),
+            (Attr.INTERFACES, b""),
+            (Attr.INTERFACES, bytes(16)),
+            (Attr.INTERFACES, b"e" * 16),
+            (Attr.INTERFACES, b"eth0\0"),
+            (Attr.INTERFACES, b"eth\0000".ljust(16, b"\0")),
+            (Attr.INTERFACES, b"e".ljust(16, b"\0") * 65),
+            (Attr.SOURCES, group(length=129)[:20]),
+            (Attr.SOURCES, group()[:19]),
+            (Attr.SOURCES, group()[:20] * 257),
             (Attr.MTU, u32(1279)),
             (Attr.MTU, u32(65536)),
             (Attr.OFFSET, u32(0)),

@@ -80,6 +80,8 @@ def test_only_what_is_made_or_grown_past_1280_loses_df(lab, size, keeps):
 
 
 def test_a_strangers_packets_are_reflected_unsigned(lab, version):
+    if lab.sender.run("modprobe", f"nft_dup_ipv{version}", check=False).returncode:
+        pytest.skip("this kernel lacks nft's dup")
     pair, family = protected(lab, size=1), {4: "ip", 6: "ip6"}[version]
     pair.sender.ip("link add guest up type veth peer name cable", "link set cable up")
     pair.sender.nft(f"""table {family} reflect {{ chain c {{

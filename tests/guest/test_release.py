@@ -53,7 +53,7 @@ class Release:
     def outcomes(self, host):
         """By flow, those that are not zero."""
         return {
-            name: {key: n for key in OUTCOMES["verify"] if (n := flow["counters"][key])}
+            name: {key: n for key in OUTCOMES["verify"] if (n := flow["counters"].get(key))}
             for name, flow in self.flows(host).items()
         }
 

@@ -31,7 +31,7 @@ static inline bool guards_same(const struct flowsig_flows *found,
 			.direction = FLOWSIG_VERIFY, .mark = flow->mark, .mode = flow->mode,
 			.groups = flow->groups, .group_count = flow->group_count,
 			.allow = flow->allow, .allow_count = flow->allow_count,
-			.port_guard = flow->port_guard,
+			.port_guard = flow->port_guard, .interfaces = flow->interfaces,
 		};
 
 		if (flow->direction != FLOWSIG_VERIFY)

@@ -59,7 +59,8 @@ static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *p
 {
 	enum flowsig_counter verdict = packet->result.verdict;
 
-	assert_in_range(verdict, FLOWSIG_VERIFIED, FLOWSIG_UNVERIFIABLE);
+	if (verdict != FLOWSIG_UNSIGNED_FROM)
+		assert_in_range(verdict, FLOWSIG_VERIFIED, FLOWSIG_UNVERIFIABLE);
 	stage.decided++;
 	if (packet->policy) {
 		stage.rx_counters[verdict]++;

@@ -38,6 +38,10 @@ static void expect_flows(struct flowsig_flows flows, const struct example *examp
 			fprintf(out, "#%u", flow->mark);
 		for (size_t j = 0; j < flow->allow_count; j++)
 			fprintf(out, " allow %s", flowsig_range_text(&flow->allow[j]).s);
+		if (flow->interfaces.forward)
+			fputs(" from", out);
+		for (size_t j = 0; j < flow->interfaces.count; j++)
+			fprintf(out, " %s", flow->interfaces.at[j].name);
 		fprintf(out, "%s%s)", flow->group_count && !flow->port_guard ? " off" : "",
 			flow->mode == FLOWSIG_MONITOR ? " monitor" : "");
 	}
@@ -228,7 +232,7 @@ static void earlier_flows_follow_their_name(void **state)
 	expect_merged("[verify b]" PILOT, TV, false, "tv(" A ")b(" B " monitor)");
 	expect_merged("[verify b]" PILOT, TV, true, "tv(" A ")");
 	expect_merged("[verify b]" PILOT, "[verify b]\ngroup = x", false, "b(" B ")");
-	expect_merged("[verify m]\nmark = 1", "[verify n]\nmark = 1", false, "n(#1)");
+	expect_merged("[verify m]\nmark = 1", "[verify n]\nmark = 1", false, "n(#1)m(#1)");
 }
 
 static void put_end(FILE *out)
@@ -313,9 +317,27 @@ static void a_valid_config_and_its_copy_read_as_the_reader_has_it(void **state)
 	}
 }
 
+static void an_interface_that_is_in_doubt_is_every_one(void **state)
+{
+	static const struct example examples[] = {
+		{ TV "forward_from = a\nForward-From: 'b'\n", "tv(" A " from a b)" },
+		{ TV "forward_from = a\nforward_from = b, c\n", "tv(" A " from)" },
+		{ TV "forward_from a\n", "tv(" A " from)" },
+		{ TV "foward_from = a\n", "tv(" A " from a)tv(" A ")" },
+		{ TV "interface = a\n", "tv(" A " a)" },
+		{ TV "interface = a\ninterface = b*\n", "tv(" A ")" },
+		{ TV "interfase = a\n", "tv(" A ")" },
+		{ TV "interface = a\nforward_from = b\n", "tv(" A " from b)tv(" A " a)" },
+		{}
+	};
+
+	expect_each(examples);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_interface_that_is_in_doubt_is_every_one),
 		unit_test_case(a_bad_line_costs_only_itself),
 		unit_test_case(what_may_be_a_group_is_guarded),
 		unit_test_case(only_a_clear_sign_section_is_left_out),

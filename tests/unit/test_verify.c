@@ -499,6 +499,25 @@ static void a_search_tries_only_so_many_streams_and_blocks(void **state)
 	assert_int_equal(verdict_behind(66, false), FLOWSIG_UNSIGNED);
 }
 
+static void unsigned_from_excuses_only_a_missing_proof_from_there(void **state)
+{
+	struct flowsig_prefix legacy = { .len = 128 };
+
+	for (int footer = 0; footer < 2; footer++) {
+		trace_start_loaded();
+		stage.tx_policy.trailer = footer ? FLOWSIG_TRAILER_PAYLOAD : FLOWSIG_TRAILER_OPTION;
+		write_packets(4);
+		memcpy(legacy.addr, data(0)->ends.source, sizeof(legacy.addr));
+		stage.rx_policy.unsigned_from = &legacy;
+		stage.rx_policy.unsigned_from_count = 1;
+		assert_int_equal(verify_alone(stage_inbound(bare(0))), FLOWSIG_UNSIGNED_FROM);
+		assert_judged(from_elsewhere(bare(0)), UNSIGNED);
+		assert_judged(flipped(data(0), TRACE_LEN - 1), FORGED);
+		assert_judged(data(0), VERIFIED);
+		assert_judged(data(0), REPLAYED);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -519,6 +538,7 @@ int main(void)
 		traced_test(nor_does_one_that_is_evicted_during_the_check),
 		traced_test(a_second_look_tells_an_altered_packet_from_a_repeat),
 		traced_test(a_deferred_packet_is_left_to_a_queue),
+		traced_test(unsigned_from_excuses_only_a_missing_proof_from_there),
 		traced_test(a_footer_is_cut_off_unless_it_is_no_proof),
 		traced_test(an_untouched_payload_may_end_like_a_footer),
 		traced_test(each_entry_admits_one_packet_on_its_own_path),

@@ -8,7 +8,8 @@
  * Announcement, Part, Manifest, Seal, Carrier, K for a piece, Beacon, Digest list.
  *
  * Decided data is verified, unsigned, malformed, forged, replayed, stale, k for an unknown
- * session or x for unverifiable. A message about a block is the same letter as a capital.
+ * session, x for unverifiable or e for excused by unsigned_from. A message about a block is
+ * the same letter as a capital.
  */
 #ifndef FLOWSIG_TESTS_TRACE_H
 #define FLOWSIG_TESTS_TRACE_H

@@ -264,6 +264,31 @@ static int ports_parse(struct flowsig_range *range, char *text, struct flowsig_e
 	return 0;
 }
 
+int flowsig_interface_parse(struct flowsig_interface *interface, const char *text,
+			    struct flowsig_error *error)
+{
+	const char *cause = NULL;
+
+	if (strpbrk(text, ", \t"))
+		cause = "give each on a line of its own";
+	else if (strchr(text, '*'))
+		cause = "there are no wildcards";
+	else if (strchr(text, ':'))
+		cause = "leave out the label after ':'";
+	else if (strlen(text) >= sizeof(interface->name))
+		cause = "one has at most 15 characters";
+	else if (!text[strspn(text, ".")] || strpbrk(text, "/#;='") ||
+		 strcmp(flowsig_name_text(text).s, text))
+		cause = "see 'ip link'";
+	if (cause)
+		return flowsig_error_set(error, -EINVAL,
+					 FLOWSIG_QUOTED " is not the name of an interface; %s", text,
+					 cause);
+	*interface = (struct flowsig_interface){};
+	memcpy(interface->name, text, strlen(text));
+	return 0;
+}
+
 int flowsig_range_parse(struct flowsig_range *range, const char *text, bool need_ports,
 			struct flowsig_error *error)
 {
@@ -326,5 +351,16 @@ struct flowsig_text flowsig_hex_text(const u8 *bytes, size_t len)
 	struct flowsig_text text;
 
 	sodium_bin2hex(text.s, sizeof(text.s), bytes, len);
+	return text;
+}
+
+struct flowsig_text flowsig_name_text(const char *name)
+{
+	struct flowsig_text text;
+
+	for (const char *at = name; *at; at++)
+		if (*at <= ' ' || *at > '~' || *at == '"' || *at == '\\')
+			return flowsig_hex_text((const u8 *)name, strlen(name));
+	snprintf(text.s, sizeof(text.s), "%s", name);
 	return text;
 }

@@ -25,6 +25,8 @@ int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct f
 int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_error *error);
 int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text,
 			 struct flowsig_error *error);
+int flowsig_interface_parse(struct flowsig_interface *interface, const char *text,
+			    struct flowsig_error *error);
 /* Without @need_ports, a bare prefix stands for all of its ports. */
 int flowsig_range_parse(struct flowsig_range *range, const char *text, bool need_ports,
 			struct flowsig_error *error);
@@ -37,6 +39,11 @@ struct flowsig_text flowsig_ports_text(const struct flowsig_range *range);
 struct flowsig_text flowsig_range_text(const struct flowsig_range *range);
 /* Of at most 63 bytes. */
 struct flowsig_text flowsig_hex_text(const u8 *bytes, size_t len);
+/*
+ * The kernel takes any bytes for the name of a flow or an interface. One that would need
+ * quoting anywhere, which no config can give, comes out in hexadecimal.
+ */
+struct flowsig_text flowsig_name_text(const char *name);
 
 static inline u64 flowsig_clock_ns(clockid_t clock)
 {

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "config/config.h"
+#include "kernel/forwarding.h"
 #include "proto/control/pieces.h"
 
 /* What flowsigd would say if it started now. */
@@ -132,6 +133,18 @@ static void explain_untils(const struct flowsig_flow *flow, const struct flowsig
 	}
 }
 
+static void explain_forwarding(const struct flowsig_forwarding *forwarding,
+			       const struct flowsig_flows *flows, const struct flowsig_flow *flow)
+{
+	struct flowsig_finding finding;
+
+	if (flow->interfaces.forward)
+		puts("# The flow covers all that enters by those interfaces, and nothing else.");
+	if (flowsig_find_unprotected(&finding, forwarding, flows, flow) ||
+	    flowsig_find_open_bridge(&finding, forwarding, flows, flow))
+		printf("# On this host, %s.\n# %s\n", finding.cause.text, finding.remedy);
+}
+
 static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
 	if (flow->direction == FLOWSIG_SIGN) {
@@ -158,6 +171,8 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 		puts("# With no clock_error, TV-HORS packets are dropped.");
 	if (flowsig_flow_tolerance(flow) <= FLOWSIG_MAX_BLOCK_PERIOD_US * NSEC_PER_USEC)
 		puts("# max_age must be longer than the sender's block_period, or packets go stale.");
+	if (flow->source_count)
+		puts("# Anyone can claim an address in unsigned_from, and then needs no key.");
 	if (flow->mode == FLOWSIG_MONITOR)
 		puts("# Monitor mode counts, but drops nothing.");
 	if (flow->mark)
@@ -169,6 +184,7 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 
 int flowsig_cli_check(const struct flowsig_call *call)
 {
+	struct flowsig_forwarding forwarding;
 	struct flowsig_config config;
 	struct flowsig_error error;
 	int err;
@@ -183,6 +199,8 @@ int flowsig_cli_check(const struct flowsig_call *call)
 	if (flowsig_config_check_marks(&config, FLOWSIG_DEFAULT_MARK_MASK, &error))
 		flowsig_warn("%s, unless that sysctl is changed first", error.text);
 	flowsig_config_warn_of_ports(&config);
+	flowsig_forwarding_read(&forwarding);
+	flowsig_forwarding_warn(&forwarding, &config.flows);
 	if (!config.flows.count)
 		puts("# No flows: flowsigd would remove any that are installed.");
 	for (size_t i = 0; i < config.flows.count; i++) {
@@ -190,7 +208,9 @@ int flowsig_cli_check(const struct flowsig_call *call)
 			putchar('\n');
 		flowsig_config_print(&config, i, stdout);
 		explain(&config.flows.at[i], &config.sections[i]);
+		explain_forwarding(&forwarding, &config.flows, &config.flows.at[i]);
 	}
+	flowsig_forwarding_uninit(&forwarding);
 out_config:
 	flowsig_config_uninit(&config);
 	return err ? FLOWSIG_EXIT_USAGE : 0;

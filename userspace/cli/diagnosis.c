@@ -37,8 +37,9 @@ static u64 packets_in(const u64 *counts)
 {
 	u64 sum = 0;
 
-	for (int i = 0; i < FLOWSIG_PORT_GUARD; i++)
-		sum += counts[i];
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
+		if (flowsig_counter_is_outcome(i) && i != FLOWSIG_PORT_GUARD)
+			sum += counts[i];
 	return sum;
 }
 
@@ -46,7 +47,13 @@ static void report_silence(struct exam *exam)
 {
 	const struct flowsig_flow *flow = exam->flow;
 
-	if (flow->mark)
+	if (flow->mark && flow->interfaces.forward)
+		report(exam, "Check that your prerouting rule sets exactly that mark, at a priority below 999 or, in a bridge table, below -6.",
+		       "no rule matches: no packet has had the mark 0x%08x", flow->mark);
+	else if (flow->interfaces.forward)
+		report(exam, "Check 'group' and 'forward_from', and that the switch or router ahead sends the groups this way.",
+		       "no rule matches: nothing for this flow's groups has come in by its interfaces");
+	else if (flow->mark)
 		report(exam, "Check that your nft rule sets exactly that mark, at a priority below 999.",
 		       "no rule matches: no packet has had the mark 0x%08x", flow->mark);
 	else if (flow->direction == FLOWSIG_SIGN)
@@ -81,6 +88,9 @@ static void examine_signing(struct exam *exam)
 	if (!exam->has_session)
 		report(exam, "Start flowsigd, or read its log.",
 		       "no session: packets leave unsigned");
+	else if (exam->counts[FLOWSIG_UNSIGNED] && exam->flow->interfaces.forward)
+		report(exam, "Check 'source' against the sender's address. Damaged packets are not signed, nor are those with two VLAN tags.",
+		       "some packets are forwarded unsigned");
 	else if (exam->counts[FLOWSIG_UNSIGNED])
 		report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'. Other hosts' packets that a rule sends on are never signed.",
 		       "some packets leave unsigned");
@@ -257,6 +267,18 @@ static void exam_count(struct exam *exam)
 			exam->has_session = true;
 }
 
+static void examine_interfaces(struct exam *exam)
+{
+	const struct flowsig_state *now = &exam->watch->now;
+	struct flowsig_finding finding;
+
+	if (flowsig_find_unprotected(&finding, &now->forwarding, &now->flows, exam->flow))
+		report(exam, finding.remedy, "%s", finding.cause.text);
+	for (size_t i = 0; i < exam->flow->interfaces.count; i++)
+		if (flowsig_find_wrong_interface(&finding, &now->forwarding, exam->flow, i))
+			report(exam, finding.remedy, "%s", finding.cause.text);
+}
+
 void flowsig_diagnose(struct flowsig_diagnosis *diagnosis, const struct flowsig_watch *watch,
 		      const struct flowsig_flow *flow)
 {
@@ -264,6 +286,7 @@ void flowsig_diagnose(struct flowsig_diagnosis *diagnosis, const struct flowsig_
 
 	diagnosis->count = 0;
 	exam_count(&exam);
+	examine_interfaces(&exam);
 	if (flow->direction == FLOWSIG_SIGN)
 		examine_signing(&exam);
 	else

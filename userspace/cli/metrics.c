@@ -57,8 +57,8 @@ static void print_packets(const struct flowsig_flows *flows)
 	struct flowsig_text name = begin(&metric);
 
 	for (size_t i = 0; i < flows->count; i++) {
-		for (int counter = 0; counter <= FLOWSIG_PORT_GUARD; counter++) {
-			if (!applies(counter, &flows->at[i]))
+		for (int counter = 0; counter < FLOWSIG_COUNTER_COUNT; counter++) {
+			if (!flowsig_counter_is_outcome(counter) || !applies(counter, &flows->at[i]))
 				continue;
 			open_sample(&name, &flows->at[i]);
 			printf(",outcome=\"%s\"} %" PRIu64 "\n", flow_metrics[counter].name,
@@ -69,9 +69,12 @@ static void print_packets(const struct flowsig_flows *flows)
 
 static void print_counters(const struct flowsig_state *state)
 {
-	for (int counter = FLOWSIG_PORT_GUARD + 1; counter < FLOWSIG_COUNTER_COUNT; counter++) {
-		struct flowsig_text name = begin(&flow_metrics[counter]);
+	for (int counter = 0; counter < FLOWSIG_COUNTER_COUNT; counter++) {
+		struct flowsig_text name;
 
+		if (flowsig_counter_is_outcome(counter))
+			continue;
+		name = begin(&flow_metrics[counter]);
 		for (size_t i = 0; i < state->flows.count; i++) {
 			if (!applies(counter, &state->flows.at[i]))
 				continue;

@@ -9,7 +9,7 @@
 /* Keys that mean something only to a running daemon. */
 static const char *const live_keys[] = {
 	"group", "mark", "mode", "port_guard", "allow_unsigned", "clock", "time_service",
-	"trust_clock", "release",
+	"trust_clock", "release", "interface", "forward_from", "source", "unsigned_from", "strip",
 };
 
 static const char *const hors_keys[] = { "rate", "slack" };

@@ -37,6 +37,26 @@ static json_t *ranges_json(const struct flowsig_range *ranges, size_t count)
 	return array;
 }
 
+/* Those of "forward_from", or else of "interface". */
+static json_t *interfaces_json(const struct flowsig_interfaces *interfaces, bool forward)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; interfaces->forward == forward && i < interfaces->count; i++)
+		array = flowsig_json_append(array,
+					    json_string(flowsig_name_text(interfaces->at[i].name).s));
+	return array;
+}
+
+static json_t *sources_json(const struct flowsig_flow *flow)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < flow->source_count; i++)
+		array = flowsig_json_append(array, json_string(flowsig_prefix_text(&flow->sources[i]).s));
+	return array;
+}
+
 static json_t *trust_json(const struct flowsig_trust *trust)
 {
 	json_t *o = with(json_object(), "identity", hex(trust->identity, FLOWSIG_HASH_LEN));
@@ -121,6 +141,7 @@ static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
 	o = with(o, "mode", json_string(flowsig_mode_name(flow->mode)));
 	o = with(o, "trust", trust);
 	o = with(o, "port_guard", json_boolean(flow->port_guard));
+	o = with(o, "strip", json_boolean(!flow->keeps_proofs));
 	o = with(o, "allow_unsigned", ranges_json(flow->allow, flow->allow_count));
 	o = with(o, "bind_addresses", json_boolean(!flow->unbound));
 	o = with(o, "max_age_us", number(flow->max_age_us));
@@ -148,6 +169,9 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = with(o, "direction", json_string(flowsig_direction_name(flow->direction)));
 	o = with(o, "groups", ranges_json(flow->groups, flow->group_count));
 	o = with(o, "mark", number_or_null(flow->mark, flow->mark));
+	o = with(o, "interface", interfaces_json(&flow->interfaces, false));
+	o = with(o, "forward_from", interfaces_json(&flow->interfaces, true));
+	o = with(o, flowsig_flow_source_key(flow), sources_json(flow));
 	o = with(o, "control_port", number(flow->control_port));
 	o = with(o, "release", json_string(flowsig_release_name(flow->release)));
 	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) : with_verifying(o, flow);

@@ -10,6 +10,19 @@ static void print_ranges(const char *label, const struct flowsig_range *ranges, 
 		printf("  %s: %s\n", label, flowsig_range_text(&ranges[i]).s);
 }
 
+static void print_selection(const struct flowsig_flow *flow)
+{
+	print_ranges("group", flow->groups, flow->group_count);
+	if (flow->mark)
+		printf("  mark: 0x%08x\n", flow->mark);
+	for (size_t i = 0; i < flow->interfaces.count; i++)
+		printf("  %s: %s\n", flow->interfaces.forward ? "forward from" : "interface",
+		       flowsig_name_text(flow->interfaces.at[i].name).s);
+	for (size_t i = 0; i < flow->source_count; i++)
+		printf("  %s: %s\n", flow->direction == FLOWSIG_SIGN ? "source" : "unsigned from",
+		       flowsig_prefix_text(&flow->sources[i]).s);
+}
+
 static void print_signing(const struct flowsig_flow *flow, const struct flowsig_info *info)
 {
 	printf("  blocks: at most %u packets%s or %s%s\n", flow->block_size ?: info->block_size,
@@ -22,6 +35,8 @@ static void print_verifying(const struct flowsig_flow *flow)
 {
 	printf("  mode: %s, port guard %s, max age %s\n", flowsig_mode_name(flow->mode),
 	       flow->port_guard ? "on" : "off", flowsig_duration_text(flow->max_age_us).s);
+	if (flow->interfaces.forward)
+		printf("  strip: %s\n", flow->keeps_proofs ? "off" : "on");
 	if (flow->minimum.signatures)
 		printf("  signatures: %s\n", flowsig_minimum_signatures(&flow->minimum));
 	if (flow->minimum.modulus)
@@ -176,9 +191,7 @@ static void print_flow(const struct flowsig_watch *watch, const struct flowsig_f
 	bool any = false;
 
 	printf("%s %s\n", flowsig_direction_name(flow->direction), flowsig_name_text(flow->name).s);
-	print_ranges("group", flow->groups, flow->group_count);
-	if (flow->mark)
-		printf("  mark: 0x%08x\n", flow->mark);
+	print_selection(flow);
 	if (flow->direction == FLOWSIG_SIGN)
 		print_signing(flow, &state->info);
 	else

@@ -26,17 +26,6 @@ const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
 	return names[counter];
 }
 
-struct flowsig_text flowsig_name_text(const char *name)
-{
-	struct flowsig_text text;
-
-	for (const char *at = name; *at; at++)
-		if (*at <= ' ' || *at > '~' || *at == '"' || *at == '\\')
-			return flowsig_hex_text((const u8 *)name, strlen(name));
-	snprintf(text.s, sizeof(text.s), "%s", name);
-	return text;
-}
-
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN])
 {
 	return flowsig_hex_text(fingerprint, 8);
@@ -193,6 +182,7 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 		return err;
 	}
 	flowsig_aheads_read(&state->aheads);
+	flowsig_forwarding_read(&state->forwarding);
 	if (state->flows.count)
 		qsort(state->flows.at, state->flows.count, sizeof(*state->flows.at), flow_compare);
 	if (state->sessions.count)
@@ -203,6 +193,7 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 
 void flowsig_state_uninit(struct flowsig_state *state)
 {
+	flowsig_forwarding_uninit(&state->forwarding);
 	free(state->aheads.at);
 	free(state->sessions.at);
 	flowsig_flows_uninit(&state->flows);

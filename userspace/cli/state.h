@@ -5,12 +5,14 @@
 
 #include "cli/commands.h"
 #include "kernel/ahead.h"
+#include "kernel/forwarding.h"
 
 struct flowsig_state {
 	struct flowsig_info info;
 	struct flowsig_flows flows;
 	struct flowsig_module_sessions sessions;
 	struct flowsig_aheads aheads;	/* from the daemon */
+	struct flowsig_forwarding forwarding;
 };
 
 /* Flows come in order of direction and name, and sessions oldest first. Empty on failure. */
@@ -48,11 +50,6 @@ bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_
 /* Returns NULL for a counter of the other direction. */
 const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
 const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
-/*
- * The kernel takes any bytes for a name. One that would need quoting anywhere, which no config
- * can give, comes out in hexadecimal.
- */
-struct flowsig_text flowsig_name_text(const char *name);
 /* Its start, which is enough for people. */
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN]);
 /* The value of the flow's "signatures". */

@@ -56,6 +56,9 @@ static const struct flowsig_word clocks[] = {
 static const struct flowsig_config_key keys[] = {
 	{ "group", FLOWSIG_ON_BOTH, &flowsig_a_group, .max = FLOWSIG_MAX_GROUPS },
 	{ "mark", FLOWSIG_ON_BOTH, &flowsig_a_mark, FIELD(flow.mark), .min = 1, .max = U32_MAX },
+	{ "interface", FLOWSIG_ON_BOTH, &flowsig_an_interface, .max = FLOWSIG_MAX_INTERFACES },
+	{ "forward_from", FLOWSIG_ON_BOTH, &flowsig_an_interface, .max = FLOWSIG_MAX_INTERFACES,
+	  .only_forwarding = true },
 	{ "control_port", FLOWSIG_ON_BOTH, &flowsig_a_number, "4780", FIELD(flow.control_port),
 	  .min = 1, .max = U16_MAX },
 	{ "bind_addresses", FLOWSIG_ON_BOTH, &flowsig_a_word, "on", FIELD(section.unbound),
@@ -63,6 +66,8 @@ static const struct flowsig_config_key keys[] = {
 	{ "release", FLOWSIG_ON_BOTH, &flowsig_a_word, "paced", FIELD(flow.release),
 	  .words = releases },
 
+	{ "source", FLOWSIG_ON_SIGN, &flowsig_a_source, .max = FLOWSIG_MAX_SOURCES,
+	  .only_forwarding = true },
 	{ "identity", FLOWSIG_ON_SIGN, &flowsig_an_identity, .fallback = NULL },
 	{ "scheme", FLOWSIG_ON_SIGN, &flowsig_a_scheme, .fallback = "tree" },
 	{ "degree", FLOWSIG_ON_SIGN, &flowsig_a_degree, FIELD(section.session_config.degree),
@@ -127,6 +132,9 @@ static const struct flowsig_config_key keys[] = {
 	{ "port_guard", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.port_guard),
 	  .words = on_off },
 	{ "allow_unsigned", FLOWSIG_ON_VERIFY, &flowsig_an_exemption, .max = FLOWSIG_MAX_ALLOW },
+	{ "unsigned_from", FLOWSIG_ON_VERIFY, &flowsig_a_source, .max = FLOWSIG_MAX_SOURCES },
+	{ "strip", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.keeps_proofs),
+	  .words = off_on, .only_forwarding = true },
 	{ "max_age", FLOWSIG_ON_VERIFY, &flowsig_a_duration, "5s", FIELD(flow.max_age_us),
 	  .min = FLOWSIG_MIN_AGE_US, .max = FLOWSIG_MAX_AGE_US },
 	{ "clock", FLOWSIG_ON_VERIFY, &flowsig_a_word, "auto", FIELD(flow.clock), .words = clocks },
@@ -246,6 +254,8 @@ static struct flowsig_text key_lacks(const struct flowsig_config_key *key,
 		snprintf(text.s, sizeof(text.s), "'scheme = %s'", key->only_for->name);
 	else if (key->only_for_graphs && !session_config->scheme->graph)
 		text = (struct flowsig_text){ "'scheme = emss', 'augchain' or 'piggyback'" };
+	else if (key->only_forwarding && !draft->flow.interfaces.forward)
+		text = (struct flowsig_text){ "'forward_from'" };
 	else if (key == key_find("signature_pieces") && !session_config->tuning.erasure)
 		text = (struct flowsig_text){ "'signature_packet = erasure'" };
 	return text;
@@ -254,6 +264,37 @@ static struct flowsig_text key_lacks(const struct flowsig_config_key *key,
 static bool key_suits(const struct flowsig_config_key *key, const struct flowsig_draft *draft)
 {
 	return !key_lacks(key, draft).s[0];
+}
+
+static int check_keys_suit(struct flowsig_draft *draft, struct flowsig_error *error)
+{
+	struct flowsig_error cause;
+
+	for_each_key(key) {
+		if (!line_of(draft, key->name) || key_suits(key, draft))
+			continue;
+		flowsig_error_set(&cause, 0, "takes '%s' only with %s", key->name,
+				  key_lacks(key, draft).s);
+		return refuse(draft, key->name, cause.text, error);
+	}
+	return 0;
+}
+
+static int end_sources(struct flowsig_draft *draft, struct flowsig_error *error)
+{
+	const struct flowsig_flow *flow = &draft->flow;
+
+	if (!flow->source_count)
+		return refuse(draft, "forward_from",
+			      "needs 'source' with 'forward_from': the address of the device to sign for",
+			      error);
+	for (size_t i = 0; i < flow->group_count; i++)
+		for (size_t j = 0; j < flow->source_count; j++)
+			if (flowsig_addr_is_ipv4(flow->groups[i].prefix.addr) ==
+			    flowsig_addr_is_ipv4(flow->sources[j].addr))
+				return 0;
+	return flow->mark ? 0 : refuse(draft, "source",
+				       "has no 'source' of the IP version of its groups", error);
 }
 
 static int end_hors(struct flowsig_draft *draft, struct flowsig_error *error)
@@ -305,13 +346,8 @@ static int end_sign(struct flowsig_draft *draft, struct flowsig_error *error)
 	if (!flowsig_scheme_takes_signature(session_config->scheme, session_config->signature))
 		return refuse(draft, "scheme",
 			      "has a scheme that verifies too late for this 'signature'", error);
-	for_each_key(key) {
-		if (!line_of(draft, key->name) || key_suits(key, draft))
-			continue;
-		flowsig_error_set(&cause, 0, "takes '%s' only with %s", key->name,
-				  key_lacks(key, draft).s);
-		return refuse(draft, key->name, cause.text, error);
-	}
+	if (check_keys_suit(draft, error) || (draft->flow.interfaces.forward && end_sources(draft, error)))
+		return -EINVAL;
 	if (flowsig_tuning_pattern(&session_config->pattern, &session_config->tuning,
 				   session_config->scheme, draft->flow.block_size, &blamed, &cause))
 		return refuse(draft, blamed, cause.text, error);
@@ -328,6 +364,8 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_error *error)
 		return refuse(draft, "release",
 			      "takes 'release = paced' or 'burst'; 'immediate' is for the sender",
 			      error);
+	if (check_keys_suit(draft, error))
+		return -EINVAL;
 	flow->unbound = draft->section.unbound;
 	draft->section.own_trust_count = flow->trust_count;
 	/* TV-HORS is weaker than any modulus, so it would undo a higher minimum unasked. */
@@ -362,6 +400,10 @@ int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_error *error)
 		return refuse(draft, "group", "needs 'group' or 'mark'", error);
 	if (flow->group_count && flow->mark)
 		return refuse(draft, "mark", "takes 'group' or 'mark', not both", error);
+	if (line_of(draft, "interface") && line_of(draft, "forward_from"))
+		return refuse(draft, "interface",
+			      "takes 'interface' for this host's own traffic or 'forward_from' for a gateway, not both",
+			      error);
 	draft->section.mark_line = line_of(draft, "mark");
 	return flow->direction == FLOWSIG_SIGN ? end_sign(draft, error) : end_verify(draft, error);
 }

@@ -8,6 +8,8 @@
 #define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 /* During a roll-over the kernel holds two keys where it otherwise holds one. */
 #define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
+#define NOT_NESTED	"; to override it, one must lie wholly inside the other"
+#define NOT_ALIKE	"; a flow with 'forward_from' covers this host's listeners too"
 
 struct reader {
 	struct flowsig_config *config;
@@ -18,6 +20,8 @@ struct reader {
 	struct flowsig_draft draft;
 	size_t groups[2];	/* by direction */
 	size_t keys;
+	struct flowsig_interface interfaces[FLOWSIG_MAX_GUARDED_INTERFACES];
+	size_t interface_count;
 };
 
 static void section_uninit(struct flowsig_section *section)
@@ -54,17 +58,38 @@ static int check_group(struct reader *reader, size_t at)
 
 	for (size_t i = 0; i < config->flows.count; i++) {
 		const struct flowsig_flow *other = &config->flows.at[i];
+		bool alike = other->interfaces.forward == flow->interfaces.forward;
 
-		if (other->direction != flow->direction)
+		if (other->direction != flow->direction ||
+		    !flowsig_interfaces_meet(&flow->interfaces, &other->interfaces, flow->direction))
 			continue;
 		for (size_t j = 0; j < (other == flow ? at : other->group_count); j++)
-			if (flowsig_range_overlaps(group, &other->groups[j]))
+			if (flowsig_groups_clash(group, &other->groups[j], alike && other != flow))
 				return flowsig_error_set(reader->error, -EINVAL,
-							 "group %s overlaps %s on line %u",
+							 "group %s overlaps %s on line %u%s",
 							 flowsig_range_text(group).s,
 							 flowsig_range_text(&other->groups[j]).s,
-							 config->sections[i].group_lines[j]);
+							 config->sections[i].group_lines[j],
+							 other == flow ? "" : alike ? NOT_NESTED : NOT_ALIKE);
 	}
+	return 0;
+}
+
+/* Each has rules of its own in the nft table. */
+static int count_interfaces(struct reader *reader, const struct flowsig_flow *flow)
+{
+	struct flowsig_interfaces seen = { .at = reader->interfaces, .count = reader->interface_count };
+
+	for (size_t i = 0; flow->direction == FLOWSIG_VERIFY && i < flow->interfaces.count; i++) {
+		if (flowsig_interfaces_have(&seen, &flow->interfaces.at[i]))
+			continue;
+		if (seen.count == FLOWSIG_MAX_GUARDED_INTERFACES)
+			return flowsig_error_set(reader->error, -E2BIG,
+						 "the verify flows name at most %d interfaces in all",
+						 FLOWSIG_MAX_GUARDED_INTERFACES);
+		seen.at[seen.count++] = flow->interfaces.at[i];
+	}
+	reader->interface_count = seen.count;
 	return 0;
 }
 
@@ -95,13 +120,18 @@ static int check_newest_flow(struct reader *reader)
 		}
 	}
 	for (size_t i = 0; i < last; i++) {
-		if (flow->mark && flowsig_flow_conflicts(flow, &config->flows.at[i])) {
+		if (flow->mark && flow->mark == config->flows.at[i].mark &&
+		    flow->direction == config->flows.at[i].direction) {
 			reader->line = section->mark_line;
 			return flowsig_error_set(reader->error, -EINVAL,
 						 "mark 0x%08x is already used on line %u",
 						 flow->mark, config->sections[i].mark_line);
 		}
 		new_key = new_key && !share_a_key(section, &config->sections[i]);
+	}
+	if (count_interfaces(reader, flow)) {
+		reader->line = section->line;
+		return -E2BIG;
 	}
 	reader->keys += new_key;
 	if (reader->keys <= MAX_KEYS)

@@ -26,6 +26,11 @@ struct section {
 	bool has_identity, has_trust;
 	bool monitor, not_monitor;
 	bool unguarded, not_unguarded;
+	struct flowsig_interface entries[FLOWSIG_MAX_INTERFACES];	/* of forward_from */
+	struct flowsig_interface links[FLOWSIG_MAX_INTERFACES];		/* of interface */
+	size_t entry_count, link_count;
+	bool forwards, any_entry;
+	bool has_links, any_link;
 	u32 marks[8];			/* all but one are mistakes */
 	size_t mark_count;
 };
@@ -63,6 +68,25 @@ static void flow_keep(struct salvage *salvage, const struct flowsig_flow *flow)
 		salvage->groups += flow->group_count;
 }
 
+/* A name that cannot be read stands for every interface. With both keys, both count. */
+static void flow_keep_where_meant(struct salvage *salvage, struct flowsig_flow flow)
+{
+	struct section *section = &salvage->section;
+
+	if (section->forwards) {
+		flow.interfaces = (struct flowsig_interfaces){
+			true, section->entries, section->any_entry ? 0 : section->entry_count,
+		};
+		flow_keep(salvage, &flow);
+	}
+	if (section->has_links || section->any_link || !section->forwards) {
+		flow.interfaces = (struct flowsig_interfaces){
+			false, section->links, section->any_link ? 0 : section->link_count,
+		};
+		flow_keep(salvage, &flow);
+	}
+}
+
 static bool section_signs(const struct section *section)
 {
 	if (section->has_trust)
@@ -83,10 +107,10 @@ static void section_end(struct salvage *salvage)
 	if (!section_signs(section) && (flow->group_count || flow->mark || *flow->name)) {
 		struct flowsig_flow other = { .direction = FLOWSIG_VERIFY, .mode = flow->mode };
 
-		flow_keep(salvage, flow);
+		flow_keep_where_meant(salvage, *flow);
 		for (size_t i = 1; i < section->mark_count; i++) {
 			other.mark = section->marks[i];
-			flow_keep(salvage, &other);
+			flow_keep_where_meant(salvage, other);
 		}
 	}
 	flowsig_flow_uninit(flow);
@@ -176,6 +200,25 @@ static bool resembles(const char *key, const char *name)
 	return guess.best;
 }
 
+/* Returns false if the name does not read cleanly, or is one too many. */
+static bool interface_read(struct flowsig_interface names[FLOWSIG_MAX_INTERFACES], size_t *count,
+			   char *rest)
+{
+	const struct flowsig_interfaces known = { .at = names, .count = *count };
+	struct flowsig_interface name;
+	struct flowsig_error error;
+
+	if (!*rest || !strchr(FLOWSIG_SEPARATORS, *rest) ||
+	    flowsig_interface_parse(&name, flowsig_line_unwrap(rest + 1), &error))
+		return false;
+	if (flowsig_interfaces_have(&known, &name))
+		return true;
+	if (*count == FLOWSIG_MAX_INTERFACES)
+		return false;
+	names[(*count)++] = name;
+	return true;
+}
+
 static void setting_read(struct salvage *salvage, char *line)
 {
 	struct section *section = &salvage->section;
@@ -212,6 +255,14 @@ static void setting_read(struct salvage *salvage, char *line)
 		if (value_read(&draft, key, line) && flow->allow_count < FLOWSIG_MAX_ALLOW)
 			range_append(salvage, &flow->allow, &flow->allow_count, draft.flow.allow);
 		flowsig_flow_uninit(&draft.flow);
+	} else if (resembles(key, "forward_from") || !strncmp(key, "forward", strlen("forward"))) {
+		section->forwards = true;
+		/* A mistyped key may as well be meant for a host. */
+		section->any_link |= strcmp(key, "forward_from") != 0;
+		section->any_entry |= !interface_read(section->entries, &section->entry_count, line);
+	} else if (!strcmp(key, "interface")) {
+		section->has_links = true;
+		section->any_link |= !interface_read(section->links, &section->link_count, line);
 	} else if (!resembles(key, "allow_unsigned")) {
 		section->has_trust |= !strcmp(key, "trust");
 		groups_find(salvage, line + (*line == ':'));
@@ -318,6 +369,9 @@ void flowsig_salvage_print(const struct flowsig_flows *flows, FILE *out)
 			fprintf(out, "mark = 0x%08x\n", flow->mark);
 		else
 			fprintf(out, "port_guard = %s\n", flow->port_guard ? "on" : "off");
+		for (size_t j = 0; j < flow->interfaces.count; j++)
+			fprintf(out, "%s = %s\n", flowsig_flow_interface_key(flow),
+				flow->interfaces.at[j].name);
 		for (size_t j = 0; j < flow->group_count; j++)
 			fprintf(out, "group = %s\n", flowsig_range_text(&flow->groups[j]).s);
 		for (size_t j = 0; j < flow->allow_count; j++)
@@ -326,12 +380,8 @@ void flowsig_salvage_print(const struct flowsig_flows *flows, FILE *out)
 	}
 }
 
-/* The table's sets take each mark once. */
 static int merge_flow(struct flowsig_flows *all, struct flowsig_flow flow)
 {
-	for (size_t i = 0; i < all->count; i++)
-		if (all->at[i].mark == flow.mark && all->at[i].mode == flow.mode)
-			flow.mark = 0;
 	return flow.group_count || flow.mark ? flowsig_flows_add(all, &flow) : 0;
 }
 

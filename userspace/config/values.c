@@ -321,6 +321,54 @@ static void allow_print(const struct flowsig_draft *draft, const struct flowsig_
 		print_setting(out, key, flowsig_range_text(&draft->flow.allow[i]).s);
 }
 
+static int interface_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
+			   const char *value, struct flowsig_error *error)
+{
+	struct flowsig_interfaces *interfaces = &draft->flow.interfaces;
+	struct flowsig_interface interface;
+	int err = flowsig_interface_parse(&interface, value, error);
+
+	interfaces->forward = key->only_forwarding;
+	if (err || flowsig_interfaces_have(interfaces, &interface))
+		return err;
+	err = array_put(&interfaces->at, interfaces->count, &interface, sizeof(interface), key, error);
+	interfaces->count += !err;
+	return err;
+}
+
+static void interface_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
+			    FILE *out)
+{
+	const struct flowsig_interfaces *interfaces = &draft->flow.interfaces;
+
+	for (size_t i = 0; interfaces->forward == key->only_forwarding && i < interfaces->count; i++)
+		print_setting(out, key, interfaces->at[i].name);
+}
+
+static int source_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
+			const char *value, struct flowsig_error *error)
+{
+	struct flowsig_flow *flow = &draft->flow;
+	struct flowsig_prefix source;
+	int err;
+
+	if (flowsig_prefix_parse(&source, value, error))
+		return -EINVAL;
+	if (flowsig_prefix_is_multicast(&source))
+		return flowsig_error_set(error, -EINVAL, "%s is a group; give the sender's own address",
+					 flowsig_prefix_text(&source).s);
+	err = array_put(&flow->sources, flow->source_count, &source, sizeof(source), key, error);
+	flow->source_count += !err;
+	return err;
+}
+
+static void source_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
+			 FILE *out)
+{
+	for (size_t i = 0; i < draft->flow.source_count; i++)
+		print_setting(out, key, flowsig_prefix_text(&draft->flow.sources[i]).s);
+}
+
 int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *flow,
 			  flowsig_trust_change *change, const char *text,
 			  struct flowsig_error *error)
@@ -413,6 +461,14 @@ const struct flowsig_value_type flowsig_a_group = {
 
 const struct flowsig_value_type flowsig_an_exemption = {
 	.parse = allow_parse, .print = allow_print, .repeats = true,
+};
+
+const struct flowsig_value_type flowsig_an_interface = {
+	.parse = interface_parse, .print = interface_print, .repeats = true, .keeps_case = true,
+};
+
+const struct flowsig_value_type flowsig_a_source = {
+	.parse = source_parse, .print = source_print, .repeats = true,
 };
 
 const struct flowsig_value_type flowsig_a_trust = {

@@ -35,13 +35,28 @@ static bool has_moved(const struct flowsig_flows *flows, const struct flowsig_fl
 	return false;
 }
 
+/* Whether a flow is to take some of the packets of a wider one. */
+static bool overrides(const struct flowsig_flows *wanted, const struct flowsig_flows *now)
+{
+	for (const struct flowsig_flow *flow = wanted->at; flow < wanted->at + wanted->count; flow++) {
+		if (flow->direction != FLOWSIG_SIGN || sign_flow(now, flow))
+			continue;
+		for (size_t i = 0; i < now->count; i++)
+			if (now->at[i].direction == FLOWSIG_SIGN &&
+			    flowsig_ranges_overlap(flow->groups, flow->group_count, now->at[i].groups,
+						   now->at[i].group_count))
+				return true;
+	}
+	return false;
+}
+
 int flowsig_handover_plan(struct flowsig_flows *interim, const struct flowsig_flows *now,
 			  const struct flowsig_flows *wanted)
 {
 	int err = 0;
 
 	*interim = (struct flowsig_flows){};
-	if (!has_moved(now, wanted) || !has_moved(wanted, now))
+	if (!has_moved(wanted, now) || !(has_moved(now, wanted) || overrides(wanted, now)))
 		return 0;
 	for (size_t i = 0; !err && i < wanted->count; i++) {
 		struct flowsig_flow flow = wanted->at[i];

@@ -9,6 +9,7 @@
 #include "base/lock.h"
 #include "daemon/daemon.h"
 #include "daemon/reconcile.h"
+#include "kernel/forwarding.h"
 
 #define REPAIR_RETRY_US		USEC_PER_SEC
 /* Each change to any nft table costs a dump of the flows, so their rate is capped. */
@@ -39,6 +40,16 @@ static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows 
 	if (daemon->started)
 		flowsig_signers_update(daemon, &daemon->runtime, &now);
 	flowsig_flows_uninit(&now);
+}
+
+static void warn_of_surroundings(const struct flowsig_config *config)
+{
+	struct flowsig_forwarding forwarding;
+
+	flowsig_config_warn_of_ports(config);
+	flowsig_forwarding_read(&forwarding);
+	flowsig_forwarding_warn(&forwarding, &config->flows);
+	flowsig_forwarding_uninit(&forwarding);
 }
 
 int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtime *runtime)
@@ -85,7 +96,7 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 	memset(&daemon->notices, 0, sizeof(daemon->notices));
 	flowsig_known_refresh(daemon);
 	flowsig_untils_explain(daemon);
-	flowsig_config_warn_of_ports(&daemon->runtime.config);
+	warn_of_surroundings(&daemon->runtime.config);
 	flowsig_guard_remember(daemon);
 	flowsig_sessions_prune(daemon);
 	flowsig_signers_update(daemon, runtime, &before);

@@ -234,21 +234,50 @@ static u16 port_for(struct flowsig_daemon *daemon, u16 wanted)
 	return port->bound;
 }
 
-/* The address that this host would send to @group from. Nothing is sent. */
-static void source_for(u8 source[16], const struct flowsig_vrfs *vrfs,
-		       const struct flowsig_range *group)
+/* Whether this host has an address to send to @prefix from. Nothing is sent. */
+static bool source_for(u8 source[16], const struct flowsig_vrfs *vrfs,
+		       const struct flowsig_prefix *prefix, u16 port)
 {
-	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(group->port_min) };
+	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(port) };
 	int fd = flowsig_vrf_socket(vrfs, 0);
 	socklen_t len = sizeof(address);
+	bool found;
 
 	if (fd < 0)
-		return;
-	memcpy(&address.sin6_addr, group->prefix.addr, 16);
-	if (!connect(fd, (struct sockaddr *)&address, len) &&
-	    !getsockname(fd, (struct sockaddr *)&address, &len))
+		return false;
+	memcpy(&address.sin6_addr, prefix->addr, 16);
+	found = !connect(fd, (struct sockaddr *)&address, len) &&
+		!getsockname(fd, (struct sockaddr *)&address, &len);
+	if (found)
 		memcpy(source, &address.sin6_addr, 16);
 	close(fd);
+	return found;
+}
+
+/* To a receiver on another link. */
+static bool is_of_no_use(const u8 bytes[16])
+{
+	struct in6_addr address;
+
+	memcpy(&address, bytes, sizeof(address));
+	if (flowsig_addr_is_ipv4(bytes))
+		return !bytes[12] || bytes[12] == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LINKLOCAL(&address) || IN6_IS_ADDR_LOOPBACK(&address);
+}
+
+/* Receivers otherwise ask where the stream comes from, which for a gateway is its appliance. */
+static bool own_address(u8 address[16], const struct flowsig_vrfs *vrfs,
+			const struct flowsig_flow *flow)
+{
+	if (flow->group_count &&
+	    source_for(address, vrfs, &flow->groups[0].prefix, flow->groups[0].port_min) &&
+	    !(flow->interfaces.forward && is_of_no_use(address)))
+		return true;
+	for (size_t i = 0; i < flow->source_count; i++)
+		if (source_for(address, vrfs, &flow->sources[i], flow->control_port) &&
+		    !is_of_no_use(address))
+			return true;
+	return false;
 }
 
 void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flowsig_signer *signer,
@@ -261,6 +290,8 @@ void flowsig_time_server_offer(struct flowsig_daemon *daemon, const struct flows
 	contact->port = port_for(daemon, signer->flow->control_port);
 	if (section->time_address.len)
 		memcpy(contact->address, section->time_address.addr, sizeof(contact->address));
-	else if (signer->flow->group_count)
-		source_for(contact->address, &daemon->vrfs, &signer->flow->groups[0]);
+	else if (!own_address(contact->address, &daemon->vrfs, signer->flow) &&
+		 signer->flow->interfaces.forward && section->session_config.signature->timed)
+		flowsig_warn("[sign %s] %s; give it one, or set 'time_service'", signer->flow->name,
+			     "this gateway has no address at which receivers could ask for the time");
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The table "inet flowsig", which keeps a receiver closed when the module is missing. */
+/*
+ * The table "inet flowsig", which keeps a receiver closed when the module is missing.
+ * On a gateway, "bridge flowsig" goes with it.
+ */
 #ifndef FLOWSIG_KERNEL_NFT_H
 #define FLOWSIG_KERNEL_NFT_H
 

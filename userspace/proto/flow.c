@@ -32,6 +32,8 @@ struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow)
 	return (struct flowsig_rx_policy){
 		.trust = flow->trust,
 		.trust_count = flow->trust_count,
+		.unsigned_from = flow->sources,
+		.unsigned_from_count = flow->source_count,
 		.minimum = flow->minimum,
 		.unbound = flow->unbound,
 		.level = flow->verify_level,
@@ -57,29 +59,48 @@ void flowsig_flow_uninit(struct flowsig_flow *flow)
 	free(flow->groups);
 	free(flow->trust);
 	free(flow->allow);
+	free(flow->interfaces.at);
+	free(flow->sources);
 	memset(flow, 0, sizeof(*flow));
 }
 
-/* Ranges and trust entries have no padding, so their bytes are their value. */
+/* No element has padding, so its bytes are its value. */
 static bool same_array(const void *a, size_t a_count, const void *b, size_t b_count, size_t size)
 {
 	return a_count == b_count && (!a_count || !memcmp(a, b, a_count * size));
 }
 
+static bool same_sources(const struct flowsig_flow *a, const struct flowsig_flow *b)
+{
+	return same_array(a->sources, a->source_count, b->sources, b->source_count,
+			  sizeof(*a->sources));
+}
+
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b)
 {
-	return a->mark == b->mark &&
+	const struct flowsig_interfaces *x = &a->interfaces, *y = &b->interfaces;
+
+	return a->mark == b->mark && x->forward == y->forward &&
+	       same_array(x->at, x->count, y->at, y->count, sizeof(*x->at)) &&
+	       (a->direction == FLOWSIG_VERIFY || same_sources(a, b)) &&
 	       same_array(a->groups, a->group_count, b->groups, b->group_count, sizeof(*a->groups));
 }
 
 struct flowsig_flow flowsig_flow_selecting(const struct flowsig_flow *flow,
 					   const struct flowsig_flow *other)
 {
+	static const struct flowsig_flow none;
 	struct flowsig_flow result = *flow;
 
-	result.groups = other ? other->groups : NULL;
-	result.group_count = other ? other->group_count : 0;
-	result.mark = other ? other->mark : 0;
+	other = other ?: &none;
+	result.groups = other->groups;
+	result.group_count = other->group_count;
+	result.mark = other->mark;
+	result.interfaces = other->interfaces;
+	if (flow->direction == FLOWSIG_SIGN) {
+		result.sources = other->sources;
+		result.source_count = other->source_count;
+	}
 	return result;
 }
 
@@ -87,7 +108,8 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 {
 	return !strcmp(a->name, b->name) && a->direction == b->direction &&
 	       flowsig_flow_selects_same(a, b) && a->control_port == b->control_port &&
-	       a->release == b->release && a->mtu == b->mtu &&
+	       a->release == b->release && a->mtu == b->mtu && same_sources(a, b) &&
+	       a->keeps_proofs == b->keeps_proofs &&
 	       a->announce_interval_us == b->announce_interval_us &&
 	       a->block_period_us == b->block_period_us && a->block_size == b->block_size &&
 	       a->trailer == b->trailer && a->oversize == b->oversize && a->copies == b->copies &&
@@ -101,15 +123,14 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 	       same_array(a->allow, a->allow_count, b->allow, b->allow_count, sizeof(*a->allow));
 }
 
-bool flowsig_flow_conflicts(const struct flowsig_flow *a, const struct flowsig_flow *b)
+const char *flowsig_flow_interface_key(const struct flowsig_flow *flow)
 {
-	if (a->direction != b->direction)
-		return false;
-	for (size_t i = 0; i < a->group_count; i++)
-		for (size_t j = 0; j < b->group_count; j++)
-			if (flowsig_range_overlaps(&a->groups[i], &b->groups[j]))
-				return true;
-	return a->mark && a->mark == b->mark;
+	return flow->interfaces.forward ? "forward_from" : "interface";
+}
+
+const char *flowsig_flow_source_key(const struct flowsig_flow *flow)
+{
+	return flow->direction == FLOWSIG_SIGN ? "source" : "unsigned_from";
 }
 
 /* Never of size 0, so that NULL means only failure. */
@@ -127,7 +148,10 @@ int flowsig_flows_add(struct flowsig_flows *flows, const struct flowsig_flow *fl
 	copy.groups = copy_array(flow->groups, flow->group_count, sizeof(*flow->groups));
 	copy.trust = copy_array(flow->trust, flow->trust_count, sizeof(*flow->trust));
 	copy.allow = copy_array(flow->allow, flow->allow_count, sizeof(*flow->allow));
-	if (!copy.groups || !copy.trust || !copy.allow)
+	copy.interfaces.at = copy_array(flow->interfaces.at, flow->interfaces.count,
+					sizeof(*flow->interfaces.at));
+	copy.sources = copy_array(flow->sources, flow->source_count, sizeof(*flow->sources));
+	if (!copy.groups || !copy.trust || !copy.allow || !copy.interfaces.at || !copy.sources)
 		goto err_copy;
 	at = reallocarray(flows->at, flows->count + 1, sizeof(*at));
 	if (!at)

@@ -4,11 +4,13 @@
 #define FLOWSIG_PROTO_FLOW_H
 
 #include "core/base/counters.h"
-#include "core/base/range.h"
+#include "core/base/interfaces.h"
 #include "core/engine/trust.h"
 #include "core/engine/tx.h"
 
-/* Owns its three arrays. Settings of the other direction are zero. */
+#define FLOWSIG_MAX_GUARDED_INTERFACES 256	/* that verify flows name, in all */
+
+/* Owns its arrays. Settings of the other direction are zero. */
 struct flowsig_flow {
 	char name[FLOWSIG_MAX_NAME + 1];
 	enum flowsig_direction direction;
@@ -17,6 +19,9 @@ struct flowsig_flow {
 	u32 mark;		/* 0: none */
 	u16 control_port;
 	enum flowsig_release release;
+	struct flowsig_interfaces interfaces;
+	struct flowsig_prefix *sources;		/* "source", or "unsigned_from" */
+	size_t source_count;
 
 	u32 announce_interval_us;
 	u32 block_period_us;	/* 0: the sysctl */
@@ -28,6 +33,7 @@ struct flowsig_flow {
 
 	enum flowsig_mode mode;
 	bool port_guard;
+	bool keeps_proofs;
 	bool unbound;
 	u8 verify_level;
 	enum flowsig_clock clock;
@@ -43,6 +49,7 @@ struct flowsig_flow {
 	u64 counters[FLOWSIG_COUNTER_COUNT];
 	u64 added_bytes;
 	u64 delay_us;
+	int unprotected_from;	/* the interface of the last such packet, or 0 */
 };
 
 /* Owns its flows. All zero is an empty list. */
@@ -67,20 +74,21 @@ static inline u64 flowsig_flow_tolerance(const struct flowsig_flow *flow)
 	return ((u64)flow->max_age_us + flow->clock_error_us) * NSEC_PER_USEC;
 }
 
-/* What the engine needs of a flow. The first borrows its trust list. */
+/* What the engine needs of a flow. The first borrows its lists. */
 struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow);
 struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow);
 
 void flowsig_flow_uninit(struct flowsig_flow *flow);
-/* Whether the two have the same groups and mark. */
+/* Whether the two take the same packets. */
 bool flowsig_flow_selects_same(const struct flowsig_flow *a, const struct flowsig_flow *b);
-/* @flow with the groups and mark of @other, which it borrows; with none if that is NULL. */
+/* @flow as it would take the packets of @other, whose lists it borrows; none if that is NULL. */
 struct flowsig_flow flowsig_flow_selecting(const struct flowsig_flow *flow,
 					   const struct flowsig_flow *other);
 /* Whether all but their counters and costs are the same. */
 bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow *b);
-/* Whether a destination or a mark belongs to both, in one direction. */
-bool flowsig_flow_conflicts(const struct flowsig_flow *a, const struct flowsig_flow *b);
+/* The keys of the config that give its interfaces and its sources. */
+const char *flowsig_flow_interface_key(const struct flowsig_flow *flow);
+const char *flowsig_flow_source_key(const struct flowsig_flow *flow);
 
 /* Appends a deep copy. Returns 0 or -ENOMEM. */
 int flowsig_flows_add(struct flowsig_flows *flows, const struct flowsig_flow *flow);

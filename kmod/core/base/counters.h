@@ -3,11 +3,13 @@
 #ifndef FLOWSIG_CORE_BASE_COUNTERS_H
 #define FLOWSIG_CORE_BASE_COUNTERS_H
 
+#include "platform.h"
+
 #define FLOWSIG_ON_SIGN		1
 #define FLOWSIG_ON_VERIFY	2
 #define FLOWSIG_ON_BOTH		(FLOWSIG_ON_SIGN | FLOWSIG_ON_VERIFY)
 
-/* Per flow. Each data packet ends in exactly one of those up to PORT_GUARD. */
+/* Per flow. */
 #define FLOWSIG_COUNTERS(X)							\
 	X(SIGNED, "signed", FLOWSIG_ON_SIGN, "sent with a proof")		\
 	X(DROPPED, "dropped", FLOWSIG_ON_SIGN,					\
@@ -34,7 +36,12 @@
 	  "sequence numbers skipped and not filled since")			\
 	X(SIGNATURE_CHECKS, "signature_checks", FLOWSIG_ON_VERIFY,		\
 	  "public-key operations, failed ones included")			\
-	X(MANIFESTS, "manifests", FLOWSIG_ON_BOTH, "blocks that went under a manifest")
+	X(MANIFESTS, "manifests", FLOWSIG_ON_BOTH,				\
+	  "blocks that went under a manifest")					\
+	X(UNSIGNED_FROM, "unsigned_from", FLOWSIG_ON_VERIFY,			\
+	  "had no proof, and passed because of its source")			\
+	X(UNPROTECTED, "unprotected", FLOWSIG_ON_BOTH,				\
+	  "copies forwarded from an interface that no forward_from names")
 
 /* Per namespace. A gauge gives the present amount, not a running total. */
 #define FLOWSIG_NET_COUNTERS(X)							\
@@ -48,7 +55,7 @@
 	X(ANNOUNCEMENTS_MISSED, "announcements_missed", false,			\
 	  "those over the rate limit, or with no daemon to read them")	\
 	X(FRAGMENTS_REFUSED, "fragments_refused", false,			\
-	  "IPv6 fragments that could not be reassembled for checking")		\
+	  "fragments and frames that could not be checked")			\
 	X(NETLINK_REFUSED, "netlink_refused", false, "netlink requests refused") \
 	X(STREAM_LIMIT, "stream_limit", false,					\
 	  "packets that found a stream table full")				\
@@ -64,6 +71,12 @@ enum flowsig_counter {
 	FLOWSIG_COUNTERS(FLOWSIG_COUNTER_ID)
 	FLOWSIG_COUNTER_COUNT
 };
+
+/* Each data packet ends in exactly one of these. */
+static inline bool flowsig_counter_is_outcome(enum flowsig_counter counter)
+{
+	return counter <= FLOWSIG_PORT_GUARD || counter == FLOWSIG_UNSIGNED_FROM;
+}
 
 /* Not a verdict: the host holds the packet, and asks again when more is known. */
 #define FLOWSIG_PENDING FLOWSIG_COUNTER_COUNT

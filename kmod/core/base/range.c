@@ -23,6 +23,15 @@ bool flowsig_prefix_covers(const struct flowsig_prefix *prefix, const u8 addr[16
 	       flowsig_addr_is_ipv4(addr) == flowsig_addr_is_ipv4(prefix->addr);
 }
 
+bool flowsig_sources_cover(const struct flowsig_prefix *sources, size_t count,
+			   const struct flowsig_endpoints *ends)
+{
+	for (size_t i = 0; i < count; i++)
+		if (flowsig_prefix_covers(&sources[i], ends->source))
+			return flowsig_addr_is_ipv4(ends->source) == flowsig_addr_is_ipv4(ends->group);
+	return false;
+}
+
 bool flowsig_prefix_is_valid(const struct flowsig_prefix *prefix)
 {
 	return prefix->len <= 128 && flowsig_prefix_covers(prefix, prefix->addr) &&
@@ -47,6 +56,16 @@ bool flowsig_range_overlaps(const struct flowsig_range *a, const struct flowsig_
 	return a->port_min <= b->port_max && b->port_min <= a->port_max &&
 	       (flowsig_prefix_covers(&a->prefix, b->prefix.addr) ||
 		flowsig_prefix_covers(&b->prefix, a->prefix.addr));
+}
+
+bool flowsig_ranges_overlap(const struct flowsig_range *a, size_t a_count,
+			    const struct flowsig_range *b, size_t b_count)
+{
+	for (size_t i = 0; i < a_count; i++)
+		for (size_t j = 0; j < b_count; j++)
+			if (flowsig_range_overlaps(&a[i], &b[j]))
+				return true;
+	return false;
 }
 
 bool flowsig_ranges_cover(const struct flowsig_range *ranges, size_t count, const u8 addr[16],

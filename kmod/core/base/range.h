@@ -4,7 +4,7 @@
 #define FLOWSIG_CORE_BASE_RANGE_H
 
 #include "../../uapi/flowsig.h"
-#include "platform.h"
+#include "wire.h"
 
 #define FLOWSIG_IPV4_PREFIX 96
 
@@ -24,9 +24,14 @@ void flowsig_addr_mask(u8 out[16], const u8 addr[16], unsigned int len);
 bool flowsig_prefix_is_valid(const struct flowsig_prefix *prefix);
 bool flowsig_prefix_is_multicast(const struct flowsig_prefix *prefix);
 bool flowsig_prefix_covers(const struct flowsig_prefix *prefix, const u8 addr[16]);
+/* Whether they cover the source. An IPv6 packet cannot borrow an IPv4 address. */
+bool flowsig_sources_cover(const struct flowsig_prefix *sources, size_t count,
+			   const struct flowsig_endpoints *ends);
 
 bool flowsig_range_is_valid(const struct flowsig_range *range);
 bool flowsig_range_overlaps(const struct flowsig_range *a, const struct flowsig_range *b);
+bool flowsig_ranges_overlap(const struct flowsig_range *a, size_t a_count,
+			    const struct flowsig_range *b, size_t b_count);
 bool flowsig_ranges_cover(const struct flowsig_range *ranges, size_t count, const u8 addr[16],
 			  u16 port);
 

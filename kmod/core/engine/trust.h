@@ -22,6 +22,8 @@ struct flowsig_rx_policy {
 	const struct flowsig_trust *trust;
 	unsigned int trust_count;
 	bool sorted;		/* by flowsig_trust_compare(), which speeds up a long list */
+	const struct flowsig_prefix *unsigned_from;	/* sources that need no proof */
+	unsigned int unsigned_from_count;
 	struct flowsig_minimum minimum;
 	bool unbound;
 	u8 level;

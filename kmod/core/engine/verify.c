@@ -4,6 +4,7 @@
  * its session; ask whether the flow trusts that; and have its scheme check it
  * against its stream.
  */
+#include "../base/range.h"
 #include "../scheme/manifest.h"
 #include "verify.h"
 
@@ -439,6 +440,10 @@ static enum flowsig_counter verify_payload(struct flowsig_rx_env *env,
 		result->footer_len = 0;
 		return listed;
 	}
+	if (!result->footer_len &&
+	    flowsig_sources_cover(packet->policy->unsigned_from, packet->policy->unsigned_from_count,
+				  &inner.ends))
+		return FLOWSIG_UNSIGNED_FROM;
 	/* Any other failure may be an untouched packet that overtook its path's first manifest. */
 	if (verdict == FLOWSIG_REPLAYED && listed == FLOWSIG_PENDING)
 		return verdict;

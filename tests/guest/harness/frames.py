@@ -31,6 +31,39 @@ def is_fragment(frame):
     return frame[20] == socket.IPPROTO_FRAGMENT
 
 
+def with_ipv4_checksum(frame):
+    header = frame[14:24] + bytes(2) + frame[26:34]
+    return frame[:24] + struct.pack("!H", checksum(header)) + frame[26:]
+
+
+def fragments(frame, size, number=7):
+    """The frame's datagram, cut after every `size` bytes. It has no IP options."""
+    ipv4 = frame[12:14] == b"\x08\x00"
+    head, body = (frame[:34], frame[34:]) if ipv4 else (frame[:54], frame[54:])
+    found = []
+    for at in range(0, len(body), size):
+        part, more = body[at : at + size], at + size < len(body)
+        if ipv4:
+            fields = struct.pack("!HHH", 20 + len(part), number, more << 13 | at // 8)
+            found.append(with_ipv4_checksum(head[:16] + fields + head[22:] + part))
+        else:
+            fields = struct.pack("!HB", 8 + len(part), socket.IPPROTO_FRAGMENT)
+            part = struct.pack("!BxHI", head[20], at | more, number) + part
+            found.append(head[:18] + fields + head[21:] + part)
+    return found
+
+
+def behind_options(frame, count):
+    """An IPv6 frame, with that many empty destination headers ahead of what it carries."""
+    chain = [socket.IPPROTO_DSTOPTS] * count + [frame[20]]
+    body = b"".join(bytes([kind, 0, 1, 4, 0, 0, 0, 0]) for kind in chain[1:]) + frame[54:]
+    return frame[:18] + struct.pack("!HB", len(body), chain[0]) + frame[21:54] + body
+
+
+def tagged(frame, *vlans):
+    return frame[:12] + b"".join(struct.pack("!HH", 0x8100, vlan) for vlan in vlans) + frame[12:]
+
+
 @dataclasses.dataclass(frozen=True)
 class Datagram:
     src: str
@@ -59,7 +92,7 @@ class Datagram:
     def replace(self, **fields):
         return dataclasses.replace(self, **fields)
 
-    def frame(self, udp_length=None):
+    def frame(self, udp_length=None, hops=1):
         """With right IP and UDP checksums. A unicast one goes to the broadcast MAC address."""
         src, dst = packed(self.src), packed(self.dst)
         length = 8 + len(self.payload) if udp_length is None else udp_length
@@ -70,13 +103,13 @@ class Datagram:
         mac = b"\xff" * 6
         if len(dst) == 4:
             kind = ETH_P_IP
-            ip = struct.pack("!BBHIBB", 0x45, 0, 20 + len(udp), 0, 1, socket.IPPROTO_UDP)
+            ip = struct.pack("!BBHIBB", 0x45, 0, 20 + len(udp), 0, hops, socket.IPPROTO_UDP)
             ip += struct.pack("!H", checksum(ip + src + dst)) + src + dst
             if dst[0] >> 4 == 14:
                 mac = b"\x01\x00\x5e" + bytes([dst[1] & 127]) + dst[2:]
         else:
             kind = ETH_P_IPV6
-            ip = struct.pack("!IHBB", 6 << 28, len(udp), socket.IPPROTO_UDP, 1) + src + dst
+            ip = struct.pack("!IHBB", 6 << 28, len(udp), socket.IPPROTO_UDP, hops) + src + dst
             if dst[0] == 255:
                 mac = b"\x33\x33" + dst[12:]
         return mac + b"\x02\x00\x00\x00\x00\x66" + struct.pack("!H", kind) + ip + udp

@@ -19,7 +19,7 @@ OUTCOMES = {
     "sign": ("signed", "unsigned", "dropped"),
     "verify": (
         *("verified", "unsigned", "malformed", "forged", "replayed", "stale"),
-        *("unknown_session", "unverifiable", "port_guard"),
+        *("unknown_session", "unverifiable", "port_guard", "unsigned_from"),
     ),
 }
 

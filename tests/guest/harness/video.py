@@ -31,7 +31,7 @@ def broadcast(channel, seconds, datagram=1316):
         *FFMPEG,
         *f"-re -f lavfi -i testsrc=size=320x240:rate=25:duration={seconds}".split(),
         *"-map 0 -c:v mpeg2video -q:v 2 -f tee".split(),
-        f"[f=mpegts]{url(channel)}?pkt_size={datagram}|[f=mpegts]{copy}",
+        f"[f=mpegts]{url(channel)}?pkt_size={datagram}&ttl=8|[f=mpegts]{copy}",
     )
     return copy.read_bytes()
 

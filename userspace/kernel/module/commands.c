@@ -198,6 +198,11 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 	put_array(request, FLOWSIG_A_GROUPS, flow->groups, flow->group_count,
 		  sizeof(*flow->groups));
 	put_nonzero(request, FLOWSIG_A_MARK, flow->mark);
+	put_flag(request, FLOWSIG_A_FORWARD, flow->interfaces.forward);
+	put_array(request, FLOWSIG_A_INTERFACES, flow->interfaces.at, flow->interfaces.count,
+		  sizeof(*flow->interfaces.at));
+	put_array(request, FLOWSIG_A_SOURCES, flow->sources, flow->source_count,
+		  sizeof(*flow->sources));
 	if (flow->direction == FLOWSIG_SIGN) {
 		mnl_attr_put_u32(request, FLOWSIG_A_ANNOUNCE_INTERVAL_US,
 				 flow->announce_interval_us);
@@ -218,6 +223,7 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 		if (flow->minimum.modulus)
 			mnl_attr_put_u16(request, FLOWSIG_A_MODULUS, flow->minimum.modulus);
 		put_flag(request, FLOWSIG_A_PORT_GUARD, flow->port_guard);
+		put_flag(request, FLOWSIG_A_KEEP_PROOFS, flow->keeps_proofs);
 		put_flag(request, FLOWSIG_A_UNBOUND, flow->unbound);
 		put_array(request, FLOWSIG_A_TRUST, flow->trust, flow->trust_count,
 			  sizeof(*flow->trust));
@@ -261,6 +267,13 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.groups = borrow_array(attrs[FLOWSIG_A_GROUPS], &flow.group_count,
 				   sizeof(*flow.groups));
 	flow.mark = flowsig_attr_number(attrs[FLOWSIG_A_MARK]);
+	flow.interfaces.forward = attrs[FLOWSIG_A_FORWARD];
+	flow.interfaces.at = borrow_array(attrs[FLOWSIG_A_INTERFACES], &flow.interfaces.count,
+					  sizeof(*flow.interfaces.at));
+	flow.sources = borrow_array(attrs[FLOWSIG_A_SOURCES], &flow.source_count,
+				    sizeof(*flow.sources));
+	flow.keeps_proofs = attrs[FLOWSIG_A_KEEP_PROOFS];
+	flow.unprotected_from = flowsig_attr_number(attrs[FLOWSIG_A_IFINDEX]);
 	flow.control_port = flowsig_attr_number(attrs[FLOWSIG_A_CONTROL_PORT]);
 	flow.announce_interval_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
 	flow.block_period_us = flowsig_attr_number(attrs[FLOWSIG_A_BLOCK_PERIOD_US]);

@@ -32,7 +32,7 @@ static bool usable(struct flowsig_nft_batch *batch, const void *object)
 
 static struct nlmsghdr *message_begin(struct flowsig_nft_batch *batch, u16 type, u16 flags)
 {
-	return nftnl_nlmsg_build_hdr(nftnl_batch_buffer(batch->pages), type, NFPROTO_INET, flags,
+	return nftnl_nlmsg_build_hdr(nftnl_batch_buffer(batch->pages), type, batch->family, flags,
 				     FLOWSIG_NFT_SEQ);
 }
 
@@ -62,6 +62,11 @@ void flowsig_nft_batch_init(struct flowsig_nft_batch *batch)
 		return;
 	nftnl_batch_begin(nftnl_batch_buffer(batch->pages), FLOWSIG_NFT_SEQ);
 	message_end(batch);
+}
+
+void flowsig_nft_batch_clear(struct flowsig_nft_batch *batch, u8 family)
+{
+	batch->family = family;
 	/* Deleting a table that is not there would fail the transaction. */
 	flowsig_nft_batch_table(batch);
 	table_message(batch, NFT_MSG_DELTABLE, 0);
@@ -140,8 +145,12 @@ void flowsig_nft_batch_chain(struct flowsig_nft_batch *batch, const char *name, 
 	if (usable(batch, chain)) {
 		struct nlmsghdr *header = message_begin(batch, NFT_MSG_NEWCHAIN, NLM_F_CREATE);
 
-		nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
-		nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
+		if (hook == FLOWSIG_NFT_NO_HOOK) {
+			nftnl_chain_unset(chain, NFTNL_CHAIN_TYPE);
+		} else {
+			nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+			nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
+		}
 		nftnl_chain_nlmsg_build_payload(header, chain);
 		message_end(batch);
 	}
@@ -379,11 +388,13 @@ void flowsig_rule_notrack(struct flowsig_nft_batch *batch)
 	rule_append(batch, "notrack");
 }
 
-void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict)
+static void rule_end(struct flowsig_nft_batch *batch, int verdict, const char *chain)
 {
 	struct nftnl_expr *expr = rule_append(batch, "immediate");
 
-	if (expr) {
+	if (expr && chain && nftnl_expr_set_str(expr, NFTNL_EXPR_IMM_CHAIN, chain))
+		batch->err = -ENOMEM;
+	if (!batch->err) {
 		struct nlmsghdr *header;
 
 		nftnl_expr_set_u32(expr, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
@@ -395,4 +406,14 @@ void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict)
 	if (batch->rule)
 		nftnl_rule_free(batch->rule);
 	batch->rule = NULL;
+}
+
+void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict)
+{
+	rule_end(batch, verdict, NULL);
+}
+
+void flowsig_rule_end_jump(struct flowsig_nft_batch *batch, const char *chain)
+{
+	rule_end(batch, NFT_JUMP, chain);
 }

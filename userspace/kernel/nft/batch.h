@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Builds one nf_tables transaction on our table. The first failure sticks, and
+ * Builds one nf_tables transaction on our tables. The first failure sticks, and
  * is reported by flowsig_nft_batch_commit(), so callers need not check each step.
  */
 #ifndef FLOWSIG_KERNEL_NFT_BATCH_H
@@ -17,10 +17,13 @@
  */
 #define FLOWSIG_NFT_SEQ 0xf516f516
 
+#define FLOWSIG_NFT_NO_HOOK U32_MAX
+
 struct flowsig_nft_batch {
 	struct nftnl_batch *pages;
 	struct nftnl_set *set;
 	struct nftnl_rule *rule;
+	u8 family;	/* of the table being written */
 	u32 set_id;
 	u32 key_len;
 	u32 pending;	/* elements in @set */
@@ -42,12 +45,14 @@ struct flowsig_nft_set {
 	u32 size;			/* if known, gets the faster, fixed hash table */
 };
 
-/* Starts the transaction with the table's removal. */
 void flowsig_nft_batch_init(struct flowsig_nft_batch *batch);
 /* Sends it and frees it. Returns 0 or a negative errno. */
 int flowsig_nft_batch_commit(struct flowsig_nft_batch *batch);
 
+/* Removes our table of that family, which is the one that the next calls write. */
+void flowsig_nft_batch_clear(struct flowsig_nft_batch *batch, u8 family);
 void flowsig_nft_batch_table(struct flowsig_nft_batch *batch);
+/* With FLOWSIG_NFT_NO_HOOK, one to jump to. */
 void flowsig_nft_batch_chain(struct flowsig_nft_batch *batch, const char *name, u32 hook,
 			     int priority);
 
@@ -73,5 +78,9 @@ void flowsig_rule_store_mark(struct flowsig_nft_batch *batch);
 void flowsig_rule_counter(struct flowsig_nft_batch *batch);
 void flowsig_rule_notrack(struct flowsig_nft_batch *batch);
 void flowsig_rule_end(struct flowsig_nft_batch *batch, int verdict);
+void flowsig_rule_end_jump(struct flowsig_nft_batch *batch, const char *chain);
+
+/* watch.c. False also if the kernel cannot say. */
+bool flowsig_nft_table_exists(u8 family);
 
 #endif

@@ -26,7 +26,7 @@ struct flowsig_nft_watch {
 	struct nlmsghdr buffer[DATAGRAM_BYTES / sizeof(struct nlmsghdr)];
 };
 
-bool flowsig_nft_exists(void)
+bool flowsig_nft_table_exists(u8 family)
 {
 	struct mnl_socket *socket = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC);
 	struct nlmsghdr message[4096 / sizeof(struct nlmsghdr)] = {};
@@ -34,13 +34,18 @@ bool flowsig_nft_exists(void)
 
 	if (!socket)
 		return false;
-	nftnl_nlmsg_build_hdr((char *)message, NFT_MSG_GETTABLE, NFPROTO_INET, 0, FLOWSIG_NFT_SEQ);
+	nftnl_nlmsg_build_hdr((char *)message, NFT_MSG_GETTABLE, family, 0, FLOWSIG_NFT_SEQ);
 	mnl_attr_put_strz(message, NFTA_TABLE_NAME, FLOWSIG_NFT_TABLE);
 	exists = mnl_socket_sendto(socket, message, message->nlmsg_len) > 0 &&
 		 mnl_socket_recvfrom(socket, message, sizeof(message)) > 0 &&
 		 message->nlmsg_type != NLMSG_ERROR;
 	mnl_socket_close(socket);
 	return exists;
+}
+
+bool flowsig_nft_exists(void)
+{
+	return flowsig_nft_table_exists(NFPROTO_INET);
 }
 
 struct flowsig_nft_watch *flowsig_nft_watch_open(void)
@@ -80,7 +85,7 @@ static bool event_names_table(const struct nlmsghdr *event)
 	const struct nlattr *attr;
 
 	if (mnl_nlmsg_get_payload_len(event) < sizeof(*header) ||
-	    header->nfgen_family != NFPROTO_INET)
+	    (header->nfgen_family != NFPROTO_INET && header->nfgen_family != NFPROTO_BRIDGE))
 		return false;
 	mnl_attr_for_each(attr, event, sizeof(*header))
 		if (mnl_attr_get_type(attr) == NFTA_TABLE_NAME)
