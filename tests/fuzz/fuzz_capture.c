@@ -6,6 +6,7 @@
  */
 #include <pcap/dlt.h>
 
+#include "capture/link.h"
 #include "capture/signer.h"
 #include "capture/verifier.h"
 #include "target.h"
@@ -42,7 +43,7 @@ static void check_genuine(struct flowsig_writer *writer, const struct flowsig_fr
 {
 	struct flowsig_udp udp;
 
-	require(flowsig_udp_parse(&udp, verifier->reassembly.link_type, frame) ==
+	require(flowsig_link_parse(&udp, verifier->reassembly.link_type, frame) ==
 		FLOWSIG_UDP_DATAGRAM);
 	require(!udp.damage && !udp.surplus && udp.datagram.len == PAYLOAD_LEN);
 	require(!memcmp(&udp.datagram.ends, &genuine[udp.ipv6], sizeof(udp.datagram.ends)));
@@ -139,7 +140,7 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	struct flowsig_error error;
 	struct flowsig_udp udp;
 
-	require(flowsig_udp_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
+	require(flowsig_link_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
 	genuine[ipv6] = udp.datagram.ends;
 	seed[0] = (session - sessions) * ARRAY_SIZE(links);
 	seed_len = 1;

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "capture/frame.h"
+#include "host/frame.h"
 
 struct flowsig_input {
 	const char *name;

@@ -40,7 +40,8 @@ static bool is_vlan(u16 ethertype)
 	return ethertype == ETH_P_8021Q || ethertype == ETH_P_8021AD || ethertype == ETH_P_QINQ1;
 }
 
-int flowsig_link_ip_offset(int type, const struct flowsig_frame *frame)
+/* Where the IP header starts, which is inside the frame; or -1 if the frame holds no IP. */
+static int ip_offset(int type, const struct flowsig_frame *frame)
 {
 	const struct link *link = link_find(type);
 	u16 ethertype;
@@ -56,4 +57,13 @@ int flowsig_link_ip_offset(int type, const struct flowsig_frame *frame)
 	for (; is_vlan(ethertype) && at + VLAN_TAG_LEN < frame->len; at += VLAN_TAG_LEN)
 		ethertype = get_unaligned_be16(frame->data + at + 2);
 	return ethertype == ETH_P_IP || ethertype == ETH_P_IPV6 ? (int)at : -1;
+}
+
+enum flowsig_udp_kind flowsig_link_parse(struct flowsig_udp *udp, int type,
+					 const struct flowsig_frame *frame)
+{
+	int at = ip_offset(type, frame);
+	enum flowsig_udp_kind kind = at < 0 ? FLOWSIG_UDP_OTHER : flowsig_udp_parse(udp, frame, at);
+
+	return kind != FLOWSIG_UDP_OTHER && flowsig_udp_is_multicast(udp) ? kind : FLOWSIG_UDP_OTHER;
 }

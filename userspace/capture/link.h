@@ -3,10 +3,11 @@
 #ifndef FLOWSIG_CAPTURE_LINK_H
 #define FLOWSIG_CAPTURE_LINK_H
 
-#include "capture/frame.h"
+#include "host/udp.h"
 
 bool flowsig_link_is_known(int type);
-/* Where the IP header starts, which is inside the frame; or -1 if the frame holds no IP. */
-int flowsig_link_ip_offset(int type, const struct flowsig_frame *frame);
+/* Finds multicast UDP in a frame. Anything else is FLOWSIG_UDP_OTHER. */
+enum flowsig_udp_kind flowsig_link_parse(struct flowsig_udp *udp, int type,
+					 const struct flowsig_frame *frame);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "capture/udp.h"
+#include "host/udp.h"
 #include "core/engine/tx.h"
 
 /* Past this, blocks close early and fragments stop waiting for each other. */

@@ -7,6 +7,7 @@
 #include <netinet/ip.h>
 #include <stdlib.h>
 
+#include "capture/link.h"
 #include "capture/reassembly.h"
 
 #define UNIT 8
@@ -142,7 +143,7 @@ static bool join(struct flowsig_reassembly *reassembly, const struct flowsig_par
 	else
 		put_unaligned_be16(get_unaligned_be16(ip + 6) & IP_DF, ip + 6);
 	flowsig_ip_finish(ip, len - first->ip_at);
-	if (flowsig_udp_parse(whole, reassembly->link_type, &frame) != FLOWSIG_UDP_DATAGRAM)
+	if (flowsig_link_parse(whole, reassembly->link_type, &frame) != FLOWSIG_UDP_DATAGRAM)
 		return false;
 	whole->reassembled = true;
 	whole->id = partial->id;

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "capture/udp.h"
+#include "host/udp.h"
 
 #define FLOWSIG_MAX_REASSEMBLIES	256
 #define FLOWSIG_REASSEMBLY_TIME		(30 * NSEC_PER_SEC)

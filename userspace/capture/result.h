@@ -4,7 +4,7 @@
 #define FLOWSIG_CAPTURE_RESULT_H
 
 #include "capture/session_table.h"
-#include "capture/udp.h"
+#include "host/udp.h"
 #include "host/receiver.h"
 
 #define FLOWSIG_RECENT_PACKETS 4096

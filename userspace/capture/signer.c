@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "capture/link.h"
 #include "capture/signer_block.h"
 
 static bool is_signed(const struct flowsig_capture_signer *signer, const struct flowsig_udp *udp)
@@ -146,7 +147,7 @@ int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,
 	struct flowsig_udp udp;
 
 	flowsig_blocks_advance(signer, frame->time);
-	switch (flowsig_udp_parse(&udp, signer->reassembly.link_type, frame)) {
+	switch (flowsig_link_parse(&udp, signer->reassembly.link_type, frame)) {
 	case FLOWSIG_UDP_OTHER:
 		if (flowsig_frame_is_stub(frame))
 			refuse_snapped(signer, frame);

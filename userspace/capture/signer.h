@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_CAPTURE_SIGNER_H
 #define FLOWSIG_CAPTURE_SIGNER_H
 
-#include "capture/frame.h"
+#include "host/frame.h"
 #include "config/config.h"
 #include "proto/control/announcement.h"
 

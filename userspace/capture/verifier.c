@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "capture/link.h"
 #include "capture/verifier.h"
 
 #define HOLD_BYTES (32 << 20)
@@ -286,7 +287,7 @@ int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsi
 	struct flowsig_udp udp;
 
 	verifier->tally.packets++;
-	kind = flowsig_udp_parse(&udp, reassembly->link_type, frame);
+	kind = flowsig_link_parse(&udp, reassembly->link_type, frame);
 	if (kind != FLOWSIG_UDP_OTHER)
 		advance(verifier, frame->time);
 	switch (kind) {

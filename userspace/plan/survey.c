@@ -2,7 +2,8 @@
 #include <stdlib.h>
 
 #include "capture/file.h"
-#include "capture/udp.h"
+#include "capture/link.h"
+#include "host/udp.h"
 #include "core/scheme/graph.h"
 #include "plan/survey.h"
 
@@ -129,7 +130,7 @@ static bool take(struct stream *streams, int link_type, const struct flowsig_fra
 	const u8 *payload;
 	size_t end, len;
 
-	if (flowsig_udp_parse(&udp, link_type, frame) == FLOWSIG_UDP_OTHER || udp.offset ||
+	if (flowsig_link_parse(&udp, link_type, frame) == FLOWSIG_UDP_OTHER || udp.offset ||
 	    udp.damage == FLOWSIG_BAD_LENGTH)
 		return true;
 	end = min_t(size_t, udp.ip_end, frame->len);

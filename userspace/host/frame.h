@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One record of a capture, and somewhere to put it. */
-#ifndef FLOWSIG_CAPTURE_FRAME_H
-#define FLOWSIG_CAPTURE_FRAME_H
+/* The bytes of one packet, such as a record of a capture, and somewhere to put them. */
+#ifndef FLOWSIG_HOST_FRAME_H
+#define FLOWSIG_HOST_FRAME_H
 
 #include "core/base/platform.h"
 

@@ -2,8 +2,7 @@
 #include <netinet/in.h>
 #include <netinet/ip.h>
 
-#include "capture/link.h"
-#include "capture/udp.h"
+#include "host/udp.h"
 
 #define IPV4_HEAD_LEN		20
 #define FRAGMENT_HEAD_LEN	8
@@ -22,7 +21,7 @@ static enum flowsig_udp_kind ipv4_parse(struct flowsig_udp *udp)
 	u16 fragment;
 
 	if (udp->frame.len - udp->ip_at < IPV4_HEAD_LEN || head_len < IPV4_HEAD_LEN ||
-	    ip[9] != IPPROTO_UDP || ip[16] >> 4 != 0xe)
+	    ip[9] != IPPROTO_UDP)
 		return FLOWSIG_UDP_OTHER;
 	map_ipv4(udp->datagram.ends.source, ip + 12);
 	map_ipv4(udp->datagram.ends.group, ip + 16);
@@ -49,7 +48,7 @@ static enum flowsig_udp_kind ipv6_parse(struct flowsig_udp *udp)
 	const u8 *data = udp->frame.data, *ip = data + udp->ip_at;
 	size_t at = udp->ip_at + FLOWSIG_IPV6_HEAD_LEN;
 
-	if (at > udp->frame.len || ip[24] != 0xff)
+	if (at > udp->frame.len)
 		return FLOWSIG_UDP_OTHER;
 	udp->ipv6 = true;
 	memcpy(udp->datagram.ends.source, ip + 8, 16);
@@ -91,13 +90,12 @@ static void payload_parse(struct flowsig_udp *udp)
 	udp->surplus = room - len;
 }
 
-enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, int link_type,
-					const struct flowsig_frame *frame)
+enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, const struct flowsig_frame *frame,
+					size_t ip_at)
 {
-	int ip_at = flowsig_link_ip_offset(link_type, frame);
 	enum flowsig_udp_kind kind = FLOWSIG_UDP_OTHER;
 
-	if (ip_at < 0)
+	if (ip_at >= frame->len)
 		return kind;
 	*udp = (struct flowsig_udp){ .frame = *frame, .ip_at = ip_at };
 	if (frame->data[ip_at] >> 4 == 4)

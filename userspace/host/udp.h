@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Multicast UDP in a captured frame: finding it, and building frames like it. */
-#ifndef FLOWSIG_CAPTURE_UDP_H
-#define FLOWSIG_CAPTURE_UDP_H
+/* UDP in a frame: finding it, and building frames like it. */
+#ifndef FLOWSIG_HOST_UDP_H
+#define FLOWSIG_HOST_UDP_H
 
-#include "capture/frame.h"
+#include "host/frame.h"
 #include "core/base/wire.h"
 
 #define FLOWSIG_UDP_HEAD_LEN	8
@@ -12,7 +12,7 @@
 #define FLOWSIG_BUILD_ROOM	(FLOWSIG_MAX_FRAME + U16_MAX + 1)
 
 enum flowsig_udp_kind {
-	FLOWSIG_UDP_OTHER,	/* not multicast UDP */
+	FLOWSIG_UDP_OTHER,	/* not UDP */
 	FLOWSIG_UDP_FRAGMENT,
 	FLOWSIG_UDP_DATAGRAM,
 };
@@ -47,8 +47,16 @@ struct flowsig_udp {
 };
 
 /* Checksums are not looked at: offload leaves them unfinished, and proofs cover more. */
-enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, int link_type,
-					const struct flowsig_frame *frame);
+enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, const struct flowsig_frame *frame,
+					size_t ip_at);
+
+static inline bool flowsig_udp_is_multicast(const struct flowsig_udp *udp)
+{
+	const u8 *group = udp->datagram.ends.group;
+
+	return udp->ipv6 ? group[0] == 0xff : group[12] >> 4 == 0xe;
+}
+
 /* Of an intact datagram. One with no checksum passes. */
 bool flowsig_udp_checksum_holds(const struct flowsig_udp *udp);
 /* Copies @from, with its frame's bytes going to @bytes. */
