@@ -7,8 +7,6 @@
 #include "session_key.h"
 #include "watermark.h"
 
-/* A full table gives up a session that has never verified anything, after this long. */
-#define IDLE_TIME (60 * HZ)
 /* The longest block period, and a margin for the timer. */
 #define SEALING_TIME (1250 * NSEC_PER_MSEC)
 
@@ -239,15 +237,16 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_net_session *
 	flowsig_net_add(fn, FLOWSIG_NET_VERIFY_SESSIONS, -1);
 }
 
-/*
- * Replayed announcements can load sessions that never get a bound. They could
- * also be what fills the table, so no session that has verified gives way to them.
- */
+static bool is_idle(const struct flowsig_net_session *session)
+{
+	return time_is_before_jiffies(READ_ONCE(session->used) + FLOWSIG_SESSION_IDLE_S * HZ);
+}
+
 static bool may_give_way(const struct flowsig_net_session *session)
 {
-	return !session->flow && !READ_ONCE(session->has_verified) &&
-	       (time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME) ||
-		(session->entry.synced && !session->entry.bound));
+	return !session->flow &&
+	       flowsig_session_may_give_way(&session->entry, READ_ONCE(session->has_verified),
+					    is_idle(session));
 }
 
 static struct flowsig_net_session *first_to_give_way(struct flowsig_net_sessions *sessions)
@@ -455,13 +454,9 @@ out_free:
 static bool session_is_over(struct flowsig_net *fn, const struct flowsig_net_session *session)
 {
 	const struct flowsig_time at = flowsig_time_now(true);
-	u64 now;
 
-	if (is_void(session))
-		return true;
-	if (!flowsig_session_sender_time(&session->entry, &at, &now))
-		return time_is_before_jiffies(READ_ONCE(session->used) + IDLE_TIME);
-	return now > session->entry.params.not_after + flowsig_selector_flows(fn)->tolerance;
+	return is_void(session) || flowsig_session_is_over(&session->entry, &at, is_idle(session),
+							   flowsig_selector_flows(fn)->tolerance);
 }
 
 bool flowsig_sessions_sweep(struct flowsig_net *fn)

@@ -7,9 +7,6 @@
 #define MAX_PEERS	FLOWSIG_MAX_FLOWS
 /* Longer than two of the longest announcement intervals. */
 #define SILENCE		(150 * NSEC_PER_SEC)
-/* A bound may take this part of a timed key's slack. For others it only blurs max_age. */
-#define SLACK_SHARE	16
-#define PLAIN_ALLOWANCE	(25 * NSEC_PER_MSEC)
 
 struct flowsig_peer *flowsig_peer_find(struct flowsig_peers *peers, const u8 *message, size_t len)
 {
@@ -104,15 +101,13 @@ struct flowsig_peer *flowsig_peer_heard(struct flowsig_daemon *daemon,
 	u64 now = flowsig_clock_ns(CLOCK_MONOTONIC);
 	struct flowsig_hors_params params;
 	struct flowsig_peer *peer;
-	bool timed = announcement->params.signature == FLOWSIG_SIGNATURE_HORS &&
-		     flowsig_hors_params_read(&params, announcement->key, announcement->key_len);
+	bool timed = flowsig_announcement_hors(announcement, &params);
 
 	peer = timed || sync ? peer_take(daemon, announcement, now) : NULL;
 	if (!peer)
 		return NULL;
 	TAILQ_INSERT_TAIL(&daemon->peers.list, peer, link);
 	peer->heard_at = now;
-	peer->allowance = timed ? flowsig_hors_slack(&params) / SLACK_SHARE : PLAIN_ALLOWANCE;
 	peer->collector.len = timed ? flowsig_hors_checkpoint_len(&params) : 0;
 	/* A session that has been loaded afresh has lost the checkpoint that it had. */
 	if (!origin->loaded)

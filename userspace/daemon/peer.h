@@ -3,14 +3,12 @@
 #ifndef FLOWSIG_DAEMON_PEER_H
 #define FLOWSIG_DAEMON_PEER_H
 
-#include <netinet/in.h>
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
 #include "daemon/vrf.h"
-#include "proto/control/announcement.h"
 #include "proto/control/pieces.h"
-#include "proto/control/timesync.h"
+#include "proto/control/time_client.h"
 
 struct flowsig_daemon;
 
@@ -32,12 +30,9 @@ struct flowsig_peer {
 
 	/* time_client.c; used only under clock = sync. */
 	sd_event_source *timer;
-	u64 allowance;				/* how wide the bound may grow */
-	struct flowsig_asker asker;
+	struct flowsig_time_client client;
 	u32 generation;				/* in which its nonces were sent */
-	struct sockaddr_in6 addresses[4];	/* to ask at */
 	u32 vrfs;				/* a bit for each that it was heard in */
-	unsigned int unanswered;
 	enum flowsig_sync sync;
 };
 
@@ -61,7 +56,7 @@ void flowsig_peer_set_live(struct flowsig_peer *peer);
 void flowsig_peer_free(struct flowsig_peer *peer);
 
 /* time_client.c. Starts asking, or asks again if the peer had fallen silent. */
-void flowsig_time_client_heard(struct flowsig_peer *peer, const struct flowsig_contact *contact,
-			       const struct flowsig_origin *origin);
+void flowsig_peer_ask(struct flowsig_peer *peer, const struct flowsig_announcement *announcement,
+		      const struct flowsig_origin *origin);
 
 #endif

@@ -64,7 +64,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 	}
 	peer = flowsig_peer_heard(daemon, announcement, clock.sync, origin);
 	if (peer && clock.sync)
-		flowsig_time_client_heard(peer, &announcement->contact, origin);
+		flowsig_peer_ask(peer, announcement, origin);
 	trusted = flowsig_trust_store_find(&daemon->runtime.trust, announcement->params.identity);
 	if (announcement->params.unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,

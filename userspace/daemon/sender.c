@@ -1,19 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Keeps every sign flow in session. A successor is loaded two thirds of the way
- * through a session and takes over at most a sixth later, which leaves a sixth
- * for a key that is slow to make.
- */
+/* Keeps every sign flow in session. */
 #include <sodium.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "proto/session/schedule.h"
 
-#define START_LEAD_US	USEC_PER_SEC
-/* Receivers of a timed key need a checkpoint and the time as well. */
-#define TIMED_LEAD_US	(3 * USEC_PER_SEC)
-#define MAX_LEAD_US	(10 * USEC_PER_SEC)
 #define RETRY		NSEC_PER_SEC
 #define ACCURACY_US	1000
 /* Deeper than opening a session goes. */
@@ -28,15 +21,11 @@ static u64 lifetime(const struct flowsig_signer *signer)
 	return signer->section->session_config.lifetime_us * NSEC_PER_USEC;
 }
 
-static u32 lead_us(const struct flowsig_signer *signer, u64 most)
-{
-	return min_t(u64, signer->section->session_config.lifetime_us / 6, most);
-}
-
 static u32 start_lead_us(const struct flowsig_signer *signer)
 {
-	return lead_us(signer, signer->section->session_config.signature->timed ?
-			       TIMED_LEAD_US : START_LEAD_US);
+	const struct flowsig_session_config *config = &signer->section->session_config;
+
+	return flowsig_early_lead_us(config->lifetime_us, config->signature->timed);
 }
 
 /*
@@ -115,13 +104,8 @@ static int session_load(struct flowsig_daemon *daemon, const struct flowsig_sign
 	u8 message[FLOWSIG_MAX_ANNOUNCEMENT], params[FLOWSIG_HORS_PUBLIC_LEN];
 	int len;
 
-	if (service->timed) {
-		flowsig_hors_params_write(params, &service->chains.params);
-		key = (struct flowsig_key_source){
-			params, sizeof(params), service->chains.anchors,
-			flowsig_hors_layout(&service->chains.params).secret_len,
-		};
-	}
+	if (service->timed)
+		key = flowsig_chains_source(&service->publisher.chains, params);
 	session.params.not_before = service->not_before;
 	session.params.not_after = service->not_after;
 	memcpy(session.name, signer->flow->name, sizeof(session.name));
@@ -187,8 +171,8 @@ static u64 longest_queue(const struct flowsig_daemon *daemon, const struct flows
 static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *signer, u64 now,
 			struct flowsig_moment *start)
 {
+	u64 lifetime_us = signer->section->session_config.lifetime_us;
 	int err = session_open(daemon, signer, start);
-	u64 allowance;
 
 	/*
 	 * A clone of this machine may have the same chains, or a period has ended this
@@ -212,15 +196,10 @@ static void signer_open(struct flowsig_daemon *daemon, struct flowsig_signer *si
 					    flowsig_clock_ns(CLOCK_MONOTONIC) +
 					    signer->schedule.lead_us * NSEC_PER_USEC);
 
-	/*
-	 * The search for primes varies severalfold. The cap keeps the successor
-	 * from replacing this session while it still waits out its lead.
-	 */
-	allowance = min_t(u64, 3 * daemon->keygen.took + longest_queue(daemon, signer),
-			  lifetime(signer) / 3);
 	signer->schedule = (struct flowsig_schedule){
-		.due = now + lifetime(signer) / 3 * 2 - allowance,
-		.lead_us = lead_us(signer, MAX_LEAD_US),
+		.due = now + flowsig_successor_delay(lifetime_us, daemon->keygen.took,
+						     longest_queue(daemon, signer)),
+		.lead_us = flowsig_successor_lead_us(lifetime_us),
 	};
 }
 

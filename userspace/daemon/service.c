@@ -3,21 +3,13 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "proto/control/pieces.h"
 
 #define MAX_SERVICES		(4 * FLOWSIG_MAX_FLOWS)
 /* A new service has its key before the oldest makes way for it. */
 #define SLOTS			(MAX_SERVICES + 1)
-#define TICK_US			100000
 #define IDLE_TICK_US		(10 * USEC_PER_SEC)
 /* Timers fire late, and a secret must be gone by its session's end. */
 #define END_MARGIN		(10 * NSEC_PER_MSEC)
-/* Until a session has taken over, its first checkpoint is repeated this often. */
-#define FIRST_REPEAT		(1500 * NSEC_PER_MSEC)
-#define MIN_PIECE_GAP_US	2000
-#define MAX_PIECES_SPAN_US	800000
-/* The wall and raw clocks may drift apart by this part of the slack. */
-#define DRIFT_SHARE		4
 
 /* One locked array holds them all, since an allocation for each would take four pages. */
 struct flowsig_service_slot {
@@ -30,17 +22,12 @@ const u8 *flowsig_service_secret(const struct flowsig_service *service)
 	return service->slot->secret;
 }
 
-/* Each key is drawn by itself, so nothing that remains can make an ended one again. */
 static void key_make(struct flowsig_services *services, struct flowsig_service *service)
 {
-	u8 seed[crypto_sign_SEEDBYTES];
-
 	for (service->slot = services->slots; service->slot->taken;)
 		service->slot++;
 	service->slot->taken = true;
-	flowsig_random(seed, sizeof(seed));
-	crypto_sign_seed_keypair(service->service_key.key, service->slot->secret, seed);
-	sodium_memzero(seed, sizeof(seed));
+	flowsig_service_key_make(&service->service_key, service->slot->secret);
 }
 
 int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *contact,
@@ -69,9 +56,9 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 		service->timed = true;
 		service->raw_origin = info.raw_time;
 		service->generation = daemon->keygen.generation;
-		service->lead = signer->schedule.lead_us * NSEC_PER_USEC;
-		service->chains = daemon->keygen.chains;
-		service->chains.params.origin = service->not_before;
+		service->publisher.lead = signer->schedule.lead_us * NSEC_PER_USEC;
+		service->publisher.chains = daemon->keygen.chains;
+		service->publisher.chains.params.origin = service->not_before;
 		daemon->keygen.chains = (struct flowsig_chains){};
 	}
 
@@ -84,7 +71,7 @@ int flowsig_service_new(struct flowsig_service **out, struct flowsig_contact *co
 void flowsig_service_free(struct flowsig_service *service)
 {
 	sodium_memzero(service->slot, sizeof(*service->slot));
-	flowsig_chains_uninit(&service->chains);
+	flowsig_chains_uninit(&service->publisher.chains);
 	free(service);
 }
 
@@ -118,49 +105,19 @@ bool flowsig_service_time(const struct flowsig_service *service, const struct fl
 	return info->generation == service->generation && *time <= service->not_after;
 }
 
-static int publish(struct flowsig_daemon *daemon, struct flowsig_service *service, u32 index)
-{
-	const struct flowsig_hors_params *params = &service->chains.params;
-	size_t len = flowsig_hors_checkpoint_len(params);
-	struct flowsig_erasure code = flowsig_pieces_code(len);
-	u32 gap_us = max_t(u32, params->epoch_ns / NSEC_PER_USEC, MIN_PIECE_GAP_US);
-	u8 *messages;
-	int err;
-
-	messages = flowsig_pieces_make(&service->service_key,
-				       flowsig_service_secret(service),
-				       flowsig_chains_checkpoint(&service->chains, index), len);
-	if (!messages)
-		return -ENOMEM;
-	err = flowsig_module_publish(&daemon->module, service->service_key.hash, messages,
-				     code.total, flowsig_piece_len(&code),
-				     min_t(u32, gap_us, MAX_PIECES_SPAN_US / code.total));
-	free(messages);
-	return err;
-}
-
-/* Publishes the newest checkpoint that both clocks allow, if it is new or due again. */
 static int publish_if_due(struct flowsig_daemon *daemon, struct flowsig_service *service, u64 now)
 {
-	const struct flowsig_hors_params *params = &service->chains.params;
-	u64 repeat = (u64)flowsig_hors_checkpoint_interval(params) * params->epoch_ns;
-	u32 next = service->next_checkpoint;
-	int err;
+	struct flowsig_pieces pieces;
+	int err = flowsig_publisher_make(&service->publisher, &pieces, &service->service_key,
+					 flowsig_service_secret(service), now);
 
-	while (next < flowsig_hors_checkpoint_count(params) &&
-	       flowsig_hors_checkpoint_time(params, next) <= now)
-		next++;
-	if (service->published_at <= service->not_before + service->lead + FIRST_REPEAT)
-		repeat = FIRST_REPEAT;
-	/* The tick's own lateness must not make a repeat come just ahead of the next one. */
-	if (next == service->next_checkpoint &&
-	    now < service->published_at + repeat + 2 * TICK_US * NSEC_PER_USEC)
-		return 0;
-	err = publish(daemon, service, next - 1);
-	if (!err) {
-		service->next_checkpoint = next;
-		service->published_at = now;
-	}
+	if (err <= 0)
+		return err;
+	err = flowsig_module_publish(&daemon->module, service->service_key.hash, pieces.messages,
+				     pieces.count, pieces.len, pieces.gap_us);
+	free(pieces.messages);
+	if (!err)
+		flowsig_publisher_sent(&service->publisher, &pieces, now);
 	return err;
 }
 
@@ -177,7 +134,7 @@ static void renew(struct flowsig_daemon *daemon, struct flowsig_service *service
 static bool tend(struct flowsig_daemon *daemon, struct flowsig_service *service,
 		 const struct flowsig_info *info)
 {
-	u64 wall = info->wall_time, raw, drift;
+	u64 wall = info->wall_time, raw;
 	int err;
 
 	if (service->timed && info->generation != service->generation)
@@ -187,9 +144,7 @@ static bool tend(struct flowsig_daemon *daemon, struct flowsig_service *service,
 	if (!service->timed)
 		return true;
 
-	drift = wall < raw ? raw - wall : wall - raw;
-	if (drift > flowsig_hors_slack(&service->chains.params) / DRIFT_SHARE &&
-	    raw > service->not_before + service->lead)
+	if (flowsig_publisher_has_drifted(&service->publisher, wall, raw))
 		renew(daemon, service, "the wall clock has drifted from the raw one");
 	err = publish_if_due(daemon, service, min_t(u64, wall, raw));
 	return err != -ENOENT && err != -ENOPKG;
@@ -231,7 +186,7 @@ static int on_tick(sd_event_source *source, u64 time, void *context)
 		}
 		wait = min_t(u64, wait, left);
 		if (service->timed)
-			wait = min_t(u64, wait, TICK_US * NSEC_PER_USEC);
+			wait = min_t(u64, wait, FLOWSIG_PUBLISHER_TICK);
 	}
 	if (daemon->services.count)
 		tick_at(&daemon->services, boot + wait);
@@ -251,7 +206,7 @@ void flowsig_service_start(struct flowsig_daemon *daemon, struct flowsig_service
 	services->count++;
 
 	if (service->timed) {
-		flowsig_chains_drop_anchors(&service->chains);
+		flowsig_chains_drop_anchors(&service->publisher.chains);
 		publish_if_due(daemon, service, service->not_before);
 	}
 	flowsig_services_wake(services);

@@ -8,7 +8,7 @@
 
 #include "daemon/runtime.h"
 #include "daemon/vrf.h"
-#include "proto/session/hors_keygen.h"
+#include "proto/control/publisher.h"
 
 #define FLOWSIG_MAX_TIME_PORTS 16
 
@@ -28,10 +28,7 @@ struct flowsig_service {
 	bool timed;
 	u64 raw_origin;
 	u32 generation;
-	struct flowsig_chains chains;
-	u64 lead;
-	u32 next_checkpoint;
-	u64 published_at;
+	struct flowsig_publisher publisher;
 };
 
 struct flowsig_services {

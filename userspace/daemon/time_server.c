@@ -10,13 +10,6 @@
 #define SOCKET_BUFFER		(4 << 20)
 /* Replies to forged addresses wait for ARP or ND, and count against this until that fails. */
 #define SEND_BUFFER		(32 << 20)
-/*
- * Nothing tells a forged request from a genuine one, so the defence is to answer
- * them all. These are the rates of 50,000 replies, or 10,000 signatures, a second.
- */
-#define REPLY_COST		(20 * NSEC_PER_USEC)
-#define SIGNATURE_COST		(100 * NSEC_PER_USEC)
-#define BURST			NSEC_PER_SEC
 /* After this many batches, requests gather for the rest of this time, and share signatures. */
 #define PROMPT_BATCHES		4
 #define GATHER_US		2000
@@ -38,11 +31,6 @@ struct batch {
 	struct flowsig_answer answer;
 	int count;
 };
-
-static bool is_within_rate(struct flowsig_services *services, u64 now, u64 cost)
-{
-	return flowsig_rate_take(&services->reply_clock, now, cost, BURST);
-}
 
 static void batch_read(struct batch *batch, int fd)
 {
@@ -85,8 +73,7 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 	int members[FLOWSIG_TIME_BATCH];
 	u64 time;
 
-	if (!service || !service->tells_time || !flowsig_service_time(service, info, &time) ||
-	    !is_within_rate(services, info->raw_time, SIGNATURE_COST))
+	if (!service || !service->tells_time || !flowsig_service_time(service, info, &time))
 		return;
 	batch->answer.count = 0;
 	for (int i = first; i < batch->count; i++) {
@@ -96,10 +83,9 @@ static void answer_session(struct flowsig_services *services, struct batch *batc
 		    memcmp(flowsig_control_session(request->bytes), id, FLOWSIG_SESSION_ID_LEN))
 			continue;
 		request->open = false;
-		if (is_within_rate(services, info->raw_time, REPLY_COST)) {
-			members[batch->answer.count] = i;
-			flowsig_answer_add(&batch->answer, request->bytes);
-		}
+		if (flowsig_answer_admit(&batch->answer, request->bytes, &services->reply_clock,
+					 info->raw_time))
+			members[batch->answer.count - 1] = i;
 	}
 	if (!batch->answer.count)
 		return;

@@ -129,4 +129,28 @@ bool flowsig_session_sender_time(const struct flowsig_session_entry *session,
 bool flowsig_session_upper_bound(const struct flowsig_session_entry *session,
 				 const struct flowsig_time *at, u64 *time);
 
+/* For the two below, a verifying session is idle this long after its loading or last signature. */
+#define FLOWSIG_SESSION_IDLE_S 60
+
+/* Whether no packet of it can be fresh again, or it has waited too long for a bound. */
+static inline bool flowsig_session_is_over(const struct flowsig_session_entry *session,
+					   const struct flowsig_time *at, bool idle, u64 tolerance)
+{
+	u64 now;
+
+	if (!flowsig_session_sender_time(session, at, &now))
+		return idle;
+	return now > session->params.not_after + tolerance;
+}
+
+/*
+ * Whether a full table may give it up. Replayed announcements can load sessions that never get
+ * a bound. They could also be what fills the table, so none that has verified gives way to them.
+ */
+static inline bool flowsig_session_may_give_way(const struct flowsig_session_entry *session,
+						bool has_verified, bool idle)
+{
+	return !has_verified && (idle || (session->synced && !session->bound));
+}
+
 #endif

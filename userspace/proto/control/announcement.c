@@ -86,7 +86,7 @@ void flowsig_params_cover(struct flowsig_session_params *params, const struct fl
 {
 	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
 
-	assert(count <= ARRAY_SIZE(all));
+	count = min_t(size_t, count, ARRAY_SIZE(all));
 	for (size_t i = 0; i < count; i++)
 		all[i] = groups[i];
 	qsort(all, count, sizeof(*all), range_compare);

@@ -3,6 +3,7 @@
 #ifndef FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 #define FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 
+#include "core/crypto/hors.h"
 #include "core/engine/session.h"
 #include "proto/control/service_key.h"
 #include "proto/flow.h"
@@ -51,5 +52,13 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
 bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const u8 *message,
 				size_t len);
 bool flowsig_announcement_verify(const struct flowsig_announcement *announcement);
+
+/* Whether its key is one of TV-HORS, which then has these @params. */
+static inline bool flowsig_announcement_hors(const struct flowsig_announcement *announcement,
+					     struct flowsig_hors_params *params)
+{
+	return announcement->params.signature == FLOWSIG_SIGNATURE_HORS &&
+	       flowsig_hors_params_read(params, announcement->key, announcement->key_len);
+}
 
 #endif

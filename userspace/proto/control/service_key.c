@@ -16,6 +16,16 @@ static void service_key_digest(u8 digest[FLOWSIG_HASH_LEN],
 	flowsig_hash(digest, NULL, head, sizeof(head), bytes, len);
 }
 
+void flowsig_service_key_make(struct flowsig_service_key *service_key,
+			      u8 secret[FLOWSIG_SERVICE_SECRET_LEN])
+{
+	u8 seed[crypto_sign_SEEDBYTES];
+
+	flowsig_random(seed, sizeof(seed));
+	crypto_sign_seed_keypair(service_key->key, secret, seed);
+	sodium_memzero(seed, sizeof(seed));
+}
+
 void flowsig_service_key_sign(u8 signature[FLOWSIG_VOUCHER_LEN],
 			      const struct flowsig_service_key *service_key,
 			      const u8 secret[FLOWSIG_SERVICE_SECRET_LEN],

@@ -15,6 +15,9 @@ struct flowsig_service_key {
 	u8 key[FLOWSIG_SERVICE_KEY_LEN];
 };
 
+/* Each is drawn by itself, so nothing that remains can make an ended one again. */
+void flowsig_service_key_make(struct flowsig_service_key *service_key,
+			      u8 secret[FLOWSIG_SERVICE_SECRET_LEN]);
 void flowsig_service_key_sign(u8 signature[FLOWSIG_VOUCHER_LEN],
 			      const struct flowsig_service_key *service_key,
 			      const u8 secret[FLOWSIG_SERVICE_SECRET_LEN],

@@ -1,7 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <assert.h>
 
+#include "core/engine/timers.h"
 #include "proto/control/timesync.h"
+
+/*
+ * Nothing tells a forged request from a genuine one, so the defence is to answer
+ * them all. These are the rates of 50,000 replies, or 10,000 signatures, a second.
+ */
+#define REPLY_COST	(20 * NSEC_PER_USEC)
+#define SIGNATURE_COST	(100 * NSEC_PER_USEC)
+#define BURST		NSEC_PER_SEC
 
 /* A reply's body: time, root, signature, index, then the path. */
 #define ROOT_AT		8
@@ -106,8 +115,16 @@ bool flowsig_time_request_is_valid(const u8 *request, size_t len)
 /* The tree is a heap: node n has children 2n and 2n + 1. Its root is the lowest that will do. */
 void flowsig_answer_add(struct flowsig_answer *answer, const u8 *request)
 {
-	assert(answer->count < FLOWSIG_TIME_BATCH);
 	hash_leaf(answer->nodes[FLOWSIG_TIME_BATCH + answer->count++], request + FLOWSIG_BODY_AT);
+}
+
+bool flowsig_answer_admit(struct flowsig_answer *answer, const u8 *request, u64 *clock, u64 now)
+{
+	if (answer->count == FLOWSIG_TIME_BATCH ||
+	    !flowsig_rate_take(clock, now, REPLY_COST + (answer->count ? 0 : SIGNATURE_COST), BURST))
+		return false;
+	flowsig_answer_add(answer, request);
+	return true;
 }
 
 static void signed_write(u8 *to, const struct flowsig_answer *answer)

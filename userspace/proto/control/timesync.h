@@ -43,6 +43,8 @@ struct flowsig_answer {
 bool flowsig_time_request_is_valid(const u8 *request, size_t len);
 /* Start with a count of 0, and add up to FLOWSIG_TIME_BATCH valid requests. */
 void flowsig_answer_add(struct flowsig_answer *answer, const u8 *request);
+/* The same, unless the answer is full or the service over its rate. @clock starts at 0. */
+bool flowsig_answer_admit(struct flowsig_answer *answer, const u8 *request, u64 *clock, u64 now);
 /* @time must be read after the last request arrived. */
 void flowsig_answer_sign(struct flowsig_answer *answer,
 			 const struct flowsig_service_key *service_key,

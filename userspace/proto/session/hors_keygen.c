@@ -66,6 +66,16 @@ int flowsig_chains_init(struct flowsig_chains *chains, const struct flowsig_hors
 	return 0;
 }
 
+struct flowsig_key_source flowsig_chains_source(const struct flowsig_chains *chains,
+						u8 params[FLOWSIG_HORS_PUBLIC_LEN])
+{
+	flowsig_hors_params_write(params, &chains->params);
+	return (struct flowsig_key_source){
+		params, FLOWSIG_HORS_PUBLIC_LEN, chains->anchors,
+		flowsig_hors_layout(&chains->params).secret_len,
+	};
+}
+
 void flowsig_chains_drop_anchors(struct flowsig_chains *chains)
 {
 	if (chains->anchors)

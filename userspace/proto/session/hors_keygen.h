@@ -16,6 +16,9 @@ struct flowsig_chains {
  * the caller to set. Slow, and safe in any thread. Returns 0 or -ENOMEM.
  */
 int flowsig_chains_init(struct flowsig_chains *chains, const struct flowsig_hors_params *params);
+/* The key pair, which borrows the anchors and has its public half written to @params. */
+struct flowsig_key_source flowsig_chains_source(const struct flowsig_chains *chains,
+						u8 params[FLOWSIG_HORS_PUBLIC_LEN]);
 void flowsig_chains_drop_anchors(struct flowsig_chains *chains);
 void flowsig_chains_uninit(struct flowsig_chains *chains);
 
