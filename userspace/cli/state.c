@@ -2,29 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/state.h"
-
-#define COUNTER_ROW(id, name, directions, ...) \
-	[FLOWSIG_##id] = { name, directions },
-#define NET_COUNTER_ROW(id, name, ...) \
-	[FLOWSIG_NET_##id] = name,
-
-const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter)
-{
-	static const struct {
-		const char *name;
-		unsigned int directions;
-	} rows[] = { FLOWSIG_COUNTERS(COUNTER_ROW) };
-	unsigned int own = flow->direction == FLOWSIG_SIGN ? FLOWSIG_ON_SIGN : FLOWSIG_ON_VERIFY;
-
-	return rows[counter].directions & own ? rows[counter].name : NULL;
-}
-
-const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
-{
-	static const char * const names[] = { FLOWSIG_NET_COUNTERS(NET_COUNTER_ROW) };
-
-	return names[counter];
-}
+#include "proto/diagnosis.h"
 
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN])
 {
@@ -114,23 +92,6 @@ u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_f
 	return ahead;
 }
 
-static const char *why_no_bound(const struct flowsig_module_session *session)
-{
-	static const char * const causes[] = {
-		[FLOWSIG_SYNC_NO_SERVICE] = "the sender has 'time_service = off'; use 'clock = system'",
-		[FLOWSIG_SYNC_NO_ROUTE] = "there is no route to the sender's time service",
-		[FLOWSIG_SYNC_NO_REPLY] =
-			"the sender does not answer; it must accept unicast UDP on its control port",
-		[FLOWSIG_SYNC_BAD_REPLY] = "time replies come with a bad signature",
-	};
-
-	if (!session->clock.sync)
-		return "'clock = system' needs a 'clock_error' for TV-HORS";
-	if (session->sync < ARRAY_SIZE(causes) && causes[session->sync])
-		return causes[session->sync];
-	return "no time reply yet; flowsigd must be running";
-}
-
 bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
 			    const struct flowsig_module_session *session)
 {
@@ -140,7 +101,8 @@ bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_
 	if (session->direction != FLOWSIG_VERIFY || !(session->timed || session->clock.sync))
 		return false;
 	if (session->clock.sync ? !session->has_bound : !session->clock.error_us) {
-		timing->problem = why_no_bound(session);
+		timing->problem = flowsig_why_no_bound(session->clock.sync, session->sync) ?:
+				  "no time reply yet; flowsigd must be running";
 		return true;
 	}
 	timing->bounded = true;
@@ -150,7 +112,7 @@ bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_
 		timing->width = flowsig_bound_width(&session->bound, raw);
 	}
 	if (session->timed && timing->width >= flowsig_hors_slack(&session->hors))
-		timing->problem = "the sender's 'slack' is too small for a bound this wide";
+		timing->problem = FLOWSIG_BOUND_TOO_WIDE;
 	return true;
 }
 

@@ -47,9 +47,6 @@ struct flowsig_timing {
 /* Returns false for a session that needs no bound. */
 bool flowsig_session_timing(struct flowsig_timing *timing, const struct flowsig_state *state,
 			    const struct flowsig_module_session *session);
-/* Returns NULL for a counter of the other direction. */
-const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
-const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
 /* Its start, which is enough for people. */
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN]);
 /* The value of the flow's "signatures". */

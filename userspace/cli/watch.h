@@ -4,15 +4,9 @@
 #define FLOWSIG_CLI_WATCH_H
 
 #include "cli/state.h"
+#include "proto/diagnosis.h"
 
 #define FLOWSIG_MAX_HEARD 64
-
-/* A session that is not loaded. Its identity did sign it, but anyone can make an identity. */
-struct flowsig_heard {
-	struct flowsig_session_params params;
-	struct flowsig_pubkey identity;
-	struct flowsig_prefix source;
-};
 
 struct flowsig_watch {
 	struct flowsig_module module;

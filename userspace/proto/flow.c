@@ -3,6 +3,29 @@
 
 #include "proto/flow.h"
 
+#define COUNTER_ROW(id, name, directions, ...) \
+	[FLOWSIG_##id] = { name, directions },
+#define NET_COUNTER_ROW(id, name, ...) \
+	[FLOWSIG_NET_##id] = name,
+
+const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter)
+{
+	static const struct {
+		const char *name;
+		unsigned int directions;
+	} rows[] = { FLOWSIG_COUNTERS(COUNTER_ROW) };
+	unsigned int own = flow->direction == FLOWSIG_SIGN ? FLOWSIG_ON_SIGN : FLOWSIG_ON_VERIFY;
+
+	return rows[counter].directions & own ? rows[counter].name : NULL;
+}
+
+const char *flowsig_net_counter_name(enum flowsig_net_counter counter)
+{
+	static const char * const names[] = { FLOWSIG_NET_COUNTERS(NET_COUNTER_ROW) };
+
+	return names[counter];
+}
+
 const char *flowsig_direction_name(enum flowsig_direction direction)
 {
 	return direction == FLOWSIG_SIGN ? "sign" : "verify";

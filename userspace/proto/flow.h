@@ -58,6 +58,9 @@ struct flowsig_flows {
 	size_t count;
 };
 
+/* Returns NULL for a counter of the other direction. */
+const char *flowsig_counter_name(const struct flowsig_flow *flow, enum flowsig_counter counter);
+const char *flowsig_net_counter_name(enum flowsig_net_counter counter);
 const char *flowsig_direction_name(enum flowsig_direction direction);
 const char *flowsig_mode_name(enum flowsig_mode mode);
 const char *flowsig_clock_name(enum flowsig_clock clock);
