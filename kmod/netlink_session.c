@@ -226,8 +226,7 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 		if (err)
 			return err;
 		nla_memcpy(&bound, attr, sizeof(bound));
-		if (bound.sender_time > S64_MAX / 2 || bound.sent > ktime_get_raw_ns() ||
-		    bound.round_trip > S64_MAX) {
+		if (!flowsig_bound_is_valid(&bound, ktime_get_raw_ns())) {
 			NL_SET_ERR_MSG_ATTR(request->extack, attr, "the bound's times are not valid");
 			return -EINVAL;
 		}

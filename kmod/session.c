@@ -7,9 +7,6 @@
 #include "session_key.h"
 #include "watermark.h"
 
-/* The longest block period, and a margin for the timer. */
-#define SEALING_TIME (1250 * NSEC_PER_MSEC)
-
 /* fn->lock covers all of it. */
 struct flowsig_net_sessions {
 	struct list_head live;
@@ -187,7 +184,7 @@ static bool may_owe_seals(const struct flowsig_net_flow *flow,
 	const struct flowsig_net_session *session = locked(flow->fn, flow->session);
 
 	return session && session->entry.core.scheme->graph &&
-	       ktime_get_ns() < successor->entry.starts + SEALING_TIME;
+	       ktime_get_ns() < successor->entry.starts + FLOWSIG_SEALING_TIME;
 }
 
 static bool has_ended(const struct flowsig_net_session *session)
@@ -386,9 +383,8 @@ int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_net_session
 			      const struct flowsig_bound *bound)
 {
 	struct kept_bound *old = (struct kept_bound *)session->entry.bound, *kept;
-	u64 raw = ktime_get_raw_ns();
 
-	if (old && flowsig_bound_width(&old->bound, raw) < flowsig_bound_width(bound, raw))
+	if (!flowsig_bound_replaces(bound, session->entry.bound, ktime_get_raw_ns()))
 		return 0;
 	kept = kmalloc(sizeof(*kept), GFP_KERNEL);
 	if (!kept)

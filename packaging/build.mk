@@ -2,6 +2,8 @@
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 SBINDIR ?= $(PREFIX)/sbin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 # DKMS looks only here, whatever the prefix.
@@ -14,7 +16,11 @@ define each_file
 	$(call $(1),755,$(BUILD)/flowsig,$(BINDIR)/flowsig)
 	$(call $(1),755,$(BUILD)/flowsigd,$(SBINDIR)/flowsigd)
 	$(call $(1),644,$(BUILD)/flowsig.service,$(UNITDIR)/flowsig.service)
-	$(foreach f,$(wildcard man/*.[158]),
+	$(call $(1),644,$(BUILD)/$(LIBRARY_SONAME),$(LIBDIR)/$(LIBRARY_SONAME))
+	$(call $(1),644,$(BUILD)/libflowsig.a,$(LIBDIR)/libflowsig.a)
+	$(call $(1),644,$(BUILD)/flowsig.pc,$(LIBDIR)/pkgconfig/flowsig.pc)
+	$(call $(1),644,include/flowsig.h,$(INCLUDEDIR)/flowsig.h)
+	$(foreach f,$(wildcard man/*.[1358]),
 		$(call $(1),644,$f,$(DATADIR)/man/man$(subst .,,$(suffix $f))/$(notdir $f)))
 	$(foreach f,$(wildcard contrib/flowsig.bash),
 		$(call $(1),644,$f,$(DATADIR)/bash-completion/completions/flowsig))
@@ -37,16 +43,19 @@ take = rm -f "$(DESTDIR)$(3)"
 prune = test ! -d "$(DESTDIR)$(1)" || find "$(DESTDIR)$(1)" -type d -empty -delete
 
 # Made each time, since the paths come from the command line.
-$(BUILD)/flowsig.service $(BUILD)/dkms.conf: $(BUILD)/%: packaging/%.in FORCE
+$(BUILD)/flowsig.service $(BUILD)/dkms.conf $(BUILD)/flowsig.pc: $(BUILD)/%: packaging/%.in FORCE
 	@mkdir -p $(@D)
 	@rm -f $@
-	sed 's|@BINDIR@|$(BINDIR)|; s|@SBINDIR@|$(SBINDIR)|; s|@VERSION@|$(VERSION)|' $< >$@
+	sed -e 's|@BINDIR@|$(BINDIR)|; s|@SBINDIR@|$(SBINDIR)|; s|@VERSION@|$(VERSION)|' \
+		-e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' $< >$@
 
-install: userspace $(BUILD)/flowsig.service
+install: userspace $(BUILD)/flowsig.service $(BUILD)/flowsig.pc
 	$(call each_file,put)
+	ln -sf $(LIBRARY_SONAME) "$(DESTDIR)$(LIBDIR)/libflowsig.so"
 
 uninstall:
 	$(call each_file,take)
+	$(call take,,,$(LIBDIR)/libflowsig.so)
 	$(call prune,$(DATADIR)/flowsig)
 	$(call prune,$(DATADIR)/doc/flowsig)
 

@@ -6,7 +6,7 @@ import readme
 from test_config import ROOT, settings
 
 EXAMPLES = ROOT / "examples"
-FOLDERS = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir())
+FOLDERS = sorted(path.name for path in EXAMPLES.iterdir() if list(path.glob("*.conf")))
 SHARED = ("group ", "control_port ", "bind_addresses ")
 
 

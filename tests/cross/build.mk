@@ -20,7 +20,7 @@ cross-module:
 	root=$$(tests/cross/sysroot arm64) && $(MAKE) module KDIR="$$root/build" ARCH=arm64 \
 		CROSS_COMPILE=aarch64-linux-gnu- MODULE_DIR=$(BUILD)/cross/arm64
 
-$(BUILD)/cross/make-key: $(call objects,tests/cross/keys.c) $(BUILD)/libflowsig.a
+$(BUILD)/cross/make-key: $(call objects,tests/cross/keys.c) $(BUILD)/internal.a
 	@mkdir -p $(CROSS_KEYS)
 	$(LINK)
 
@@ -50,12 +50,12 @@ $(CROSS)/obj/%.o: %.c
 	$(CROSS_GNU)-gcc $(FLOWSIG_CFLAGS) -O2 -ffunction-sections -isystem $(CROSS_ROOT)/include \
 		-DCROSS_KEYS='"$(abspath $(CROSS_KEYS))"' -MMD -MP -c -o $@ $<
 
-$(CROSS)/libflowsig.a: $(CROSS_SOURCES:%.c=$(CROSS)/obj/%.o)
+$(CROSS)/internal.a: $(CROSS_SOURCES:%.c=$(CROSS)/obj/%.o)
 	rm -f $@
 	$(CROSS_GNU)-ar rcs $@ $^
 
 $(CROSS_TESTS:%=$(CROSS)/%): $(CROSS)/%: $(CROSS)/obj/tests/unit/test_%.o \
-		$(CROSS_RUNTIME) $(CROSS)/libflowsig.a
+		$(CROSS_RUNTIME) $(CROSS)/internal.a
 	$(CROSS_GNU)-gcc -o $@ $^ $(UNIT_WRAPPED:%=-Wl,--wrap=%) -Wl,--wrap=flowsig_effs_keygen \
 		-Wl,--gc-sections -L$(CROSS_ROOT)/lib -l:libcrypto.a -l:libsodium.a -lcmocka -latomic -lm
 

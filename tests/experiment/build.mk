@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 $(BUILD)/experiment: $(call objects,tests/experiment/experiment.c $(PLAN_SOURCES) $(CAPTURE_SOURCES)) \
-		$(BUILD)/libflowsig.a
+		$(BUILD)/internal.a
 	$(LINK)
 
 # A second make, so that pkg-config is asked after the packages are installed.

@@ -21,6 +21,7 @@ FUZZ_RUNS_engine = 2000
 FUZZ_RUNS_fss = 50000
 FUZZ_RUNS_graph = 5000
 FUZZ_RUNS_hors = 20000
+FUZZ_RUNS_library = 1000
 FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
 FUZZ_RUNS_shares = 5000
@@ -28,6 +29,7 @@ FUZZ_RUNS_survey = 10000
 FUZZ_RUNS_time = 20000
 # Its finds need long sequences, and a run with TV-HORS costs as much as fifty without.
 FUZZ_OPTIONS_engine = -max_len=1200 -len_control=0 -entropic_scale_per_exec_time=1
+FUZZ_OPTIONS_library = $(FUZZ_OPTIONS_engine)
 FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS_$*))
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
@@ -44,14 +46,18 @@ $(FUZZ)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
-$(FUZZ)/libflowsig.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES) \
+$(FUZZ)/internal.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES) \
 		userspace/plan/survey.c)
 	rm -f $@
 	$(AR) rcs $@ $^
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
-		$(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o) $(FUZZ)/libflowsig.a
-	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $^ $(UNIT_LIBS)
+		$(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o) $(FUZZ)/internal.a
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(FUZZ_LDFLAGS) $(UNIT_LIBS)
+
+$(FUZZ)/library: $(FUZZ)/obj/tests/library/pair.o
+$(FUZZ)/library: FUZZ_LDFLAGS = -Wl,--wrap=flowsig_effs_keygen
 
 -include $(shell find $(FUZZ) -name '*.d' 2>/dev/null)
 

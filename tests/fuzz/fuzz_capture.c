@@ -35,7 +35,7 @@ static struct flowsig_flow flow = {
 };
 
 static struct flowsig_endpoints genuine[2];	/* by whether it is IPv6 */
-static struct flowsig_verifier *verifier;
+static struct flowsig_capture_verifier *verifier;
 static u8 seed[20000];
 static size_t seed_len;
 
@@ -53,7 +53,7 @@ static void check_genuine(struct flowsig_writer *writer, const struct flowsig_fr
 
 static void verify_signed(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
-	require(!flowsig_verifier_take(verifier, frame));
+	require(!flowsig_capture_verifier_take(verifier, frame));
 }
 
 /* Gives the frames to @signer or, without one, to the verifier. Returns the first error. */
@@ -73,7 +73,7 @@ static int feed(struct flowsig_capture_signer *signer, const u8 *input, size_t l
 		bytes = exact_copy(input + at + HEAD_LEN, frame.len);
 		frame.data = bytes;
 		err = signer ? flowsig_capture_signer_take(signer, &frame, &error) :
-			       flowsig_verifier_take(verifier, &frame);
+			       flowsig_capture_verifier_take(verifier, &frame);
 		free(bytes);
 	}
 	return err;
@@ -89,15 +89,15 @@ static void run_signer(int link, const u8 *input, size_t len)
 
 	/* Another key stream, so that none of these blocks has a seed's salt. */
 	platform.random_state = 1;
-	verifier = flowsig_verifier_new(&flow, link, NULL);
+	verifier = flowsig_capture_verifier_new(&flow, link, NULL);
 	signer = flowsig_capture_signer_new(session, &flow, FLOWSIG_MIN_MTU, link, &writer);
 	err = feed(signer, input, len) ?: flowsig_capture_signer_finish(signer, &totals, &error);
-	require(!flowsig_verifier_finish(verifier));
+	require(!flowsig_capture_verifier_finish(verifier));
 	/* A stray fragment that passes unsigned may spoil a signed datagram with its id. */
 	if (!err && !totals.counters[FLOWSIG_UNSIGNED])
 		require(verifier->tally.counters[FLOWSIG_VERIFIED] == totals.counters[FLOWSIG_SIGNED]);
 	flowsig_capture_signer_free(signer);
-	flowsig_verifier_free(verifier);
+	flowsig_capture_verifier_free(verifier);
 }
 
 void target_run(const u8 *input, size_t len)
@@ -106,9 +106,9 @@ void target_run(const u8 *input, size_t len)
 	int link = links[len ? input[0] % ARRAY_SIZE(links) : 0];
 
 	session = &sessions[len ? input[0] / ARRAY_SIZE(links) % ARRAY_SIZE(sessions) : 0];
-	verifier = flowsig_verifier_new(&flow, link, &writer);
-	require(!feed(NULL, input, len) && !flowsig_verifier_finish(verifier));
-	flowsig_verifier_free(verifier);
+	verifier = flowsig_capture_verifier_new(&flow, link, &writer);
+	require(!feed(NULL, input, len) && !flowsig_capture_verifier_finish(verifier));
+	flowsig_capture_verifier_free(verifier);
 	run_signer(link, input, len);
 }
 

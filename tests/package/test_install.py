@@ -15,7 +15,9 @@ def test_install_and_uninstall(tree, tmp_path):
     prefix = stage / "opt/fs"
     wanted = {"bin/flowsig", "sbin/flowsigd", "lib/systemd/system/flowsig.service"}
     wanted |= {"share/bash-completion/completions/flowsig", "share/flowsig/flowsig.lua"}
-    wanted |= {f"share/man/man{page.suffix[1]}/{page.name}" for page in tree.glob("man/*.[158]")}
+    wanted |= {f"lib/libflowsig.{end}" for end in ("a", "so", "so.1")}
+    wanted |= {"include/flowsig.h", "lib/pkgconfig/flowsig.pc"}
+    wanted |= {f"share/man/man{page.suffix[1]}/{page.name}" for page in tree.glob("man/*.[1358]")}
     wanted |= {f"share/doc/flowsig/examples/{name}" for name in files(tree / "examples")}
     assert files(stage) - before == {f"opt/fs/{name}" for name in wanted}
     assert {(prefix / name).stat().st_mode & 0o666 for name in wanted} == {0o644}

@@ -3,10 +3,10 @@
 TIMING_WRAPPED = flowsig_random flowsig_limbs_write flowsig_hors_pick
 TIMING_LOG = $(BUILD)/timing.log
 
-$(BUILD)/timing-memcheck: $(call objects,tests/timing/memcheck.c) $(BUILD)/libflowsig.a
+$(BUILD)/timing-memcheck: $(call objects,tests/timing/memcheck.c) $(BUILD)/internal.a
 	$(LINK) $(TIMING_WRAPPED:%=-Wl,--wrap=%)
 
-$(BUILD)/timing-welch: $(call objects,tests/timing/welch.c) $(BUILD)/libflowsig.a
+$(BUILD)/timing-welch: $(call objects,tests/timing/welch.c) $(BUILD)/internal.a
 	$(LINK)
 
 # The log always has the controls' reports, so it is shown only after a failure.

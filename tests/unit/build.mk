@@ -7,7 +7,7 @@ UNIT_WRAPPED = flowsig_random flowsig_alloc flowsig_free flowsig_key_alloc flows
 		intake_put policy reopen)
 UNIT_LIBS = $(UNIT_WRAPPED:%=-Wl,--wrap=%) $(FLOWSIG_LIBS) $(shell pkg-config --libs cmocka)
 UNIT_SUPPORT = $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
-UNIT_OBJECTS = $(UNIT_SUPPORT:%.c=$(UNIT)/obj/%.o) $(UNIT)/libflowsig.a
+UNIT_OBJECTS = $(UNIT_SUPPORT:%.c=$(UNIT)/obj/%.o) $(UNIT)/internal.a
 
 # These run a second time with the 32-bit limbs of a compiler that has no __int128.
 UNIT_NARROW = mont effs
@@ -32,7 +32,7 @@ $(UNIT)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(FLOWSIG_CFLAGS) $(UNIT_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(UNIT)/libflowsig.a: $(LIB_SOURCES:%.c=$(UNIT)/obj/%.o) $(ASM_OBJECTS)
+$(UNIT)/internal.a: $(LIB_SOURCES:%.c=$(UNIT)/obj/%.o) $(ASM_OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
@@ -47,6 +47,22 @@ $(UNIT_NARROW:%=$(UNIT)/%-narrow): $(UNIT)/%-narrow: $(UNIT)/narrow/tests/unit/t
 		$(UNIT_NARROW_OBJECTS)
 	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ $(UNIT_LIBS)
 
+# The library's own, through its public header.
+UNIT_LIBRARY = library memory
+UNIT_ALLOCATORS = malloc calloc reallocarray strdup tsearch fmemopen open_memstream asprintf \
+	sodium_malloc
+$(UNIT)/memory: UNIT_LDFLAGS += $(UNIT_ALLOCATORS:%=-Wl,--wrap=%)
+$(UNIT)/obj/tests/library/%.o: UNIT_CFLAGS += -Itests
+
+unit: $(UNIT_LIBRARY:%=unit-%)
+
+$(UNIT_LIBRARY:%=unit-%): unit-%: $(UNIT)/%
+	$<
+
+$(UNIT_LIBRARY:%=$(UNIT)/%): $(UNIT)/%: $(UNIT)/obj/tests/library/test_%.o \
+		$(UNIT)/obj/tests/library/pair.o $(UNIT_OBJECTS)
+	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ -Wl,--wrap=flowsig_effs_keygen $(UNIT_LIBS)
+
 -include $(shell find $(UNIT) -name '*.d' 2>/dev/null)
 
-.PHONY: unit unit-engine $(UNIT_RUNS)
+.PHONY: unit unit-engine $(UNIT_RUNS) $(UNIT_LIBRARY:%=unit-%)

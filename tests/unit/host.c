@@ -100,7 +100,9 @@ static void on_decided(struct flowsig_rx_host *rx, struct flowsig_rx_packet *pac
 
 struct host *host_new(const struct setup *setup, unsigned int block_size)
 {
-	static const struct flowsig_rx_ops ops = { find_session, hold, on_decided };
+	static const struct flowsig_rx_ops ops = {
+		.session = find_session, .hold = hold, .decided = on_decided,
+	};
 	static const struct flowsig_trust anyone = { .until = U64_MAX };
 	struct host *host = test_calloc(1, sizeof(*host));
 

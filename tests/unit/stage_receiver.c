@@ -74,7 +74,9 @@ static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *p
 	inbound_free(packet);
 }
 
-const struct flowsig_rx_ops stage_rx_ops = { find_session, hold, on_decided };
+const struct flowsig_rx_ops stage_rx_ops = {
+	.session = find_session, .hold = hold, .decided = on_decided,
+};
 
 static void check_receiver(void)
 {

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Small files that must survive a crash. Each function returns 0 or a negative errno. */
 #ifndef FLOWSIG_BASE_FILE_H
 #define FLOWSIG_BASE_FILE_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The kernel's types and small helpers, for building kmod/core in userspace. */
 #ifndef FLOWSIG_BASE_KERNEL_TYPES_H
 #define FLOWSIG_BASE_KERNEL_TYPES_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Circular doubly linked lists under the kernel's names, as far as kmod/core uses them. */
 #ifndef FLOWSIG_BASE_LIST_H
 #define FLOWSIG_BASE_LIST_H

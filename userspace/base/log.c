@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,10 +30,7 @@ void flowsig_log(int priority, const char *format, ...)
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 
-	/* Messages quote input, which must not forge a line or steer a terminal. */
-	for (char *c = line; *c; c++)
-		memset(c, '?', flowsig_control_char_len(c));
-
+	flowsig_line_disarm(line);
 	if (journal)
 		fprintf(stderr, "<%d>%s\n", priority, line);
 	else

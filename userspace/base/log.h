@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Messages for the operator: one line each on standard error, after the program's name. */
 #ifndef FLOWSIG_BASE_LOG_H
 #define FLOWSIG_BASE_LOG_H
@@ -23,6 +23,13 @@ static inline size_t flowsig_control_char_len(const char *text)
 	if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
 		return 2;
 	return (*c && *c < ' ') || *c == 0x7f;
+}
+
+/* Messages quote input, which must not forge a line or steer a terminal. */
+static inline void flowsig_line_disarm(char *line)
+{
+	for (; *line; line++)
+		memset(line, '?', flowsig_control_char_len(line));
 }
 
 /* Takes no newline, and keeps errno. */

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <search.h>
 #include <stdlib.h>
 
@@ -35,6 +35,33 @@ void *flowsig_map_get(struct flowsig_map *map, const void *key)
 	}
 	map->items[map->count++] = item;
 	return item;
+}
+
+static void item_free(struct flowsig_map *map, void *item)
+{
+	key_len = map->key_len;
+	tdelete(item, &map->root, compare);
+	free(item);
+}
+
+void flowsig_map_sweep(struct flowsig_map *map, bool (*ends)(void *item, void *context),
+		       void *context)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < map->count; i++) {
+		if (ends(map->items[i], context))
+			item_free(map, map->items[i]);
+		else
+			map->items[kept++] = map->items[i];
+	}
+	map->count = kept;
+}
+
+void flowsig_map_remove(struct flowsig_map *map, size_t at)
+{
+	item_free(map, map->items[at]);
+	memmove(map->items + at, map->items + at + 1, (--map->count - at) * sizeof(*map->items));
 }
 
 void flowsig_map_uninit(struct flowsig_map *map)

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* kmod/core's platform in userspace. Call sodium_init() first. */
 
 /* Only the low-level SHA-256 interface can resume from a copied state without allocating. */

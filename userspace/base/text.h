@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Numbers, durations, times and addresses, to and from the text that people write. */
 #ifndef FLOWSIG_BASE_TEXT_H
 #define FLOWSIG_BASE_TEXT_H

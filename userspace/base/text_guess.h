@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Finds the name that a misspelt word was meant to be. */
 #ifndef FLOWSIG_BASE_TEXT_GUESS_H
 #define FLOWSIG_BASE_TEXT_GUESS_H

@@ -29,12 +29,12 @@ struct held {
 	u8 bytes[];
 };
 
-static struct flowsig_verifier *verifier_of(struct flowsig_rx_host *host)
+static struct flowsig_capture_verifier *verifier_of(struct flowsig_rx_host *host)
 {
-	return container_of(host, struct flowsig_verifier, host);
+	return container_of(host, struct flowsig_capture_verifier, host);
 }
 
-static void write_original(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+static void write_original(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 			   const struct flowsig_rx_packet *packet)
 {
 	size_t len = udp->datagram.len - packet->result.footer_len;
@@ -57,7 +57,7 @@ static const char *message_fault(const struct flowsig_datagram *message)
 	return "is a manifest that does not match its signature";
 }
 
-static void count(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+static void count(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 		  const struct flowsig_rx_packet *packet)
 {
 	enum flowsig_counter verdict = packet->result.verdict;
@@ -86,7 +86,7 @@ static struct flowsig_session_entry *find_session(struct flowsig_rx_host *host, 
 static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
 				      const struct flowsig_rx_packet *packet)
 {
-	struct flowsig_verifier *verifier = verifier_of(host);
+	struct flowsig_capture_verifier *verifier = verifier_of(host);
 	size_t size = sizeof(struct held) + verifier->arriving->frame.len;
 	struct held *held = malloc(size);
 
@@ -104,7 +104,7 @@ static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
 	return &held->rx;
 }
 
-static void held_free(struct flowsig_verifier *verifier, struct held *held)
+static void held_free(struct flowsig_capture_verifier *verifier, struct held *held)
 {
 	list_del(&held->link);
 	verifier->held_bytes -= held->rx.size;
@@ -113,7 +113,7 @@ static void held_free(struct flowsig_verifier *verifier, struct held *held)
 
 static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet, bool was_held)
 {
-	struct flowsig_verifier *verifier = verifier_of(host);
+	struct flowsig_capture_verifier *verifier = verifier_of(host);
 	bool for_output = verifier->writer && packet->policy &&
 			  packet->result.verdict == FLOWSIG_VERIFIED;
 
@@ -134,11 +134,11 @@ static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *p
 /* A second copy of an untouched packet must not wait, or it could use up a later one's entry. */
 static bool is_copy(struct flowsig_rx_env *env, struct flowsig_rx_packet *packet)
 {
-	return flowsig_result_is_copy(&container_of(env, struct flowsig_verifier, host.env)->reasons,
+	return flowsig_result_is_copy(&container_of(env, struct flowsig_capture_verifier, host.env)->reasons,
 				      packet);
 }
 
-static void take_announcement(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+static void take_announcement(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 			      const u8 *message, size_t len)
 {
 	struct flowsig_announced *session;
@@ -155,7 +155,7 @@ static void take_announcement(struct flowsig_verifier *verifier, const struct fl
 		flowsig_rx_host_session_ready(&verifier->host, &session->entry);
 }
 
-static void take_part(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+static void take_part(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
 {
 	const u8 *whole;
 	int len = flowsig_assemblies_add(&verifier->assemblies, udp->datagram.payload,
@@ -168,7 +168,7 @@ static void take_part(struct flowsig_verifier *verifier, const struct flowsig_ud
 					     "is a damaged part of an announcement");
 }
 
-static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+static bool is_control(const struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
 {
 	size_t at = udp->body_at + FLOWSIG_UDP_HEAD_LEN;
 
@@ -177,7 +177,7 @@ static bool is_control(const struct flowsig_verifier *verifier, const struct flo
 	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
 }
 
-static void take_control(struct flowsig_verifier *verifier, const struct flowsig_udp *udp,
+static void take_control(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 			 struct flowsig_rx_packet *packet)
 {
 	const struct flowsig_datagram *message = &udp->datagram;
@@ -205,7 +205,7 @@ static void take_control(struct flowsig_verifier *verifier, const struct flowsig
 	}
 }
 
-static void take_datagram(struct flowsig_verifier *verifier, const struct flowsig_udp *udp)
+static void take_datagram(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
 {
 	struct flowsig_rx_packet packet = { .datagram = udp->datagram, .surplus = udp->surplus };
 	bool control = is_control(verifier, udp);
@@ -230,13 +230,13 @@ static void take_datagram(struct flowsig_verifier *verifier, const struct flowsi
 static void on_completed(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial,
 			 const struct flowsig_udp *whole)
 {
-	take_datagram(container_of(reassembly, struct flowsig_verifier, reassembly), whole);
+	take_datagram(container_of(reassembly, struct flowsig_capture_verifier, reassembly), whole);
 }
 
 /* No application got it, so a missing fragment is loss and not failure. */
 static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial)
 {
-	struct flowsig_verifier *verifier = container_of(reassembly, struct flowsig_verifier,
+	struct flowsig_capture_verifier *verifier = container_of(reassembly, struct flowsig_capture_verifier,
 							 reassembly);
 
 	if (!partial->conflicts || !partial->first.frame.data) {
@@ -248,7 +248,7 @@ static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_pa
 }
 
 /* Writes what nothing is ahead of, and ends the oldest wait if too much is held. */
-static void release(struct flowsig_verifier *verifier)
+static void release(struct flowsig_capture_verifier *verifier)
 {
 	struct held *held;
 
@@ -268,7 +268,7 @@ static void release(struct flowsig_verifier *verifier)
  * Captures that were merged, or taken while the clock was set, also run backwards.
  * Waits count only time that is new, and after a long step back all time is new again.
  */
-static void advance(struct flowsig_verifier *verifier, u64 time)
+static void advance(struct flowsig_capture_verifier *verifier, u64 time)
 {
 	struct flowsig_time now = { verifier->host.env.now.monotonic ?: 1, time, 0 };
 
@@ -279,7 +279,7 @@ static void advance(struct flowsig_verifier *verifier, u64 time)
 	flowsig_rx_host_advance(&verifier->host, &now);
 }
 
-int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame)
+int flowsig_capture_verifier_take(struct flowsig_capture_verifier *verifier, const struct flowsig_frame *frame)
 {
 	struct flowsig_reassembly *reassembly = &verifier->reassembly;
 	struct flowsig_partial *partial;
@@ -307,7 +307,7 @@ int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsi
 	return verifier->err;
 }
 
-int flowsig_verifier_finish(struct flowsig_verifier *verifier)
+int flowsig_capture_verifier_finish(struct flowsig_capture_verifier *verifier)
 {
 	flowsig_reassembly_flush(&verifier->reassembly);
 	verifier->reasons.ended = true;
@@ -317,11 +317,13 @@ int flowsig_verifier_finish(struct flowsig_verifier *verifier)
 	return verifier->err;
 }
 
-struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
+struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flowsig_flow *flow, int link_type,
 					      struct flowsig_writer *writer)
 {
-	static const struct flowsig_rx_ops ops = { find_session, hold, on_decided };
-	struct flowsig_verifier *verifier = calloc(1, sizeof(*verifier));
+	static const struct flowsig_rx_ops ops = {
+		.session = find_session, .hold = hold, .decided = on_decided,
+	};
+	struct flowsig_capture_verifier *verifier = calloc(1, sizeof(*verifier));
 
 	if (!verifier)
 		return NULL;
@@ -344,7 +346,7 @@ struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, i
 	return verifier;
 }
 
-void flowsig_verifier_free(struct flowsig_verifier *verifier)
+void flowsig_capture_verifier_free(struct flowsig_capture_verifier *verifier)
 {
 	if (!verifier)
 		return;

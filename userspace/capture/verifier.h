@@ -7,7 +7,7 @@
 #include "capture/tally.h"
 #include "proto/control/assembly.h"
 
-struct flowsig_verifier {
+struct flowsig_capture_verifier {
 	/* The results, once it has finished. */
 	struct flowsig_tally tally;
 	struct flowsig_session_table sessions;
@@ -32,11 +32,11 @@ struct flowsig_verifier {
  * @flow gives the trust and the terms, and must outlast the verifier. @writer, if
  * not NULL, gets the verified packets as they were sent, in capture order.
  */
-struct flowsig_verifier *flowsig_verifier_new(const struct flowsig_flow *flow, int link_type,
+struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flowsig_flow *flow, int link_type,
 					      struct flowsig_writer *writer);
 /* Both return 0 or -ENOMEM. The second decides whatever still waits, and must be called. */
-int flowsig_verifier_take(struct flowsig_verifier *verifier, const struct flowsig_frame *frame);
-int flowsig_verifier_finish(struct flowsig_verifier *verifier);
-void flowsig_verifier_free(struct flowsig_verifier *verifier);
+int flowsig_capture_verifier_take(struct flowsig_capture_verifier *verifier, const struct flowsig_frame *frame);
+int flowsig_capture_verifier_finish(struct flowsig_capture_verifier *verifier);
+void flowsig_capture_verifier_free(struct flowsig_capture_verifier *verifier);
 
 #endif

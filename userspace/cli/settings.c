@@ -97,17 +97,12 @@ static int words_read(struct flowsig_settings *settings, const struct flowsig_sy
 	return 0;
 }
 
-static int draft_end(struct flowsig_draft *draft, struct flowsig_error *error)
+static int draft_end(struct flowsig_config *config, struct flowsig_draft *draft,
+		     struct flowsig_error *error)
 {
-	struct flowsig_section *section = &draft->section;
-	int err;
-
 	/* A section must select its packets, and a mark does so without naming any. */
-	err = flowsig_draft_set(draft, "mark", "1", error) ?: flowsig_draft_end(draft, error);
-	for (size_t i = 0; !err && i < section->trust_file_count; i++)
-		err = flowsig_section_trust(section, &draft->flow, flowsig_trust_load,
-					    section->trust_files[i].path, error);
-	return err;
+	return flowsig_draft_set(draft, "mark", "1", error) ?: flowsig_draft_end(draft, error) ?:
+	       flowsig_config_add(config, draft, error) ?: flowsig_config_load_trust(config, 0, error);
 }
 
 int flowsig_settings_read(struct flowsig_settings *settings, const struct flowsig_syntax *syntax,
@@ -122,14 +117,11 @@ int flowsig_settings_read(struct flowsig_settings *settings, const struct flowsi
 	struct flowsig_error error;
 	int err;
 
-	*settings = (struct flowsig_settings){ .config.sections = malloc(sizeof(draft.section)) };
+	*settings = (struct flowsig_settings){};
 	err = flowsig_draft_begin(&draft, &error) ?:
-	      words_read(settings, syntax, &draft, call->argv, &error) ?: draft_end(&draft, &error);
-	if (!config->sections || flowsig_flows_add(&config->flows, &draft.flow))
-		err = flowsig_error_set(&error, -ENOMEM, "out of memory");
-	else
-		config->sections[0] = draft.section;
-	flowsig_flow_uninit(&draft.flow);
+	      words_read(settings, syntax, &draft, call->argv, &error) ?:
+	      draft_end(config, &draft, &error);
+	flowsig_draft_uninit(&draft);
 	if (!err)
 		return -1;
 

@@ -6,11 +6,11 @@
 #include "capture/verifier.h"
 #include "cli/state.h"
 
-void flowsig_verdict_print(const struct flowsig_verifier *verifier, const char *error, FILE *out);
+void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out);
 /* As JSON. Returns 0 or -1. */
-int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *error, FILE *out);
+int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out);
 
-const char *flowsig_verdict_name(enum flowsig_counter counter);
+const char *flowsig_failure_verdict(enum flowsig_counter counter);
 /* "verified", "failed" or, of unrelated traffic, "unsigned". */
 const char *flowsig_account_verdict(const struct flowsig_account *account);
 struct flowsig_text flowsig_address_text(const u8 address[16]);

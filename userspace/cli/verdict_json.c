@@ -7,8 +7,8 @@ static json_t *counters_json(const u64 *counters, size_t count)
 	json_t *object = json_object();
 
 	for (size_t i = 0; i < count; i++) {
-		if (!flowsig_verdict_name(i) ||
-		    !json_object_set_new(object, flowsig_verdict_name(i), json_integer(counters[i])))
+		if (!flowsig_failure_verdict(i) ||
+		    !json_object_set_new(object, flowsig_failure_verdict(i), json_integer(counters[i])))
 			continue;
 		json_decref(object);
 		return NULL;
@@ -88,7 +88,7 @@ static json_t *failure_json(const struct flowsig_tally *tally, const struct flow
 	return json_pack("{s:I, s:I, s:s, s:s, s:b, s:o, s:o, s:i}",
 			 "packet", (json_int_t)failure->packet,
 			 "time_ns", (json_int_t)failure->time,
-			 "verdict", flowsig_verdict_name(failure->verdict),
+			 "verdict", flowsig_failure_verdict(failure->verdict),
 			 "reason", failure->reason,
 			 "control", account == &tally->control,
 			 "source", address_json(account, account->key.source),
@@ -105,7 +105,7 @@ static json_t *failures_json(const struct flowsig_tally *tally)
 	return array;
 }
 
-int flowsig_verdict_dump(const struct flowsig_verifier *verifier, const char *error, FILE *out)
+int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out)
 {
 	const struct flowsig_tally *tally = &verifier->tally;
 	json_t *report;

@@ -7,7 +7,7 @@
 /* Lines about things that fail nothing. */
 #define MAX_ASIDES 20
 
-const char *flowsig_verdict_name(enum flowsig_counter counter)
+const char *flowsig_failure_verdict(enum flowsig_counter counter)
 {
 	static const struct flowsig_flow verifying = { .direction = FLOWSIG_VERIFY };
 
@@ -74,7 +74,7 @@ static void print_stream(const struct flowsig_tally *tally, const struct flowsig
 			count -= account->captured_twice;
 		if (!count)
 			continue;
-		fprintf(out, "%s%" PRIu64 " %s", separator, count, flowsig_verdict_name(i));
+		fprintf(out, "%s%" PRIu64 " %s", separator, count, flowsig_failure_verdict(i));
 		separator = ", ";
 	}
 	if (account->captured_twice)
@@ -128,7 +128,7 @@ static void print_failures(const struct flowsig_tally *tally, FILE *out)
 
 		fprintf(out, "packet %" PRIu64 " (", failure->packet);
 		print_name(tally, failure->stream, out);
-		fprintf(out, "): %s: %s\n", flowsig_verdict_name(failure->verdict), failure->reason);
+		fprintf(out, "): %s: %s\n", flowsig_failure_verdict(failure->verdict), failure->reason);
 	}
 	if (tally->failed > tally->failure_count)
 		fprintf(out, "and %" PRIu64 " more failures\n", tally->failed - tally->failure_count);
@@ -140,7 +140,7 @@ static void print_count(u64 count, const char *what, FILE *out)
 		fprintf(out, ", %" PRIu64 " %s", count, what);
 }
 
-void flowsig_verdict_print(const struct flowsig_verifier *verifier, const char *error, FILE *out)
+void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out)
 {
 	const struct flowsig_tally *tally = &verifier->tally;
 	const char *verdict = tally->failed ? "FAILED" : "good";

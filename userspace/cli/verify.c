@@ -30,7 +30,7 @@ struct verify_job {
 	struct flowsig_settings settings;
 	struct flowsig_input input;
 	struct flowsig_output output;
-	struct flowsig_verifier *verifier;
+	struct flowsig_capture_verifier *verifier;
 	struct flowsig_error error;
 };
 
@@ -63,7 +63,7 @@ static int job_open(struct verify_job *job)
 		err = flowsig_output_open(&job->output, out, &job->input, &job->error);
 	if (err)
 		return err;
-	job->verifier = flowsig_verifier_new(job->settings.config.flows.at, job->input.link_type,
+	job->verifier = flowsig_capture_verifier_new(job->settings.config.flows.at, job->input.link_type,
 					     out ? &job->output.writer : NULL);
 	return job->verifier ? 0 : flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 }
@@ -76,8 +76,8 @@ static int verify_all(struct verify_job *job)
 
 	while (!err && !job->output.err &&
 	       (got = flowsig_input_next(&job->input, &frame, &job->error)) > 0)
-		err = flowsig_verifier_take(job->verifier, &frame);
-	if (flowsig_verifier_finish(job->verifier))
+		err = flowsig_capture_verifier_take(job->verifier, &frame);
+	if (flowsig_capture_verifier_finish(job->verifier))
 		return flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 	if (got < 0)
 		return got;
@@ -117,7 +117,7 @@ int flowsig_cli_verify(const struct flowsig_call *call)
 		status = report(&job, call->json, err ? job.error.text : NULL);
 	if (err)
 		status = flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", job.error.text);
-	flowsig_verifier_free(job.verifier);
+	flowsig_capture_verifier_free(job.verifier);
 	flowsig_config_uninit(&job.settings.config);
 	return status;
 }

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The config file; docs/configuration.md describes it. */
 #ifndef FLOWSIG_CONFIG_CONFIG_H
 #define FLOWSIG_CONFIG_CONFIG_H
@@ -54,7 +54,7 @@ struct flowsig_section {
 };
 
 struct flowsig_config {
-	const char *path;		/* the caller's */
+	const char *path;		/* the caller's; NULL if it was not read from text */
 	struct flowsig_flows flows;
 	struct flowsig_section *sections;	/* beside the flows */
 };

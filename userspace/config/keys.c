@@ -1,7 +1,8 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Every key of the config, and how they depend on one another. A new one is a row in keys[]. */
 #include <assert.h>
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "base/text_guess.h"
 #include "config/values.h"
@@ -211,6 +212,20 @@ int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char 
 	draft->set_at[key - keys] = draft->line;
 	err = key->type->parse(draft, key, value, error);
 	return err ? flowsig_error_wrap(error, err, "%s", name) : 0;
+}
+
+int flowsig_draft_set_again(struct flowsig_draft *draft, const char *name, const char *value,
+			    struct flowsig_error *error)
+{
+	const struct flowsig_config_key *key = key_find(name);
+
+	if (key)
+		draft->set_at[key - keys] = 0;
+	if (key && key->type == &flowsig_an_identity) {
+		free(draft->section.identity_path);
+		draft->section.identity_path = NULL;
+	}
+	return flowsig_draft_set(draft, name, value, error);
 }
 
 int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,

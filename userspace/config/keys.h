@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Between the config's reader and its table of keys. */
 #ifndef FLOWSIG_CONFIG_KEYS_H
 #define FLOWSIG_CONFIG_KEYS_H
@@ -21,11 +21,24 @@ struct flowsig_draft {
 int flowsig_draft_begin(struct flowsig_draft *draft, struct flowsig_error *error);
 int flowsig_draft_set(struct flowsig_draft *draft, const char *name, const char *value,
 		      struct flowsig_error *error);
+/* The same from a list of options, where a key that takes one value may replace it. */
+int flowsig_draft_set_again(struct flowsig_draft *draft, const char *name, const char *value,
+			    struct flowsig_error *error);
 /* The same from a file, where case matters only in paths and public keys. Changes both strings. */
 int flowsig_draft_set_typed(struct flowsig_draft *draft, char *name, char *value,
 			    struct flowsig_error *error);
 /* Checks the keys against one another. */
 int flowsig_draft_end(struct flowsig_draft *draft, struct flowsig_error *error);
+/* Frees all that it holds. */
+void flowsig_draft_uninit(struct flowsig_draft *draft);
+/* Makes an ended draft the last flow of @config, and leaves it zero. */
+int flowsig_config_add(struct flowsig_config *config, struct flowsig_draft *draft,
+		       struct flowsig_error *error);
+/* For a config of one flow that was not read from text. */
+int flowsig_config_check_ports(struct flowsig_config *config, struct flowsig_error *error);
+/* Reads the trust files of one of its flows. */
+int flowsig_config_load_trust(struct flowsig_config *config, size_t index,
+			      struct flowsig_error *error);
 
 typedef int flowsig_trust_change(struct flowsig_trust_list *list, const char *text,
 				 struct flowsig_error *error);

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The lines of a config or a trust file, as editors save them. */
 #ifndef FLOWSIG_CONFIG_LINES_H
 #define FLOWSIG_CONFIG_LINES_H

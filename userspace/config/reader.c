@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Reads the config's lines and sections, and checks its flows against one another. */
 #include <stdlib.h>
 
@@ -41,6 +41,28 @@ void flowsig_config_uninit(struct flowsig_config *config)
 	free(config->sections);
 	config->sections = NULL;
 	flowsig_flows_uninit(&config->flows);
+}
+
+void flowsig_draft_uninit(struct flowsig_draft *draft)
+{
+	flowsig_flow_uninit(&draft->flow);
+	section_uninit(&draft->section);
+}
+
+int flowsig_config_add(struct flowsig_config *config, struct flowsig_draft *draft,
+		       struct flowsig_error *error)
+{
+	struct flowsig_section *sections;
+
+	sections = reallocarray(config->sections, config->flows.count + 1, sizeof(*sections));
+	if (sections)
+		config->sections = sections;
+	if (!sections || flowsig_flows_add(&config->flows, &draft->flow))
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
+	sections[config->flows.count - 1] = draft->section;
+	flowsig_flow_uninit(&draft->flow);
+	memset(draft, 0, sizeof(*draft));
+	return 0;
 }
 
 /* Checks group @at of the newest flow against every group before it in its direction. */
@@ -144,9 +166,7 @@ static int check_newest_flow(struct reader *reader)
 
 static int section_end(struct reader *reader)
 {
-	struct flowsig_config *config = reader->config;
 	struct flowsig_draft *draft = &reader->draft;
-	struct flowsig_section *sections;
 	int err;
 
 	if (!reader->in_section)
@@ -157,14 +177,9 @@ static int section_end(struct reader *reader)
 		return err;
 	}
 
-	sections = reallocarray(config->sections, config->flows.count + 1, sizeof(*sections));
-	if (sections)
-		config->sections = sections;
-	if (!sections || flowsig_flows_add(&config->flows, &draft->flow))
-		return flowsig_error_set(reader->error, -ENOMEM, "out of memory");
-	sections[config->flows.count - 1] = draft->section;
-	flowsig_flow_uninit(&draft->flow);
-	memset(draft, 0, sizeof(*draft));
+	err = flowsig_config_add(reader->config, draft, reader->error);
+	if (err)
+		return err;
 	reader->in_section = false;
 	return check_newest_flow(reader);
 }
@@ -290,6 +305,11 @@ static int check_control_ports(struct reader *reader, size_t index)
 	return 0;
 }
 
+int flowsig_config_check_ports(struct flowsig_config *config, struct flowsig_error *error)
+{
+	return check_control_ports(&(struct reader){ .config = config, .error = error }, 0);
+}
+
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
 			struct flowsig_error *error)
 {
@@ -303,13 +323,13 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	if (!err)
 		return 0;
 
-	flowsig_flow_uninit(&reader.draft.flow);
-	section_uninit(&reader.draft.section);
+	flowsig_draft_uninit(&reader.draft);
 	flowsig_config_uninit(config);
 	return flowsig_error_wrap(error, err, "%s:%u", path, reader.line);
 }
 
-static int trust_files_load(struct flowsig_config *config, size_t index, struct flowsig_error *error)
+int flowsig_config_load_trust(struct flowsig_config *config, size_t index,
+			      struct flowsig_error *error)
 {
 	struct flowsig_section *section = &config->sections[index];
 
@@ -318,9 +338,11 @@ static int trust_files_load(struct flowsig_config *config, size_t index, struct 
 		int err = flowsig_section_trust(section, &config->flows.at[index],
 						flowsig_trust_load, file->path, error);
 
-		if (err)
+		if (err && config->path)
 			return flowsig_error_wrap(error, err, "%s:%u: trust_file", config->path,
 						  file->line);
+		if (err)
+			return err;
 	}
 	return 0;
 }
@@ -336,7 +358,7 @@ int flowsig_config_load(struct flowsig_config *config, const char *path, struct 
 	err = flowsig_config_read(config, file, path, error);
 	fclose(file);
 	for (size_t i = 0; !err && i < config->flows.count; i++)
-		err = trust_files_load(config, i, error);
+		err = flowsig_config_load_trust(config, i, error);
 	if (err)
 		flowsig_config_uninit(config);
 	return err;

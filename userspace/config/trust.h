@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Lists of trusted keys, from lines of the form KEY [from PREFIX] [until TIME]. */
 #ifndef FLOWSIG_CONFIG_TRUST_H
 #define FLOWSIG_CONFIG_TRUST_H

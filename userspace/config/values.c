@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* How each type of value in the config is read and printed. */
 #include <inttypes.h>
 #include <stdlib.h>

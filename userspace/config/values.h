@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* What a row of the config's table of keys is made of. */
 #ifndef FLOWSIG_CONFIG_VALUES_H
 #define FLOWSIG_CONFIG_VALUES_H

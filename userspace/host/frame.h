@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The bytes of one packet, such as a record of a capture, and somewhere to put them. */
 #ifndef FLOWSIG_HOST_FRAME_H
 #define FLOWSIG_HOST_FRAME_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "host/receiver.h"
 
 #define CACHE_BYTES (64 << 20)
@@ -30,13 +30,19 @@ struct flowsig_session_entry *flowsig_host_session(struct flowsig_rx_env *env, c
 void flowsig_host_session_used(struct flowsig_rx_env *env, struct flowsig_session_entry *session,
 			       const u8 source[16])
 {
-	host_of(env)->signatures++;
+	struct flowsig_rx_host *host = host_of(env);
+
+	host->signatures++;
+	if (host->ops->session_used)
+		host->ops->session_used(host, session);
 }
 
 const struct flowsig_rx_policy *flowsig_host_policy(struct flowsig_rx_env *env, const u8 group[16],
 						    u16 port)
 {
-	return host_of(env)->policy;
+	struct flowsig_rx_host *host = host_of(env);
+
+	return !host->ops->covers || host->ops->covers(host, group, port) ? host->policy : NULL;
 }
 
 struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
@@ -47,10 +53,13 @@ struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
 
 	entry = create ? flowsig_map_get(&host->streams, key) : flowsig_map_find(&host->streams,
 										 key);
+	host->streams_refused += create && !entry;
 	if (!entry)
 		return NULL;
-	if (!entry->stream.receiver.cache.budget)
+	if (!entry->stream.receiver.cache.budget) {
 		flowsig_receiver_init(&entry->stream.receiver, &host->budget);
+		entry->stream.used = env->now.monotonic;
+	}
 	return &entry->stream;
 }
 
@@ -192,6 +201,21 @@ void flowsig_rx_host_session_ready(struct flowsig_rx_host *host,
 			drain(host, q);
 }
 
+void flowsig_rx_host_hurry(struct flowsig_rx_host *host)
+{
+	u64 now = host->env.now.monotonic;
+
+	for_each_shard(q, host) {
+		while (!list_empty(&q->queue) || q->pacers.bytes) {
+			host->env.now.monotonic = max_t(u64, host->env.now.monotonic,
+							flowsig_rxq_deadline(q));
+			flowsig_rxq_tick(q, &host->env);
+			drain(host, q);
+		}
+		host->env.now.monotonic = now;
+	}
+}
+
 void flowsig_rx_host_give_up(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet)
 {
 	if (packet) {
@@ -207,6 +231,40 @@ void flowsig_rx_host_give_up(struct flowsig_rx_host *host, struct flowsig_rx_pac
 		flowsig_rxq_flush(q, &host->env);
 		drain(host, q);
 	}
+}
+
+struct sweep {
+	struct flowsig_rx_host *host;
+	bool (*forget)(struct flowsig_rx_host *host, const struct flowsig_rx_stream *stream);
+};
+
+static bool stream_ends(void *item, void *context)
+{
+	const struct sweep *sweep = context;
+	struct flowsig_rx_host *host = sweep->host;
+	struct stream_entry *entry = item;
+
+	if (!flowsig_rx_stream_is_idle(&entry->stream, host->env.now.monotonic,
+				       host->flows.tolerance) ||
+	    !sweep->forget(host, &entry->stream))
+		return false;
+	flowsig_receiver_uninit(&entry->stream.receiver);
+	if (entry->path)
+		list_del(&entry->link);
+	return true;
+}
+
+static bool path_ends(void *item, void *context)
+{
+	return list_empty(&((struct path *)item)->entries);
+}
+
+void flowsig_rx_host_sweep(struct flowsig_rx_host *host,
+			   bool (*forget)(struct flowsig_rx_host *host,
+					  const struct flowsig_rx_stream *stream))
+{
+	flowsig_map_sweep(&host->streams, stream_ends, &(struct sweep){ host, forget });
+	flowsig_map_sweep(&host->paths, path_ends, NULL);
 }
 
 static void tables_init(struct flowsig_rx_host *host)

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The engine's receiving half in a program, for one thread and one flow: its tables and queues. */
 #ifndef FLOWSIG_HOST_RECEIVER_H
 #define FLOWSIG_HOST_RECEIVER_H
@@ -17,6 +17,10 @@ struct flowsig_rx_ops {
 					  const struct flowsig_rx_packet *packet);
 	/* Gets each packet once, in order of delivery. If it was @held, it gets the copy. */
 	void (*decided)(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet, bool held);
+
+	/* Optional. Without the first, the flow covers every destination. */
+	bool (*covers)(struct flowsig_rx_host *host, const u8 group[16], u16 port);
+	void (*session_used)(struct flowsig_rx_host *host, struct flowsig_session_entry *session);
 };
 
 struct flowsig_rx_host {
@@ -25,6 +29,7 @@ struct flowsig_rx_host {
 	const struct flowsig_rx_policy *policy;
 	struct flowsig_intake *intake;	/* the user's, if it calls flowsig_intake_take() */
 	u64 signatures;			/* that have held */
+	u64 streams_refused;		/* for want of room or memory */
 	u64 deadline;			/* the earliest of any queue */
 
 	struct flowsig_rx_flows flows;
@@ -52,6 +57,12 @@ void flowsig_rx_host_push(struct flowsig_rx_host *host, struct flowsig_rx_packet
 /* A session is new, or has got a bound or a checkpoint. */
 void flowsig_rx_host_session_ready(struct flowsig_rx_host *host,
 				   struct flowsig_session_entry *session);
+/* Frees each idle stream that @forget allows, which is to do as flowsig_rx_stream_forget(). */
+void flowsig_rx_host_sweep(struct flowsig_rx_host *host,
+			   bool (*forget)(struct flowsig_rx_host *host,
+					  const struct flowsig_rx_stream *stream));
+/* Decides now all that only waits for its turn or its time. */
+void flowsig_rx_host_hurry(struct flowsig_rx_host *host);
 /* Ends the wait of one held packet, or of all if that is NULL. */
 void flowsig_rx_host_give_up(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet);
 

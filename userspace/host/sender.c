@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "host/sender.h"
 
 static struct flowsig_tx_host *host_of(struct flowsig_tx_env *env)

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The engine's sending half in a program, for one thread. The user fills in @env,
  * calls flowsig_tx_push() and the rest with it, and takes what is on env.out.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* UDP in a frame: finding it, and building frames like it. */
 #ifndef FLOWSIG_HOST_UDP_H
 #define FLOWSIG_HOST_UDP_H

@@ -62,7 +62,9 @@ static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *r
 
 void flowsig_sim_receiver_init(struct flowsig_sim_run *run)
 {
-	static const struct flowsig_rx_ops ops = { find_session, hold, on_decided };
+	static const struct flowsig_rx_ops ops = {
+		.session = find_session, .hold = hold, .decided = on_decided,
+	};
 	static const struct flowsig_trust anyone = { .until = U64_MAX };
 	struct flowsig_sim_receiver *receiver = &run->receiver;
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The likely causes of a flow's trouble, judged from its counters and what was heard. */
 #ifndef FLOWSIG_PROTO_DIAGNOSIS_H
 #define FLOWSIG_PROTO_DIAGNOSIS_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A flow, as FLOWSIG_CMD_FLOW_SET takes it and FLOWSIG_CMD_FLOW_GET returns it. */
 #ifndef FLOWSIG_PROTO_FLOW_H
 #define FLOWSIG_PROTO_FLOW_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Forward-secure signatures: the generic constructions, over any base signature.
  * They know nothing of files or clocks. docs/constructions.md specifies them.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A sender's long-lived key, which evolves with time; see docs/identities.md. */
 #ifndef FLOWSIG_PROTO_IDENTITY_H
 #define FLOWSIG_PROTO_IDENTITY_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Which announcements a host's verify flows take live, and by which clock. */
 #ifndef FLOWSIG_PROTO_TRUST_STORE_H
 #define FLOWSIG_PROTO_TRUST_STORE_H

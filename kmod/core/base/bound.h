@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* An upper bound on a sender's clock, from one answered nonce. */
 #ifndef FLOWSIG_CORE_BASE_BOUND_H
 #define FLOWSIG_CORE_BASE_BOUND_H
@@ -34,6 +34,20 @@ static inline u64 flowsig_bound_at(const struct flowsig_bound *bound, u64 raw)
 static inline u64 flowsig_bound_width(const struct flowsig_bound *bound, u64 raw)
 {
 	return bound->round_trip + 2 * flowsig_bound_drift(bound, raw);
+}
+
+/* Whether its sums cannot overflow. A sender can sign any time that it likes. */
+static inline bool flowsig_bound_is_valid(const struct flowsig_bound *bound, u64 raw)
+{
+	return bound->sender_time <= U64_MAX / 4 && bound->sent <= raw &&
+	       bound->round_trip <= U64_MAX / 2;
+}
+
+/* The tighter one stays. @old may be NULL. */
+static inline bool flowsig_bound_replaces(const struct flowsig_bound *bound,
+					  const struct flowsig_bound *old, u64 raw)
+{
+	return !old || flowsig_bound_width(bound, raw) <= flowsig_bound_width(old, raw);
 }
 
 #endif

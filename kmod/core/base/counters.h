@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Every counter's number, name and meaning. Numbers are ABI: only append. */
 #ifndef FLOWSIG_CORE_BASE_COUNTERS_H
 #define FLOWSIG_CORE_BASE_COUNTERS_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "interfaces.h"
 
 bool flowsig_interface_is_valid(const struct flowsig_interface *interface)

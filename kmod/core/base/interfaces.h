@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Where a flow takes its packets, and which flows can stand side by side. */
 #ifndef FLOWSIG_CORE_BASE_INTERFACES_H
 #define FLOWSIG_CORE_BASE_INTERFACES_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "parts.h"
 
 #define SIZE_AT		FLOWSIG_BODY_AT

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * An announcement that outgrows the least MTU travels in parts. Each lists the digests
  * of all, so a forged part joins no genuine one and cannot spoil the whole.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The settings of the schemes whose packets are verified by later ones. */
 #ifndef FLOWSIG_CORE_BASE_PATTERN_H
 #define FLOWSIG_CORE_BASE_PATTERN_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * All that the core asks of its host: kernel-style types, SHA-256, memory and
  * randomness. kmod/platform.c and userspace/base/platform.c provide it.

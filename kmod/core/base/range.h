@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Address prefixes and port ranges, as the module and the programs both judge them. */
 #ifndef FLOWSIG_CORE_BASE_RANGE_H
 #define FLOWSIG_CORE_BASE_RANGE_H

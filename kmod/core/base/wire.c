@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "wire.h"
 
 #define OPTION_EXPERIMENTAL	0x7f

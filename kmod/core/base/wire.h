@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The framing that all schemes share; docs/protocol.md is its specification. */
 #ifndef FLOWSIG_CORE_BASE_WIRE_H
 #define FLOWSIG_CORE_BASE_WIRE_H

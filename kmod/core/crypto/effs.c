@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * eFFS: Feige-Fiat-Shamir signatures with Wong and Lam's speed-ups. A signature
  * is the challenge, y[1], and then x and y for each further level.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Checks eFFS keys, and precomputes a signer's tables. */
 #include "../base/wire.h"
 #include "effs_key.h"

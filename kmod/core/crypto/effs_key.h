@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* An eFFS key in memory: effs_key.c builds it and effs.c uses it. */
 #ifndef FLOWSIG_CORE_CRYPTO_EFFS_KEY_H
 #define FLOWSIG_CORE_CRYPTO_EFFS_KEY_H

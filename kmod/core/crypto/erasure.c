@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A Cauchy code over GF(256): share x is the sum of data share y over x + y.
  * Every square part of that matrix has an inverse in closed form, so decoding

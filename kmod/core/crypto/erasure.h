@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * A systematic erasure code: any @needed of the @total shares give back the
  * first @needed, which are the data. docs/protocol.md defines it.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The parameters and hashes of TV-HORS. */
 #include "../base/wire.h"
 #include "hors_key.h"

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * TV-HORS, as docs/protocol.md specifies it. Epoch c has a row: the salt K[c]
  * and one value from each of 256 chains. Hashing row c + lanes gives row c, so

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A TV-HORS key's life, as a signer's or a verifier's. */
 #include "hors_key.h"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* What hors_key.c, hors_signer.c and hors_verifier.c share. */
 #ifndef FLOWSIG_CORE_CRYPTO_HORS_KEY_H
 #define FLOWSIG_CORE_CRYPTO_HORS_KEY_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Verifying TV-HORS. The verifier keeps the newest value that it has seen of
  * every chain, and the recent salts. Whatever hashes to one of those is genuine

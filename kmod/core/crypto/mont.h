@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Fixed-width Montgomery arithmetic. A number is an array of limbs, least
  * significant first. R is 2 to the modulus's size in bits. Branches and

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The interface of a signature algorithm. To add one, list it in signature.c. */
 #ifndef FLOWSIG_CORE_CRYPTO_SIGNATURE_H
 #define FLOWSIG_CORE_CRYPTO_SIGNATURE_H

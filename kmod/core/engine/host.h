@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * All that the engine asks of its host, beside the platform: its tables, and the
  * memory of packets. The engine does no I/O, reads no clock and has no lock. The

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "pacer.h"
 
 /* While a delay is too long, packets leave a quarter faster than they came. */

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Gives a stream's packets back the spacing that they came with, after some have
  * had to wait. Each leaves one delay after it came. That delay is the least that

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Inbound control messages. Those about a block go the way of data, through rxq.h. */
 #ifndef FLOWSIG_CORE_ENGINE_RX_CONTROL_H
 #define FLOWSIG_CORE_ENGINE_RX_CONTROL_H

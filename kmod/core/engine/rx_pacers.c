@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "rx_pacers.h"
 
 /* After this long with no packet, what a pacer has learnt has faded. */

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* For rxq.c: a pacer for each path whose verified packets have had to wait. */
 #ifndef FLOWSIG_CORE_ENGINE_RX_PACERS_H
 #define FLOWSIG_CORE_ENGINE_RX_PACERS_H

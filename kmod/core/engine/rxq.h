@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Inbound packets that cannot be decided yet, and those that must not overtake them.
  * A host spreads groups over a fixed number of these queues, so that an unverified

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "../scheme/digests.h"
 #include "session.h"
 
@@ -60,7 +60,7 @@ u64 flowsig_session_signing_time(const struct flowsig_session_entry *session,
 {
 	if (!session->timed)
 		return now->wall;
-	return min_t(u64, now->wall, session->params.not_before + (now->raw - session->raw_origin));
+	return min_t(u64, now->wall, flowsig_session_raw_time(session, now));
 }
 
 static bool can_sign(const struct flowsig_session_entry *session, const struct flowsig_time *now)

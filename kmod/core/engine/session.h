@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A session as the engine sees it, and what time it is for one. Times are in nanoseconds. */
 #ifndef FLOWSIG_CORE_ENGINE_SESSION_H
 #define FLOWSIG_CORE_ENGINE_SESSION_H
@@ -111,6 +111,19 @@ void flowsig_session_set_announcement(struct flowsig_session_entry *session, con
 				      size_t len);
 /* For a batch with all but its digests filled in. */
 void flowsig_control_batch_hash(struct flowsig_control_batch *batch);
+
+/* A timed signing session's time by the raw clock, which is what its time replies give. */
+static inline u64 flowsig_session_raw_time(const struct flowsig_session_entry *session,
+					   const struct flowsig_time *now)
+{
+	return session->params.not_before + (now->raw - session->raw_origin);
+}
+
+/*
+ * How long a session is kept after its successor has started, for the seals that graphs
+ * owe: the longest block period, and a margin for the timer.
+ */
+#define FLOWSIG_SEALING_TIME (1250 * NSEC_PER_MSEC)
 
 /* The time that a signing session goes by. */
 u64 flowsig_session_signing_time(const struct flowsig_session_entry *session,

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "timers.h"
 
 void flowsig_timers_add(struct flowsig_timers *timers, struct flowsig_timer *entry, u64 due)

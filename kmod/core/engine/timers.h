@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Things that are due at times of their own, and limits on a rate. */
 #ifndef FLOWSIG_CORE_ENGINE_TIMERS_H
 #define FLOWSIG_CORE_ENGINE_TIMERS_H

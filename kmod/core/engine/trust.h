@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Whose sessions a receiver takes. @wall is always the receiver's own clock: a
  * session's time service says nothing against whoever holds that session's keys.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The way of an outgoing packet: into its stream's open block, which is signed when
  * it is full or its period ends, and then through the pacer and out. Under

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The sender of one stream. Packets go in with flowsig_tx_push(). Each call leaves
  * on env->out, in order, those that the engine is done with, and sets the deadline

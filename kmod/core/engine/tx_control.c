@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * What a stream sends about its sessions: announcements, the host's control batches,
  * and a timed key's beacons and digest lists. They go on for a while after the last

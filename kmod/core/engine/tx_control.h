@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* For tx.c: a stream's control packets. */
 #ifndef FLOWSIG_CORE_ENGINE_TX_CONTROL_H
 #define FLOWSIG_CORE_ENGINE_TX_CONTROL_H

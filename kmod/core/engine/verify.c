@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The way of an inbound packet: find its proof, in a trailer or in a manifest, then
  * its session; ask whether the flow trusts that; and have its scheme check it

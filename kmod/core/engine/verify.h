@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The verdict on one inbound packet, as far as it can be given now. rxq.h holds the rest. */
 #ifndef FLOWSIG_CORE_ENGINE_VERIFY_H
 #define FLOWSIG_CORE_ENGINE_VERIFY_H

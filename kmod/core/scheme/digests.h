@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Digest lists. An announcement or a piece costs the daemon a public-key check,
  * so only so many are passed to it, and junk can use up that rate. A running

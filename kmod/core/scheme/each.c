@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A signature on every packet. The digest is whole, so it needs no salt. */
 #include "receiver.h"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Graphs of digests. A packet carries links: the digests of other packets of its
  * block. So does the block's seal, which is signed. graph_send.c and

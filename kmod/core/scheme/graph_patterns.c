@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* EMSS, the augmented chain and piggybacking. docs/schemes.md says what each promises. */
 #include "graph.h"
 

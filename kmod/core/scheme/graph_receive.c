@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A verified seal makes a cached block with a table of trusted digests. A digest
  * covers its packet's links, so trust spreads through every packet that matches

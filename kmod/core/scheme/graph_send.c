@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A block of a graph may take many batches, whose packets leave at once. Only
  * their digests stay, until the block is full or its deadline comes. Its seal then

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Entry i of a manifest stands for sequence number block + i, and the replay
  * window alone says whether it has been used. So identical payloads have one

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Manifests: signed lists of the digests of untouched packets. A session of any
  * scheme may send them, so receivers take them as control messages rather than

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * What manifests and seals have in common. Each is fields, a signature and a list,
  * and the signature also covers the addresses that it shares with its stream.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "receiver.h"
 
 void flowsig_receiver_init(struct flowsig_receiver *receiver, struct flowsig_budget *budget)

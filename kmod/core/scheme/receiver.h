@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Verifying a packet by its proof, in two steps so that nothing is allocated or
  * changed for a packet that fails:

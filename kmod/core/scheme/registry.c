@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The list of schemes, and which of them takes each control message about a block. */
 #include "graph.h"
 #include "manifest.h"

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * SAIDA, after Park, Chong and Siegel: the block's manifest is erasure-coded, and
  * each packet carries a share. A packet is delivered because its entry is in the

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The hashes and signatures that all schemes make alike. */
 #include "scheme.h"
 

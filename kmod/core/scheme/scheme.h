@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The interface of a scheme: a way for packets to share a signature. To add
  * one, list it in registry.c.

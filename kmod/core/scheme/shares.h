@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * A signed message, erasure-coded over several packets: a distillation code. The
  * packets are the leaves of an unsigned tree, and each carries its path. Only

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Tree and star chaining, after Wong and Lam: every packet carries its block's
  * signature and the path from its leaf to the root.

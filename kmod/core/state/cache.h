@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* One stream's verified blocks, in order of block number. */
 #ifndef FLOWSIG_CORE_STATE_CACHE_H
 #define FLOWSIG_CORE_STATE_CACHE_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "pending.h"
 
 void flowsig_pending_init(struct flowsig_pending_index *pending)

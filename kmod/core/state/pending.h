@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * An index of packets that wait for later ones, by digest or by the root of their
  * shares. The host holds and limits the packets, and serialises every call. A

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A sliding window over sequence numbers. All zeros is an empty window. */
 #ifndef FLOWSIG_CORE_STATE_REPLAY_H
 #define FLOWSIG_CORE_STATE_REPLAY_H

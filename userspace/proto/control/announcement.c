@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <assert.h>
 #include <stdlib.h>
 
@@ -87,8 +87,10 @@ void flowsig_params_cover(struct flowsig_session_params *params, const struct fl
 	struct flowsig_range all[FLOWSIG_MAX_GROUPS];
 
 	count = min_t(size_t, count, ARRAY_SIZE(all));
-	for (size_t i = 0; i < count; i++)
-		all[i] = groups[i];
+	params->group_count = 0;
+	if (!count)
+		return;
+	memcpy(all, groups, count * sizeof(*all));
 	qsort(all, count, sizeof(*all), range_compare);
 
 	/*

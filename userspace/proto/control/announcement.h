@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The message in which an identity vouches for a session; see docs/protocol.md. */
 #ifndef FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H
 #define FLOWSIG_PROTO_CONTROL_ANNOUNCEMENT_H

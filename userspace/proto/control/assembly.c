@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "proto/control/assembly.h"
 
 static struct flowsig_assembly *assembly_for(struct flowsig_assemblies *table,

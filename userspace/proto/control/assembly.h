@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Announcements being put together from their parts, which anyone may have sent. */
 #ifndef FLOWSIG_PROTO_CONTROL_ASSEMBLY_H
 #define FLOWSIG_PROTO_CONTROL_ASSEMBLY_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A checkpoint as control messages: erasure-coded, and each signed on its own. */
 #ifndef FLOWSIG_PROTO_CONTROL_PIECES_H
 #define FLOWSIG_PROTO_CONTROL_PIECES_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "proto/control/pieces.h"
 #include "proto/control/publisher.h"
 
@@ -36,6 +36,7 @@ int flowsig_publisher_make(const struct flowsig_publisher *publisher, struct flo
 	if (!next || (next == publisher->next && !is_due_again(publisher, now)))
 		return 0;
 	code = flowsig_pieces_code(len);
+	gap_us = min_t(u32, gap_us, MAX_PIECES_SPAN_US / code.total);
 	*pieces = (struct flowsig_pieces){
 		.checkpoint = next - 1,
 		.messages = flowsig_pieces_make(service_key, secret,
@@ -43,7 +44,7 @@ int flowsig_publisher_make(const struct flowsig_publisher *publisher, struct flo
 						len),
 		.count = code.total,
 		.len = flowsig_piece_len(&code),
-		.gap_us = min_t(u32, gap_us, MAX_PIECES_SPAN_US / code.total),
+		.gap_us = gap_us,
 	};
 	return pieces->messages ? 1 : -ENOMEM;
 }

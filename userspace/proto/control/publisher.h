@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Which checkpoint a TV-HORS session sends, and when. Times are on the session's clock. */
 #ifndef FLOWSIG_PROTO_CONTROL_PUBLISHER_H
 #define FLOWSIG_PROTO_CONTROL_PUBLISHER_H

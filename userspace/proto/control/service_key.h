@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A session's Ed25519 service key, which signs its checkpoints and time replies. */
 #ifndef FLOWSIG_PROTO_CONTROL_SERVICE_KEY_H
 #define FLOWSIG_PROTO_CONTROL_SERVICE_KEY_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* When and where a receiver asks one session's sender for the time. Delays are in nanoseconds. */
 #ifndef FLOWSIG_PROTO_CONTROL_TIME_CLIENT_H
 #define FLOWSIG_PROTO_CONTROL_TIME_CLIENT_H

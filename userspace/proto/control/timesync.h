@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* The nonce exchange that bounds a sender's clock. It reads no clock and no socket. */
 #ifndef FLOWSIG_PROTO_CONTROL_TIMESYNC_H
 #define FLOWSIG_PROTO_CONTROL_TIMESYNC_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A level of Bellare and Miner's tree: a base key certifies two children and is
  * erased. A secret is the current child's, its certificate, then the right

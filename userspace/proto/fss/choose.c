@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Shapes to and from the names and compositions that people write. */
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* ECDSA on P-256 with SHA-256 as a base. A signature is r, a low s, and the compressed point. */
 
 /* Before OpenSSL 3.2, only the low-level interface takes a nonce from its caller. */

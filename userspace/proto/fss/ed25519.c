@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Ed25519 as a base. The secret is the seed; the public key follows the signature. */
 #include <sodium.h>
 

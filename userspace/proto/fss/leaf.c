@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A base signature as a scheme of one period, and what all nodes share. */
 #include <sodium.h>
 

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Malkin, Micciancio and Miner's tree: a product of iterated sums in which each
  * epoch is twice as long as the one before, so that costs follow the key's age.

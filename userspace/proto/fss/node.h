@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * A scheme is a tree of nodes, each a forward-secure scheme made of smaller
  * ones. A base signature is a scheme of one period. See docs/constructions.md.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The product: each period of the top scheme, an epoch, certifies a new bottom
  * scheme. A secret is the top's, then the certificate, then the bottom's.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* proto/fss.h's operations, on the root of a shape's tree. */
 #include <assert.h>
 #include <sodium.h>

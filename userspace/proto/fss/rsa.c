@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * RSA as a base: PKCS #1 v1.5 with SHA-256, which gives a message one signature.
  * The secret is the two primes; the modulus follows the signature.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A shape is a composition in prefix order, a byte to each part: its kind, then a number. */
 #ifndef FLOWSIG_PROTO_FSS_SHAPE_H
 #define FLOWSIG_PROTO_FSS_SHAPE_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The sum: one scheme's periods, then another's, under a hash of both keys.
  * The sum of a scheme with itself, repeated, is the iterated sum.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* How far a clock is believed. Evolution cannot be undone, so a wrong one must not burn a key. */
 #ifndef FLOWSIG_PROTO_IDENTITY_CLOCK_H
 #define FLOWSIG_PROTO_IDENTITY_CLOCK_H

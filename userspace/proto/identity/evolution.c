@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "proto/identity/evolution.h"
 #include "proto/identity/record.h"
 #include "proto/identity/trial.h"

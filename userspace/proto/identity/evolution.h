@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Moves an identity and its record on together, for the daemon and for "flowsig sign". */
 #ifndef FLOWSIG_PROTO_IDENTITY_EVOLUTION_H
 #define FLOWSIG_PROTO_IDENTITY_EVOLUTION_H

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * A key evolves in place. Renaming a new file over the old would need free space
  * and a writable directory, fail on a bind mount, and leave the old secret in

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* An identity's file, and how it changes safely. It knows nothing of clocks. */
 #ifndef FLOWSIG_PROTO_IDENTITY_FILE_H
 #define FLOWSIG_PROTO_IDENTITY_FILE_H

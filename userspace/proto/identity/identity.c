@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Makes identities, keeps them in step with their files, and signs. */
 #include <sodium.h>
 #include <stdlib.h>

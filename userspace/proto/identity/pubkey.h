@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The public half of an identity. Each signature belongs to a period of the
  * key; a plain key has only period 0. docs/identities.md gives the format.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * The highest period that this host has reached with each identity. It is kept
  * apart from the identity, so that restoring a backup does not take it back.

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * A step forward of the wall clock is on trial until it has held for 15 minutes,
  * and erases no period meanwhile. Times are in nanoseconds. An offset is the wall

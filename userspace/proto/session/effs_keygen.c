@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Makes eFFS keys in the formats of core/effs.h. Nearly all the time goes on exponentiations. */
 #include <openssl/bn.h>
 #include <stdlib.h>

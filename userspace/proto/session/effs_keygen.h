@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 #ifndef FLOWSIG_PROTO_SESSION_EFFS_KEYGEN_H
 #define FLOWSIG_PROTO_SESSION_EFFS_KEYGEN_H
 

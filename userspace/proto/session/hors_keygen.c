@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "proto/session/hors_keygen.h"
 
 static size_t checkpoints_len(const struct flowsig_hors_params *params)

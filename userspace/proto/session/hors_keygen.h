@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 #ifndef FLOWSIG_PROTO_SESSION_HORS_KEYGEN_H
 #define FLOWSIG_PROTO_SESSION_HORS_KEYGEN_H
 

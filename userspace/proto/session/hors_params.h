@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* From an operator's rate and slack to the parameters of TV-HORS. */
 #ifndef FLOWSIG_PROTO_SESSION_HORS_PARAMS_H
 #define FLOWSIG_PROTO_SESSION_HORS_PARAMS_H

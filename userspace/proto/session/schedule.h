@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * When signing sessions follow one another. A successor is announced two thirds of the
  * way through a session and takes over at most a sixth later, which leaves a sixth for

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* From the config keys of SAIDA and the graph schemes to a pattern, and back to its promise. */
 #ifndef FLOWSIG_PROTO_SESSION_TUNING_H
 #define FLOWSIG_PROTO_SESSION_TUNING_H

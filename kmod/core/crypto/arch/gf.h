@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Sums of multiples in GF(256), which are all the work of the erasure code. */
 #ifndef FLOWSIG_CORE_CRYPTO_ARCH_GF_H
 #define FLOWSIG_CORE_CRYPTO_ARCH_GF_H

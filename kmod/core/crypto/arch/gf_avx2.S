@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* A byte shuffle looks up 32 half-bytes at once in a factor's table of multiples. */
 #include "linkage.inc"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* What lets one assembler file build in the kernel and in a program. */
 #ifndef FLOWSIG_CORE_ARCH_LINKAGE_H
 #define FLOWSIG_CORE_ARCH_LINKAGE_H

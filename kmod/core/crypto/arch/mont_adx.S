@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Products with MULX, ADCX and ADOX, and no vector register. A block of eight
  * limbs is multiplied by one limb after another, while the eight limbs of the

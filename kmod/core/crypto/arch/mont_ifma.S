@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Chains of Montgomery products with AVX-512 IFMA. Five vectors hold 40 digits
  * of 52 bits: one number of 2048 bits, or two of 1024 in alternate lanes. The

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Compares a path for Montgomery products with the portable one, at each size. */
 #include "mont_tuned.h"
 

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Builds mont.c's operations from the routines in mont_adx.S and mont_ifma.S. */
 #include "mont_tuned.h"
 

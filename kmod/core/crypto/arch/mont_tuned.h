@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* What mont.c hands to x86-64's own instructions. */
 #ifndef FLOWSIG_CORE_CRYPTO_ARCH_MONT_TUNED_H
 #define FLOWSIG_CORE_CRYPTO_ARCH_MONT_TUNED_H

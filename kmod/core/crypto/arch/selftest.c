@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "tuned.h"
 
 #define SELFTEST(id, name, ...) flowsig_##name##_selftest,

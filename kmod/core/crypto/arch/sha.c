@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Branches and addresses here depend on lengths and counts, never on what is hashed. */
 #include "sha.h"
 

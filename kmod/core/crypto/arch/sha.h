@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* SHA-256 of several messages at once, by the best path that is on or else by the platform. */
 #ifndef FLOWSIG_CORE_CRYPTO_ARCH_SHA_H
 #define FLOWSIG_CORE_CRYPTO_ARCH_SHA_H

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* SHA-256 of 16 messages, one in each word of a register. sha.h declares the function. */
 #include "linkage.inc"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* For the assembler files: SHA-256's round constants, and a shuffle for big-endian words. */
 	.section .rodata
 	.balign	64

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * SHA-256 with the SHA extensions. One message waits on the latency of its
  * rounds, so a second fits in between. sha.h declares the functions.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "tuned.h"
 
 #define PATH_ROW(id, name, features, ...) { #name, features },

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 */
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /* Routines for particular CPUs. Each has a portable twin, which runs wherever it may not. */
 #ifndef FLOWSIG_CORE_CRYPTO_ARCH_TUNED_H
 #define FLOWSIG_CORE_CRYPTO_ARCH_TUNED_H
