@@ -21,6 +21,10 @@ include userspace/build.mk
 include packaging/build.mk
 -include tests/*/build.mk
 
+try:
+	scripts/setup try
+	scripts/try
+
 demo:
 	scripts/setup
 	scripts/demo
@@ -44,4 +48,4 @@ test-all:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all module demo demo-gateway test test-more test-all clean
+.PHONY: all module try demo demo-gateway test test-more test-all clean

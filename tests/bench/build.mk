@@ -1,13 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 BENCH_SOURCES = $(wildcard tests/bench/*.c) $(CAPTURE_SOURCES) userspace/plan/setup.c
 
-$(BUILD)/bench: $(call objects,$(BENCH_SOURCES)) $(BUILD)/libflowsig.a
+$(BUILD)/bench: $(call objects,$(BENCH_SOURCES)) $(BUILD)/internal.a
 	$(LINK) -Wl,--wrap=flowsig_alloc -lgmp
+
+$(BUILD)/sockets-plain: $(call objects,tests/bench/sockets/plain.c $(wildcard userspace/sockets/*.c)) \
+		$(BUILD)/internal.a
+	$(LINK)
+
+bench-sockets: $(BUILD)/flowsig $(BUILD)/sockets-plain
+	FLOWSIG_BUILD=$(BUILD) tests/sockets/namespace /usr/bin/python3 -B tests/sockets/bench.py \
+		$(BUILD)/bench-sockets.json
 
 # A second make, so that pkg-config is asked after the packages are installed.
 bench:
 	scripts/setup
 	$(MAKE) $(BUILD)/bench
+	$(MAKE) bench-sockets
 ifeq ($(BENCH_GUEST),0)
 	$(BUILD)/bench $(BUILD)/bench.json
 else
@@ -31,4 +40,4 @@ bench-guest:
 	scripts/setup
 	FLOWSIG_BUILD=$(BUILD) scripts/bench-guest
 
-.PHONY: bench tables figures bench-guest
+.PHONY: bench bench-sockets tables figures bench-guest

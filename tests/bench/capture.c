@@ -110,7 +110,7 @@ static double time_reading(const struct memory *memory)
 /* From nothing, so that each round also checks the announcement and imports its key. */
 static double time_verifying(const struct memory *memory, const struct flowsig_flow *flow)
 {
-	struct flowsig_verifier *verifier;
+	struct flowsig_capture_verifier *verifier;
 	struct flowsig_input input;
 	struct flowsig_frame frame;
 	struct flowsig_error error;
@@ -118,17 +118,17 @@ static double time_verifying(const struct memory *memory, const struct flowsig_f
 	double took;
 
 	input_open(&input, memory);
-	verifier = flowsig_verifier_new(flow, input.link_type, NULL);
+	verifier = flowsig_capture_verifier_new(flow, input.link_type, NULL);
 	lap(1);
 	while (flowsig_input_next(&input, &frame, &error) > 0)
-		flowsig_verifier_take(verifier, &frame);
-	flowsig_verifier_finish(verifier);
+		flowsig_capture_verifier_take(verifier, &frame);
+	flowsig_capture_verifier_finish(verifier);
 	took = lap(PACKETS);
 	counters = verifier->tally.counters;
 	if (counters[FLOWSIG_VERIFIED] != PACKETS || counters[FLOWSIG_BLOCKS] != PACKETS / 64 ||
 	    counters[FLOWSIG_MANIFESTS])
 		errx(2, "a genuine capture did not verify as trees of 64");
-	flowsig_verifier_free(verifier);
+	flowsig_capture_verifier_free(verifier);
 	flowsig_input_close(&input);
 	return took;
 }

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-guest-tools: $(BUILD)/traffic $(BUILD)/draws.so
+guest-tools: $(BUILD)/traffic $(BUILD)/draws.so $(BUILD)/example-xdp
+
+$(BUILD)/example-xdp: examples/library/xdp.c $(BUILD)/libflowsig.a | userspace
+	FLOWSIG_BUILD=$(BUILD) env -u MAKEFLAGS /usr/bin/python3 -B tests/sockets/installed.py $@
 
 $(BUILD)/traffic: $(call objects,tests/guest/traffic.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
@@ -13,17 +16,17 @@ $(BUILD)/draws.so: tests/guest/draws.c
 # Programs of another release: one source file sees a header with one line changed.
 # Arguments: the folder, that file, and the change.
 define other_release
-$(BUILD)/$(1)/changed.o: $(2) kmod/uapi/flowsig.h $(BUILD)/libflowsig.a
+$(BUILD)/$(1)/changed.o: $(2) kmod/uapi/flowsig.h $(BUILD)/internal.a
 	@mkdir -p $$(@D)
 	sed -E '$(3)' kmod/uapi/flowsig.h >$$(@D)/flowsig.h
 	$$(CC) $$(FLOWSIG_CFLAGS) $$(CFLAGS) -include $$(@D)/flowsig.h -c -o $$@ $$<
 
 $(BUILD)/$(1)/flowsigd: $(BUILD)/$(1)/changed.o \
-		$(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/libflowsig.a
+		$(call objects,$(wildcard userspace/daemon/*.c)) $(BUILD)/internal.a
 	$$(LINK)
 
 $(BUILD)/$(1)/flowsig: $(BUILD)/$(1)/changed.o \
-		$(call objects,$(CLI_SOURCES)) $(BUILD)/libflowsig.a
+		$(call objects,$(CLI_SOURCES)) $(BUILD)/internal.a
 	$$(LINK)
 endef
 

@@ -4,9 +4,20 @@
 #include <sodium.h>
 
 #include "cli/commands.h"
+#include "sockets/commands.h"
 #include "version.h"
 
 #define OWN_OPTIONS (-1)
+
+static int run_send(const struct flowsig_call *call)
+{
+	return flowsig_send_main(call->argv);
+}
+
+static int run_receive(const struct flowsig_call *call)
+{
+	return flowsig_receive_main(call->argv);
+}
 
 static const struct command {
 	const char *name;
@@ -31,6 +42,10 @@ static const struct command {
 	  "switch a verify flow until the next reload" },
 	{ "flush", "", 0, false, flowsig_cli_flush,
 	  "remove all flows and rules until the next reload" },
+	{ "send", "OPTION... GROUP", OWN_OPTIONS, false, run_send,
+	  "sign a stream, with no module; see 'send --help'" },
+	{ "receive", "OPTION... GROUP", OWN_OPTIONS, false, run_receive,
+	  "verify one, with no module; see 'receive --help'" },
 	{ "sign", "OPTION... IN OUT", OWN_OPTIONS, true, flowsig_cli_sign,
 	  "sign a capture's multicast; see 'sign --help'" },
 	{ "verify", "OPTION... IN", OWN_OPTIONS, true, flowsig_cli_verify,
@@ -45,7 +60,7 @@ static int print_usage(void)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		printf("  %s %-*s %s\n", commands[i].name, 25 - (int)strlen(commands[i].name),
 		       commands[i].args, commands[i].help);
-	puts("\n  -j, --json                 print JSON (all but metrics, check, mode and flush)\n"
+	puts("\n  -j, --json                 print JSON, if the command has it\n"
 	     "  -h, --help                 print this text\n"
 	     "  -V, --version              print the version\n\n"
 	     "Exit status: 0 success, 1 verification failed, 2 bad usage or input.");
