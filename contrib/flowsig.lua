@@ -20,13 +20,14 @@ flowsig.prefs.control_port = Pref.uint("Control port", 4780,
 local TREE, STAR, EACH, MANIFEST, SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 1, 2, 3, 4, 5, 6, 7, 8
 local SEAL, CARRIER = 9, 10
 local ANNOUNCEMENT, PIECE, BEACON, REQUEST, REPLY, PART = 128, 129, 130, 131, 132, 133
-local DIGESTS = 134
+local DIGESTS, CERTIFICATE, LIST_HEAD, LIST_PART = 134, 135, 136, 137
 local EFFS, HORS = 1, 2
 local KINDS = {
 	"tree", "star", "each", "manifest", "saida", "emss", "augchain", "piggyback", "seal",
 	"carrier", [ANNOUNCEMENT] = "announcement", [PIECE] = "checkpoint piece",
 	[BEACON] = "beacon", [REQUEST] = "time request", [REPLY] = "time reply",
-	[PART] = "announcement part", [DIGESTS] = "digest list",
+	[PART] = "announcement part", [DIGESTS] = "digest list", [CERTIFICATE] = "certificate",
+	[LIST_HEAD] = "revocation list head", [LIST_PART] = "revocation list part",
 }
 local MAGIC, EXID = "FSIG", "\245\22"
 local MAPPED = ("\0"):rep(10) .. "\255\255"
@@ -113,6 +114,17 @@ for _, row in ipairs({
 	{ "size", "uint16", "Size" },
 	{ "part.digest", "bytes", "Chunk's digest" },
 	{ "part.chunk", "bytes", "Chunk" },
+	{ "format", "uint8", "Format" },
+	{ "fingerprint", "bytes", "Identity's fingerprint" },
+	{ "name", "string", "Name" },
+	{ "sources", "uint8", "Sources" },
+	{ "source.address", "ipv6", "Source" },
+	{ "source.length", "uint8", "Prefix length" },
+	{ "list.serial", "uint64", "Serial" },
+	{ "list.issued", "absolute_time", "Issued", base.UTC },
+	{ "list.next_update", "absolute_time", "Next update", base.UTC },
+	{ "list.digest", "bytes", "Part's digest" },
+	{ "list.since", "uint32", "Revoked since (Unix time)" },
 	{ "sync.nonce", "bytes", "Nonce" },
 	{ "sync.padding", "bytes", "Padding" },
 	{ "sync.time", "absolute_time", "Sender's time", base.UTC },
@@ -693,6 +705,56 @@ local function reply(r)
 	r:list("node", 32, depth)
 end
 
+local function ssh_signature(r)
+	check(r:bytes("signature", r:left()):sub(1, 6) == "SSHSIG", "the signature is not OpenSSH's")
+end
+
+local function certificate(r)
+	check(r:uint("format", 1) == 1, "an unknown format")
+	r:bytes("fingerprint", 32)
+	check(r:time("not_before") < r:time("not_after"), "it ends before it starts")
+	check(r:uint("flags", 1) < 2, "unknown flags")
+	check(r:bytes("name", r:uint("size", 1)):match("^[%w_.][%w_.-]*$"), "a name with other signs")
+
+	local groups = r:uint("destinations", 1)
+
+	check(within(groups, 1, 16), "%d destinations", groups)
+	for _ = 1, groups do
+		destination(r)
+	end
+
+	local sources = r:uint("sources", 1)
+
+	check(sources <= 8, "%d sources", sources)
+	for _ = 1, sources do
+		r:bytes("source.address", 16)
+		r:bytes("source.length", 1)
+	end
+	ssh_signature(r)
+end
+
+local function list_head(r)
+	check(r:uint("format", 1) == 1, "an unknown format")
+	r:bytes("list.serial", 8)
+	check(r:time("list.issued") < r:time("list.next_update"), "it is due before it is issued")
+	r:bytes("salt", 16)
+
+	local count = r:uint("count", 2)
+
+	check(count <= 1500, "a list of %d keys", count)
+	r:list("list.digest", 16, math.ceil(count / 33))
+	ssh_signature(r)
+end
+
+local function list_part(r)
+	r:bytes("index", 1)
+	check(within(r:left(), 36, 33 * 36), "a part of %d bytes", r:left())
+	while r:left() > 0 do
+		r:bytes("fingerprint", 32)
+		r:bytes("list.since", 4)
+	end
+end
+
 -- The three places where flowsig's bytes can be.
 
 local PROOFS = {
@@ -703,6 +765,7 @@ local MESSAGES = {
 	[MANIFEST] = manifest, [SEAL] = seal, [CARRIER] = carrier,
 	[ANNOUNCEMENT] = whole_announcement, [PART] = part, [PIECE] = piece, [BEACON] = beacon,
 	[REQUEST] = request, [REPLY] = reply, [DIGESTS] = digests,
+	[CERTIFICATE] = certificate, [LIST_HEAD] = list_head, [LIST_PART] = list_part,
 }
 
 -- Reads what proofs and control messages both start with, and returns the reader of the rest.

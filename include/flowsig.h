@@ -102,7 +102,8 @@ struct flowsig_options;
 
 /*
  * From the text of a config. @section is "sign NAME" or "verify NAME", or NULL if there is only
- * one. Both of these read the trust files. Paths are relative to the working directory.
+ * one. Both of these read the files that it names, but for the identity. Paths are relative to
+ * the working directory.
  */
 int flowsig_options_parse(struct flowsig_options **options, const char *text, const char *section,
 			  char *error);
@@ -126,6 +127,10 @@ void flowsig_options_free(struct flowsig_options *options);
  *
  * Call _run again by the _deadline, which is UINT64_MAX if there is none. _flush gives back all
  * that is held. _counter gives the name and value of counter @index, or NULL past the last.
+ *
+ * _expiry tells of certificate or revocation list @index, or gives NULL past the last: a line for
+ * people, which lasts until the next call, and the wall times from which to show it and at which
+ * the thing ends. A verifier has those of the senders that it hears.
  */
 
 struct flowsig_signer;
@@ -139,6 +144,8 @@ int flowsig_signer_new(struct flowsig_signer **signer, struct flowsig_options *o
 		       const struct flowsig_address *time_service, const struct flowsig_clocks *now,
 		       char *error);
 void flowsig_signer_free(struct flowsig_signer *signer);
+/* Takes the certificates and lists of @options, and nothing else. A failure changes nothing. */
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error);
 int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in, size_t count,
 		       const struct flowsig_clocks *now, const struct flowsig_message **out);
 int flowsig_signer_flush(struct flowsig_signer *signer, const struct flowsig_clocks *now,
@@ -146,6 +153,8 @@ int flowsig_signer_flush(struct flowsig_signer *signer, const struct flowsig_clo
 uint64_t flowsig_signer_deadline(const struct flowsig_signer *signer);
 const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t index,
 				   uint64_t *value);
+const char *flowsig_signer_expiry(struct flowsig_signer *signer, size_t index, uint64_t *warning,
+				  uint64_t *end);
 
 /* Slow work that is due, or NULL. Ask after _new, _run and _finish_job. It lends one at a time. */
 struct flowsig_job *flowsig_signer_take_job(struct flowsig_signer *signer);
@@ -174,6 +183,17 @@ int flowsig_verifier_flush(struct flowsig_verifier *verifier, const struct flows
 uint64_t flowsig_verifier_deadline(const struct flowsig_verifier *verifier);
 const char *flowsig_verifier_counter(const struct flowsig_verifier *verifier, size_t index,
 				     uint64_t *value);
+const char *flowsig_verifier_expiry(struct flowsig_verifier *verifier, size_t index,
+				    uint64_t *warning, uint64_t *end);
+/*
+ * For keeping revocation lists across a restart. The first gives a name for a file, unique to
+ * authority @index, or NULL past the last. It sets the @serial of that authority's list, and if
+ * @text is not NULL its text, which lasts until the next call; 0 and NULL if there is none.
+ * The second takes such a text, and ignores it unless it is the newest of an authority in use.
+ */
+const char *flowsig_verifier_revocations(struct flowsig_verifier *verifier, size_t index,
+					 uint64_t *serial, const char **text);
+int flowsig_verifier_revoke(struct flowsig_verifier *verifier, const char *text, char *error);
 /*
  * What has gone wrong since the last call, for people: a line with each cause, and an indented
  * one with its remedy. Empty if all is well. The text lasts until the next call.

@@ -15,12 +15,21 @@ static int ifindex_of(const struct flowsig_packet *packet)
 	return bridge ? bridge->ifindex : packet->ifindex;
 }
 
+static enum flowsig_cmd command_for(const struct flowsig_datagram *message)
+{
+	u8 kind = flowsig_control_kind(message->payload, message->len);
+
+	if (flowsig_kind_is_credential(kind))
+		return FLOWSIG_CMD_CREDENTIAL;
+	return kind == FLOWSIG_KIND_PIECE ? FLOWSIG_CMD_PIECE : FLOWSIG_CMD_ANNOUNCEMENT;
+}
+
 /* Returns whether a daemon got it. */
 static bool multicast(struct flowsig_net *fn, const struct flowsig_packet *packet, bool listed,
 		      bool loaded)
 {
 	const struct flowsig_datagram *message = &packet->datagram;
-	bool piece = flowsig_control_kind(message->payload, message->len) == FLOWSIG_KIND_PIECE;
+	enum flowsig_cmd command = command_for(message);
 	unsigned int group = FLOWSIG_GROUP_EVENTS;
 	struct sk_buff *skb;
 	void *header;
@@ -32,11 +41,10 @@ static bool multicast(struct flowsig_net *fn, const struct flowsig_packet *packe
 	skb = genlmsg_new(nla_total_size(message->len) + EVENT_ROOM, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return false;
-	header = genlmsg_put(skb, 0, 0, flowsig_family, 0,
-			     piece ? FLOWSIG_CMD_PIECE : FLOWSIG_CMD_ANNOUNCEMENT);
+	header = genlmsg_put(skb, 0, 0, flowsig_family, 0, command);
 	if (!header ||
-	    nla_put(skb, piece ? FLOWSIG_A_DATA : FLOWSIG_A_ANNOUNCEMENT, message->len,
-		    message->payload) ||
+	    nla_put(skb, command == FLOWSIG_CMD_ANNOUNCEMENT ? FLOWSIG_A_ANNOUNCEMENT : FLOWSIG_A_DATA,
+		    message->len, message->payload) ||
 	    nla_put(skb, FLOWSIG_A_SOURCE, sizeof(message->ends.source), message->ends.source) ||
 	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, ifindex_of(packet)) ||
 	    (loaded && nla_put_flag(skb, FLOWSIG_A_LOADED))) {

@@ -8,11 +8,19 @@
 #include "rx.h"
 #include "selector.h"
 #include "session.h"
+#include "stream_stats.h"
 #include "tx.h"
+
+struct kept_credentials {
+	struct flowsig_credentials credentials;
+	struct rcu_head rcu;
+	u8 bytes[];
+};
 
 size_t flowsig_policy_arrays_size(const struct flowsig_policy *policy)
 {
 	return policy->rx.trust_count * sizeof(*policy->trust) +
+	       policy->rx.authority_count * sizeof(*policy->rx.authorities) +
 	       (policy->group_count + policy->allow_count) * sizeof(*policy->groups) +
 	       policy->interfaces.count * sizeof(*policy->interfaces.at) +
 	       policy->source_count * sizeof(*policy->sources);
@@ -24,6 +32,7 @@ struct flowsig_policy *flowsig_policy_alloc(const struct flowsig_policy_counts *
 		.group_count = counts->groups,
 		.allow_count = counts->allow,
 		.rx.trust_count = counts->trust,
+		.rx.authority_count = counts->authorities,
 		.interfaces.count = counts->interfaces,
 		.source_count = counts->sources,
 	};
@@ -41,6 +50,7 @@ struct flowsig_policy *flowsig_policy_alloc(const struct flowsig_policy_counts *
 	policy->allow = policy->groups + counts->groups;
 	policy->sources = (void *)(policy->allow + counts->allow);
 	policy->interfaces.at = (void *)(policy->sources + counts->sources);
+	policy->rx.authorities = (void *)(policy->interfaces.at + counts->interfaces);
 	return policy;
 }
 
@@ -161,6 +171,7 @@ static void series_abandon(struct flowsig_net *fn)
 static void flow_free(struct flowsig_net_flow *flow)
 {
 	kvfree(rcu_access_pointer(flow->policy));
+	kvfree(rcu_access_pointer(flow->credentials));
 	free_percpu(flow->stats);
 	kfree(flow);
 }
@@ -319,6 +330,27 @@ void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode
 	flowsig_selector_note_modes(flow->fn);
 }
 
+int flowsig_flow_publish(struct flowsig_net_flow *flow, const u8 *bytes, size_t len)
+{
+	struct kept_credentials *kept = NULL;
+
+	if (len) {
+		kept = kvmalloc(struct_size(kept, bytes, len), GFP_KERNEL);
+		if (!kept)
+			return -ENOMEM;
+		if (!flowsig_credentials_init(&kept->credentials, memcpy(kept->bytes, bytes, len),
+					      len)) {
+			kvfree(kept);
+			return -EINVAL;
+		}
+	}
+	kept = (void *)rcu_replace_pointer(flow->credentials, (struct flowsig_credentials *)kept,
+					   lockdep_is_held(&flow->fn->lock));
+	if (kept)
+		kvfree_rcu(kept, rcu);
+	return 0;
+}
+
 /*
  * Ends the flows on @doomed, which no selector lists any more. After a grace
  * period no hook holds one, and only their streams' timers can reach them.
@@ -341,6 +373,7 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 		if (!--fn->flow_count[flow->direction] && flow->direction == FLOWSIG_VERIFY)
 			flowsig_rx_purge(fn);
 		flowsig_sessions_retire(flow);
+		flowsig_stream_stats_forget(fn, flow);
 		flow_free(flow);
 	}
 	flowsig_hooks_trim(fn);

@@ -60,6 +60,7 @@ struct flowsig_net_flow {
 	/* Signing only; session.c changes them. */
 	struct flowsig_net_session __rcu *session;
 	struct flowsig_net_session __rcu *successor;
+	struct flowsig_credentials __rcu *credentials;
 	char name[FLOWSIG_MAX_NAME + 1];
 };
 
@@ -108,7 +109,7 @@ static inline struct flowsig_policy *flowsig_flow_next_policy(const struct flows
 }
 
 struct flowsig_policy_counts {
-	int groups, allow, trust, interfaces, sources;
+	int groups, allow, trust, interfaces, sources, authorities;
 };
 
 /* Returns zeroed settings with room in their arrays. Free them with kvfree(). */
@@ -126,6 +127,8 @@ int flowsig_flow_create(struct flowsig_net *fn, const char *name, enum flowsig_d
 int flowsig_flow_replace(struct flowsig_net_flow *flow, struct flowsig_policy *policy,
 			 unsigned int index, unsigned int count, struct netlink_ext_ack *extack);
 void flowsig_flow_set_mode(struct flowsig_net_flow *flow, enum flowsig_mode mode);
+/* Copies the credentials that a sign flow's streams are to carry, if @len is not 0. */
+int flowsig_flow_publish(struct flowsig_net_flow *flow, const u8 *bytes, size_t len);
 int flowsig_flow_delete(struct flowsig_net_flow *flow);
 void flowsig_flows_flush(struct flowsig_net *fn);
 

@@ -5,6 +5,7 @@
 #include "rx.h"
 #include "rx_stream.h"
 #include "session.h"
+#include "stream_stats.h"
 #include "tx.h"
 #include "tx_stream.h"
 
@@ -36,6 +37,7 @@ static void sweep(struct work_struct *work)
 	busy |= flowsig_tx_sweep(fn);
 	busy |= flowsig_rx_table_sweep(fn);
 	busy |= flowsig_sessions_sweep(fn);
+	busy |= flowsig_stream_stats_sweep(fn);
 	busy |= stage_sweep(&fn->stage);
 	mutex_unlock(&fn->lock);
 	if (busy)
@@ -55,9 +57,13 @@ static int tables_init(struct flowsig_net *fn)
 		goto err_senders;
 	if (flowsig_rx_init(fn))
 		goto err_receivers;
+	if (flowsig_stream_stats_init(fn))
+		goto err_shards;
 	fn->prepared = true;
 	return 0;
 
+err_shards:
+	flowsig_rx_uninit(fn);
 err_receivers:
 	flowsig_rx_table_uninit(fn);
 err_senders:
@@ -129,6 +135,7 @@ static void net_exit(struct net *net)
 	struct flowsig_net *fn = flowsig_net(net);
 
 	if (fn->prepared) {
+		flowsig_stream_stats_uninit(fn);
 		flowsig_rx_uninit(fn);
 		flowsig_rx_table_uninit(fn);
 		flowsig_tx_table_uninit(fn);

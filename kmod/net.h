@@ -46,10 +46,12 @@ struct flowsig_net {
 	struct flowsig_tx_table *senders;
 	struct flowsig_rx_table *receivers;
 	struct flowsig_rx_shards *shards;
+	struct flowsig_stream_stats_table *stream_stats;
 	struct flowsig_intake *intake;
 	spinlock_t intake_lock;	/* covers what that holds */
 
 	struct flowsig_net_stats __percpu *stats;
+	u64 control_came;	/* in jiffies, or 0; any CPU writes it */
 
 	struct ctl_table_header *sysctl;
 	unsigned int block_period_us;

@@ -41,6 +41,9 @@ static int cmd_info_get(struct flowsig_request *request)
 	    nla_put_u32(skb, FLOWSIG_A_GENERATION, flowsig_clock_generation()) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_RAW_TIME, now.raw) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_WALL_TIME, now.wall) ||
+	    (READ_ONCE(fn->control_came) &&
+	     flowsig_put_u64(skb, FLOWSIG_A_CONTROL_AGE_MS,
+			     flowsig_age_of(READ_ONCE(fn->control_came)))) ||
 	    nla_put(skb, FLOWSIG_A_COUNTERS, sizeof(counters), counters)) {
 		nlmsg_free(skb);
 		return -EMSGSIZE;
@@ -67,6 +70,8 @@ static int (*const commands[])(struct flowsig_request *request) = {
 	[FLOWSIG_CMD_SESSION_PUBLISH] = flowsig_cmd_session_publish,
 	[FLOWSIG_CMD_SESSION_CHECKPOINT] = flowsig_cmd_session_checkpoint,
 	[FLOWSIG_CMD_SESSION_BOUND] = flowsig_cmd_session_bound,
+	[FLOWSIG_CMD_FLOW_PUBLISH] = flowsig_cmd_flow_publish,
+	[FLOWSIG_CMD_SUBJECT_SET] = flowsig_cmd_subject_set,
 };
 
 static u64 generation_of(struct flowsig_net *fn)
@@ -129,6 +134,8 @@ static int dump_start(struct netlink_callback *cb)
 		cb->min_dump_alloc = flowsig_dump_flows_size(fn);
 		mutex_unlock(&fn->lock);
 	}
+	if (dump_command(cb) == FLOWSIG_CMD_SUBJECT_GET)
+		cb->min_dump_alloc = 2 * FLOWSIG_MAX_GRANTS * sizeof(struct flowsig_grant);
 	return 0;
 }
 
@@ -140,6 +147,10 @@ static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 	mutex_lock(&fn->lock);
 	if (dump_command(cb) == FLOWSIG_CMD_FLOW_GET)
 		err = flowsig_dump_flows(fn, skb, cb);
+	else if (fn->prepared && dump_command(cb) == FLOWSIG_CMD_SUBJECT_GET)
+		err = flowsig_dump_subjects(fn, skb, cb);
+	else if (fn->prepared && dump_command(cb) == FLOWSIG_CMD_STREAM_GET)
+		err = flowsig_dump_streams(fn, skb, cb);
 	else if (fn->prepared)
 		err = flowsig_dump_sessions(fn, skb, cb);
 	mutex_unlock(&fn->lock);
@@ -153,7 +164,8 @@ static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 static const struct genl_ops ops[] = {
 	DO(INFO_GET), DO(FLOW_SET), DO(FLOW_DEL), DO(FLOW_MODE), DUMP(FLOW_GET), DO(FLUSH),
 	DO(SESSION_ADD), DO(SESSION_DEL), DUMP(SESSION_GET), DO(STAGE), DO(SESSION_PUBLISH),
-	DO(SESSION_CHECKPOINT), DO(SESSION_BOUND),
+	DO(SESSION_CHECKPOINT), DO(SESSION_BOUND), DO(FLOW_PUBLISH), DO(SUBJECT_SET),
+	DUMP(SUBJECT_GET), DUMP(STREAM_GET),
 };
 
 static const struct genl_multicast_group groups[] = {

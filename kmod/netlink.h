@@ -48,10 +48,25 @@ static inline u8 flowsig_request_u8(const struct flowsig_request *request, enum 
 
 /* Starts one message of a dump. */
 void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum flowsig_cmd cmd);
+/* Ends it if it is @whole, and otherwise takes it back and gives -EMSGSIZE. */
+int flowsig_dump_end(struct sk_buff *skb, struct netlink_callback *cb, void *header, bool whole,
+		     u64 serial);
+
+/* A dump resumes by serial, so that whatever outlasts it appears exactly once. */
+static inline bool flowsig_dump_has(const struct netlink_callback *cb, u64 serial)
+{
+	return serial <= get_unaligned((u64 *)cb->ctx);
+}
 
 static inline int flowsig_put_u64(struct sk_buff *skb, enum flowsig_attr type, u64 value)
 {
 	return nla_put_u64_64bit(skb, type, value, FLOWSIG_A_PAD);
+}
+
+/* In milliseconds, of a time in jiffies; U64_MAX if that is 0. */
+static inline u64 flowsig_age_of(u64 then)
+{
+	return then ? jiffies64_to_msecs(get_jiffies_64() - then) : U64_MAX;
 }
 
 /* Adds up per-CPU counters. */
@@ -60,6 +75,7 @@ void flowsig_counters_sum(u64 *sums, const u64 __percpu *counters, unsigned int 
 int flowsig_cmd_flow_set(struct flowsig_request *request);
 int flowsig_cmd_flow_del(struct flowsig_request *request);
 int flowsig_cmd_flow_mode(struct flowsig_request *request);
+int flowsig_cmd_flow_publish(struct flowsig_request *request);
 int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
 size_t flowsig_dump_flows_size(struct flowsig_net *fn);
 /* The flow that the request names, or NULL with the reason set. */
@@ -72,6 +88,13 @@ int flowsig_cmd_session_publish(struct flowsig_request *request);
 int flowsig_cmd_session_checkpoint(struct flowsig_request *request);
 int flowsig_cmd_session_bound(struct flowsig_request *request);
 int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
+
+/* The request's GRANTS and REVOCATIONS, in new memory; NULL if it has none. */
+int flowsig_request_grants(struct flowsig_request *request, const struct flowsig_grants **out);
+int flowsig_cmd_subject_set(struct flowsig_request *request);
+int flowsig_dump_subjects(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
+
+int flowsig_dump_streams(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb);
 
 int flowsig_cmd_stage(struct flowsig_request *request);
 /* What the caller has staged, or NULL with the reason set. */

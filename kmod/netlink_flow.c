@@ -13,6 +13,9 @@ static int read_trust(struct flowsig_request *request, struct flowsig_policy *po
 {
 	const struct nlattr *attr = request->attrs[FLOWSIG_A_TRUST];
 
+	if (policy->rx.authority_count)
+		nla_memcpy((void *)policy->rx.authorities, request->attrs[FLOWSIG_A_AUTHORITIES],
+			   policy->rx.authority_count * sizeof(*policy->rx.authorities));
 	if (policy->rx.trust_count)
 		nla_memcpy(policy->trust, attr, policy->rx.trust_count * sizeof(*policy->trust));
 	for (unsigned int i = 0; i < policy->rx.trust_count; i++) {
@@ -60,9 +63,10 @@ static int read_counts(struct flowsig_request *request, struct flowsig_policy_co
 		flowsig_request_count(request, FLOWSIG_A_TRUST, sizeof(struct flowsig_trust)),
 		flowsig_request_count(request, FLOWSIG_A_INTERFACES, sizeof(struct flowsig_interface)),
 		flowsig_request_count(request, FLOWSIG_A_SOURCES, sizeof(struct flowsig_prefix)),
+		flowsig_request_count(request, FLOWSIG_A_AUTHORITIES, sizeof(struct flowsig_authority)),
 	};
 	if (counts->groups < 0 || counts->allow < 0 || counts->trust < 0 || counts->interfaces < 0 ||
-	    counts->sources < 0)
+	    counts->sources < 0 || counts->authorities < 0)
 		return -EINVAL;
 	return 0;
 }
@@ -174,6 +178,26 @@ int flowsig_cmd_flow_mode(struct flowsig_request *request)
 	return 0;
 }
 
+int flowsig_cmd_flow_publish(struct flowsig_request *request)
+{
+	struct flowsig_net_flow *flow = flowsig_request_flow(request, FLOWSIG_SIGN);
+	const struct flowsig_stage *stage;
+	int err;
+
+	if (!flow)
+		return -ENOENT;
+	if (!request->attrs[FLOWSIG_A_STAGED])
+		return flowsig_flow_publish(flow, NULL, 0);
+	stage = flowsig_request_staged(request);
+	if (!stage)
+		return -EINVAL;
+	err = flowsig_flow_publish(flow, stage->data, stage->size);
+	if (err == -EINVAL)
+		NL_SET_ERR_MSG(request->extack,
+			       "what is staged is not certificates and then lists, within the limits");
+	return err;
+}
+
 static int put_nonzero(struct sk_buff *skb, enum flowsig_attr type, u32 value)
 {
 	return value ? nla_put_u32(skb, type, value) : 0;
@@ -213,6 +237,8 @@ static bool put_verifying(struct sk_buff *skb, const struct flowsig_policy *poli
 	       !(policy->rx.unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) &&
 	       !put_array(skb, FLOWSIG_A_TRUST, policy->trust,
 			  policy->rx.trust_count * sizeof(*policy->trust)) &&
+	       !put_array(skb, FLOWSIG_A_AUTHORITIES, policy->rx.authorities,
+			  policy->rx.authority_count * sizeof(*policy->rx.authorities)) &&
 	       !put_array(skb, FLOWSIG_A_ALLOW_UNSIGNED, policy->allow,
 			  policy->allow_count * sizeof(*policy->allow));
 }
@@ -258,7 +284,6 @@ size_t flowsig_dump_flows_size(struct flowsig_net *fn)
 	return FLOW_MESSAGE_SIZE + arrays;
 }
 
-/* Resumes by serial, so that a flow which outlasts the dump appears exactly once. */
 int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct flowsig_net_flow *flow;
@@ -266,16 +291,13 @@ int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netli
 	list_for_each_entry(flow, &fn->flows, link) {
 		void *header;
 
-		if (flow->serial <= get_unaligned((u64 *)cb->ctx))
+		if (flowsig_dump_has(cb, flow->serial))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_FLOW_GET);
-		if (!header || !put_flow(skb, flow)) {
-			genlmsg_cancel(skb, header);
+		if (flowsig_dump_end(skb, cb, header, header && put_flow(skb, flow), flow->serial)) {
 			cb->min_dump_alloc = flowsig_dump_flows_size(fn);
 			return -EMSGSIZE;
 		}
-		genlmsg_end(skb, header);
-		put_unaligned(flow->serial, (u64 *)cb->ctx);
 	}
 	return 0;
 }

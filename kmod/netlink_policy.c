@@ -62,6 +62,8 @@ static struct netlink_range_validation time_range = { 0, S64_MAX };
 	FLOWSIG_A_DEGREE, FLOWSIG_A_SIGNATURE, FLOWSIG_A_PUBLIC_KEY,			\
 	FLOWSIG_A_NOT_BEFORE, FLOWSIG_A_NOT_AFTER
 
+#define GRANT_RULES [FLOWSIG_A_GRANTS] = ANY(BINARY), [FLOWSIG_A_REVOCATIONS] = ANY(BINARY)
+
 struct policy {
 	u16 required[12];	/* ends with 0 */
 	struct nla_policy rules[FLOWSIG_A_MAX + 1];
@@ -92,6 +94,7 @@ static const struct policy verify_flow = {
 		[FLOWSIG_A_CLOCK_ERROR_US] = U32_BETWEEN(error),
 		[FLOWSIG_A_MODE] = MODE,
 		[FLOWSIG_A_TRUST] = ANY(BINARY),
+		[FLOWSIG_A_AUTHORITIES] = ANY(BINARY),
 		[FLOWSIG_A_PORT_GUARD] = ANY(FLAG),
 		[FLOWSIG_A_ALLOW_UNSIGNED] = ANY(BINARY),
 		[FLOWSIG_A_UNBOUND] = ANY(FLAG),
@@ -115,6 +118,16 @@ static const struct policy flow_mode = {
 	{ [FLOWSIG_A_NAME] = ANY(NUL_STRING), [FLOWSIG_A_MODE] = MODE },
 };
 
+static const struct policy flow_publish = {
+	{ FLOWSIG_A_NAME },
+	{ [FLOWSIG_A_NAME] = ANY(NUL_STRING), [FLOWSIG_A_STAGED] = ANY(FLAG) },
+};
+
+static const struct policy subject = {
+	{ FLOWSIG_A_IDENTITY },
+	{ [FLOWSIG_A_IDENTITY] = HASH, GRANT_RULES },
+};
+
 static const struct policy signing_session = {
 	{ SESSION_NEEDS, FLOWSIG_A_NAME, FLOWSIG_A_ANNOUNCEMENT },
 	{
@@ -133,6 +146,7 @@ static const struct policy verifying_session = {
 	{ SESSION_NEEDS, FLOWSIG_A_HORIZON },
 	{
 		SESSION_RULES,
+		GRANT_RULES,
 		[FLOWSIG_A_HORIZON] = ANY(U64),
 		[FLOWSIG_A_CLOCK] = CLOCK,
 		[FLOWSIG_A_CLOCK_ERROR_US] = U32_BETWEEN(error),
@@ -187,6 +201,8 @@ static const struct policy *const policies[__FLOWSIG_CMD_COUNT][FLOWSIG_DIRECTIO
 	[FLOWSIG_CMD_SESSION_PUBLISH] = { &publish },
 	[FLOWSIG_CMD_SESSION_CHECKPOINT] = { &checkpoint },
 	[FLOWSIG_CMD_SESSION_BOUND] = { &bound },
+	[FLOWSIG_CMD_FLOW_PUBLISH] = { &flow_publish },
+	[FLOWSIG_CMD_SUBJECT_SET] = { &subject },
 };
 
 /* A policy could refuse these too, but not say the limit. */
@@ -207,6 +223,12 @@ static const struct {
 	  "a flow has at most " __stringify(FLOWSIG_MAX_INTERFACES) " interfaces" },
 	{ FLOWSIG_A_SOURCES, FLOWSIG_MAX_SOURCES * sizeof(struct flowsig_prefix),
 	  "a flow has at most " __stringify(FLOWSIG_MAX_SOURCES) " sources" },
+	{ FLOWSIG_A_AUTHORITIES, FLOWSIG_MAX_AUTHORITIES * sizeof(struct flowsig_authority),
+	  "a flow has at most " __stringify(FLOWSIG_MAX_AUTHORITIES) " authorities" },
+	{ FLOWSIG_A_GRANTS, FLOWSIG_MAX_GRANTS * sizeof(struct flowsig_grant),
+	  "an identity has at most " __stringify(FLOWSIG_MAX_GRANTS) " grants" },
+	{ FLOWSIG_A_REVOCATIONS, FLOWSIG_MAX_AUTHORITIES * sizeof(struct flowsig_revocation),
+	  "an identity has at most " __stringify(FLOWSIG_MAX_AUTHORITIES) " revocations" },
 };
 
 /* The direction alone, read as the whole parse will read it: the last one given counts. */

@@ -75,3 +75,15 @@ void *flowsig_dump_put(struct sk_buff *skb, struct netlink_callback *cb, enum fl
 	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, flowsig_family,
 			   NLM_F_MULTI, cmd);
 }
+
+int flowsig_dump_end(struct sk_buff *skb, struct netlink_callback *cb, void *header, bool whole,
+		     u64 serial)
+{
+	if (!whole) {
+		genlmsg_cancel(skb, header);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, header);
+	put_unaligned(serial, (u64 *)cb->ctx);
+	return 0;
+}

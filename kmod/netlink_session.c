@@ -95,11 +95,20 @@ static int read_signing(struct flowsig_request *request, struct flowsig_net_sess
 	return check_generation(request, session->clock_generation);
 }
 
-static void read_verifying(struct flowsig_request *request, struct flowsig_net_session *session)
+static int read_verifying(struct flowsig_request *request, struct flowsig_net_session *session)
 {
+	const struct flowsig_grants *grants;
+	int err;
+
 	session->entry.params.horizon = nla_get_u64(request->attrs[FLOWSIG_A_HORIZON]);
 	session->entry.synced = flowsig_request_u8(request, FLOWSIG_A_CLOCK) == FLOWSIG_CLOCK_SYNC;
 	session->entry.clock_error_us = flowsig_request_u32(request, FLOWSIG_A_CLOCK_ERROR_US);
+	session->entry.subject = flowsig_net_subject_get(flowsig_sessions_subjects(request->fn),
+							 session->entry.params.identity);
+	err = session->entry.subject ? flowsig_request_grants(request, &grants) : -ENOMEM;
+	if (!err)
+		flowsig_net_subject_set(session->entry.subject, grants);
+	return err;
 }
 
 int flowsig_cmd_session_add(struct flowsig_request *request)
@@ -129,10 +138,9 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 		return -ENOMEM;
 	session->clock_generation = flowsig_clock_generation();
 	err = flowsig_net_prepare(request->fn) ?: read_parameters(request, &session->entry.params);
-	if (direction == FLOWSIG_VERIFY)
-		read_verifying(request, session);
-	else if (!err)
-		err = read_signing(request, session, &source);
+	if (!err)
+		err = direction == FLOWSIG_VERIFY ? read_verifying(request, session) :
+						    read_signing(request, session, &source);
 	if (err) {
 		kfree(session);
 		return err;
@@ -260,12 +268,23 @@ static bool put_source(struct sk_buff *skb, struct flowsig_net_session *session)
 	       !nla_put(skb, FLOWSIG_A_SOURCE, sizeof(source), source);
 }
 
+static bool put_hearing(struct sk_buff *skb, const struct flowsig_net_session *session)
+{
+	s64 unannounced = READ_ONCE(session->used) - READ_ONCE(session->entry.heard);
+	u64 gap_us = div_u64(READ_ONCE(session->entry.longest_gap), NSEC_PER_USEC);
+
+	return !flowsig_put_u64(skb, FLOWSIG_A_UNANNOUNCED_US,
+				div_u64(max_t(s64, unannounced, 0), NSEC_PER_USEC)) &&
+	       !nla_put_u32(skb, FLOWSIG_A_ANNOUNCE_INTERVAL_US,
+			    min_t(u64, gap_us, FLOWSIG_MAX_ANNOUNCE_US));
+}
+
 static bool put_verifying(struct sk_buff *skb, struct flowsig_net_session *session)
 {
 	const struct flowsig_bound *bound = session->entry.bound;
 
 	return !flowsig_put_u64(skb, FLOWSIG_A_HORIZON, session->entry.params.horizon) &&
-	       put_source(skb, session) &&
+	       put_source(skb, session) && put_hearing(skb, session) &&
 	       !nla_put_u8(skb, FLOWSIG_A_CLOCK,
 			   session->entry.synced ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM) &&
 	       !nla_put_u32(skb, FLOWSIG_A_CLOCK_ERROR_US, session->entry.clock_error_us) &&
@@ -322,15 +341,12 @@ int flowsig_dump_sessions(struct flowsig_net *fn, struct sk_buff *skb, struct ne
 	list_for_each_entry(session, flowsig_sessions_list(fn), link) {
 		void *header;
 
-		if (session->entry.serial <= get_unaligned((u64 *)cb->ctx))
+		if (flowsig_dump_has(cb, session->entry.serial))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_SESSION_GET);
-		if (!header || !put_session(skb, session)) {
-			genlmsg_cancel(skb, header);
+		if (flowsig_dump_end(skb, cb, header, header && put_session(skb, session),
+				     session->entry.serial))
 			return -EMSGSIZE;
-		}
-		genlmsg_end(skb, header);
-		put_unaligned(session->entry.serial, (u64 *)cb->ctx);
 	}
 	return 0;
 }

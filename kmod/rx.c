@@ -15,6 +15,7 @@
 #include "rx.h"
 #include "selector.h"
 #include "session.h"
+#include "stream_stats.h"
 
 struct shard {
 	struct flowsig_net *fn;
@@ -65,6 +66,21 @@ static void shard_lock(struct shard *shard, struct flowsig_rx_ctx *ctx) __acquir
 	ctx->env.generation = flowsig_sessions_generation(ctx->fn);
 }
 
+/* The date on a proof that failed is anyone's word, but shows a wrong clock. */
+static void count_stream(struct flowsig_net *fn, const struct flowsig_net_flow *flow,
+			 const struct flowsig_rx_packet *rx)
+{
+	const struct flowsig_result *result = &rx->result;
+	struct flowsig_stream_stats *stats;
+
+	stats = flowsig_stream_stats_add(fn, flow, &rx->datagram.ends, rx->ifindex, result->verdict, 1);
+	if (stats && result->verdict == FLOWSIG_VERIFIED)
+		WRITE_ONCE(stats->signer, get_unaligned_be64(result->signer));
+	else if (stats)
+		WRITE_ONCE(stats->offset,
+			   result->header.time ? result->header.time - rx->arrival.wall : 0);
+}
+
 /* A packet that failed is @passed if the application gets it regardless. */
 static void count(struct flowsig_net *fn, const struct flowsig_rx_packet *rx, bool passed)
 {
@@ -72,12 +88,15 @@ static void count(struct flowsig_net *fn, const struct flowsig_rx_packet *rx, bo
 	struct flowsig_net_flow *flow;
 
 	if (!rx->policy) {
-		if (verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED)
-			flowsig_drop_note_stray(fn, &rx->datagram.ends, FLOWSIG_NET_CONTROL_REFUSED,
-						1, false);
+		if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_REPLAYED)
+			return;
+		flowsig_drop_note_stray(fn, &rx->datagram.ends, FLOWSIG_NET_CONTROL_REFUSED, 1, false);
+		if (rx->result.has_proof)
+			count_stream(fn, NULL, rx);
 		return;
 	}
 	flow = flowsig_policy_of(rx->policy)->flow;
+	count_stream(fn, flow, rx);
 	flowsig_result_count(this_cpu_ptr(flow->stats)->count, &rx->result);
 	if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_UNSIGNED_FROM)
 		flowsig_flow_count(flow, verdict);
@@ -315,6 +334,7 @@ unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsi
 	if (!flowsig_rx_is_control(packet))
 		return NF_ACCEPT;
 	flowsig_net_count(fn, FLOWSIG_NET_CONTROL_RECEIVED);
+	WRITE_ONCE(fn->control_came, get_jiffies_64());
 	ctx_init(&ctx, fn);
 	rx_init(&rx, &ctx, NULL, packet);
 	switch (rx.datagram.payload ? flowsig_control_classify(&rx.datagram) :
@@ -326,6 +346,7 @@ unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsi
 		break;
 	case FLOWSIG_CONTROL_ANNOUNCEMENT:
 	case FLOWSIG_CONTROL_OF_TIMED_KEY:
+	case FLOWSIG_CONTROL_CREDENTIAL:
 		action = flowsig_intake_take(&ctx.env, &rx.datagram, &loaded);
 		break;
 	default:

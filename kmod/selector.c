@@ -112,6 +112,7 @@ static void add_policy(struct flowsig_selector *selector, const struct flowsig_p
 		__set_bit(policy->control_port, selector->control_ports);
 	selector->flows.tolerance = max(selector->flows.tolerance, policy->rx.tolerance);
 	selector->flows.has_unbound |= policy->rx.unbound;
+	selector->flows.has_authorities |= policy->rx.authority_count > 0;
 	selector->has_gateways |= policy->interfaces.forward;
 	selector->enforcing |= enforces_locally(policy);
 }

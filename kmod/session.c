@@ -16,6 +16,7 @@ struct flowsig_net_sessions {
 	u64 serial;
 	atomic64_t generation;
 	struct flowsig_watermarks watermarks;
+	struct flowsig_net_subjects subjects;
 	/* Only trusted identities choose ids, and those only by trial. */
 	DECLARE_HASHTABLE(by_id, 12);
 };
@@ -42,6 +43,10 @@ static void free_retired(struct flowsig_net_sessions *sessions)
 		return;
 	synchronize_rcu_expedited();
 	list_for_each_entry_safe(session, next, &sessions->retired, link) {
+		if (session->entry.subject) {
+			session->entry.subject->sessions--;
+			session->entry.subject->timed_bytes -= session->entry.core.key->size;
+		}
 		flowsig_session_key_put(&sessions->keys, session);
 		kvfree(session->entry.batch);
 		kfree(session->entry.bound);
@@ -59,6 +64,12 @@ struct list_head *flowsig_sessions_list(struct flowsig_net *fn)
 {
 	lockdep_assert_held(&fn->lock);
 	return &fn->sessions->live;
+}
+
+struct flowsig_net_subjects *flowsig_sessions_subjects(struct flowsig_net *fn)
+{
+	lockdep_assert_held(&fn->lock);
+	return &fn->sessions->subjects;
 }
 
 static struct flowsig_net_session *find(struct flowsig_net *fn, const u8 *id)
@@ -114,7 +125,7 @@ void flowsig_host_session_used(struct flowsig_rx_env *env, struct flowsig_sessio
 {
 	struct flowsig_net_session *session = session_of(entry);
 
-	WRITE_ONCE(session->used, jiffies);
+	WRITE_ONCE(session->used, env->now.monotonic);
 	WRITE_ONCE(session->has_verified, true);
 	/* It is only ever shown, and a change that this misses is seen with the next block. */
 	if (!data_race(memcmp(session->source, source, sizeof(session->source))))
@@ -236,7 +247,7 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_net_session *
 
 static bool is_idle(const struct flowsig_net_session *session)
 {
-	return time_is_before_jiffies(READ_ONCE(session->used) + FLOWSIG_SESSION_IDLE_S * HZ);
+	return ktime_get_ns() > READ_ONCE(session->used) + (u64)FLOWSIG_SESSION_IDLE_S * NSEC_PER_SEC;
 }
 
 static bool may_give_way(const struct flowsig_net_session *session)
@@ -300,6 +311,27 @@ static int check_room(struct flowsig_net *fn, const struct flowsig_net_session *
 	return 0;
 }
 
+/*
+ * Replays of a sender's announcements could fill its quota too, so its own sessions
+ * give way as they would in a full table. Many go at once, since each turn waits for RCU.
+ */
+static bool make_quota_room(struct flowsig_net *fn, struct flowsig_subject *subject, size_t bytes)
+{
+	struct flowsig_net_session *session, *next;
+	unsigned int left = FLOWSIG_QUOTA_SESSIONS / 16;
+
+	if (flowsig_subject_has_room(subject, bytes))
+		return true;
+	list_for_each_entry_safe(session, next, &fn->sessions->live, link) {
+		if (left && session->entry.subject == subject && may_give_way(session)) {
+			flowsig_session_delete(fn, session);
+			left--;
+		}
+	}
+	free_retired(fn->sessions);
+	return flowsig_subject_has_room(subject, bytes);
+}
+
 static int give_key(struct flowsig_net *fn, struct flowsig_net_session *session,
 		    const struct flowsig_signature *signature,
 		    const struct flowsig_key_source *source, struct netlink_ext_ack *extack)
@@ -313,6 +345,11 @@ static int give_key(struct flowsig_net *fn, struct flowsig_net_session *session,
 	err = flowsig_session_key_get(keys, session, signature, source, extack);
 	if (err)
 		return err;
+	if (!make_quota_room(fn, session->entry.subject, session->entry.core.key->size)) {
+		flowsig_session_key_put(keys, session);
+		NL_SET_ERR_MSG(extack, "this sender has used up its quota of sessions or memory");
+		return -EDQUOT;
+	}
 	if (keys->timed_bytes > limit)
 		free_retired(fn->sessions);
 	if (keys->timed_bytes > limit)
@@ -430,8 +467,11 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *sess
 		promote(session->flow, false);
 		return 0;
 	}
-	session->used = jiffies;
-	session->entry.reported = ktime_get_ns();
+	session->entry.subject->sessions++;
+	session->entry.subject->timed_bytes += session->entry.core.key->size;
+	session->used = ktime_get_ns();
+	session->entry.reported = session->used;
+	session->entry.heard = session->used;
 	session->entry.forgotten = flowsig_watermark_of(&sessions->watermarks,
 							session->entry.params.hash);
 	generation_begin(fn, session);
@@ -466,7 +506,7 @@ bool flowsig_sessions_sweep(struct flowsig_net *fn)
 		if (!session->flow && session_is_over(fn, session))
 			flowsig_session_delete(fn, session);
 	free_retired(fn->sessions);
-	return !list_empty(&fn->sessions->live);
+	return flowsig_net_subjects_sweep(&fn->sessions->subjects) || !list_empty(&fn->sessions->live);
 }
 
 /* The flows are gone, and their signing sessions with them. */
@@ -487,12 +527,14 @@ int flowsig_sessions_init(struct flowsig_net *fn)
 	INIT_LIST_HEAD(&fn->sessions->live);
 	INIT_LIST_HEAD(&fn->sessions->retired);
 	INIT_LIST_HEAD(&fn->sessions->keys.list);
+	INIT_LIST_HEAD(&fn->sessions->subjects.list);
 	flowsig_watermarks_init(&fn->sessions->watermarks);
 	return 0;
 }
 
 void flowsig_sessions_uninit(struct flowsig_net *fn)
 {
+	flowsig_net_subjects_sweep(&fn->sessions->subjects);
 	flowsig_watermarks_uninit(&fn->sessions->watermarks);
 	kvfree(fn->sessions);
 }

@@ -5,6 +5,7 @@
 
 #include "clock.h"
 #include "flow.h"
+#include "subject.h"
 
 /* Readers use a session under RCU. The fields without a note are constant. */
 struct flowsig_net_session {
@@ -20,7 +21,7 @@ struct flowsig_net_session {
 
 	/* Verifying. */
 	struct hlist_node by_id;
-	unsigned long used;	/* jiffies, at the last signature that held */
+	u64 used;		/* monotonic, at the last signature that held */
 	bool has_verified;	/* set with that */
 	spinlock_t source_lock;	/* covers the next */
 	u8 source[16];		/* of the last signature verified; zero before the first */
@@ -51,7 +52,8 @@ bool flowsig_sessions_forget(struct flowsig_net *fn, const struct flowsig_rx_str
 
 /*
  * Gives @session its key and loads it: to sign with if it has a flow, otherwise
- * to verify with. Takes over @session, which came from kmalloc(), in any case.
+ * to verify with, and then it has a subject.
+ * Takes over @session, which came from kmalloc(), in any case.
  */
 int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *session,
 			const struct flowsig_signature *signature,
@@ -72,5 +74,6 @@ void flowsig_sessions_flush(struct flowsig_net *fn);
 /* Returns whether any session is left. */
 bool flowsig_sessions_sweep(struct flowsig_net *fn);
 struct list_head *flowsig_sessions_list(struct flowsig_net *fn);
+struct flowsig_net_subjects *flowsig_sessions_subjects(struct flowsig_net *fn);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "drop.h"
 #include "session.h"
+#include "stream_stats.h"
 #include "tx.h"
 #include "tx_stream.h"
 
@@ -28,6 +29,7 @@ static void ctx_init(struct flowsig_tx_ctx *ctx, struct flowsig_net_flow *flow)
 	flowsig_sessions_of(flow, &env->current_session, &env->successor);
 	env->now = flowsig_time_now((env->current_session && env->current_session->timed) ||
 				    (env->successor && env->successor->timed));
+	env->credentials = rcu_dereference(flow->credentials);
 	env->policy = &ctx->policy->tx;
 	env->block_period = (u64)(ctx->policy->block_period_us ?: READ_ONCE(fn->block_period_us)) *
 			    NSEC_PER_USEC;
@@ -47,7 +49,10 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 	struct flowsig_net_flow *flow = ctx->policy->flow;
 	u64 now = ktime_get_ns(), delay = 0;
 	struct flowsig_held *held, *next;
+	struct flowsig_endpoints ends;
+	unsigned int signed_count = 0;
 	size_t bytes = 0;
+	int ifindex = 0;
 
 	list_for_each_entry_safe(held, next, packets, tx.link) {
 		struct flowsig_tx_packet packet = held->tx;
@@ -57,6 +62,7 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 		if (!forced && flowsig_held_must_wait(held))
 			break;
 		list_del(&held->tx.link);
+		ifindex = held->packet.ifindex;
 		bytes += packet.size;
 		/* A gateway has no application to tell, and keeps forwarding. */
 		if (packet.verdict == FLOWSIG_DROPPED && !packet.control &&
@@ -73,18 +79,27 @@ static size_t resume_all(const struct flowsig_tx_ctx *ctx, struct list_head *pac
 			flowsig_flow_add_bytes(flow, added);
 		if (packet.control) {
 			flowsig_net_add(ctx->fn, FLOWSIG_NET_CONTROL_SENT, sent);
-		} else if (!sent) {
-			flowsig_drop_note(flow, &packet.outgoing.datagram.ends, FLOWSIG_DROPPED, 1,
-					  false);
-		} else {
-			flowsig_flow_count(flow, packet.verdict);
-			if (packet.verdict != FLOWSIG_SIGNED)
-				continue;
+			continue;
+		}
+		ends = packet.outgoing.datagram.ends;
+		if (sent && packet.verdict == FLOWSIG_SIGNED) {
+			signed_count++;
 			delay += now - packet.paced.arrived;
 			if ((int)added > packet.spare)
 				flowsig_flow_count(flow, FLOWSIG_FRAGMENTED);
+			continue;
 		}
+		if (sent)
+			flowsig_flow_count(flow, packet.verdict);
+		else
+			flowsig_drop_note(flow, &ends, FLOWSIG_DROPPED, 1, false);
+		flowsig_stream_stats_add(ctx->fn, flow, &ends, ifindex,
+					 sent ? packet.verdict : FLOWSIG_DROPPED, 1);
 	}
+	if (!signed_count)
+		return bytes;
+	flowsig_flow_add(flow, FLOWSIG_SIGNED, signed_count);
+	flowsig_stream_stats_add(ctx->fn, flow, &ends, ifindex, FLOWSIG_SIGNED, signed_count);
 	flowsig_flow_add_delay(flow, delay);
 	return bytes;
 }

@@ -3,8 +3,6 @@
 
 #include "tx_stream.h"
 
-#define IDLE_TIME (10ULL * NSEC_PER_SEC)
-
 static struct flowsig_tx_stream *find(struct hlist_head *bucket,
 				      const struct flowsig_tx_key *key)
 {
@@ -34,7 +32,7 @@ static struct flowsig_tx_stream *create(struct flowsig_net_flow *flow, struct hl
 		return NULL;
 	stream->key = *key;
 	stream->flow = flow;
-	/* Streams live for IDLE_TIME at least, so a number takes a month to come round. */
+	/* Streams live for 10 seconds at least, so a number takes a month to come round. */
 	flowsig_tx_init(&stream->tx, table->next_number++, ktime_get_ns());
 	stream->armed_for = U64_MAX;
 	spin_lock_init(&stream->lock);
@@ -80,9 +78,9 @@ struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net_flow *flow,
 	return stream;
 }
 
-static bool close_if_idle(struct flowsig_tx_stream *stream, u64 now)
+static bool close_if_idle(struct flowsig_tx_stream *stream, u64 now, size_t streams)
 {
-	if ((s64)(now - READ_ONCE(stream->tx.last_packet)) < (s64)IDLE_TIME)
+	if (!flowsig_tx_is_idle(&stream->tx, now, streams))
 		return false;
 	spin_lock(&stream->lock);
 	stream->closed = !stream->tx.bytes && !stream->transmitting;
@@ -110,7 +108,7 @@ void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flow
 	lockdep_assert_held(&fn->lock);
 	spin_lock_bh(&table->lock);
 	list_for_each_entry_safe(stream, next, &table->streams, link) {
-		if (idle ? close_if_idle(stream, now) : close_if_of(stream, flow)) {
+		if (idle ? close_if_idle(stream, now, table->count) : close_if_of(stream, flow)) {
 			hlist_del_rcu(&stream->by_key);
 			list_move_tail(&stream->link, closed);
 			table->count--;

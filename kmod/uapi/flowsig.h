@@ -9,8 +9,8 @@
  *
  * FLOWSIG_CMD_INFO_GET
  *	Replies with API_VERSION, MARK_MASK, BLOCK_PERIOD_US, BLOCK_SIZE (the
- *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME, WALL_TIME and
- *	GENERATION.
+ *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME, WALL_TIME,
+ *	GENERATION and, once a control packet has come, CONTROL_AGE_MS.
  *	The generation changes on suspend, resume and a fork of the virtual
  *	machine, any of which ends the sessions that rest on the raw clock.
  *
@@ -23,7 +23,8 @@
  *		  [TRAILER], [OVERSIZE], [COPIES], [MTU]
  *	  verify: MAX_AGE_US, [CLOCK_ERROR_US], [MODE], [TRUST], [PORT_GUARD],
  *		  [ALLOW_UNSIGNED], [UNBOUND], [VERIFY_LEVEL], [CLOCK],
- *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED], [KEEP_PROOFS]
+ *		  [SIGNATURES], [MODULUS], [CLOCK_UNTRUSTED], [KEEP_PROOFS],
+ *		  [AUTHORITIES]
  *	A flow takes what this host sends or receives: on any link, or on its
  *	INTERFACES. With FORWARD it takes instead all that enters by them, before
  *	that is bridged, routed or delivered, and signs only what is from SOURCES.
@@ -43,6 +44,13 @@
  *	One message per flow: what FLOW_SET took, COUNTERS (enum
  *	flowsig_counter), ADDED_BYTES, DELAY_US and [IFINDEX], by which the last
  *	unprotected packet entered. Read with a buffer of FLOWSIG_MAX_MESSAGE bytes.
+ * FLOWSIG_CMD_FLOW_PUBLISH	NAME, [STAGED]; sign flows only
+ *	Has the flow's streams carry the staged control messages, or none. Each
+ *	follows its length, a big-endian u16. Certificates come first, and go with
+ *	every announcement. The rest are revocation lists, which are sent in a loop.
+ * FLOWSIG_CMD_STREAM_GET (dump)
+ *	One message per counted stream: STREAM, COUNTERS, and its flow's NAME and
+ *	DIRECTION. One without those two counts refused manifests and seals.
  * FLOWSIG_CMD_FLUSH
  *	Removes every flow and session.
  *
@@ -52,13 +60,21 @@
  *		  [PATTERN]
  *	  sign:   NAME, SECRET_KEY or STAGED, ANNOUNCEMENT, [LEAD_US]; for
  *		  TV-HORS also RAW_TIME, as of NOT_BEFORE, and GENERATION
- *	  verify: HORIZON, [CLOCK] (sync or system), [CLOCK_ERROR_US]
+ *	  verify: HORIZON, [CLOCK] (sync or system), [CLOCK_ERROR_US],
+ *		  [GRANTS], [REVOCATIONS] (as for SUBJECT_SET)
  *	A signing session belongs to the flow NAME. It is announced at once and
  *	takes over after LEAD_US, or as soon as the flow has no other session
  *	that is valid. It replaces a successor that is still waiting.
- *	A verifying session belongs to the namespace, and each flow's TRUST
- *	decides whether it counts there. Adding it again changes nothing.
+ *	A verifying session belongs to the namespace, and each flow's TRUST and
+ *	AUTHORITIES decide whether it counts there. Adding it again changes nothing.
+ *	An identity with grants may have only its quota of sessions (EDQUOT).
  *	Sessions with the same eFFS PUBLIC_KEY share one copy of the key.
+ *
+ * FLOWSIG_CMD_SUBJECT_SET	IDENTITY, [GRANTS], [REVOCATIONS]
+ *	Replaces what authorities have said of an identity that has a verifying
+ *	session (or ENOENT). The caller has checked their signatures.
+ * FLOWSIG_CMD_SUBJECT_GET (dump)
+ *	The same, for each identity that has any.
  *
  * FLOWSIG_CMD_STAGE		SIZE, OFFSET, DATA
  *	Uploads what is too large for one attribute, in order from OFFSET 0.
@@ -79,7 +95,8 @@
  *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [PATTERN];
  *	for signing also NAME and, while it waits to take over, LEAD_US; for
  *	verifying HORIZON, CLOCK, CLOCK_ERROR_US and [SOURCE] (of the last
- *	signature that held), and under sync SYNC and [BOUND]. For eFFS also
+ *	signature that held), UNANNOUNCED_US, ANNOUNCE_INTERVAL_US (the longest
+ *	heard), and under sync SYNC and [BOUND]. For eFFS also
  *	MODULUS. For TV-HORS also PUBLIC_KEY, SIZE (its memory) and [READY].
  *
  * FLOWSIG_CMD_ANNOUNCEMENT (event, to FLOWSIG_MCGRP_EVENTS)
@@ -90,6 +107,9 @@
  *	second, and every part.
  * FLOWSIG_CMD_PIECE (event)
  *	DATA: an unchecked piece of a checkpoint; SOURCE and IFINDEX likewise.
+ * FLOWSIG_CMD_CREDENTIAL (event)
+ *	DATA: an unchecked certificate, or a part of a revocation list; SOURCE and
+ *	IFINDEX likewise. The same one comes about once a second at most.
  *
  * An event whose message a running session has listed goes to
  * FLOWSIG_MCGRP_LISTED instead, if anyone listens there. A socket for that
@@ -118,6 +138,13 @@
 #define FLOWSIG_MAX_ALLOW		256	/* per flow */
 #define FLOWSIG_MAX_INTERFACES		64	/* per flow */
 #define FLOWSIG_MAX_SOURCES		256	/* per flow */
+#define FLOWSIG_MAX_AUTHORITIES		16	/* per flow */
+#define FLOWSIG_MAX_GRANTS		8	/* per identity */
+#define FLOWSIG_MAX_GRANT_GROUPS	16
+#define FLOWSIG_MAX_GRANT_SOURCES	8
+#define FLOWSIG_MAX_CERTIFICATES	4	/* per sign flow */
+#define FLOWSIG_MAX_CREDENTIALS		(256 << 10)	/* bytes, per sign flow */
+#define FLOWSIG_MAX_COUNTED_STREAMS	4096	/* per namespace */
 #define FLOWSIG_MAX_SESSION_GROUPS	8
 #define FLOWSIG_MAX_SESSIONS		8192	/* verifying, per namespace */
 #define FLOWSIG_MAX_SECRET_KEYS		256	/* per namespace */
@@ -167,6 +194,11 @@ enum flowsig_cmd {
 	FLOWSIG_CMD_SESSION_CHECKPOINT,
 	FLOWSIG_CMD_SESSION_BOUND,
 	FLOWSIG_CMD_PIECE,
+	FLOWSIG_CMD_FLOW_PUBLISH,
+	FLOWSIG_CMD_SUBJECT_SET,
+	FLOWSIG_CMD_SUBJECT_GET,
+	FLOWSIG_CMD_STREAM_GET,
+	FLOWSIG_CMD_CREDENTIAL,
 	__FLOWSIG_CMD_COUNT
 };
 
@@ -236,6 +268,12 @@ enum flowsig_attr {
 	FLOWSIG_A_FORWARD,		/* flag: they are forward_from, not interface */
 	FLOWSIG_A_SOURCES,		/* struct flowsig_prefix[]: source, or unsigned_from */
 	FLOWSIG_A_KEEP_PROOFS,		/* flag: strip = off */
+	FLOWSIG_A_AUTHORITIES,		/* struct flowsig_authority[] */
+	FLOWSIG_A_GRANTS,		/* struct flowsig_grant[] */
+	FLOWSIG_A_REVOCATIONS,		/* struct flowsig_revocation[] */
+	FLOWSIG_A_STREAM,		/* struct flowsig_stream_info */
+	FLOWSIG_A_UNANNOUNCED_US,	/* u64: from the last announcement to the last signature */
+	FLOWSIG_A_CONTROL_AGE_MS,	/* u64 */
 	__FLOWSIG_A_COUNT
 };
 
@@ -310,6 +348,44 @@ struct flowsig_trust {
 	struct flowsig_prefix from;
 	__u32 flags;
 	__u64 until;		/* the latest horizon, and wall time, accepted; ~0 for any */
+};
+
+struct flowsig_authority {
+	__u8 fingerprint[32];	/* SHA-256 of its OpenSSH public key */
+};
+
+#define FLOWSIG_GRANT_UNBOUND	0x1	/* also sessions that bind no addresses */
+
+/* What one certificate allows an identity. Unused elements are zero. */
+struct flowsig_grant {
+	struct flowsig_authority authority;
+	char name[FLOWSIG_MAX_NAME + 1];
+	__u64 not_before;
+	__u64 not_after;
+	__u32 flags;
+	__u16 group_count;
+	__u16 source_count;	/* 0: any source */
+	struct flowsig_range groups[FLOWSIG_MAX_GRANT_GROUPS];
+	struct flowsig_prefix sources[FLOWSIG_MAX_GRANT_SOURCES];
+};
+
+struct flowsig_revocation {
+	struct flowsig_authority authority;
+	__u64 since;		/* matters only to captures */
+};
+
+/* Ages are in milliseconds, and ~0 for never. */
+struct flowsig_stream_info {
+	__u8 source[16];
+	__u8 group[16];
+	__u32 ifindex;
+	__u16 port;
+	__u16 failure;		/* the last, as enum flowsig_counter */
+	__u64 age;
+	__u64 passed_age;	/* since a packet was signed or verified */
+	__u64 failed_age;
+	__s64 offset;		/* the date on the last to fail, less the wall clock; or 0 */
+	__u8 signer[8];		/* the start of the last verified packet's IDENTITY */
 };
 
 #endif

@@ -4,9 +4,9 @@
 CROSS_TARGETS = arm64 powerpc
 CROSS_KEYS = $(BUILD)/cross/keys
 CROSS_KEY_FILES = $(addprefix $(CROSS_KEYS)/,3072-1 3072-2 4096-1 4096-2)
-# Those left out are of announcements, identities and nft, which need more libraries.
+# Those left out are of announcements, certificates, identities and nft, which need more libraries.
 # hors_stream plays whole sessions, which takes minutes under emulation.
-CROSS_TESTS = $(filter-out announcement fss% hors_stream identity% network nft%,\
+CROSS_TESTS = $(filter-out announcement fss% grants hors_stream identity% network nft%,\
 	$(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c)))
 
 cross:
@@ -33,7 +33,7 @@ CROSS_GNU = $(CROSS_TARGET:arm64=aarch64)-linux-gnu
 CROSS_QEMU = qemu-$(patsubst powerpc,ppc,$(CROSS_TARGET:arm64=aarch64)) -L /usr/$(CROSS_GNU) \
 	-E LD_LIBRARY_PATH=$(CROSS_ROOT)/lib
 CROSS_SOURCES = $(filter kmod/%,$(LIB_SOURCES)) tests/cross/target.c \
-	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)) \
+	$(filter-out tests/unit/test_% tests/unit/authority.c,$(wildcard tests/unit/*.c)) \
 	$(addprefix userspace/base/,log.c map.c platform.c text.c) $(wildcard userspace/host/*.c) \
 	$(addprefix userspace/proto/,control/assembly.c control/pieces.c control/timesync.c \
 		control/service_key.c session/effs_keygen.c session/hors_keygen.c session/hors_params.c)

@@ -17,6 +17,7 @@ FUZZ_RUNS_manifest = 50000
 FUZZ_RUNS_announcement = 50000
 FUZZ_RUNS_capture = 3000
 FUZZ_RUNS_config = 50000
+FUZZ_RUNS_credential = 10000
 FUZZ_RUNS_engine = 2000
 FUZZ_RUNS_fss = 50000
 FUZZ_RUNS_graph = 5000

@@ -92,8 +92,8 @@ static bool lines_are_plain(const u8 *input, size_t len, const struct flowsig_co
 
 		if (strchr(section->identity_path ?: "", '['))
 			return false;
-		for (size_t j = 0; j < section->trust_file_count; j++)
-			if (strchr(section->trust_files[j].path, '['))
+		for (size_t j = 0; j < section->trust_files.count; j++)
+			if (strchr(section->trust_files.at[j].path, '['))
 				return false;
 	}
 	return true;

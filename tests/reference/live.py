@@ -14,6 +14,7 @@ from .fields import Refused, require, sha
 from .hors_verifier import recover
 from .verifier import (
     CONTROL_KINDS,
+    CREDENTIALS,
     EACH,
     HORS,
     MANIFEST,
@@ -462,7 +463,7 @@ class Receiver:
         elif message[5] == PART:
             if whole := self.assembly.add(message):
                 self.load(whole, arrival.time)
-        elif not self.parameters.capture:
+        elif message[5] not in CREDENTIALS and not self.parameters.capture:
             self.judge_timed(message, arrival.time + self.clock_error)
         self.decide(arrival, "heard")
 

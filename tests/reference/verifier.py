@@ -6,13 +6,14 @@ import collections
 import functools
 import math
 
-from . import fss, hors_verifier
+from . import authority_verifier, fss, hors_verifier
 from .fields import Reader, Refused, be, check_ed25519, require, sha
 
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
 SAIDA, EMSS, AUGCHAIN, PIGGYBACK = 5, 6, 7, 8
-CONTROL_KINDS = (MANIFEST, 9, 10, 128, 129, 130, 133, 134)
+CREDENTIALS = (135, 136, 137)
+CONTROL_KINDS = (MANIFEST, 9, 10, 128, 129, 130, 133, 134, *CREDENTIALS)
 EFFS, HORS = 1, 2
 RECENT_BLOCKS = 64
 WINDOW = 4096
@@ -332,11 +333,19 @@ class Receiver:
         self.sessions, self.windows, self.assembly = {}, {}, Assembly()
         self.manifests = collections.defaultdict(dict)
         self.control_unknown = 0
+        self.use_authorities()
+
+    def use_authorities(self, *lines):
+        self.store = authority_verifier.Store(lines, Destination)
+
+    def check_sender(self, session, packet, now):
+        allowed = session.identity in self.trusted or self.store.allows(session, packet, now)
+        require(allowed and not self.store.is_revoked(session.identity), "unknown_session")
 
     def announce(self, message, now):
         """Loads the session and returns it, or raises Refused."""
         session = Session(message)
-        require(session.identity in self.trusted, "trust")
+        require(session.identity in self.trusted or self.store.valid(session, now), "trust")
         require(self.offline or not session.offline, "offline")
         require(session.not_before - self.tolerance <= now <= session.not_after, "validity")
         return self.sessions.setdefault(session.hash[:8], session)
@@ -386,6 +395,9 @@ class Receiver:
         elif kind == 133:
             if whole := self.assembly.add(message):
                 self.announce(whole, now)
+        elif kind in CREDENTIALS:
+            if self.store.authorities:
+                self.store.take(message)
         elif kind == MANIFEST:
             self.manifest(ip, now)
         else:
@@ -412,6 +424,7 @@ class Receiver:
     def accept_proof(self, packet, now):
         proof = Proof(packet.proof())
         session = self.session_of(proof)
+        self.check_sender(session, packet, now)
         self.check_destination(session, packet.dst, packet.dport)
         proof.read_body(session, packet.bound(session))
         self.check_time(session, proof.time, now)
@@ -425,6 +438,7 @@ class Receiver:
             session = self.sessions[manifest.session]
             for sequence in manifest.matches(session, packet):
                 try:
+                    self.check_sender(session, packet, now)
                     self.check_time(session, manifest.time, now)
                     self.use(manifest, packet.dst, sequence)
                 except Refused as reason:

@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 from programs import (
+    BUILD,
     CONTROL_PORT,
     DESTINATION,
     GROUP,
@@ -266,3 +267,41 @@ def test_bad_usage(ends, words, cause):
     program = ends.start(*(names.get(word, word) for word in words.split()))
     assert program.finish() == 2
     assert cause in program.log() and program.log().count("\n") == 1 and not program.output()
+
+
+def test_a_certified_sender_is_revoked_in_band_and_stays_so(ends, tmp_path):
+    def flowsig(*args):
+        return subprocess.run([BUILD / "flowsig", *args], cwd=tmp_path, check=True, stdout=-1).stdout
+
+    def receive():
+        options = "--authority", tmp_path / "plant.pub", "--state", tmp_path / "kept/lists"
+        return ends.start("receive", *options, DESTINATION[4]).wait_ready()
+
+    def send_until(program, text):
+        def logged():
+            sender.write(DATA[:200])
+            return text in program.log()
+
+        wait_until(logged, text, 20)
+
+    subprocess.run(["ssh-keygen", "-qN", "", "-t", "ed25519", "-f", tmp_path / "plant"], check=True)
+    terms = "--authority", "plant", "--name", "cam-12", "--group", DESTINATION[4]
+    (tmp_path / "cert").write_bytes(flowsig("certify", *terms, ends.key))
+    flowsig("revoke", "--authority", "plant", "--list", "list", "--valid", "1s")
+    receiver = receive()
+    files = "--certificate", tmp_path / "cert", "--revocations", tmp_path / "list"
+    sender = ends.send("--size", 200, *files)
+    sender.write(DATA[:2000])
+    wait_until(lambda: receiver.output() == DATA[:2000], "the stream")
+    send_until(receiver, "was due to be replaced")
+    send_until(sender, "was due to be replaced")
+
+    flowsig("revoke", "--authority", "plant", "--list", "list", ends.key)
+    sender.process.send_signal(signal.SIGHUP)
+    send_until(receiver, "identity revoked by its authority: cam-12")
+    assert receiver.log().count("was due") == sender.log().count("was due") == 1
+    receiver.stop()
+    sender.stop()
+    receiver, sender = receive(), ends.send("--size", 200, *files[:2])
+    send_until(receiver, "identity revoked")
+    assert not receiver.output()

@@ -18,7 +18,7 @@ UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_RUNS = $(UNIT_WIDE:%=unit-%) $(UNIT_NARROW:%=unit-%-narrow)
 
 # The engine's own, the quick ones first. scripts/coverage and scripts/mutate run these.
-UNIT_ENGINE = timers tx_release rx_release trust rxq rxq_manifests rxq_deferred verify tx rx_control tx_control network
+UNIT_ENGINE = timers tx_release rx_release trust grants rxq rxq_manifests rxq_deferred verify tx rx_control tx_control network
 $(UNIT)/obj/kmod/core/engine/%.o: override UNIT_CFLAGS += $(UNIT_ENGINE_CFLAGS)
 
 unit: $(UNIT_RUNS)
@@ -48,7 +48,7 @@ $(UNIT_NARROW:%=$(UNIT)/%-narrow): $(UNIT)/%-narrow: $(UNIT)/narrow/tests/unit/t
 	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ $(UNIT_LIBS)
 
 # The library's own, through its public header.
-UNIT_LIBRARY = library memory
+UNIT_LIBRARY = library memory fleet
 UNIT_ALLOCATORS = malloc calloc reallocarray strdup tsearch fmemopen open_memstream asprintf \
 	sodium_malloc
 $(UNIT)/memory: UNIT_LDFLAGS += $(UNIT_ALLOCATORS:%=-Wl,--wrap=%)
@@ -63,6 +63,11 @@ $(UNIT_LIBRARY:%=$(UNIT)/%): $(UNIT)/%: $(UNIT)/obj/tests/library/test_%.o \
 		$(UNIT)/obj/tests/library/pair.o $(UNIT_OBJECTS)
 	$(CC) $(UNIT_CFLAGS) $(UNIT_LDFLAGS) -o $@ $^ -Wl,--wrap=flowsig_effs_keygen $(UNIT_LIBS)
 
+# The same fleet without the sanitizers, for its time and memory.
+bench-fleet:
+	$(MAKE) BUILD=$(BUILD)/fleet UNIT_CFLAGS="-O2 -Itests" $(BUILD)/fleet/unit/fleet
+	$(BUILD)/fleet/unit/fleet --measure
+
 -include $(shell find $(UNIT) -name '*.d' 2>/dev/null)
 
-.PHONY: unit unit-engine $(UNIT_RUNS) $(UNIT_LIBRARY:%=unit-%)
+.PHONY: bench-fleet unit unit-engine $(UNIT_RUNS) $(UNIT_LIBRARY:%=unit-%)

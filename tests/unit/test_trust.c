@@ -82,7 +82,7 @@ static void a_flow_refuses_each_session_that_it_should(void **state)
 		if (refusal != row->refusal)
 			fail_msg("row %zu is refused as %d", i, refusal);
 		/* A session is loaded before it has a bound. */
-		assert_int_equal(flowsig_trust_session(&stage.rx_policy, &session->params,
+		assert_int_equal(flowsig_trust_session(&stage.rx_policy, &session->params, NULL,
 						       NOW + row->later),
 				 refusal == FLOWSIG_REFUSED_UNSYNCED ? FLOWSIG_NOT_REFUSED :
 								       refusal);
@@ -113,7 +113,7 @@ static void the_entry_that_comes_nearest_speaks(void **state)
 		assert_int_equal(admit(NOW), rows[i].refusal);
 	}
 	stage.rx_policy.trust = rows[1].entries;
-	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &trace.session->verifier.params,
+	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &trace.session->verifier.params, NULL,
 					       NOW), FLOWSIG_NOT_REFUSED);
 }
 

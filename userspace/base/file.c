@@ -12,6 +12,23 @@
 
 #define LOCK_POLL_MS 2
 
+int flowsig_file_open(FILE **file, const char *path, struct flowsig_error *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	struct stat st;
+	bool regular;
+
+	if (fd < 0)
+		return flowsig_error_set(error, -errno, "cannot open %s: %m", path);
+	regular = !fstat(fd, &st) && S_ISREG(st.st_mode);
+	*file = regular ? fdopen(fd, "r") : NULL;
+	if (*file)
+		return 0;
+	close(fd);
+	return regular ? flowsig_error_set(error, -ENOMEM, "out of memory") :
+			 flowsig_error_set(error, -EINVAL, "%s is not a regular file", path);
+}
+
 static int sync_directory_of(const char *path)
 {
 	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC), err;

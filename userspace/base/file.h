@@ -3,10 +3,13 @@
 #ifndef FLOWSIG_BASE_FILE_H
 #define FLOWSIG_BASE_FILE_H
 
+#include <stdio.h>
 #include <sys/types.h>
 
-#include "core/base/platform.h"
+#include "base/log.h"
 
+/* For reading. It must be a regular file, since a FIFO would hang the caller. */
+int flowsig_file_open(FILE **file, const char *path, struct flowsig_error *error);
 /*
  * Gives @path all of @bytes or nothing, with mode 0600.
  *

@@ -40,7 +40,28 @@ static int lock_take(const char *name, int flags)
 
 int flowsig_lock_daemon(void)
 {
-	return lock_take("daemon", LOCK_NB);
+	int fd = lock_take("daemon", LOCK_NB);
+
+	/* Unlike flock()'s, this kind of lock can be tested without taking it. */
+	if (fd >= 0)
+		fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK });
+	return fd;
+}
+
+int flowsig_daemon_is_running(void)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+	char path[FLOWSIG_RUN_PATH_LEN];
+	int fd, err = flowsig_run_path(path, "daemon");
+
+	if (err)
+		return err;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	if (fd < 0)
+		return errno == ENOENT ? 0 : -errno;
+	err = fcntl(fd, F_OFD_GETLK, &lock) ? -errno : 0;
+	close(fd);
+	return err ?: lock.l_type != F_UNLCK;
 }
 
 int flowsig_lock_changes(void)

@@ -14,6 +14,8 @@ int flowsig_run_path(char path[FLOWSIG_RUN_PATH_LEN], const char *name);
 
 /* Returns a descriptor that holds the lock, or a negative errno: -EWOULDBLOCK if it is taken. */
 int flowsig_lock_daemon(void);
+/* Whether anyone holds that: 1, 0 or a negative errno. Asking never gets in a daemon's way. */
+int flowsig_daemon_is_running(void);
 
 /*
  * Waits for others to finish changing the flows and the nft table, so that the

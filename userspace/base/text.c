@@ -364,3 +364,26 @@ struct flowsig_text flowsig_name_text(const char *name)
 	snprintf(text.s, sizeof(text.s), "%s", name);
 	return text;
 }
+
+bool flowsig_name_is_valid(const char *name)
+{
+	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+
+	return len && len <= FLOWSIG_MAX_NAME && !name[len] && *name != '-';
+}
+
+struct flowsig_text flowsig_age_text(u64 ns)
+{
+	u64 s = ns / NSEC_PER_SEC;
+	struct flowsig_text text;
+
+	if (s < 60)
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "s", s);
+	else if (s < 3600)
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "m %" PRIu64 "s", s / 60, s % 60);
+	else if (s < 2 * 86400)
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "h %" PRIu64 "m", s / 3600, s / 60 % 60);
+	else
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "d %" PRIu64 "h", s / 86400, s / 3600 % 24);
+	return text;
+}

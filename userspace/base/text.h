@@ -39,6 +39,11 @@ struct flowsig_text flowsig_ports_text(const struct flowsig_range *range);
 struct flowsig_text flowsig_range_text(const struct flowsig_range *range);
 /* Of at most 63 bytes. */
 struct flowsig_text flowsig_hex_text(const u8 *bytes, size_t len);
+/* For a flow or a certificate. */
+#define FLOWSIG_NAME_RULE "1 to 63 of A-Z a-z 0-9 _ . - (not first)"
+bool flowsig_name_is_valid(const char *name);
+/* To the second below a minute, and in two units above. */
+struct flowsig_text flowsig_age_text(u64 ns);
 /*
  * The kernel takes any bytes for the name of a flow or an interface. One that would need
  * quoting anywhere, which no config can give, comes out in hexadecimal.

@@ -51,6 +51,7 @@ int flowsig_offline_open(struct flowsig_offline *session, const struct flowsig_s
 	int err;
 
 	session->entry = (struct flowsig_session_entry){};
+	session->credentials = section->credentials.len ? &section->credentials : NULL;
 	if (section->session_config.signature != &flowsig_effs)
 		return flowsig_error_set(error, -EINVAL, "only eFFS signs captures");
 	err = flowsig_effs_keygen(&pair, section->session_config.modulus,

@@ -6,6 +6,11 @@ const char *flowsig_refusal_reason(enum flowsig_refusal refusal)
 	static const char *const reasons[FLOWSIG_REFUSAL_COUNT] = {
 		[FLOWSIG_REFUSED_UNTRUSTED] = "is signed in the name of a key that is not trusted",
 		[FLOWSIG_REFUSED_RETIRED] = "is from a session that ends after its key's 'until'",
+		[FLOWSIG_REFUSED_CERT_DATES] = "is dated outside its sender's certificate",
+		[FLOWSIG_REFUSED_CERT_UNBOUND] =
+			"is from a session that binds no addresses, which its certificate does not allow",
+		[FLOWSIG_REFUSED_CERT_GROUP] = "goes to a group that its sender's certificate does not allow",
+		[FLOWSIG_REFUSED_REVOKED] = "is from a session that ends after its key was revoked",
 		[FLOWSIG_REFUSED_SOURCE] = "is from a source that its key is not trusted for",
 		[FLOWSIG_REFUSED_WEAK] =
 			"is from a session whose key is below --signatures or --min-modulus",
@@ -23,9 +28,13 @@ const char *flowsig_refusal_reason(enum flowsig_refusal refusal)
 }
 
 void flowsig_session_table_init(struct flowsig_session_table *sessions,
-				const struct flowsig_rx_policy *policy)
+				const struct flowsig_flow *flow, const struct flowsig_rx_policy *policy)
 {
+	flowsig_cert_store_init(&sessions->certificates);
+	flowsig_cert_store_configure(&sessions->certificates,
+				     &(struct flowsig_flows){ (struct flowsig_flow *)flow, 1 });
 	sessions->policy = policy;
+	sessions->until = U64_MAX;
 	sessions->trusted = FLOWSIG_MAP(struct flowsig_announced, FLOWSIG_MAX_SESSIONS);
 	sessions->strangers = FLOWSIG_MAP(struct flowsig_announced, FLOWSIG_MAX_STRANGERS);
 }
@@ -40,6 +49,7 @@ void flowsig_session_table_uninit(struct flowsig_session_table *sessions)
 	}
 	flowsig_map_uninit(&sessions->trusted);
 	flowsig_map_uninit(&sessions->strangers);
+	flowsig_cert_store_uninit(&sessions->certificates);
 }
 
 struct flowsig_announced *flowsig_session_table_find(const struct flowsig_session_table *sessions,
@@ -80,6 +90,29 @@ static enum flowsig_refusal load_key(struct flowsig_announced *session,
 	return FLOWSIG_NOT_REFUSED;
 }
 
+/* A later certificate may mend these, so such a session stays a stranger until then. */
+static bool is_of_certificate(enum flowsig_refusal refusal)
+{
+	return refusal >= FLOWSIG_REFUSED_CERT_DATES && refusal <= FLOWSIG_REFUSED_CERT_GROUP;
+}
+
+static bool subject_attach(struct flowsig_session_table *sessions, struct flowsig_announced *session)
+{
+	const struct flowsig_rx_policy *policy = sessions->policy;
+	const struct flowsig_grant *grant;
+	struct flowsig_known_subject *known;
+
+	known = flowsig_cert_store_subject(&sessions->certificates, session->entry.params.identity);
+	if (!known)
+		return false;
+	known->subject.sessions++;
+	session->entry.subject = &known->subject;
+	grant = flowsig_grants_last(&known->grants, policy->authorities, policy->authority_count);
+	if (grant)
+		memcpy(session->name, grant->name, sizeof(session->name));
+	return true;
+}
+
 const char *flowsig_session_table_add(struct flowsig_session_table *sessions, const u8 *message,
 				      size_t len, struct flowsig_announced **session)
 {
@@ -93,14 +126,20 @@ const char *flowsig_session_table_add(struct flowsig_session_table *sessions, co
 	*session = NULL;
 	if (!flowsig_announcement_parse(&announcement, message, len))
 		return "is an announcement that is altered, misdated or from a newer flowsig";
-	refusal = flowsig_trust_session(sessions->policy, params, 0);
-	trusted = refusal != FLOWSIG_REFUSED_UNTRUSTED && refusal != FLOWSIG_REFUSED_RETIRED;
+	refusal = flowsig_trust_session(sessions->policy, params,
+					flowsig_cert_store_grants(&sessions->certificates, params->identity),
+					0);
+	if (refusal != FLOWSIG_REFUSED_UNTRUSTED && params->horizon > sessions->until)
+		refusal = FLOWSIG_REFUSED_RETIRED;
+	trusted = refusal != FLOWSIG_REFUSED_UNTRUSTED && refusal != FLOWSIG_REFUSED_RETIRED &&
+		  refusal != FLOWSIG_REFUSED_REVOKED && !is_of_certificate(refusal);
 	table = trusted ? &sessions->trusted : &sessions->strangers;
 
 	kept = flowsig_map_find(table, params->hash);
 	if (kept && memcmp(kept->entry.params.hash, params->hash, FLOWSIG_HASH_LEN))
 		return "is an announcement with the id of another session";
 	if (kept) {
+		kept->times_announced++;
 		*session = kept;
 		return NULL;
 	}
@@ -115,6 +154,8 @@ const char *flowsig_session_table_add(struct flowsig_session_table *sessions, co
 	kept->period = announcement.period;
 	kept->trusted = trusted;
 	kept->entry.refusal = refusal ?: load_key(kept, &announcement, sessions->policy->level);
+	if (trusted && !subject_attach(sessions, kept))
+		kept->entry.refusal = FLOWSIG_REFUSED_BAD_KEY;
 	*session = kept;
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #define FLOWSIG_CAPTURE_SESSION_TABLE_H
 
 #include "base/map.h"
+#include "proto/authority/store.h"
 #include "proto/control/announcement.h"
 
 /* Anyone can make these, so they have a table of their own. */
@@ -15,17 +16,21 @@ struct flowsig_announced {
 	struct flowsig_pubkey identity;
 	u32 period;
 	bool trusted;			/* and its identity's signature has verified */
+	char name[FLOWSIG_MAX_NAME + 1];	/* in the certificate that let it in, or empty */
+	unsigned int times_announced;
 	bool partly_checked;		/* verify_level leaves some of its levels out */
 };
 
 struct flowsig_session_table {
 	const struct flowsig_rx_policy *policy;
+	struct flowsig_cert_store certificates;
+	u64 until;	/* as in a trust entry, but for certified keys too */
 	struct flowsig_map trusted;
 	struct flowsig_map strangers;
 };
 
 void flowsig_session_table_init(struct flowsig_session_table *sessions,
-				const struct flowsig_rx_policy *policy);
+				const struct flowsig_flow *flow, const struct flowsig_rx_policy *policy);
 void flowsig_session_table_uninit(struct flowsig_session_table *sessions);
 
 /*

@@ -13,6 +13,7 @@
 /* A session for captures: it starts when it is opened, and says that it is offline. */
 struct flowsig_offline {
 	struct flowsig_session_entry entry;
+	const struct flowsig_credentials *credentials;	/* its section's, or NULL */
 	u8 announcement[FLOWSIG_MAX_ANNOUNCEMENT];
 };
 

@@ -217,6 +217,7 @@ void flowsig_blocks_init(struct flowsig_capture_signer *signer, struct flowsig_o
 					NSEC_PER_USEC,
 			.block_size = flow->block_size ?: FLOWSIG_DEFAULT_BLOCK_SIZE,
 			.current_session = &session->entry,
+			.credentials = session->credentials,
 			.work = &signer->work,
 			.counters = signer->totals.counters,
 		},

@@ -10,6 +10,8 @@
 #include "capture/verifier.h"
 
 #define HOLD_BYTES (32 << 20)
+/* A stranger's packets wait for this many more announcements, in case its certificate was lost. */
+#define CERTIFICATE_CHANCES 8
 
 /* Nobody waits for a capture's packets, and it may begin anywhere. HOLD_BYTES is the cap. */
 static const struct flowsig_rx_limits limits = {
@@ -80,7 +82,7 @@ static struct flowsig_session_entry *find_session(struct flowsig_rx_host *host, 
 	struct flowsig_announced *session = flowsig_session_table_find(&verifier_of(host)->sessions,
 								       id);
 
-	return session ? &session->entry : NULL;
+	return session && session->entry.serial ? &session->entry : NULL;
 }
 
 static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
@@ -151,8 +153,23 @@ static void take_announcement(struct flowsig_capture_verifier *verifier, const s
 	/* It names no groups, because it signs all that there is. */
 	if (session->trusted && session->entry.params.offline)
 		flowsig_tally_claim_sender(&verifier->tally, &udp->datagram.ends);
-	if (!session->entry.serial)
+	if (!session->entry.serial && (session->trusted || !verifier->policy.authority_count ||
+				       session->times_announced >= CERTIFICATE_CHANCES))
 		flowsig_rx_host_session_ready(&verifier->host, &session->entry);
+}
+
+static void take_credential(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
+{
+	struct flowsig_news news;
+
+	if (!verifier->policy.authority_count)
+		return;
+	news = flowsig_cert_store_take(&verifier->sessions.certificates, udp->datagram.payload,
+				       udp->datagram.len, udp->frame.time);
+	verifier->tally.control_unknown += news.kind == FLOWSIG_NEWS_MALFORMED;
+	if (news.kind == FLOWSIG_NEWS_FORGED)
+		flowsig_tally_refuse_control(&verifier->tally, udp, FLOWSIG_FORGED,
+					     "is a certificate or revocation list that its authority did not sign");
 }
 
 static void take_part(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
@@ -191,6 +208,9 @@ static void take_control(struct flowsig_capture_verifier *verifier, const struct
 			take_part(verifier, udp);
 		else
 			take_announcement(verifier, udp, message->payload, message->len);
+		break;
+	case FLOWSIG_CONTROL_CREDENTIAL:
+		take_credential(verifier, udp);
 		break;
 	case FLOWSIG_CONTROL_OF_TIMED_KEY:
 		break;
@@ -310,6 +330,12 @@ int flowsig_capture_verifier_take(struct flowsig_capture_verifier *verifier, con
 int flowsig_capture_verifier_finish(struct flowsig_capture_verifier *verifier)
 {
 	flowsig_reassembly_flush(&verifier->reassembly);
+	for (size_t i = 0; i < verifier->sessions.strangers.count; i++) {
+		struct flowsig_announced *session = verifier->sessions.strangers.items[i];
+
+		if (!session->entry.serial)
+			flowsig_rx_host_session_ready(&verifier->host, &session->entry);
+	}
 	verifier->reasons.ended = true;
 	flowsig_rx_host_give_up(&verifier->host, NULL);
 	release(verifier);
@@ -332,7 +358,7 @@ struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flows
 	verifier->control_port = flow->control_port;
 	verifier->policy = flowsig_flow_rx_policy(flow);
 	verifier->policy.capture = true;
-	flowsig_session_table_init(&verifier->sessions, &verifier->policy);
+	flowsig_session_table_init(&verifier->sessions, flow, &verifier->policy);
 	flowsig_rx_host_init(&verifier->host, &ops, &verifier->policy, &limits, &verifier->work);
 	verifier->host.env.is_settled = is_copy;
 	verifier->reasons.host = &verifier->host;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "config/config.h"
+#include "config/expiry.h"
 #include "kernel/forwarding.h"
 #include "proto/control/pieces.h"
 
@@ -41,7 +41,10 @@ static int check_identities(const struct flowsig_config *config)
 		if (err)
 			return flowsig_fail(err, "%s", error.text);
 		warn_of_clock(identity);
+		err = flowsig_config_check_certified(config, i, flowsig_identity_pubkey(identity), &error);
 		flowsig_identity_close(identity);
+		if (err)
+			return flowsig_fail(err, "%s", error.text);
 	}
 	return 0;
 }
@@ -145,8 +148,25 @@ static void explain_forwarding(const struct flowsig_forwarding *forwarding,
 		printf("# On this host, %s.\n# %s\n", finding.cause.text, finding.remedy);
 }
 
+static void explain_credentials(const struct flowsig_flow *flow, const struct flowsig_section *section)
+{
+	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
+	struct flowsig_expiry expiry;
+
+	for (size_t i = 0; i < flow->authority_count; i++)
+		printf("# Authority: %s\n", flowsig_authority_text(&flow->authorities[i]).s);
+	for (size_t i = 0; flowsig_section_expiry(&expiry, section, i); i++) {
+		printf("# The %s of %s lasts until %s.\n", expiry.is_list ? "revocation list" : "certificate",
+		       expiry.name, flowsig_time_text(expiry.end).s);
+		if (now >= expiry.warning)
+			flowsig_warn("%s", flowsig_expiry_text(&expiry, now).text);
+	}
+	flowsig_section_warn_of_certificates(section, flow);
+}
+
 static void explain(const struct flowsig_flow *flow, const struct flowsig_section *section)
 {
+	explain_credentials(flow, section);
 	if (flow->direction == FLOWSIG_SIGN) {
 		if (section->session_config.signature == &flowsig_hors)
 			explain_hors(flow, &section->session_config);
@@ -165,7 +185,7 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 	for (size_t i = section->own_trust_count; i < flow->trust_count; i++)
 		flowsig_trust_print("# From a file: ", &flow->trust[i], &section->trusted[i], stdout);
 	explain_untils(flow, section->trusted);
-	if (!flow->trust_count)
+	if (!flow->trust_count && !flow->authority_count)
 		puts("# No key is trusted, so nothing is verified.");
 	if (flow->clock == FLOWSIG_CLOCK_SYSTEM && !flow->clock_error_us)
 		puts("# With no clock_error, TV-HORS packets are dropped.");

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "cli/diagnosis.h"
 
+/* How long a packet may have waited, after an announcement, before it failed. */
+#define CONTROL_LEAD_MS 1500
+
 static const struct flowsig_watch *watch_of(const struct flowsig_exam *exam)
 {
 	return exam->context;
@@ -44,17 +47,51 @@ static bool report_sessions(struct flowsig_exam *exam)
 	/* One that another flow trusts is loaded, and so is no longer announced to us. */
 	for (size_t i = 0; exam->counts[FLOWSIG_UNKNOWN_SESSION] && i < sessions->count; i++) {
 		const struct flowsig_module_session *session = &sessions->at[i];
-		char who[sizeof(struct flowsig_text) + 32];
+		char who[3 * sizeof(struct flowsig_text)];
+		const struct flowsig_grant *grant;
 
 		if (session->direction != FLOWSIG_VERIFY ||
 		    session->params.not_after < flowsig_session_now(&watch->now, session) ||
 		    !flowsig_flow_is_reached(exam->flow, &session->params))
 			continue;
-		snprintf(who, sizeof(who), "the key with fingerprint %s",
-			 flowsig_fingerprint_text(session->params.identity).s);
-		flowsig_exam_refusal(exam, &session->params, who);
+		grant = flowsig_state_grant(&watch->now, exam->flow, session->params.identity);
+		snprintf(who, sizeof(who), "%s%sthe key with fingerprint %s",
+			 flowsig_name_text(grant ? grant->name : "").s, grant ? ", " : "", flowsig_fingerprint_text(session->params.identity).s);
+		flowsig_exam_refusal(exam, &session->params,
+				     flowsig_subjects_grants(&watch->now.subjects, session->params.identity),
+				     who);
 	}
 	return exam->diagnosis->count > before;
+}
+
+/* A slow stream may send nothing while it is watched, so its last failure speaks for it. */
+static u64 recall_failures(struct flowsig_exam *exam, bool counts)
+{
+	const struct flowsig_module_streams *streams = &watch_of(exam)->now.streams;
+	const struct flowsig_flow *flow = exam->flow;
+	u64 latest = U64_MAX;
+
+	for (const struct flowsig_module_stream *at = streams->at; at && at < streams->at + streams->count;
+	     at++) {
+		const struct flowsig_stream_info *info = &at->info;
+		bool dated = info->failure == FLOWSIG_STALE || info->failure == FLOWSIG_UNKNOWN_SESSION;
+
+		if (!flowsig_age_is_recent(info->failed_age) || info->failed_age > info->passed_age ||
+		    info->failure >= FLOWSIG_COUNTER_COUNT)
+			continue;
+		if (flowsig_flow_has_stream(flow, at)) {
+			exam->counts[info->failure] += counts;
+			latest = min_t(u64, latest, info->failed_age);
+		} else if (*at->flow || flow->direction != FLOWSIG_VERIFY ||
+			   !flowsig_flow_has_group(flow, info->group)) {
+			continue;
+		}
+		if (dated && info->offset)
+			exam->offset = info->offset;
+		/* A manifest's packets have no date of their own. */
+		exam->late_manifests |= !*at->flow && info->failure == FLOWSIG_STALE;
+	}
+	return latest;
 }
 
 static void exam_count(struct flowsig_exam *exam)
@@ -62,15 +99,20 @@ static void exam_count(struct flowsig_exam *exam)
 	const struct flowsig_state *now = &watch_of(exam)->now;
 	const u64 *totals = exam->flow->counters;
 	u64 control_before = watch_of(exam)->before.info.counters[FLOWSIG_NET_CONTROL_RECEIVED];
+	u64 failed_age;
+	bool quiet;
 
 	flowsig_watch_gains(watch_of(exam), exam->flow, exam->counts);
+	quiet = !flowsig_packets_in(exam->counts);
+	failed_age = recall_failures(exam, quiet);
 	if (!flowsig_packets_in(exam->counts) && !totals[FLOWSIG_VERIFIED] && !totals[FLOWSIG_SIGNED]) {
 		memcpy(exam->counts, totals, sizeof(exam->counts));
 		control_before = 0;
 	}
-	exam->control_came = now->info.counters[FLOWSIG_NET_CONTROL_RECEIVED] > control_before;
+	exam->control_came = now->info.counters[FLOWSIG_NET_CONTROL_RECEIVED] > control_before ||
+			     (failed_age != U64_MAX && now->info.control_age_ms <= failed_age + CONTROL_LEAD_MS);
 	for (size_t i = 0; i < now->sessions.count; i++)
-		if (flowsig_flow_uses(exam->flow, &now->sessions.at[i]) &&
+		if (flowsig_flow_uses(now, exam->flow, &now->sessions.at[i]) &&
 		    !flowsig_session_is_early(now, &now->sessions.at[i]) &&
 		    (now->sessions.at[i].clock.sync ||
 		     now->sessions.at[i].params.not_after >= now->info.wall_time))

@@ -45,8 +45,8 @@ static int print_and_close(const struct flowsig_call *call, struct flowsig_ident
 	return status;
 }
 
-/* A duration in whole seconds, which here may also be given in years of 365.25 days. */
-static int seconds_parse(u64 *seconds, const char *option, const char *text, u64 max_years)
+/* A year has 365.25 days. */
+int flowsig_seconds_parse(u64 *seconds, const char *option, const char *text, u64 max_years)
 {
 	const u64 max = max_years * FLOWSIG_YEAR_S;
 	size_t len = strlen(text);
@@ -91,13 +91,13 @@ static int keygen_options(struct flowsig_identity_options *wanted, const struct 
 			wanted->base = optarg;
 			break;
 		case 'p':
-			if (seconds_parse(&period_s, "period", optarg,
+			if (flowsig_seconds_parse(&period_s, "period", optarg,
 					  FLOWSIG_MAX_PERIOD_S / FLOWSIG_YEAR_S))
 				return FLOWSIG_EXIT_USAGE;
 			wanted->period_s = period_s;
 			break;
 		case 'l':
-			if (seconds_parse(&wanted->lifetime_s, "lifetime", optarg,
+			if (flowsig_seconds_parse(&wanted->lifetime_s, "lifetime", optarg,
 					  FLOWSIG_MAX_LIFETIME_S / FLOWSIG_YEAR_S))
 				return FLOWSIG_EXIT_USAGE;
 			break;

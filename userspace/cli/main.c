@@ -7,7 +7,8 @@
 #include "sockets/commands.h"
 #include "version.h"
 
-#define OWN_OPTIONS (-1)
+#define OWN_OPTIONS	(-1)
+#define OPTIONAL_ARG	(-2)
 
 static int run_send(const struct flowsig_call *call)
 {
@@ -27,7 +28,9 @@ static const struct command {
 	int (*run)(const struct flowsig_call *call);
 	const char *help;
 } commands[] = {
-	{ "show", "", 0, true, flowsig_cli_show, "flows, and why one is not working (the default)" },
+	{ "show", "[FLOW]", OPTIONAL_ARG, true, flowsig_cli_show,
+	  "flows, and why one is not working (the default)" },
+	{ "health", "", 0, true, flowsig_cli_health, "exit with 1 if anything is wrong, or soon will be" },
 	{ "monitor", "", 0, true, flowsig_cli_monitor, "print events until interrupted" },
 	{ "metrics", "[OPTION...]", OWN_OPTIONS, false, flowsig_cli_metrics,
 	  "print counters and lifetimes for Prometheus" },
@@ -36,6 +39,11 @@ static const struct command {
 	{ "pubkey", "FILE", 1, true, flowsig_cli_pubkey, "print an identity's public key" },
 	{ "evolve", "FILE", 1, true, flowsig_cli_evolve,
 	  "confirm the time, and evolve an identity to it" },
+	{ "certify", "OPTION... KEY", OWN_OPTIONS, false, flowsig_cli_certify,
+	  "vouch for a sender; see 'certify --help'" },
+	{ "revoke", "OPTION... [KEY...]", OWN_OPTIONS, false, flowsig_cli_revoke,
+	  "add keys to a revocation list; see 'revoke --help'" },
+	{ "inspect", "FILE", 1, true, flowsig_cli_inspect, "print a certificate or a revocation list" },
 	{ "check", "FILE", 1, false, flowsig_cli_check,
 	  "validate a config, and print it as understood" },
 	{ "mode", "FLOW monitor|enforce", 2, false, flowsig_cli_mode,
@@ -63,7 +71,7 @@ static int print_usage(void)
 	puts("\n  -j, --json                 print JSON, if the command has it\n"
 	     "  -h, --help                 print this text\n"
 	     "  -V, --version              print the version\n\n"
-	     "Exit status: 0 success, 1 verification failed, 2 bad usage or input.");
+	     "Exit status: 0 success, 1 verification failed or unhealthy, 2 bad usage or input.");
 	return 0;
 }
 
@@ -150,6 +158,8 @@ static int run(int argc, char **argv)
 	if (!command)
 		return flowsig_fail(FLOWSIG_EXIT_USAGE,
 				    "unknown command '%s'; see 'flowsig --help'", name);
+	if (command->arg_count == OPTIONAL_ARG && arg_count <= 1)
+		arg_count = OPTIONAL_ARG;
 	if (arg_count != command->arg_count || (call.json && !command->json))
 		return flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: flowsig %s%s %s",
 				    command->json ? "[-j] " : "", name, command->args);

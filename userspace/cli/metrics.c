@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "cli/watch.h"
+#include "cli/health.h"
 #include "config/config.h"
 
 #define USAGE "usage: flowsig metrics [-c FILE]"
@@ -125,7 +125,7 @@ static void print_sessions(const struct flowsig_state *state)
 			const struct flowsig_module_session *session = &state->sessions.at[j];
 			const struct flowsig_session_params *params = &session->params;
 
-			if (!flowsig_flow_uses(&state->flows.at[i], session))
+			if (!flowsig_flow_uses(state, &state->flows.at[i], session))
 				continue;
 			open_sample(&name, &state->flows.at[i]);
 			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
@@ -154,6 +154,107 @@ static void print_aheads(const struct flowsig_state *state)
 		open_sample(&name, flow);
 		printf("} %" PRIu64 "\n", (u64)DIV_ROUND_UP(ahead, NSEC_PER_SEC));
 	}
+}
+
+static void print_health(const struct flowsig_watch *watch)
+{
+	static const struct metric problems = { "problems", "lines of 'flowsig health', by cause", true, 0 };
+	static const struct metric mode = { "mode", "1 for the mode that a flow is in", true, FLOWSIG_ON_VERIFY };
+	const struct flowsig_health *health = flowsig_health_examine(watch);
+	const struct flowsig_flows *flows = &watch->now.flows;
+	struct flowsig_text name = begin(&problems);
+
+	for (int cause = 0; cause < FLOWSIG_CAUSE_COUNT; cause++)
+		printf("%s{cause=\"%s\"} %zu\n", name.s, flowsig_cause_name(cause), health->counts[cause]);
+	printf("%s{cause=\"cannot_tell\"} %d\n", name.s, !!*health->doubt.text);
+	name = begin(&mode);
+	for (size_t i = 0; i < flows->count; i++) {
+		for (int value = FLOWSIG_ENFORCE;
+		     flows->at[i].direction == FLOWSIG_VERIFY && value <= FLOWSIG_MONITOR; value++) {
+			open_sample(&name, &flows->at[i]);
+			printf(",mode=\"%s\"} %d\n", flowsig_mode_name(value), (int)flows->at[i].mode == value);
+		}
+	}
+}
+
+/* Only those that have passed, since anyone can make up others. */
+static void print_streams(const struct flowsig_state *state)
+{
+	static const struct metric metric = {
+		"stream_packets", "data packets of one stream, by what became of them", false, FLOWSIG_ON_BOTH
+	};
+	struct flowsig_text name = begin(&metric);
+
+	for (size_t i = 0; i < state->streams.count; i++) {
+		const struct flowsig_module_stream *stream = &state->streams.at[i];
+		const struct flowsig_flow *flow = flowsig_flows_find(&state->flows, stream->flow,
+								     stream->direction);
+
+		for (int counter = 0; flow && counter < FLOWSIG_COUNTER_COUNT; counter++) {
+			if (!stream->counters[counter] ||
+			    !(stream->counters[FLOWSIG_SIGNED] || stream->counters[FLOWSIG_VERIFIED]))
+				continue;
+			open_sample(&name, flow);
+			printf(",source=\"%s\",group=\"%s\",port=\"%u\",interface=\"%s\",outcome=\"%s\"} %" PRIu64 "\n",
+			       flowsig_address_text(stream->info.source).s,
+			       flowsig_address_text(stream->info.group).s, stream->info.port,
+			       flowsig_ifindex_text(stream->info.ifindex).s, flow_metrics[counter].name,
+			       stream->counters[counter]);
+		}
+	}
+}
+
+/* Those of this @kind that the daemon has loaded. Their names need no escaping. */
+static void print_ends(const struct flowsig_state *state, const struct flowsig_text *name,
+		       const struct flowsig_flow *flow, const char *wanted)
+{
+	json_t *ends = json_object_get(flowsig_state_flow_status(state, flow), "ends"), *entry;
+	const char *kind, *label, *id;
+	json_int_t end;
+	size_t i;
+
+	json_array_foreach(ends, i, entry) {
+		if (json_unpack(entry, "{s:s, s:s, s:s, s:I}", "kind", &kind, "name", &label, "authority",
+				&id, "end", &end) || strcmp(kind, wanted))
+			continue;
+		open_sample(name, flow);
+		if (strcmp(kind, "list"))
+			printf(",name=\"%s\"", label);
+		printf(",authority=\"%s\"} %" PRIu64 "\n", id, seconds_left(state->info.wall_time, end));
+	}
+}
+
+static void print_credentials(const struct flowsig_state *state)
+{
+	static const struct metric certificates = {
+		"certificate_remaining_seconds", "time until a sender's certificate ends", true, FLOWSIG_ON_BOTH
+	};
+	static const struct metric lists = {
+		"revocations_remaining_seconds", "time until a revocation list is due to be replaced", true,
+		FLOWSIG_ON_BOTH
+	};
+	struct flowsig_text name = begin(&certificates);
+
+	for (size_t i = 0; i < state->flows.count; i++) {
+		const struct flowsig_flow *flow = &state->flows.at[i];
+
+		print_ends(state, &name, flow, "certificate");
+		for (size_t j = 0; flow->authority_count && j < state->subjects.count; j++) {
+			const u8 *identity = state->subjects.items[j];
+			const struct flowsig_grant *grant = flowsig_state_grant(state, flow, identity);
+
+			if (!grant || !flowsig_age_is_recent(flowsig_signer_age(state, flow, identity)))
+				continue;
+			open_sample(&name, flow);
+			printf(",name=\"%s\",authority=\"%s\",identity=\"%s\"} %" PRIu64 "\n",
+			       flowsig_name_text(grant->name).s, flowsig_authority_text(&grant->authority).s,
+			       flowsig_fingerprint_text(identity).s,
+			       seconds_left(state->info.wall_time, grant->not_after));
+		}
+	}
+	name = begin(&lists);
+	for (size_t i = 0; i < state->flows.count; i++)
+		print_ends(state, &name, &state->flows.at[i], "list");
 }
 
 static void print_identity(const struct flowsig_state *state, const struct flowsig_text *name,
@@ -209,8 +310,9 @@ static int print_identities(const struct flowsig_state *state, const struct flow
 }
 
 /* A config that is being edited must not cost the counters, so they come first. */
-static int print_all(const struct flowsig_state *state, const char *path)
+static int print_all(const struct flowsig_watch *watch, const char *path)
 {
+	const struct flowsig_state *state = &watch->now;
 	struct flowsig_config config;
 	struct flowsig_error error;
 	int status;
@@ -220,6 +322,9 @@ static int print_all(const struct flowsig_state *state, const char *path)
 	print_costs(&state->flows);
 	print_sessions(state);
 	print_aheads(state);
+	print_streams(state);
+	print_credentials(state);
+	print_health(watch);
 	if (!path && access(FLOWSIG_DEFAULT_CONFIG, F_OK) && errno == ENOENT)
 		return 0;
 	if (flowsig_config_load(&config, path ?: FLOWSIG_DEFAULT_CONFIG, &error))
@@ -256,7 +361,7 @@ int flowsig_cli_metrics(const struct flowsig_call *call)
 	status = flowsig_watch_init(&watch);
 	if (status)
 		return status;
-	status = print_all(&watch.now, path);
+	status = print_all(&watch, path);
 	flowsig_watch_uninit(&watch);
 	return status;
 }

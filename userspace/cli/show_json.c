@@ -4,6 +4,7 @@
  * on NULL, so a failed allocation anywhere makes the whole result NULL.
  */
 #include "cli/state.h"
+#include "proto/authority/ssh.h"
 
 static json_t *with(json_t *object, const char *key, json_t *value)
 {
@@ -87,9 +88,46 @@ static json_t *clock_json(const struct flowsig_module_session *session,
 	return with(o, "problem", timing->problem ? json_string(timing->problem) : json_null());
 }
 
-static json_t *session_json(const struct flowsig_state *state,
+static json_t *grant_json(const struct flowsig_grant *grant)
+{
+	json_t *o = with(json_object(), "name", json_string(flowsig_name_text(grant->name).s));
+
+	o = with(o, "authority", json_string(flowsig_authority_text(&grant->authority).s));
+	o = with(o, "not_before", number(grant->not_before));
+	return with(o, "not_after", number(grant->not_after));
+}
+
+static json_t *stream_json(const struct flowsig_flow *flow, const struct flowsig_module_stream *stream)
+{
+	const struct flowsig_stream_info *info = &stream->info;
+	json_t *o = with(json_object(), "source", json_string(flowsig_address_text(info->source).s));
+	json_t *counters = json_object();
+
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
+		if (flowsig_counter_is_outcome(i) && flowsig_counter_name(flow, i))
+			counters = with(counters, flowsig_counter_name(flow, i), number(stream->counters[i]));
+	o = with(o, "group", json_string(flowsig_address_text(info->group).s));
+	o = with(o, "port", number(info->port));
+	o = with(o, "interface", json_string(flowsig_ifindex_text(info->ifindex).s));
+	o = with(o, "passed_age_ms", number_or_null(info->passed_age, info->passed_age != U64_MAX));
+	o = with(o, "failed_age_ms", number_or_null(info->failed_age, info->failed_age != U64_MAX));
+	return with(o, "counters", counters);
+}
+
+static json_t *streams_json(const struct flowsig_state *state, const struct flowsig_flow *flow)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < state->streams.count; i++)
+		if (flowsig_flow_has_stream(flow, &state->streams.at[i]))
+			array = flowsig_json_append(array, stream_json(flow, &state->streams.at[i]));
+	return array;
+}
+
+static json_t *session_json(const struct flowsig_state *state, const struct flowsig_flow *flow,
 			    const struct flowsig_module_session *session)
 {
+	const struct flowsig_grant *grant = flowsig_state_grant(state, flow, session->params.identity);
 	const struct flowsig_session_params *params = &session->params;
 	json_t *o = with(json_object(), "id", hex(params->hash, FLOWSIG_SESSION_ID_LEN));
 	struct flowsig_timing timing;
@@ -110,6 +148,8 @@ static json_t *session_json(const struct flowsig_state *state,
 				      json_string(flowsig_prefix_text(&session->source).s) : json_null());
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "begun", json_boolean(!flowsig_session_is_early(state, session)));
+	if (grant)
+		o = with(o, "certificate", grant_json(grant));
 	if (session->timed)
 		o = with(o, "chains", chains_json(session));
 	if (flowsig_session_timing(&timing, state, session))
@@ -134,12 +174,16 @@ static json_t *with_signing(json_t *o, const struct flowsig_state *state,
 
 static json_t *with_verifying(json_t *o, const struct flowsig_flow *flow)
 {
-	json_t *trust = json_array();
+	json_t *trust = json_array(), *authorities = json_array();
 
+	for (size_t i = 0; i < flow->authority_count; i++)
+		authorities = flowsig_json_append(authorities,
+						  json_string(flowsig_authority_text(&flow->authorities[i]).s));
 	for (size_t i = 0; i < flow->trust_count; i++)
 		trust = flowsig_json_append(trust, trust_json(&flow->trust[i]));
 	o = with(o, "mode", json_string(flowsig_mode_name(flow->mode)));
 	o = with(o, "trust", trust);
+	o = with(o, "authorities", authorities);
 	o = with(o, "port_guard", json_boolean(flow->port_guard));
 	o = with(o, "strip", json_boolean(!flow->keeps_proofs));
 	o = with(o, "allow_unsigned", ranges_json(flow->allow, flow->allow_count));
@@ -158,8 +202,9 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	json_t *o = json_object(), *sessions = json_array(), *counters = json_object();
 
 	for (size_t i = 0; i < state->sessions.count; i++)
-		if (flowsig_flow_uses(flow, &state->sessions.at[i]))
-			sessions = flowsig_json_append(sessions, session_json(state, &state->sessions.at[i]));
+		if (flowsig_flow_uses(state, flow, &state->sessions.at[i]))
+			sessions = flowsig_json_append(sessions,
+						       session_json(state, flow, &state->sessions.at[i]));
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		if (flowsig_counter_name(flow, i))
 			counters = with(counters, flowsig_counter_name(flow, i),
@@ -177,16 +222,18 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) : with_verifying(o, flow);
 	o = with(o, "added_bytes", number(flow->added_bytes));
 	o = with(o, "delay_us", number(flow->delay_us));
+	o = with(o, "streams", streams_json(state, flow));
 	return with(with(o, "sessions", sessions), "counters", counters);
 }
 
-json_t *flowsig_state_json(const struct flowsig_state *state)
+json_t *flowsig_state_json(const struct flowsig_state *state, const char *only)
 {
 	json_t *o = json_object(), *flows = json_array(), *counters = json_object();
 	const struct flowsig_info *info = &state->info;
 
 	for (size_t i = 0; i < state->flows.count; i++)
-		flows = flowsig_json_append(flows, flow_json(state, &state->flows.at[i]));
+		if (!only || !strcmp(only, state->flows.at[i].name))
+			flows = flowsig_json_append(flows, flow_json(state, &state->flows.at[i]));
 	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)
 		counters = with(counters, flowsig_net_counter_name(i), number(info->counters[i]));
 

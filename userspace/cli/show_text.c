@@ -3,6 +3,17 @@
 #include <inttypes.h>
 
 #include "cli/diagnosis.h"
+#include "proto/authority/ssh.h"
+
+/* Of a flow's keys, and of its sessions, unless it is shown alone. */
+#define MAX_LISTED 8
+
+static void print_rest(size_t count, size_t most, const char *what, const struct flowsig_flow *flow)
+{
+	if (count > most)
+		printf("  and %zu more %s; see 'flowsig show %s'\n", count - most, what,
+		       flowsig_name_text(flow->name).s);
+}
 
 static void print_ranges(const char *label, const struct flowsig_range *ranges, size_t count)
 {
@@ -31,7 +42,7 @@ static void print_signing(const struct flowsig_flow *flow, const struct flowsig_
 	       flow->block_period_us ? "" : " (sysctl)");
 }
 
-static void print_verifying(const struct flowsig_flow *flow)
+static void print_verifying(const struct flowsig_flow *flow, size_t most)
 {
 	printf("  mode: %s, port guard %s, max age %s\n", flowsig_mode_name(flow->mode),
 	       flow->port_guard ? "on" : "off", flowsig_duration_text(flow->max_age_us).s);
@@ -42,7 +53,9 @@ static void print_verifying(const struct flowsig_flow *flow)
 	if (flow->minimum.modulus)
 		printf("  min modulus: %u\n", flow->minimum.modulus);
 	print_ranges("allow unsigned", flow->allow, flow->allow_count);
-	for (size_t i = 0; i < flow->trust_count; i++) {
+	for (size_t i = 0; i < flow->authority_count; i++)
+		printf("  authority: %s\n", flowsig_authority_text(&flow->authorities[i]).s);
+	for (size_t i = 0; i < flow->trust_count && i < most; i++) {
 		const struct flowsig_trust *trust = &flow->trust[i];
 
 		printf("  trust: %s", flowsig_fingerprint_text(trust->identity).s);
@@ -52,25 +65,27 @@ static void print_verifying(const struct flowsig_flow *flow)
 			printf(" until %s", flowsig_time_text(trust->until).s);
 		putchar('\n');
 	}
+	print_rest(flow->trust_count, most, "trusted keys", flow);
 }
 
-static struct flowsig_text age_text(u64 ns)
+static void print_ends(const struct flowsig_state *state, const struct flowsig_flow *flow)
 {
-	u64 s = ns / NSEC_PER_SEC;
-	struct flowsig_text text;
+	json_t *ends = json_object_get(flowsig_state_flow_status(state, flow), "ends"), *entry;
+	const char *kind, *name;
+	json_int_t end;
+	size_t i;
 
-	if (s < 60)
-		snprintf(text.s, sizeof(text.s), "%" PRIu64 "s", s);
-	else if (s < 3600)
-		snprintf(text.s, sizeof(text.s), "%" PRIu64 "m %" PRIu64 "s", s / 60, s % 60);
-	else
-		snprintf(text.s, sizeof(text.s), "%" PRIu64 "h %" PRIu64 "m", s / 3600, s / 60 % 60);
-	return text;
+	json_array_foreach(ends, i, entry)
+		if (!json_unpack(entry, "{s:s, s:s, s:I}", "kind", &kind, "name", &name, "end", &end) &&
+		    strcmp(kind, "identity"))
+			printf("  %s: %s, until %s\n", strcmp(kind, "list") ? kind : "revocation list",
+			       name, flowsig_time_text(end).s);
 }
 
-static void print_session(const struct flowsig_state *state,
+static void print_session(const struct flowsig_state *state, const struct flowsig_flow *flow,
 			  const struct flowsig_module_session *session)
 {
+	const struct flowsig_grant *grant = flowsig_state_grant(state, flow, session->params.identity);
 	const struct flowsig_session_params *params = &session->params;
 	u64 now = flowsig_session_now(state, session);
 	char age[sizeof(struct flowsig_text) + 32];
@@ -80,13 +95,16 @@ static void print_session(const struct flowsig_state *state,
 			 flowsig_time_text(params->not_before).s);
 	else
 		snprintf(age, sizeof(age), "%s old",
-			 age_text(now > params->not_before ? now - params->not_before : 0).s);
+			 flowsig_age_text(now > params->not_before ? now - params->not_before : 0).s);
 	printf("  session: %s of %s, %s, %s, %s, %s %s%s\n",
 	       flowsig_hex_text(params->hash, FLOWSIG_SESSION_ID_LEN).s,
 	       flowsig_fingerprint_text(params->identity).s, flowsig_params_scheme(params),
 	       flowsig_params_signature(params), age,
 	       params->not_after < now ? "ended" : "until", flowsig_time_text(params->not_after).s,
 	       session->waiting ? " (next)" : "");
+	if (grant)
+		printf("    certificate: %s, until %s\n", flowsig_name_text(grant->name).s,
+		       flowsig_time_text(grant->not_after).s);
 	if (session->source.len)
 		printf("    sender: %s\n", flowsig_prefix_text(&session->source).s);
 }
@@ -185,9 +203,22 @@ static void print_problems(const struct flowsig_watch *watch, const struct flows
 		printf("  problem: %s\n    %s\n", diagnosis.at[i].cause, diagnosis.at[i].remedy);
 }
 
-static void print_flow(const struct flowsig_watch *watch, const struct flowsig_flow *flow)
+static void print_stream(const struct flowsig_flow *flow, const struct flowsig_module_stream *stream)
+{
+	u64 age = min_t(u64, stream->info.passed_age, stream->info.failed_age);
+	bool any = false;
+
+	printf("  stream: %s, last packet %s ago\n  ", flowsig_stream_text(stream).text,
+	       flowsig_age_text(min_t(u64, age, stream->info.age) * NSEC_PER_MSEC).s);
+	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
+		print_counter(flowsig_counter_name(flow, i), stream->counters[i], &any);
+	putchar('\n');
+}
+
+static void print_flow(const struct flowsig_watch *watch, const struct flowsig_flow *flow, bool alone)
 {
 	const struct flowsig_state *state = &watch->now;
+	size_t most = alone ? SIZE_MAX : MAX_LISTED, sessions = 0;
 	bool any = false;
 
 	printf("%s %s\n", flowsig_direction_name(flow->direction), flowsig_name_text(flow->name).s);
@@ -195,36 +226,40 @@ static void print_flow(const struct flowsig_watch *watch, const struct flowsig_f
 	if (flow->direction == FLOWSIG_SIGN)
 		print_signing(flow, &state->info);
 	else
-		print_verifying(flow);
+		print_verifying(flow, most);
+	print_ends(state, flow);
 
 	for (size_t i = 0; i < state->sessions.count; i++) {
-		if (flowsig_flow_uses(flow, &state->sessions.at[i])) {
-			print_session(state, &state->sessions.at[i]);
+		if (flowsig_flow_uses(state, flow, &state->sessions.at[i]) && sessions++ < most) {
+			print_session(state, flow, &state->sessions.at[i]);
 			print_timing(state, &state->sessions.at[i]);
-			any = true;
 		}
 	}
-	if (!any)
+	if (!sessions)
 		puts("  session: none");
+	print_rest(sessions, most, "sessions", flow);
 
-	any = false;
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		print_counter(flowsig_counter_name(flow, i), flow->counters[i], &any);
 	puts(any ? "" : "  counters: all zero");
 	print_rates(watch, flow);
 	print_cost(watch, flow);
+	for (size_t i = 0; alone && i < state->streams.count; i++)
+		if (flowsig_flow_has_stream(flow, &state->streams.at[i]))
+			print_stream(flow, &state->streams.at[i]);
 	print_problems(watch, flow);
 	putchar('\n');
 }
 
-void flowsig_watch_print(const struct flowsig_watch *watch)
+void flowsig_watch_print(const struct flowsig_watch *watch, const char *only)
 {
 	const struct flowsig_state *state = &watch->now;
 	const struct flowsig_info *info = &state->info;
 	bool any = false;
 
 	for (size_t i = 0; i < state->flows.count; i++)
-		print_flow(watch, &state->flows.at[i]);
+		if (!only || !strcmp(only, state->flows.at[i].name))
+			print_flow(watch, &state->flows.at[i], only);
 	printf("namespace\n  flows: %zu\n  mark mask: 0x%08x\n", state->flows.count,
 	       info->mark_mask);
 	for (int i = 0; i < FLOWSIG_NET_COUNTER_COUNT; i++)

@@ -21,7 +21,7 @@ static const struct flowsig_syntax syntax = {
 		"The other options are the keys of a [sign] section, with the same defaults:\n"
 		"  --scheme --degree --node-size --levels --modulus --block-size --block-period\n"
 		"  --trailer --oversize --copies --announce-interval --session-lifetime\n"
-		"  --control-port --bind-addresses\n"
+		"  --control-port --bind-addresses --certificate --revocations\n"
 		"and, for the schemes that take them:\n"
 		"  --saida-m --emss-hashes --emss-signed-hashes --augchain-a --augchain-p\n"
 		"  --piggyback-classes --piggyback-burst --piggyback-bursts\n"
@@ -56,7 +56,9 @@ static int session_open(struct sign_job *job)
 
 	if (err)
 		return err;
-	err = flowsig_offline_open(&job->session, section, identity, state_directory(job),
+	err = flowsig_config_check_certified(&job->settings.config, 0,
+					     flowsig_identity_pubkey(identity), &job->error) ?:
+	      flowsig_offline_open(&job->session, section, identity, state_directory(job),
 				   &job->error);
 	flowsig_identity_close(identity);
 	return err;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <net/if.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "cli/state.h"
-#include "proto/diagnosis.h"
+#include "kernel/status.h"
 
 struct flowsig_text flowsig_fingerprint_text(const u8 fingerprint[FLOWSIG_HASH_LEN])
 {
@@ -32,14 +34,66 @@ const char *flowsig_params_signature(const struct flowsig_session_params *params
 	return signature ? signature->name : "unknown";
 }
 
-bool flowsig_flow_uses(const struct flowsig_flow *flow, const struct flowsig_module_session *session)
+bool flowsig_flow_uses(const struct flowsig_state *state, const struct flowsig_flow *flow,
+		       const struct flowsig_module_session *session)
 {
 	if (flow->direction != session->direction)
 		return false;
 	if (flow->direction == FLOWSIG_SIGN)
 		return !strcmp(flow->name, session->name);
 	return flowsig_flow_is_reached(flow, &session->params) &&
-	       !flowsig_flow_refusal(flow, &session->params, flowsig_clock_ns(CLOCK_REALTIME));
+	       !flowsig_flow_refusal(flow, &session->params,
+				     flowsig_subjects_grants(&state->subjects, session->params.identity),
+				     state->info.wall_time);
+}
+
+const struct flowsig_grant *flowsig_state_grant(const struct flowsig_state *state,
+						const struct flowsig_flow *flow, const u8 *identity)
+{
+	return flowsig_grants_last(flowsig_subjects_grants(&state->subjects, identity),
+				   flow->authorities, flow->authority_count);
+}
+
+json_t *flowsig_state_flow_status(const struct flowsig_state *state, const struct flowsig_flow *flow)
+{
+	const char *name, *direction;
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(state->status, "flows"), i, entry)
+		if (!json_unpack(entry, "{s:s, s:s}", "name", &name, "direction", &direction) &&
+		    !strcmp(name, flow->name) && !strcmp(direction, flowsig_direction_name(flow->direction)))
+			return entry;
+	return NULL;
+}
+
+struct flowsig_text flowsig_address_text(const u8 address[16])
+{
+	struct flowsig_prefix prefix = { .len = 128 };
+
+	memcpy(prefix.addr, address, sizeof(prefix.addr));
+	return flowsig_prefix_text(&prefix);
+}
+
+struct flowsig_text flowsig_ifindex_text(unsigned int ifindex)
+{
+	char name[IF_NAMESIZE];
+
+	if (!if_indextoname(ifindex, name))
+		snprintf(name, sizeof(name), "#%u", ifindex);
+	return flowsig_name_text(name);
+}
+
+struct flowsig_error flowsig_stream_text(const struct flowsig_module_stream *stream)
+{
+	const struct flowsig_stream_info *info = &stream->info;
+	struct flowsig_range to = { .prefix.len = 128, .port_min = info->port, .port_max = info->port };
+	struct flowsig_error text;
+
+	memcpy(to.prefix.addr, info->group, sizeof(info->group));
+	flowsig_error_set(&text, 0, "%s > %s on %s", flowsig_address_text(info->source).s,
+			  flowsig_range_text(&to).s, flowsig_ifindex_text(info->ifindex).s);
+	return text;
 }
 
 bool flowsig_sessions_have(const struct flowsig_module_sessions *sessions,
@@ -83,7 +137,7 @@ u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_f
 	for (size_t i = 0; i < state->sessions.count; i++) {
 		const struct flowsig_module_session *session = &state->sessions.at[i];
 
-		if (!flowsig_flow_uses(flow, session) || session->params.not_after < now)
+		if (!flowsig_flow_uses(state, flow, session) || session->params.not_after < now)
 			continue;
 		if (!flowsig_session_is_early(state, session))
 			return 0;
@@ -138,11 +192,15 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 	*state = (struct flowsig_state){};
 	err = flowsig_module_get_flows(module, &state->flows) ?:
 	      flowsig_module_get_info(module, &state->info) ?:
-	      flowsig_module_get_sessions(module, &state->sessions);
+	      flowsig_module_get_sessions(module, &state->sessions) ?:
+	      flowsig_module_get_subjects(module, &state->subjects) ?:
+	      flowsig_module_get_streams(module, &state->streams);
 	if (err) {
 		flowsig_state_uninit(state);
 		return err;
 	}
+	state->daemon = flowsig_daemon_is_running();
+	state->status = state->daemon > 0 ? flowsig_status_read() : NULL;
 	flowsig_aheads_read(&state->aheads);
 	flowsig_forwarding_read(&state->forwarding);
 	if (state->flows.count)
@@ -156,7 +214,10 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 void flowsig_state_uninit(struct flowsig_state *state)
 {
 	flowsig_forwarding_uninit(&state->forwarding);
+	json_decref(state->status);
 	free(state->aheads.at);
+	free(state->streams.at);
+	flowsig_subjects_uninit(&state->subjects);
 	free(state->sessions.at);
 	flowsig_flows_uninit(&state->flows);
 	*state = (struct flowsig_state){};

@@ -6,12 +6,17 @@
 #include "cli/commands.h"
 #include "kernel/ahead.h"
 #include "kernel/forwarding.h"
+#include "proto/diagnosis.h"
 
 struct flowsig_state {
 	struct flowsig_info info;
 	struct flowsig_flows flows;
 	struct flowsig_module_sessions sessions;
-	struct flowsig_aheads aheads;	/* from the daemon */
+	struct flowsig_map subjects;
+	struct flowsig_module_streams streams;
+	struct flowsig_aheads aheads;	/* from the daemon, as is the next */
+	json_t *status;			/* see kernel/status.h; NULL if it has left none */
+	int daemon;			/* as flowsig_daemon_is_running() */
 	struct flowsig_forwarding forwarding;
 };
 
@@ -20,8 +25,31 @@ int flowsig_state_read(struct flowsig_state *state, struct flowsig_module *modul
 void flowsig_state_uninit(struct flowsig_state *state);
 
 /* Whether @flow signs with @session, or would accept packets of it. */
-bool flowsig_flow_uses(const struct flowsig_flow *flow,
+bool flowsig_flow_uses(const struct flowsig_state *state, const struct flowsig_flow *flow,
 		       const struct flowsig_module_session *session);
+/* The last to end of the certificates that the flow would take for an identity; or NULL. */
+const struct flowsig_grant *flowsig_state_grant(const struct flowsig_state *state,
+						const struct flowsig_flow *flow, const u8 *identity);
+/* The daemon's entry for the flow, or NULL. */
+json_t *flowsig_state_flow_status(const struct flowsig_state *state, const struct flowsig_flow *flow);
+
+static inline bool flowsig_flow_has_stream(const struct flowsig_flow *flow,
+					   const struct flowsig_module_stream *stream)
+{
+	return flow->direction == stream->direction && !strcmp(flow->name, stream->flow);
+}
+
+static inline bool flowsig_age_is_recent(u64 ms)
+{
+	return ms < FLOWSIG_RECENT / NSEC_PER_MSEC;
+}
+
+/* Its addresses, port and interface. */
+struct flowsig_error flowsig_stream_text(const struct flowsig_module_stream *stream);
+struct flowsig_text flowsig_address_text(const u8 address[16]);
+/* Its number, if it is gone. */
+struct flowsig_text flowsig_ifindex_text(unsigned int ifindex);
+
 bool flowsig_sessions_have(const struct flowsig_module_sessions *sessions,
 			   const struct flowsig_session_params *params,
 			   enum flowsig_direction direction);
@@ -54,7 +82,7 @@ const char *flowsig_minimum_signatures(const struct flowsig_minimum *minimum);
 const char *flowsig_params_scheme(const struct flowsig_session_params *params);
 const char *flowsig_params_signature(const struct flowsig_session_params *params);
 
-/* Returns NULL if memory runs out. */
-json_t *flowsig_state_json(const struct flowsig_state *state);
+/* Of the flows with the name @only, or of all. NULL if memory runs out. */
+json_t *flowsig_state_json(const struct flowsig_state *state, const char *only);
 
 #endif

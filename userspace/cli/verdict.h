@@ -13,6 +13,5 @@ int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const 
 const char *flowsig_failure_verdict(enum flowsig_counter counter);
 /* "verified", "failed" or, of unrelated traffic, "unsigned". */
 const char *flowsig_account_verdict(const struct flowsig_account *account);
-struct flowsig_text flowsig_address_text(const u8 address[16]);
 
 #endif

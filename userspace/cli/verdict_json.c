@@ -20,9 +20,10 @@ static json_t *session_json(const struct flowsig_announced *session)
 {
 	const struct flowsig_session_params *params = &session->entry.params;
 
-	return json_pack("{s:s, s:s, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
+	return json_pack("{s:s, s:s, s:s?, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
 			 "id", flowsig_hex_text(session->key, sizeof(session->key)).s,
 			 "identity", flowsig_pubkey_text(&session->identity).s,
+			 "name", *session->name ? session->name : NULL,
 			 "trusted", session->trusted,
 			 "refusal", flowsig_refusal_reason(session->entry.refusal),
 			 "offline", params->offline,
@@ -43,7 +44,8 @@ static json_t *sessions_json(const struct flowsig_session_table *sessions)
 	for (size_t i = 0; i < sessions->trusted.count; i++)
 		array = flowsig_json_append(array, session_json(sessions->trusted.items[i]));
 	for (size_t i = 0; i < sessions->strangers.count; i++)
-		array = flowsig_json_append(array, session_json(sessions->strangers.items[i]));
+		if (!flowsig_map_find(&sessions->trusted, sessions->strangers.items[i]))
+			array = flowsig_json_append(array, session_json(sessions->strangers.items[i]));
 	return array;
 }
 

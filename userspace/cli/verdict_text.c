@@ -21,14 +21,6 @@ const char *flowsig_account_verdict(const struct flowsig_account *account)
 	return account->failed ? "failed" : "verified";
 }
 
-struct flowsig_text flowsig_address_text(const u8 address[16])
-{
-	struct flowsig_prefix prefix = { .len = 128 };
-
-	memcpy(prefix.addr, address, sizeof(prefix.addr));
-	return flowsig_prefix_text(&prefix);
-}
-
 static void print_name(const struct flowsig_tally *tally, const struct flowsig_account *account,
 		       FILE *out)
 {
@@ -46,7 +38,8 @@ static void print_name(const struct flowsig_tally *tally, const struct flowsig_a
 
 static void print_signer(const struct flowsig_announced *session, FILE *out)
 {
-	fprintf(out, "  signed by %s\n", flowsig_pubkey_text(&session->identity).s);
+	fprintf(out, "  signed by %s%s%s\n", session->name, *session->name ? ", " : "",
+		flowsig_pubkey_text(&session->identity).s);
 	if (session->entry.params.offline)
 		fprintf(out, "    offline, on %s: the capture's own times are not signed\n",
 			flowsig_time_text(session->entry.params.not_before).s);
@@ -102,7 +95,8 @@ static void print_streams(const struct flowsig_tally *tally, FILE *out)
 		print_stream(tally, &tally->overflow, out);
 }
 
-static void print_refused(const struct flowsig_map *sessions, FILE *out)
+static void print_refused(const struct flowsig_session_table *table, const struct flowsig_map *sessions,
+			  FILE *out)
 {
 	size_t shown = 0;
 
@@ -110,7 +104,7 @@ static void print_refused(const struct flowsig_map *sessions, FILE *out)
 		const struct flowsig_announced *session = sessions->items[i];
 		bool timed = flowsig_signature_by_id(session->entry.params.signature)->timed;
 
-		if (!session->entry.refusal)
+		if (!session->entry.refusal || flowsig_session_table_find(table, session->key) != session)
 			continue;
 		shown++;
 		fprintf(out, "session %s is refused%s; it names %s and ends %s\n",
@@ -146,8 +140,8 @@ void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, cons
 	const char *verdict = tally->failed ? "FAILED" : "good";
 
 	print_streams(tally, out);
-	print_refused(&verifier->sessions.trusted, out);
-	print_refused(&verifier->sessions.strangers, out);
+	print_refused(&verifier->sessions, &verifier->sessions.trusted, out);
+	print_refused(&verifier->sessions, &verifier->sessions.strangers, out);
 	if (tally->control_unknown)
 		fprintf(out, "control messages of an unknown kind or version: %" PRIu64 " ignored\n",
 			tally->control_unknown);

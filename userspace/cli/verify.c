@@ -15,6 +15,8 @@ static const struct flowsig_syntax syntax = {
 		"output; with OUT as -, the report goes to standard error.\n\n"
 		"  --trust KEY         repeatable; also 'KEY [from PREFIX] [until TIME]'\n"
 		"  --trust-file FILE   such keys, one a line\n"
+		"  --authority FILE    instead or as well: an OpenSSH key that certifies senders\n"
+		"  --revocations FILE  that authority's revocation list\n"
 		"  --until TIME        refuse, for every key, sessions that end after TIME\n"
 		"  --write OUT         write the verified packets as they were sent\n\n"
 		"The other options are the keys of a [verify] section, with the same defaults:\n"
@@ -31,6 +33,7 @@ struct verify_job {
 	struct flowsig_input input;
 	struct flowsig_output output;
 	struct flowsig_capture_verifier *verifier;
+	u64 until;
 	struct flowsig_error error;
 };
 
@@ -42,6 +45,7 @@ static int limit_trust(struct verify_job *job)
 
 	if (text && flowsig_time_parse(&until, text, &job->error))
 		return flowsig_error_wrap(&job->error, -EINVAL, "until");
+	job->until = until;
 	for (size_t i = 0; i < flow->trust_count; i++) {
 		const struct flowsig_pubkey *key = &job->settings.config.sections->trusted[i];
 
@@ -55,6 +59,7 @@ static int limit_trust(struct verify_job *job)
 
 static int job_open(struct verify_job *job)
 {
+	const struct flowsig_files *lists = &job->settings.config.sections->lists;
 	const char *out = job->settings.own[OWN_WRITE];
 	int err = limit_trust(job) ?:
 		  flowsig_input_open(&job->input, job->settings.paths[0], &job->error);
@@ -65,7 +70,13 @@ static int job_open(struct verify_job *job)
 		return err;
 	job->verifier = flowsig_capture_verifier_new(job->settings.config.flows.at, job->input.link_type,
 					     out ? &job->output.writer : NULL);
-	return job->verifier ? 0 : flowsig_error_set(&job->error, -ENOMEM, "out of memory");
+	err = job->verifier ? 0 : -ENOMEM;
+	if (!err)
+		job->verifier->sessions.until = job->until;
+	for (size_t i = 0; err >= 0 && i < lists->count; i++)
+		err = flowsig_cert_store_add_list(&job->verifier->sessions.certificates,
+						  lists->at[i].credential.list);
+	return err < 0 ? flowsig_error_set(&job->error, -ENOMEM, "out of memory") : 0;
 }
 
 static int verify_all(struct verify_job *job)

@@ -1,28 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <poll.h>
+#include <stdlib.h>
 
 #include "cli/watch.h"
+#include "kernel/status.h"
 #include "proto/control/assembly.h"
 
-static bool was_heard(const struct flowsig_watch *watch, const struct flowsig_session_params *params)
+/* Finds or adds it. NULL if there is no room, or its identity did not sign it. */
+static struct flowsig_heard *hear(struct flowsig_watch *watch, const u8 *message, size_t len)
 {
-	for (size_t i = 0; i < watch->heard_count; i++)
-		if (!memcmp(watch->heard[i].params.hash, params->hash, sizeof(params->hash)))
-			return true;
-	return false;
+	struct flowsig_announcement announcement;
+	struct flowsig_heard *heard = watch->heard;
+
+	if (!flowsig_announcement_parse(&announcement, message, len))
+		return NULL;
+	for (; heard < watch->heard + watch->heard_count; heard++)
+		if (!memcmp(heard->params.hash, announcement.params.hash, FLOWSIG_HASH_LEN))
+			return heard;
+	if (watch->heard_count == FLOWSIG_MAX_HEARD || !flowsig_announcement_verify(&announcement))
+		return NULL;
+	watch->heard_count++;
+	*heard = (struct flowsig_heard){
+		.params = announcement.params,
+		.identity = announcement.identity,
+		.source.len = 128,
+	};
+	return heard;
 }
 
 static int read_event(const struct nlmsghdr *event, void *context)
 {
 	static struct flowsig_assemblies assemblies;
 	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
-	struct flowsig_announcement announcement;
 	struct flowsig_watch *watch = context;
 	struct flowsig_heard *heard;
 	const u8 *message;
 	int len;
 
-	if (event->nlmsg_type != watch->module.family || watch->heard_count == FLOWSIG_MAX_HEARD ||
+	if (event->nlmsg_type != watch->module.family ||
 	    flowsig_netlink_command(event) != FLOWSIG_CMD_ANNOUNCEMENT)
 		return 0;
 	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), event);
@@ -32,18 +47,39 @@ static int read_event(const struct nlmsghdr *event, void *context)
 	len = mnl_attr_get_payload_len(attrs[FLOWSIG_A_ANNOUNCEMENT]);
 	if (flowsig_control_kind(message, len) == FLOWSIG_KIND_PART)
 		len = flowsig_assemblies_add(&assemblies, message, len, &message);
-	if (len <= 0 || !flowsig_announcement_parse(&announcement, message, len) ||
-	    was_heard(watch, &announcement.params) || !flowsig_announcement_verify(&announcement))
-		return 0;
-
-	heard = &watch->heard[watch->heard_count++];
-	*heard = (struct flowsig_heard){
-		.params = announcement.params,
-		.identity = announcement.identity,
-		.source.len = 128,
-	};
-	flowsig_attr_copy(heard->source.addr, sizeof(heard->source.addr), attrs[FLOWSIG_A_SOURCE]);
+	heard = len > 0 ? hear(watch, message, len) : NULL;
+	if (heard)
+		flowsig_attr_copy(heard->source.addr, sizeof(heard->source.addr), attrs[FLOWSIG_A_SOURCE]);
 	return 0;
+}
+
+static void recall(struct flowsig_watch *watch, const json_t *refused)
+{
+	size_t len, source_len = 0;
+	char *message = flowsig_json_get_bytes(json_object_get(refused, "announcement"), &len);
+	char *source = flowsig_json_get_bytes(json_object_get(refused, "source"), &source_len);
+	struct flowsig_heard *heard = message ? hear(watch, (u8 *)message, len) : NULL;
+
+	if (heard && source_len == sizeof(heard->source.addr)) {
+		memcpy(heard->source.addr, source, source_len);
+		heard->refusal = (u64)json_integer_value(json_object_get(refused, "refusal")) %
+				 FLOWSIG_REFUSAL_COUNT;
+		snprintf(heard->name, sizeof(heard->name), "%s",
+			 json_string_value(json_object_get(refused, "name")) ?: "");
+	}
+	free(message);
+	free(source);
+}
+
+static void heard_complete(struct flowsig_watch *watch)
+{
+	const struct flowsig_module_sessions *sessions = &watch->now.sessions;
+	const json_t *refusals = json_object_get(watch->now.status, "refused");
+
+	for (size_t i = 0; i < json_array_size(refusals); i++)
+		recall(watch, json_array_get(refusals, i));
+	for (struct flowsig_heard *heard = watch->heard; heard < watch->heard + watch->heard_count; heard++)
+		heard->is_own = flowsig_sessions_have(sessions, &heard->params, FLOWSIG_SIGN);
 }
 
 static int listen_for(struct flowsig_watch *watch, u64 ns)
@@ -95,7 +131,10 @@ int flowsig_watch_run(struct flowsig_watch *watch, u64 ns)
 	watch->before = watch->now;
 	watch->now = (struct flowsig_state){};
 	watch->heard_count = 0;
-	return listen_for(watch, ns) ?: read_state(watch);
+	if (listen_for(watch, ns) || read_state(watch))
+		return FLOWSIG_EXIT_USAGE;
+	heard_complete(watch);
+	return 0;
 }
 
 void flowsig_watch_uninit(struct flowsig_watch *watch)

@@ -7,6 +7,8 @@
 #include "proto/diagnosis.h"
 
 #define FLOWSIG_MAX_HEARD 64
+/* Long enough to hear two announcements at their default interval. */
+#define FLOWSIG_WATCH_NS (600 * NSEC_PER_MSEC)
 
 struct flowsig_watch {
 	struct flowsig_module module;
@@ -14,7 +16,7 @@ struct flowsig_watch {
 	bool listening;
 	struct flowsig_state before;
 	struct flowsig_state now;
-	struct flowsig_heard heard[FLOWSIG_MAX_HEARD];	/* the first to come */
+	struct flowsig_heard heard[FLOWSIG_MAX_HEARD];	/* and those that the daemon remembers */
 	size_t heard_count;
 };
 
@@ -27,6 +29,7 @@ void flowsig_watch_uninit(struct flowsig_watch *watch);
 /* How far each counter of @flow, which is one of @now, has risen since @before. */
 void flowsig_watch_gains(const struct flowsig_watch *watch, const struct flowsig_flow *flow,
 			 u64 gains[FLOWSIG_COUNTER_COUNT]);
-void flowsig_watch_print(const struct flowsig_watch *watch);
+/* The flows with the name @only, in full; or all, with long lists cut short. */
+void flowsig_watch_print(const struct flowsig_watch *watch, const char *only);
 
 #endif

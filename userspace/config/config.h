@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "config/trust.h"
+#include "proto/authority/file.h"
 #include "proto/control/announcement.h"
 #include "proto/identity.h"
 #include "proto/session/hors_params.h"
@@ -13,6 +14,7 @@
 
 #define FLOWSIG_DEFAULT_CONFIG	"/etc/flowsig/flowsig.conf"
 #define FLOWSIG_MAX_TRUST_FILES	16
+#define FLOWSIG_MAX_LISTS	4	/* per flow */
 
 /* How a sign flow's sessions are made. */
 struct flowsig_session_config {
@@ -30,9 +32,14 @@ struct flowsig_session_config {
 	struct flowsig_hors_params hors;	/* follows from those two */
 };
 
-struct flowsig_trust_file {
-	char *path;
-	unsigned int line;
+/* Those that a key of a section names. */
+struct flowsig_files {
+	struct flowsig_file {
+		char *path;
+		unsigned int line;
+		struct flowsig_credential credential;	/* once loaded, if it is one */
+	} *at;
+	size_t count;
 };
 
 /* What a section holds that the kernel is not told. */
@@ -41,8 +48,8 @@ struct flowsig_section {
 	char *identity_path;
 	struct flowsig_pubkey *trusted;	/* beside the flow's trust */
 	size_t own_trust_count;		/* the entries after these come from files */
-	struct flowsig_trust_file *trust_files;
-	size_t trust_file_count;
+	struct flowsig_files trust_files, authority_files, certificates, lists;
+	struct flowsig_credentials credentials;	/* a sign flow's last two; it owns the bytes */
 	bool unbound;
 	bool no_time_service;
 	struct flowsig_prefix time_address;	/* of length 0 if not given */
@@ -61,7 +68,7 @@ struct flowsig_config {
 
 /*
  * Both leave @config empty on failure, and give "path:line: cause". The first opens
- * no file that the config names, and the second only its trust files.
+ * no file that the config names, and the second all but its identities.
  */
 int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *path,
 			struct flowsig_error *error);
@@ -73,6 +80,9 @@ int flowsig_config_check_marks(const struct flowsig_config *config, u32 mask,
 			       struct flowsig_error *error);
 int flowsig_config_open_identity(const struct flowsig_config *config, size_t index,
 				 struct flowsig_identity **identity, struct flowsig_error *error);
+/* Whether the certificates of a sign flow, if it has any, are for this @key. */
+int flowsig_config_check_certified(const struct flowsig_config *config, size_t index,
+				   const struct flowsig_pubkey *key, struct flowsig_error *error);
 /* The terms of a session of this sign section, but for its times and destinations. */
 struct flowsig_session_params flowsig_section_params(const struct flowsig_section *section);
 /* Writes one section with its defaults filled in, in a form that reads back the same. */

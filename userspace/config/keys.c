@@ -70,6 +70,8 @@ static const struct flowsig_config_key keys[] = {
 	{ "source", FLOWSIG_ON_SIGN, &flowsig_a_source, .max = FLOWSIG_MAX_SOURCES,
 	  .only_forwarding = true },
 	{ "identity", FLOWSIG_ON_SIGN, &flowsig_an_identity, .fallback = NULL },
+	{ "certificate", FLOWSIG_ON_SIGN, &flowsig_a_file, FIELD(section.certificates),
+	  .max = FLOWSIG_MAX_CERTIFICATES },
 	{ "scheme", FLOWSIG_ON_SIGN, &flowsig_a_scheme, .fallback = "tree" },
 	{ "degree", FLOWSIG_ON_SIGN, &flowsig_a_degree, FIELD(section.session_config.degree),
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
@@ -128,7 +130,12 @@ static const struct flowsig_config_key keys[] = {
 	  .min = FLOWSIG_MIN_ANNOUNCE_US, .max = FLOWSIG_MAX_ANNOUNCE_US },
 
 	{ "trust", FLOWSIG_ON_VERIFY, &flowsig_a_trust, .fallback = NULL },
-	{ "trust_file", FLOWSIG_ON_VERIFY, &flowsig_a_trust_file, .max = FLOWSIG_MAX_TRUST_FILES },
+	{ "trust_file", FLOWSIG_ON_VERIFY, &flowsig_a_file, FIELD(section.trust_files),
+	  .max = FLOWSIG_MAX_TRUST_FILES },
+	{ "authority", FLOWSIG_ON_VERIFY, &flowsig_a_file, FIELD(section.authority_files),
+	  .max = FLOWSIG_MAX_AUTHORITIES },
+	{ "revocations", FLOWSIG_ON_BOTH, &flowsig_a_file, FIELD(section.lists),
+	  .max = FLOWSIG_MAX_LISTS },
 	{ "mode", FLOWSIG_ON_VERIFY, &flowsig_a_word, "enforce", FIELD(flow.mode), .words = modes },
 	{ "port_guard", FLOWSIG_ON_VERIFY, &flowsig_a_word, "on", FIELD(flow.port_guard),
 	  .words = on_off },
@@ -387,9 +394,13 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_error *error)
 	if (flow->minimum.modulus && !line_of(draft, "signatures"))
 		flow->minimum.signatures = BIT(FLOWSIG_SIGNATURE_EFFS);
 	/* An empty file must do, or its last key could not be withdrawn. */
-	if (!flow->trust_count && !draft->section.trust_file_count && flow->mode == FLOWSIG_ENFORCE)
+	if (!flow->trust_count && !draft->section.trust_files.count &&
+	    !draft->section.authority_files.count && flow->mode == FLOWSIG_ENFORCE)
 		return refuse(draft, "trust",
-			      "needs 'trust' or 'trust_file', or it would drop everything", error);
+			      "needs 'trust' or 'trust_file', or 'authority', or it would drop everything",
+			      error);
+	if (draft->section.lists.count && !draft->section.authority_files.count)
+		return refuse(draft, "revocations", "takes 'revocations' only with 'authority'", error);
 	if (!flow->mark)
 		return 0;
 	if (flow->port_guard && line_of(draft, "port_guard"))

@@ -36,9 +36,11 @@ int flowsig_config_add(struct flowsig_config *config, struct flowsig_draft *draf
 		       struct flowsig_error *error);
 /* For a config of one flow that was not read from text. */
 int flowsig_config_check_ports(struct flowsig_config *config, struct flowsig_error *error);
-/* Reads the trust files of one of its flows. */
-int flowsig_config_load_trust(struct flowsig_config *config, size_t index,
+/* Reads the files that one of its flows names, but for the identity. */
+int flowsig_config_load_files(struct flowsig_config *config, size_t index,
 			      struct flowsig_error *error);
+
+void flowsig_section_files_uninit(struct flowsig_section *section);
 
 typedef int flowsig_trust_change(struct flowsig_trust_list *list, const char *text,
 				 struct flowsig_error *error);

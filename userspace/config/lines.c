@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <ctype.h>
 
+#include "base/file.h"
 #include "config/lines.h"
 
 #define REMARK_SIZE	48
@@ -153,6 +154,29 @@ int flowsig_line_blame(const char *line, int err, struct flowsig_error *error)
 			return flowsig_error_set(error, err, "%s (%s)", cause.text,
 						 suspects[i].remark);
 	return err;
+}
+
+int flowsig_lines_load(const char *path,
+		       int (*take)(void *context, const char *line, struct flowsig_error *error),
+		       void *context, struct flowsig_error *error)
+{
+	struct flowsig_lines lines = {};
+	char line[FLOWSIG_MAX_LINE + 1];
+	unsigned int number = 0;
+	int got = flowsig_file_open(&lines.file, path, error);
+
+	if (got)
+		return got;
+	do {
+		number++;
+		got = flowsig_line_read(&lines, line, error);
+		if (got > 0 && *line) {
+			got = take(context, line, error);
+			got = got ? flowsig_line_blame(line, got, error) : 1;
+		}
+	} while (got > 0);
+	fclose(lines.file);
+	return got ? flowsig_error_wrap(error, got, "%s:%u", path, number) : 0;
 }
 
 char *flowsig_line_unwrap(char *text)

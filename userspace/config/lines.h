@@ -21,6 +21,10 @@ struct flowsig_lines {
 /* Reads a line without its comment and outer spaces. Returns 1, 0 at the end, or an error. */
 int flowsig_line_read(struct flowsig_lines *lines, char line[FLOWSIG_MAX_LINE + 1],
 		      struct flowsig_error *error);
+/* Gives @take each line of a file that is not empty. A failure is "path:line: cause". */
+int flowsig_lines_load(const char *path,
+		       int (*take)(void *context, const char *line, struct flowsig_error *error),
+		       void *context, struct flowsig_error *error);
 /* Whether a comment after a value, from its '#' or ';' on, reads like more of that value. */
 bool flowsig_line_hides_value(const char *comment);
 /* For a line that was refused: adds to the cause what is easy to overlook in it. Returns @err. */

@@ -5,7 +5,6 @@
 #include "base/text_guess.h"
 #include "config/keys.h"
 
-#define NAME_CHARS	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 /* During a roll-over the kernel holds two keys where it otherwise holds one. */
 #define MAX_KEYS	(FLOWSIG_MAX_SECRET_KEYS / 2)
 #define NOT_NESTED	"; to override it, one must lie wholly inside the other"
@@ -28,9 +27,7 @@ static void section_uninit(struct flowsig_section *section)
 {
 	free(section->identity_path);
 	free(section->trusted);
-	while (section->trust_file_count)
-		free(section->trust_files[--section->trust_file_count].path);
-	free(section->trust_files);
+	flowsig_section_files_uninit(section);
 	free(section->group_lines);
 }
 
@@ -216,11 +213,8 @@ static int section_begin(struct reader *reader, char *header)
 	name = flowsig_line_unwrap(end);
 	if (direction_parse(&draft->flow, kind, error))
 		return -EINVAL;
-	if (!*name || strlen(name) > FLOWSIG_MAX_NAME || name[strspn(name, NAME_CHARS)] ||
-	    *name == '-')
-		return flowsig_error_set(error, -EINVAL,
-					 "a flow needs a name: 1 to %d of A-Z a-z 0-9 _ . - (not first)",
-					 FLOWSIG_MAX_NAME);
+	if (!flowsig_name_is_valid(name))
+		return flowsig_error_set(error, -EINVAL, "a flow needs a name: " FLOWSIG_NAME_RULE);
 
 	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
 	if (twin)
@@ -328,25 +322,6 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	return flowsig_error_wrap(error, err, "%s:%u", path, reader.line);
 }
 
-int flowsig_config_load_trust(struct flowsig_config *config, size_t index,
-			      struct flowsig_error *error)
-{
-	struct flowsig_section *section = &config->sections[index];
-
-	for (size_t i = 0; i < section->trust_file_count; i++) {
-		const struct flowsig_trust_file *file = &section->trust_files[i];
-		int err = flowsig_section_trust(section, &config->flows.at[index],
-						flowsig_trust_load, file->path, error);
-
-		if (err && config->path)
-			return flowsig_error_wrap(error, err, "%s:%u: trust_file", config->path,
-						  file->line);
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
 int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_error *error)
 {
 	FILE *file = fopen(path, "re");
@@ -358,7 +333,7 @@ int flowsig_config_load(struct flowsig_config *config, const char *path, struct 
 	err = flowsig_config_read(config, file, path, error);
 	fclose(file);
 	for (size_t i = 0; !err && i < config->flows.count; i++)
-		err = flowsig_config_load_trust(config, i, error);
+		err = flowsig_config_load_files(config, i, error);
 	if (err)
 		flowsig_config_uninit(config);
 	return err;

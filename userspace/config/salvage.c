@@ -235,7 +235,7 @@ static void setting_read(struct salvage *salvage, char *line)
 
 	if (!strcmp(key, "identity")) {
 		section->has_identity = true;
-	} else if (!strcmp(key, "trust_file")) {
+	} else if (!strcmp(key, "trust_file") || !strcmp(key, "authority")) {
 		section->has_trust = true;
 	} else if (!strcmp(key, "mode")) {
 		if (value_read(&draft, key, line) && draft.flow.mode == FLOWSIG_MONITOR)

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include <ctype.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text_guess.h"
 #include "config/lines.h"
@@ -105,48 +102,15 @@ int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct 
 	return repeats ? 0 : list_append(list, &trust, &key, error);
 }
 
-static int lines_add(struct flowsig_trust_list *list, FILE *file, const char *path,
-		     struct flowsig_error *error)
+static int line_add(void *list, const char *line, struct flowsig_error *error)
 {
-	struct flowsig_lines lines = { .file = file };
-	char line[FLOWSIG_MAX_LINE + 1];
-
-	for (unsigned int number = 1;; number++) {
-		int got = flowsig_line_read(&lines, line, error);
-
-		if (!got)
-			return 0;
-		if (got > 0 && *line) {
-			got = flowsig_trust_add(list, line, error);
-			if (got)
-				flowsig_line_blame(line, got, error);
-		}
-		if (got < 0)
-			return flowsig_error_wrap(error, got, "%s:%u", path, number);
-	}
+	return flowsig_trust_add(list, line, error);
 }
 
 int flowsig_trust_load(struct flowsig_trust_list *list, const char *path,
 		       struct flowsig_error *error)
 {
-	/* O_NONBLOCK, or a FIFO would hang the caller. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), err;
-	struct stat st;
-	FILE *file;
-
-	if (fd < 0)
-		return flowsig_error_set(error, -errno, "cannot open %s: %m", path);
-	file = fdopen(fd, "r");
-	if (!file) {
-		close(fd);
-		return flowsig_error_set(error, -ENOMEM, "out of memory");
-	}
-	if (fstat(fd, &st) || !S_ISREG(st.st_mode))
-		err = flowsig_error_set(error, -EINVAL, "%s is not a regular file", path);
-	else
-		err = lines_add(list, file, path, error);
-	fclose(file);
-	return err;
+	return flowsig_lines_load(path, line_add, list, error);
 }
 
 u64 flowsig_until_first_refusal(const struct flowsig_pubkey *key, u64 until, u64 lifetime)

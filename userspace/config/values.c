@@ -396,27 +396,28 @@ static void trust_print(const struct flowsig_draft *draft, const struct flowsig_
 				    out);
 }
 
-static int trust_file_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
-			    const char *value, struct flowsig_error *error)
+static int file_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
+		      const char *value, struct flowsig_error *error)
 {
-	struct flowsig_section *section = &draft->section;
-	struct flowsig_trust_file file = { .line = draft->line };
+	struct flowsig_files *files = (void *)((u8 *)draft + key->offset);
+	struct flowsig_file file = { .line = draft->line };
 	int err;
 
 	err = path_parse(&file.path, draft, value, error) ?:
-	      array_put(&section->trust_files, section->trust_file_count, &file, sizeof(file), key,
-			error);
+	      array_put(&files->at, files->count, &file, sizeof(file), key, error);
 	if (err)
 		free(file.path);
-	section->trust_file_count += !err;
+	files->count += !err;
 	return err;
 }
 
-static void trust_file_print(const struct flowsig_draft *draft,
-			     const struct flowsig_config_key *key, FILE *out)
+static void file_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,
+		       FILE *out)
 {
-	for (size_t i = 0; i < draft->section.trust_file_count; i++)
-		print_setting(out, key, draft->section.trust_files[i].path);
+	const struct flowsig_files *files = (const void *)((const u8 *)draft + key->offset);
+
+	for (size_t i = 0; i < files->count; i++)
+		print_setting(out, key, files->at[i].path);
 }
 
 const struct flowsig_value_type flowsig_a_number = {
@@ -475,6 +476,6 @@ const struct flowsig_value_type flowsig_a_trust = {
 	.parse = trust_parse, .print = trust_print, .repeats = true, .keeps_case = true,
 };
 
-const struct flowsig_value_type flowsig_a_trust_file = {
-	.parse = trust_file_parse, .print = trust_file_print, .repeats = true, .keeps_case = true,
+const struct flowsig_value_type flowsig_a_file = {
+	.parse = file_parse, .print = file_print, .repeats = true, .keeps_case = true,
 };

@@ -39,6 +39,6 @@ struct flowsig_config_key {
 extern const struct flowsig_value_type flowsig_a_number, flowsig_a_mark, flowsig_a_degree,
 	flowsig_a_duration, flowsig_a_word, flowsig_a_scheme, flowsig_a_signature,
 	flowsig_an_identity, flowsig_a_service, flowsig_a_group, flowsig_an_exemption,
-	flowsig_an_interface, flowsig_a_source, flowsig_a_trust, flowsig_a_trust_file;
+	flowsig_an_interface, flowsig_a_source, flowsig_a_trust, flowsig_a_file;
 
 #endif

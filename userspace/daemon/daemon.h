@@ -14,9 +14,11 @@
 #include "daemon/peer.h"
 #include "daemon/runtime.h"
 #include "daemon/service.h"
+#include "daemon/status.h"
 #include "daemon/vrf.h"
 #include "kernel/module.h"
 #include "kernel/nft.h"
+#include "proto/authority/store.h"
 
 struct flowsig_daemon {
 	sd_event *loop;
@@ -55,6 +57,8 @@ struct flowsig_daemon {
 	sd_event_source *prune_timer;
 	struct flowsig_notices notices;
 	struct flowsig_peers peers;
+	struct flowsig_cert_store certificates;
+	struct flowsig_status status;
 };
 
 /* notice.c. Tells the log and systemd that every sign flow has its session. */
@@ -99,6 +103,14 @@ void flowsig_signers_run(struct flowsig_daemon *daemon);
 /* Brings forward the next session of the flow @name, or of all if that is NULL. */
 void flowsig_signers_renew(struct flowsig_daemon *daemon, const char *name);
 
+/* authority.c: certificates and revocation lists. */
+/* Gives the module those that the sign flows of @config are to send. */
+int flowsig_credentials_publish(struct flowsig_daemon *daemon, const struct flowsig_config *config);
+/* Follows the config's authorities, and reads their lists. Sessions are to be pruned next. */
+void flowsig_authorities_update(struct flowsig_daemon *daemon);
+void flowsig_lists_store(struct flowsig_daemon *daemon);
+void flowsig_credential_take(struct flowsig_daemon *daemon, const u8 *message, size_t len);
+
 /* receiver.c: verifying sessions. */
 int flowsig_announcements_init(struct flowsig_daemon *daemon);
 void flowsig_announcements_uninit(struct flowsig_daemon *daemon);
@@ -107,8 +119,8 @@ int flowsig_announcements_join(struct flowsig_daemon *daemon);
 /* Logs when each "until" that lies ahead can first stop a stream. */
 void flowsig_untils_explain(struct flowsig_daemon *daemon);
 /*
- * Removes the sessions that no flow trusts, or that are to follow another clock.
- * Does so again when an "until" passes.
+ * Brings the module's grants up to date, and removes the sessions that no flow trusts, or
+ * that are to follow another clock. Does so again when an "until" passes.
  */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon);
 

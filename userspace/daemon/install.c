@@ -36,6 +36,7 @@ static void roll_back(struct flowsig_daemon *daemon, const struct flowsig_flows 
 		return;
 	if (!flowsig_reconcile(&daemon->module, &now, before))
 		flowsig_guard_write(before, mask);
+	flowsig_credentials_publish(daemon, &daemon->runtime.config);
 	/* A sign flow that was deleted on the way has come back without its session. */
 	if (daemon->started)
 		flowsig_signers_update(daemon, &daemon->runtime, &now);
@@ -78,7 +79,8 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 		      flowsig_guard_write(wanted, info.mark_mask);
 	if (err)
 		goto out_before;
-	err = flowsig_reconcile(&daemon->module, &before, interim.count ? &interim : wanted);
+	err = flowsig_reconcile(&daemon->module, &before, interim.count ? &interim : wanted) ?:
+	      flowsig_credentials_publish(daemon, &runtime->config);
 	if (err) {
 		/* With no earlier flows to go back to, the new table stays and fails closed. */
 		if (daemon->installed || before.count)
@@ -98,7 +100,9 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 	flowsig_untils_explain(daemon);
 	warn_of_surroundings(&daemon->runtime.config);
 	flowsig_guard_remember(daemon);
+	flowsig_authorities_update(daemon);
 	flowsig_sessions_prune(daemon);
+	flowsig_status_loaded(daemon);
 	flowsig_signers_update(daemon, runtime, &before);
 out_before:
 	flowsig_flows_uninit(&interim);
@@ -157,7 +161,8 @@ static int reinstall(struct flowsig_daemon *daemon)
 	err = flowsig_guard_write(&daemon->known, info.mark_mask);
 	if (!err) {
 		daemon->mark_mask = info.mark_mask;
-		err = flowsig_reconcile(&daemon->module, &before, &daemon->known);
+		err = flowsig_reconcile(&daemon->module, &before, &daemon->known) ?:
+		      flowsig_credentials_publish(daemon, &daemon->runtime.config);
 	}
 	if (!err) {
 		daemon->installed = true;

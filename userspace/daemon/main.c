@@ -19,7 +19,7 @@ static const char usage[] =
 	"Installs the flows of a config, and keeps their sessions going.\n"
 	"\n"
 	"  -c, --config FILE  the config (" FLOWSIG_DEFAULT_CONFIG ")\n"
-	"      --state DIR    records of periods and guarded groups (" FLOWSIG_DEFAULT_STATE ")\n"
+	"      --state DIR    periods, guarded groups and revocation lists (" FLOWSIG_DEFAULT_STATE ")\n"
 	"  -h, --help         print this text\n"
 	"  -V, --version      print the version\n"
 	"\n"
@@ -29,7 +29,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
 {
 	struct flowsig_daemon *daemon = context;
 	struct flowsig_runtime runtime;
-	struct flowsig_error error;
+	struct flowsig_error error = { "the module or nftables refused it; see the daemon's log" };
 	int err;
 
 	if (daemon->started)
@@ -44,6 +44,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
 	flowsig_runtime_uninit(&runtime);
 
 	if (err) {
+		flowsig_status_not_loaded(daemon, error.text);
 		flowsig_error("reload failed; the earlier config stays in force");
 		if (daemon->started)
 			sd_notify(0, "READY=1\nSTATUS=The last reload failed");
@@ -106,7 +107,9 @@ static int run(struct flowsig_daemon *daemon)
 		flowsig_error("%s", error.text);
 		goto out_loop;
 	}
-	if (loop_init(daemon) || flowsig_services_init(daemon, flowsig_signers_renew))
+	flowsig_cert_store_init(&daemon->certificates);
+	if (loop_init(daemon) || flowsig_status_init(daemon) ||
+	    flowsig_services_init(daemon, flowsig_signers_renew))
 		goto out_loop;
 	if (flowsig_vrfs_init(daemon, on_vrf) || flowsig_announcements_init(daemon))
 		goto out_services;
@@ -138,6 +141,8 @@ out_services:
 	flowsig_vrfs_uninit(&daemon->vrfs);
 	flowsig_services_uninit(&daemon->services);
 out_loop:
+	flowsig_status_uninit(daemon);
+	flowsig_cert_store_uninit(&daemon->certificates);
 	sd_event_unref(daemon->loop);
 	flowsig_unlock(lock);
 out_runtime:

@@ -5,6 +5,7 @@
 
 /* That are live, and as many again that may be replays. Neither kind pushes out the other. */
 #define MAX_PEERS	FLOWSIG_MAX_FLOWS
+#define MAX_OWN_PEERS	(MAX_PEERS / FLOWSIG_QUOTA_PARTS)
 /* Longer than two of the longest announcement intervals. */
 #define SILENCE		(150 * NSEC_PER_SEC)
 
@@ -45,15 +46,22 @@ static void peers_expire(struct flowsig_peers *peers, u64 now)
 		TAILQ_INIT(&peers->list);
 }
 
-static void peers_make_room(struct flowsig_peers *peers, bool live)
+/* An @identity that has more than its part of a full table gives up one of its own. */
+static void peers_make_room(struct flowsig_peers *peers, bool live, const u8 *identity)
 {
-	struct flowsig_peer *peer = TAILQ_FIRST(&peers->list);
+	struct flowsig_peer *peer, *oldest = NULL, *oldest_own = NULL;
+	size_t own = 0;
 
 	if (peers->count[live] < MAX_PEERS)
 		return;
-	while (peer->live != live)
-		peer = TAILQ_NEXT(peer, link);
-	flowsig_peer_free(peer);
+	TAILQ_FOREACH(peer, &peers->list, link) {
+		if (peer->live != live)
+			continue;
+		oldest = oldest ?: peer;
+		if (!memcmp(peer->identity, identity, sizeof(peer->identity)) && !own++)
+			oldest_own = peer;
+	}
+	flowsig_peer_free(own >= MAX_OWN_PEERS ? oldest_own : oldest);
 }
 
 void flowsig_peer_set_live(struct flowsig_peer *peer)
@@ -62,7 +70,7 @@ void flowsig_peer_set_live(struct flowsig_peer *peer)
 
 	if (peer->live)
 		return;
-	peers_make_room(peers, true);
+	peers_make_room(peers, true, peer->identity);
 	peers->count[false]--;
 	peers->count[true]++;
 	peer->live = true;
@@ -82,7 +90,7 @@ static struct flowsig_peer *peer_take(struct flowsig_daemon *daemon,
 		}
 	}
 	peers_expire(peers, now);
-	peers_make_room(peers, false);
+	peers_make_room(peers, false, announcement->params.identity);
 	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;

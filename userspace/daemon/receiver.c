@@ -14,13 +14,31 @@
 
 #define UNTIMELY "not valid now; it is a replay, or one of the two clocks is wrong"
 
+static const struct flowsig_grants *grants_of(struct flowsig_daemon *daemon, const u8 *identity)
+{
+	return flowsig_cert_store_grants(&daemon->certificates, identity);
+}
+
+/* In the certificate that came last; empty if it has none. */
+static struct flowsig_text name_of(struct flowsig_daemon *daemon,
+				   const struct flowsig_announcement *announcement)
+{
+	const struct flowsig_grants *grants = grants_of(daemon, announcement->params.identity);
+
+	return flowsig_name_text(grants->count ? grants->at[grants->count - 1].name : "");
+}
+
 static void notice(struct flowsig_daemon *daemon, enum flowsig_notice kind,
 		   const struct flowsig_announcement *announcement, const char *text)
 {
-	if (flowsig_notice_is_due(&daemon->notices, kind, announcement->identity.fingerprint))
-		flowsig_log(kind == FLOWSIG_NOTICE_ACCEPTED ? LOG_INFO : LOG_WARNING,
-			    "announcement from %s: %s",
-			    flowsig_pubkey_text(&announcement->identity).s, text);
+	struct flowsig_text name;
+
+	if (!flowsig_notice_is_due(&daemon->notices, kind, announcement->identity.fingerprint))
+		return;
+	name = name_of(daemon, announcement);
+	flowsig_log(kind == FLOWSIG_NOTICE_ACCEPTED ? LOG_INFO : LOG_WARNING,
+		    "announcement from %s%s%s: %s", name.s, *name.s ? ", " : "",
+		    flowsig_pubkey_text(&announcement->identity).s, text);
 }
 
 static void notice_malformed(struct flowsig_daemon *daemon)
@@ -49,15 +67,19 @@ static void notice_accepted(struct flowsig_daemon *daemon,
 }
 
 static void load(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
-		 struct flowsig_clock_choice clock, const struct flowsig_origin *origin)
+		 const struct flowsig_trusted *trusted, struct flowsig_clock_choice clock,
+		 const struct flowsig_origin *origin)
 {
-	int err = flowsig_module_add_verifying(&daemon->module, announcement, clock);
-	const struct flowsig_trusted *trusted;
+	const u8 *identity = announcement->params.identity;
+	int err = flowsig_module_add_verifying(&daemon->module, announcement,
+					       grants_of(daemon, identity), clock);
 	struct flowsig_peer *peer;
 
 	if (err == -ENOPKG)
 		return;
 	if (err) {
+		flowsig_status_refused(daemon, announcement, FLOWSIG_NOT_REFUSED,
+				       name_of(daemon, announcement).s, origin->source);
 		notice(daemon, FLOWSIG_NOTICE_REFUSED, announcement,
 		       flowsig_module_error(&daemon->module));
 		return;
@@ -65,7 +87,7 @@ static void load(struct flowsig_daemon *daemon, const struct flowsig_announcemen
 	peer = flowsig_peer_heard(daemon, announcement, clock.sync, origin);
 	if (peer && clock.sync)
 		flowsig_peer_ask(peer, announcement, origin);
-	trusted = flowsig_trust_store_find(&daemon->runtime.trust, announcement->params.identity);
+	flowsig_status_accepted(daemon, identity);
 	if (announcement->params.unbound && !trusted->unbound)
 		notice(daemon, FLOWSIG_NOTICE_UNBOUND, announcement,
 		       "its packets need 'bind_addresses = off' here too");
@@ -86,6 +108,13 @@ static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, 
 			"made by 'flowsig sign' for a capture, and never accepted live" },
 		[FLOWSIG_REFUSED_RETIRED] = { FLOWSIG_NOTICE_RETIRED,
 			"the key's 'until' has passed, or its session or period ends after that" },
+		[FLOWSIG_REFUSED_CERT_DATES] = { FLOWSIG_NOTICE_CERTIFICATE,
+			"by this host's clock, its certificate has ended or not begun" },
+		[FLOWSIG_REFUSED_CERT_UNBOUND] = { FLOWSIG_NOTICE_CERTIFICATE,
+			"its certificate does not allow 'bind_addresses = off'" },
+		[FLOWSIG_REFUSED_CERT_GROUP] = { FLOWSIG_NOTICE_CERTIFICATE,
+			"its certificate is for other groups" },
+		[FLOWSIG_REFUSED_REVOKED] = { FLOWSIG_NOTICE_REVOKED, "the key is revoked" },
 		[FLOWSIG_REFUSED_WEAK] = { FLOWSIG_NOTICE_WEAK,
 			"its session's key is below 'signatures' or 'min_modulus'" },
 		[FLOWSIG_REFUSED_LONG_PAST] = { FLOWSIG_NOTICE_UNTIMELY,
@@ -95,6 +124,7 @@ static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, 
 	};
 	struct flowsig_announcement announcement;
 	struct flowsig_clock_choice clock;
+	struct flowsig_trusted trusted;
 	enum flowsig_refusal refusal;
 
 	if (!flowsig_announcement_parse(&announcement, message, len)) {
@@ -102,11 +132,16 @@ static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, 
 		return;
 	}
 	refusal = flowsig_trust_store_admit(&daemon->runtime.trust, &announcement,
-					    flowsig_clock_ns(CLOCK_REALTIME), &clock);
-	if (refusal)
-		notice(daemon, notices[refusal].kind, &announcement, notices[refusal].text);
-	else
-		load(daemon, &announcement, clock, origin);
+					    grants_of(daemon, announcement.params.identity),
+					    flowsig_clock_ns(CLOCK_REALTIME), &trusted, &clock);
+	if (!refusal) {
+		load(daemon, &announcement, &trusted, clock, origin);
+		return;
+	}
+	notice(daemon, notices[refusal].kind, &announcement, notices[refusal].text);
+	if (refusal != FLOWSIG_REFUSED_BAD_SIGNATURE)
+		flowsig_status_refused(daemon, &announcement, refusal, name_of(daemon, &announcement).s,
+				       origin->source);
 }
 
 static void take_message(struct flowsig_daemon *daemon, const u8 *message, int len,
@@ -144,6 +179,9 @@ static int read_event(const struct nlmsghdr *message, void *context)
 	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_PIECE)
 		flowsig_peer_piece(daemon, mnl_attr_get_payload(bytes),
 				   mnl_attr_get_payload_len(bytes));
+	if (bytes && flowsig_netlink_command(message) == FLOWSIG_CMD_CREDENTIAL)
+		flowsig_credential_take(daemon, mnl_attr_get_payload(bytes),
+					mnl_attr_get_payload_len(bytes));
 	return 0;
 }
 
@@ -246,29 +284,43 @@ static void prune_schedule(struct flowsig_daemon *daemon)
 	sd_event_source_set_enabled(daemon->prune_timer, SD_EVENT_ONESHOT);
 }
 
+static int prune(struct flowsig_daemon *daemon, const struct flowsig_module_session *session,
+		 const struct flowsig_map *held)
+{
+	const u8 *identity = session->params.identity;
+	const struct flowsig_grants *grants = grants_of(daemon, identity);
+	int err = 0;
+
+	if (!flowsig_grants_equal(grants, flowsig_subjects_grants(held, identity)))
+		err = flowsig_module_set_subject(&daemon->module, identity, grants);
+	/* A revocation that the module has not taken must end the session for every flow. */
+	if (!err && flowsig_trust_store_keeps(&daemon->runtime.trust, &session->params, grants,
+					      flowsig_clock_ns(CLOCK_REALTIME), session->clock))
+		return 0;
+	return flowsig_module_del_session(&daemon->module, session->params.hash);
+}
+
 /*
  * The flows' own trust has already shut out the packets of untrusted ones, but not
  * their digest lists. The others come back with their next announcement.
  */
 void flowsig_sessions_prune(struct flowsig_daemon *daemon)
 {
-	struct flowsig_module_sessions sessions;
+	struct flowsig_module_sessions sessions = {};
+	struct flowsig_map held;
 	int err;
 
 	prune_schedule(daemon);
-	err = flowsig_module_get_sessions(&daemon->module, &sessions);
+	err = flowsig_module_get_subjects(&daemon->module, &held) ?:
+	      flowsig_module_get_sessions(&daemon->module, &sessions);
 	for (size_t i = 0; !err && i < sessions.count; i++) {
-		const struct flowsig_module_session *session = &sessions.at[i];
-
-		if (session->direction != FLOWSIG_VERIFY ||
-		    flowsig_trust_store_keeps(&daemon->runtime.trust, &session->params,
-					      flowsig_clock_ns(CLOCK_REALTIME), session->clock))
-			continue;
-		err = flowsig_module_del_session(&daemon->module, session->params.hash);
+		if (sessions.at[i].direction == FLOWSIG_VERIFY)
+			err = prune(daemon, &sessions.at[i], &held);
 		if (err == -ENOENT)
 			err = 0;	/* it has just expired */
 	}
 	free(sessions.at);
+	flowsig_subjects_uninit(&held);
 	if (err && err != -ENOPKG)
 		flowsig_warn("cannot remove untrusted sessions: %s",
 			     flowsig_module_error(&daemon->module));

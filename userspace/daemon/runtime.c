@@ -39,7 +39,14 @@ int flowsig_runtime_gather(struct flowsig_runtime *runtime, struct flowsig_error
 		return flowsig_error_set(error, -ENOMEM, "out of memory");
 
 	for (size_t i = 0; i < flows->count; i++) {
-		err = flows->at[i].direction == FLOWSIG_SIGN ? signer_add(runtime, i, error) : 0;
+		const struct flowsig_signer *signer = &runtime->signers[runtime->signer_count];
+
+		if (flows->at[i].direction != FLOWSIG_SIGN)
+			continue;
+		err = signer_add(runtime, i, error) ?:
+		      flowsig_config_check_certified(&runtime->config, i,
+						     flowsig_identity_pubkey(signer->identity_state->identity),
+						     error);
 		if (err)
 			return err;
 	}

@@ -9,6 +9,7 @@
 #include "core/base/bound.h"
 #include "core/crypto/hors.h"
 #include "kernel/module/netlink.h"
+#include "proto/authority/subjects.h"
 #include "proto/trust_store.h"
 
 #define FLOWSIG_NEEDS_PRIVILEGE \
@@ -29,6 +30,7 @@ struct flowsig_info {
 	u64 raw_time;	/* unlike our own raw clock, no time namespace shifts this */
 	u64 wall_time;
 	u32 generation;
+	u64 control_age_ms;	/* U64_MAX if none has come */
 	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
 };
 
@@ -44,6 +46,8 @@ struct flowsig_module_session {
 	struct flowsig_prefix source;		/* verify; of length 0 until it is heard */
 	struct flowsig_clock_choice clock;	/* verify */
 	enum flowsig_sync sync;			/* verify */
+	u64 unannounced_us;			/* verify, as is the next */
+	u32 longest_gap_us;
 	bool has_bound;
 	struct flowsig_bound bound;
 
@@ -57,6 +61,18 @@ struct flowsig_module_session {
 struct flowsig_module_sessions {
 	struct flowsig_module_session *at;
 	size_t count;
+};
+
+/* The caller frees @at. */
+struct flowsig_module_streams {
+	struct flowsig_module_stream {
+		struct flowsig_stream_info info;
+		char flow[FLOWSIG_MAX_NAME + 1];	/* empty for control messages */
+		enum flowsig_direction direction;
+		u64 counters[FLOWSIG_COUNTER_COUNT];
+	} *at;
+	size_t count;
+	bool unknown;	/* the module is of a release that does not count them */
 };
 
 static inline const char *flowsig_module_error(const struct flowsig_module *module)
@@ -87,7 +103,7 @@ int flowsig_module_add_signing(struct flowsig_module *module,
 			       size_t announcement_len);
 int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement,
-				 struct flowsig_clock_choice clock);
+				 const struct flowsig_grants *grants, struct flowsig_clock_choice clock);
 int flowsig_module_publish(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
 			   const u8 *messages, size_t count, size_t len, u32 gap_us);
 int flowsig_module_checkpoint(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
@@ -100,5 +116,13 @@ int flowsig_module_del_session(struct flowsig_module *module, const u8 hash[FLOW
 /* Leaves @sessions empty on failure. */
 int flowsig_module_get_sessions(struct flowsig_module *module,
 				struct flowsig_module_sessions *sessions);
+
+int flowsig_module_publish_credentials(struct flowsig_module *module, const char *flow,
+				       const struct flowsig_credentials *credentials);
+int flowsig_module_set_subject(struct flowsig_module *module, const u8 identity[FLOWSIG_HASH_LEN],
+			       const struct flowsig_grants *grants);
+/* These two need their result freed in any case. The first release's module has none of either. */
+int flowsig_module_get_subjects(struct flowsig_module *module, struct flowsig_map *subjects);
+int flowsig_module_get_streams(struct flowsig_module *module, struct flowsig_module_streams *streams);
 
 #endif

@@ -51,7 +51,7 @@ static int options_print(struct flowsig_options *options, size_t index)
 static int options_choose(struct flowsig_options *options, size_t index, struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &options->config.flows.at[index];
-	int err = flowsig_config_load_trust(&options->config, index, error);
+	int err = flowsig_config_load_files(&options->config, index, error);
 
 	if (err)
 		return err;
@@ -191,12 +191,7 @@ bool flowsig_options_cover(const struct flowsig_options *options, const u8 group
 	const struct flowsig_flow *flow = options->flow;
 
 	/* The caller has chosen the packets, as a rule that sets the mark would. */
-	if (flow->mark)
-		return flowsig_addr_is_multicast(group);
-	if (port >= 0)
-		return flowsig_ranges_cover(flow->groups, flow->group_count, group, port);
-	for (size_t i = 0; i < flow->group_count; i++)
-		if (flowsig_prefix_covers(&flow->groups[i].prefix, group))
-			return true;
-	return false;
+	if (flow->mark || port < 0)
+		return flowsig_flow_has_group(flow, group);
+	return flowsig_ranges_cover(flow->groups, flow->group_count, group, port);
 }

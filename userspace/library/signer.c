@@ -2,9 +2,8 @@
 /* The way of a packet through a signer, and its table of streams. */
 #include <stdlib.h>
 
+#include "config/expiry.h"
 #include "library/signer.h"
-
-#define IDLE_TIME (10 * NSEC_PER_SEC)
 
 /* A manifest has the headers of one of its packets, and must reach whoever got the others. */
 struct stream_key {
@@ -59,7 +58,7 @@ static bool stream_ends(void *item, void *context)
 	const struct flowsig_tx *tx = &((struct stream *)item)->tx;
 	const struct flowsig_signer *signer = context;
 
-	return !tx->bytes && signer->host.env.now.monotonic >= tx->last_packet + IDLE_TIME &&
+	return !tx->bytes && flowsig_tx_is_idle(tx, signer->host.env.now.monotonic, signer->streams.count) &&
 	       stream_end(item, context);
 }
 
@@ -202,6 +201,43 @@ const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t i
 	return flowsig_counters_get(&signer->counters, signer->options->flow, index, value);
 }
 
+const char *flowsig_signer_expiry(struct flowsig_signer *signer, size_t index, uint64_t *warning,
+				  uint64_t *end)
+{
+	struct flowsig_expiry expiry;
+
+	if (!flowsig_section_expiry(&expiry, signer->certified->section, index))
+		return NULL;
+	*warning = expiry.warning;
+	*end = expiry.end;
+	signer->expiry = flowsig_expiry_text(&expiry, signer->host.env.now.wall);
+	return signer->expiry.text;
+}
+
+static int credentials_use(struct flowsig_signer *signer, struct flowsig_options *options,
+			   struct flowsig_error *error)
+{
+	const struct flowsig_credentials *credentials = &options->section->credentials;
+	int err = flowsig_config_check_certified(&options->config,
+						 options->section - options->config.sections,
+						 &signer->identity, error) ?:
+		  flowsig_options_hold(options, FLOWSIG_SIGN, error);
+
+	if (err)
+		return err;
+	flowsig_options_free(signer->certified);
+	signer->certified = options;
+	signer->host.env.credentials = credentials->len ? credentials : NULL;
+	return 0;
+}
+
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error)
+{
+	struct flowsig_error cause;
+
+	return flowsig_error_give(error, credentials_use(signer, options, &cause), &cause);
+}
+
 static void engine_init(struct flowsig_signer *signer, const struct flowsig_flow *flow)
 {
 	signer->policy = flowsig_flow_tx_policy(flow);
@@ -232,7 +268,8 @@ int flowsig_signer_new(struct flowsig_signer **made, struct flowsig_options *opt
 		signer->options = options;
 		engine_init(signer, options->flow);
 		err = flowsig_output_init(&signer->output) ?:
-		      flowsig_signer_sessions_init(signer, time_service, now, &cause);
+		      flowsig_signer_sessions_init(signer, time_service, now, &cause) ?:
+		      credentials_use(signer, options, &cause);
 	}
 	if (err)
 		flowsig_signer_free(signer);
@@ -250,6 +287,7 @@ void flowsig_signer_free(struct flowsig_signer *signer)
 	flowsig_map_sweep(&signer->streams, stream_end, signer);
 	flowsig_map_uninit(&signer->streams);
 	flowsig_output_uninit(&signer->output);
+	flowsig_options_free(signer->certified);
 	flowsig_options_free(signer->options);
 	/* Signing leaves its working in the workspace. */
 	explicit_bzero(signer, sizeof(*signer));

@@ -13,6 +13,9 @@
 /* Times are monotonic. */
 struct flowsig_signer {
 	struct flowsig_options *options;
+	struct flowsig_options *certified;	/* those whose credentials it sends */
+	struct flowsig_pubkey identity;
+	struct flowsig_error expiry;
 	struct flowsig_tx_policy policy;
 	struct flowsig_counters counters;
 	struct flowsig_output output;

@@ -264,6 +264,7 @@ int flowsig_signer_sessions_init(struct flowsig_signer *signer,
 	if (err)
 		return err;
 	job->identity = *flowsig_identity_pubkey(identity);
+	signer->identity = job->identity;
 	job->period = flowsig_identity_period(identity);
 	flowsig_identity_close(identity);
 	return 0;

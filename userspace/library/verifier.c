@@ -83,6 +83,8 @@ static void decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *rx, 
 		flowsig_output_lend(&verifier->output, held);
 	else
 		verifier->decided = true;
+	if ((verdict == FLOWSIG_STALE || verdict == FLOWSIG_UNKNOWN_SESSION) && rx->result.header.time)
+		verifier->watch.offset = rx->result.header.time - rx->arrival.wall;
 	if (!rx->policy) {
 		verifier->counters.net[FLOWSIG_NET_CONTROL_REFUSED] +=
 			verdict != FLOWSIG_VERIFIED && verdict != FLOWSIG_REPLAYED;
@@ -156,7 +158,7 @@ static void take_control(struct flowsig_verifier *verifier)
 		push(verifier, true);
 		return;
 	}
-	if (class == FLOWSIG_CONTROL_ANNOUNCEMENT || class == FLOWSIG_CONTROL_OF_TIMED_KEY)
+	if (class != FLOWSIG_CONTROL_MALFORMED && class != FLOWSIG_CONTROL_UNKNOWN)
 		action = flowsig_intake_take(&verifier->host.env, message, &loaded);
 	counters[FLOWSIG_NET_CONTROL_REFUSED] += action == FLOWSIG_INTAKE_REFUSE;
 	counters[FLOWSIG_NET_ANNOUNCEMENTS_MISSED] += action == FLOWSIG_INTAKE_MISS;
@@ -284,7 +286,9 @@ static int options_use(struct flowsig_verifier *verifier, struct flowsig_options
 
 	if (err)
 		return err;
-	if (flowsig_trust_store_init(&trust, &flows)) {
+	if (flowsig_trust_store_init(&trust, &flows) ||
+	    flowsig_verifier_authorities_use(verifier, options)) {
+		flowsig_trust_store_uninit(&trust);
 		flowsig_options_free(options);
 		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	}
@@ -328,6 +332,7 @@ int flowsig_verifier_new(struct flowsig_verifier **made, struct flowsig_options 
 	verifier->host.intake = &verifier->intake;
 	verifier->host.env.now = flowsig_clocks_time(now, 0);
 	verifier->suspended = now->suspended;
+	flowsig_cert_store_init(&verifier->certificates);
 	flowsig_verifier_sessions_init(verifier);
 	err = flowsig_output_init(&verifier->output) ?:
 	      options_use(verifier, options, now->monotonic, &cause);
@@ -345,6 +350,8 @@ void flowsig_verifier_free(struct flowsig_verifier *verifier)
 	flowsig_output_clear(&verifier->output);
 	flowsig_rx_host_uninit(&verifier->host);
 	flowsig_verifier_sessions_uninit(verifier);
+	flowsig_cert_store_uninit(&verifier->certificates);
+	free(verifier->list_text);
 	flowsig_output_uninit(&verifier->output);
 	flowsig_trust_store_uninit(&verifier->trust);
 	flowsig_options_free(verifier->options);

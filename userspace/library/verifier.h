@@ -7,6 +7,7 @@
 #include "library/clocks.h"
 #include "library/message.h"
 #include "library/options.h"
+#include "proto/authority/store.h"
 #include "proto/control/assembly.h"
 #include "proto/control/pieces.h"
 #include "proto/control/time_client.h"
@@ -35,12 +36,14 @@ struct flowsig_verifier_watch {
 	struct flowsig_counters before;
 	struct flowsig_heard heard[FLOWSIG_MAX_PROBLEMS];
 	size_t heard_count;
+	s64 offset;			/* as in struct flowsig_exam */
 	bool saw_packets;		/* and not only datagrams */
 };
 
 struct flowsig_verifier {
 	struct flowsig_options *options;
 	struct flowsig_trust_store trust;
+	struct flowsig_cert_store certificates;
 	struct flowsig_rx_policy policy;
 	struct flowsig_counters counters;
 	struct flowsig_output output;
@@ -62,6 +65,10 @@ struct flowsig_verifier {
 	u64 heard_clock;	/* limits the signatures that are checked only for that */
 	char explanation[FLOWSIG_MAX_PROBLEMS * 640];
 
+	/* What verifier_authority.c last returned. */
+	struct flowsig_error line;
+	char *list_text;
+
 	struct flowsig_rx_host host;
 	struct flowsig_assemblies assemblies;
 	struct flowsig_workspace work;
@@ -80,6 +87,10 @@ void flowsig_verifier_take_control(struct flowsig_verifier *verifier,
 				   const struct flowsig_datagram *message, u32 interface);
 /* Frees idle streams, and the sessions that are over or have lost their trust. */
 void flowsig_verifier_sweep(struct flowsig_verifier *verifier);
+
+/* verifier_authority.c. Follows the authorities and lists of @options, or changes nothing. */
+int flowsig_verifier_authorities_use(struct flowsig_verifier *verifier,
+				     const struct flowsig_options *options);
 
 /* verifier_time.c */
 void flowsig_verifier_time_heard(struct flowsig_verifier *verifier,

@@ -18,7 +18,8 @@ static bool report_sessions(struct flowsig_exam *exam)
 			flowsig_exam_heard(exam, &watch->heard[i],
 					   "Its key is not valid, or there is no room or memory for it.");
 	for_each_session(session, verifier)
-		if (flowsig_exam_refusal(exam, &session->entry.params, "a trusted key"))
+		if (flowsig_exam_refusal(exam, &session->entry.params,
+					 flowsig_grants_of(session->entry.subject), "a trusted key"))
 			break;
 	return exam->diagnosis->count > before;
 }
@@ -61,6 +62,7 @@ static void examine(struct flowsig_exam *exam, const struct flowsig_verifier *ve
 			     before->net[FLOWSIG_NET_CONTROL_RECEIVED];
 	for_each_session(session, verifier) {
 		exam->has_session |= !flowsig_flow_refusal(exam->flow, &session->entry.params,
+							   flowsig_grants_of(session->entry.subject),
 							   exam->wall);
 		if (!problem)
 			problem = clock_problem(session, verifier->host.env.now.raw);
@@ -87,6 +89,7 @@ const char *flowsig_verifier_explain(struct flowsig_verifier *verifier)
 		.diagnosis = &diagnosis,
 		.flow = verifier->options->flow,
 		.wall = verifier->host.env.now.wall,
+		.offset = verifier->watch.offset,
 		.context = verifier,
 	};
 	char *text = verifier->explanation;

@@ -26,6 +26,8 @@ static bool session_end(void *item, void *context)
 	flowsig_verifier_time_stop(session);
 	flowsig_collector_uninit(&session->collector);
 	verifier->timed_bytes -= key->size;
+	session->entry.subject->timed_bytes -= key->size;
+	session->entry.subject->sessions--;
 	key->ops->free(key);
 	return true;
 }
@@ -36,21 +38,42 @@ static bool has_room(const struct flowsig_verifier *verifier, size_t bytes)
 	       verifier->timed_bytes + bytes <= MAX_TIMED_BYTES;
 }
 
+/* Ends the session at this place, if it may. */
+static bool give_way(struct flowsig_verifier *verifier, size_t at)
+{
+	struct flowsig_verifier_session *session = verifier->sessions.items[at];
+
+	if (!flowsig_session_may_give_way(&session->entry, session->has_verified,
+					  is_idle(verifier, session)))
+		return false;
+	session_end(session, verifier);
+	flowsig_map_remove(&verifier->sessions, at);
+	return true;
+}
+
 static bool make_room(struct flowsig_verifier *verifier, size_t bytes)
 {
 	struct flowsig_map *sessions = &verifier->sessions;
 
 	for (size_t i = 0; i < sessions->count && !has_room(verifier, bytes); i++) {
-		struct flowsig_verifier_session *session = sessions->items[i];
+		const struct flowsig_verifier_session *session = sessions->items[i];
 
-		if ((sessions->count == FLOWSIG_MAX_SESSIONS || session->entry.timed) &&
-		    flowsig_session_may_give_way(&session->entry, session->has_verified,
-						 is_idle(verifier, session))) {
-			session_end(session, verifier);
-			flowsig_map_remove(sessions, i--);
-		}
+		if (sessions->count == FLOWSIG_MAX_SESSIONS || session->entry.timed)
+			i -= give_way(verifier, i);
 	}
 	return has_room(verifier, bytes);
+}
+
+/* Replays of a sender's announcements could fill its quota too, so its own sessions give way. */
+static bool make_quota_room(struct flowsig_verifier *verifier, const struct flowsig_subject *subject,
+			    size_t bytes)
+{
+	struct flowsig_map *sessions = &verifier->sessions;
+
+	for (size_t i = 0; i < sessions->count && !flowsig_subject_has_room(subject, bytes); i++)
+		if (((struct flowsig_verifier_session *)sessions->items[i])->entry.subject == subject)
+			i -= give_way(verifier, i);
+	return flowsig_subject_has_room(subject, bytes);
 }
 
 static struct flowsig_verifier_session *load(struct flowsig_verifier *verifier,
@@ -63,19 +86,25 @@ static struct flowsig_verifier_session *load(struct flowsig_verifier *verifier,
 	const struct flowsig_session_params *params = &announcement->params;
 	const struct watermark *mark = flowsig_map_find(&verifier->watermarks, params->hash);
 	struct flowsig_verifier_session *session = NULL;
+	struct flowsig_known_subject *known;
 	struct flowsig_hors_params hors;
 	struct flowsig_key *key;
 	const char *cause;
 
 	if (flowsig_signature_by_id(params->signature)->import(&key, &source, &cause))
 		return NULL;
-	if (make_room(verifier, key->size))
+	known = flowsig_cert_store_subject(&verifier->certificates, params->identity);
+	if (known && make_quota_room(verifier, &known->subject, key->size) &&
+	    make_room(verifier, key->size))
 		session = flowsig_map_get(&verifier->sessions, params->hash);
 	if (!session) {
 		key->ops->free(key);
 		return NULL;
 	}
 	verifier->timed_bytes += key->size;
+	known->subject.timed_bytes += key->size;
+	known->subject.sessions++;
+	session->entry.subject = &known->subject;
 	session->used = verifier->host.env.now.monotonic;
 	session->entry.params = *params;
 	session->entry.synced = clock.sync;
@@ -94,20 +123,32 @@ static struct flowsig_verifier_session *load(struct flowsig_verifier *verifier,
 }
 
 static void note_heard(struct flowsig_verifier *verifier,
-		       const struct flowsig_announcement *announcement, const u8 source[16])
+		       const struct flowsig_announcement *announcement, const u8 source[16],
+		       enum flowsig_refusal refusal)
 {
+	const struct flowsig_grants *grants = flowsig_subjects_grants(&verifier->certificates.subjects,
+								      announcement->params.identity);
 	struct flowsig_verifier_watch *watch = &verifier->watch;
 	struct flowsig_heard *heard = watch->heard;
 
 	for (; heard < watch->heard + watch->heard_count; heard++)
 		if (flowsig_pubkey_equal(&heard->identity, &announcement->identity))
-			return;
+			break;
+	if (heard < watch->heard + watch->heard_count) {
+		heard->refusal = refusal;
+		return;
+	}
 	if (watch->heard_count == ARRAY_SIZE(watch->heard) ||
 	    !flowsig_rate_take(&verifier->heard_clock, verifier->host.env.now.monotonic,
 			       NSEC_PER_SEC / FLOWSIG_MAX_PROBLEMS, NSEC_PER_SEC) ||
 	    !flowsig_announcement_verify(announcement))
 		return;
-	*heard = (struct flowsig_heard){ announcement->params, announcement->identity, { .len = 128 } };
+	*heard = (struct flowsig_heard){
+		.params = announcement->params, .identity = announcement->identity,
+		.source.len = 128, .refusal = refusal,
+	};
+	if (grants && grants->count)
+		memcpy(heard->name, grants->at[grants->count - 1].name, sizeof(heard->name));
 	memcpy(heard->source.addr, source, sizeof(heard->source.addr));
 	watch->heard_count++;
 }
@@ -118,7 +159,8 @@ static void take_announcement(struct flowsig_verifier *verifier, const u8 *messa
 	struct flowsig_verifier_session *session;
 	struct flowsig_announcement announcement;
 	struct flowsig_clock_choice clock;
-	enum flowsig_refusal refusal;
+	enum flowsig_refusal refusal = FLOWSIG_NOT_REFUSED;
+	struct flowsig_trusted terms;
 	bool afresh;
 
 	if (!flowsig_announcement_parse(&announcement, message, len))
@@ -130,13 +172,15 @@ static void take_announcement(struct flowsig_verifier *verifier, const u8 *messa
 		return;
 	if (!session) {
 		refusal = flowsig_trust_store_admit(&verifier->trust, &announcement,
-						    verifier->host.env.now.wall, &clock);
+						    flowsig_cert_store_grants(&verifier->certificates,
+									      announcement.params.identity),
+						    verifier->host.env.now.wall, &terms, &clock);
 		if (refusal == FLOWSIG_REFUSED_BAD_SIGNATURE)
 			return;
 		session = refusal ? NULL : load(verifier, &announcement, clock);
 	}
 	if (!session) {
-		note_heard(verifier, &announcement, source);
+		note_heard(verifier, &announcement, source, refusal);
 	} else if (session->entry.synced) {
 		session->interface = interface;
 		flowsig_verifier_time_heard(verifier, session, &announcement, source, afresh);
@@ -174,7 +218,9 @@ void flowsig_verifier_take_control(struct flowsig_verifier *verifier,
 
 	if (kind == FLOWSIG_KIND_PART)
 		len = flowsig_assemblies_add(&verifier->assemblies, bytes, len, &bytes);
-	if (kind == FLOWSIG_KIND_PIECE)
+	if (flowsig_kind_is_credential(kind))
+		flowsig_cert_store_take(&verifier->certificates, bytes, len, verifier->host.env.now.wall);
+	else if (kind == FLOWSIG_KIND_PIECE)
 		take_piece(verifier, bytes, len);
 	else if (len > 0)
 		take_announcement(verifier, bytes, len, message->ends.source, interface);
@@ -208,7 +254,8 @@ static bool session_ends(void *item, void *context)
 
 	if (!flowsig_session_is_over(entry, now, is_idle(verifier, session),
 				     verifier->policy.tolerance) &&
-	    flowsig_trust_store_keeps(&verifier->trust, &entry->params, now->wall, clock))
+	    flowsig_trust_store_keeps(&verifier->trust, &entry->params,
+				      flowsig_grants_of(entry->subject), now->wall, clock))
 		return false;
 	return session_end(item, context);
 }

@@ -73,8 +73,18 @@ void flowsig_exam_traffic(struct flowsig_exam *exam, const u64 *totals)
 		report_pause(exam);
 }
 
-bool flowsig_exam_refusal(struct flowsig_exam *exam, const struct flowsig_session_params *params,
-			  const char *who)
+static struct flowsig_text offset_text(s64 offset)
+{
+	struct flowsig_text text = {};
+
+	if (offset)
+		snprintf(text.s, sizeof(text.s), "; the sender's clock seems %.3fs %s this host's",
+			 (offset < 0 ? -(double)offset : offset) / NSEC_PER_SEC,
+			 offset < 0 ? "behind" : "ahead of");
+	return text;
+}
+
+static void report_refusal(struct flowsig_exam *exam, enum flowsig_refusal refusal, const char *who)
 {
 	static const struct {
 		const char *cause, *remedy;
@@ -85,6 +95,21 @@ bool flowsig_exam_refusal(struct flowsig_exam *exam, const struct flowsig_sessio
 		},
 		[FLOWSIG_REFUSED_RETIRED] = {
 			"identity retired by its 'until'", "Trust the key that replaces it."
+		},
+		[FLOWSIG_REFUSED_CERT_DATES] = {
+			"by this host's clock, the sender's certificate has ended or not begun",
+			"Renew it with 'flowsig certify' and reload the sender, or set this clock."
+		},
+		[FLOWSIG_REFUSED_CERT_UNBOUND] = {
+			"the sender has 'bind_addresses = off', which its certificate does not allow",
+			"Certify it again with --bind-addresses off."
+		},
+		[FLOWSIG_REFUSED_CERT_GROUP] = {
+			"the sender's certificate is for other groups",
+			"Compare its 'group' with 'flowsig inspect', and certify it again."
+		},
+		[FLOWSIG_REFUSED_REVOKED] = {
+			"identity revoked by its authority", "Give the sender a new identity and certificate."
 		},
 		[FLOWSIG_REFUSED_OFFLINE] = {
 			"a signed capture is being replayed", "Sign the stream live, with a sign flow."
@@ -102,11 +127,33 @@ bool flowsig_exam_refusal(struct flowsig_exam *exam, const struct flowsig_sessio
 			"Set it here too, if the stream crosses NAT or a relay."
 		},
 	};
-	enum flowsig_refusal refusal = flowsig_flow_refusal(exam->flow, params, exam->wall);
+	const char *remedy = texts[refusal].remedy;
+
+	if (refusal == FLOWSIG_REFUSED_UNTRUSTED && exam->flow->authority_count)
+		remedy = "No certificate of it has come from this flow's 'authority'. Check the sender's 'certificate' with 'flowsig inspect'.";
+	flowsig_exam_report(exam, remedy, "%s: %s%s", texts[refusal].cause, who,
+			    offset_text(refusal == FLOWSIG_REFUSED_LONG_PAST ? exam->offset : 0).s);
+}
+
+bool flowsig_exam_refusal(struct flowsig_exam *exam, const struct flowsig_session_params *params,
+			  const struct flowsig_grants *grants, const char *who)
+{
+	enum flowsig_refusal refusal = flowsig_flow_refusal(exam->flow, params, grants, exam->wall);
 
 	if (refusal)
-		flowsig_exam_report(exam, texts[refusal].remedy, "%s: %s", texts[refusal].cause, who);
+		report_refusal(exam, refusal, who);
 	return refusal;
+}
+
+/* Only the refusals that are worded above can come of a session as a whole. */
+static enum flowsig_refusal refusal_of(const struct flowsig_exam *exam,
+				       const struct flowsig_heard *heard)
+{
+	if (!exam->flow->authority_count || (!heard->refusal && !*heard->name))
+		return flowsig_flow_refusal(exam->flow, &heard->params, NULL, exam->wall);
+	if (heard->refusal == FLOWSIG_REFUSED_SOURCE || heard->refusal > FLOWSIG_REFUSED_UNBOUND)
+		return FLOWSIG_NOT_REFUSED;
+	return heard->refusal;
 }
 
 void flowsig_exam_heard(struct flowsig_exam *exam, const struct flowsig_heard *heard,
@@ -116,17 +163,22 @@ void flowsig_exam_heard(struct flowsig_exam *exam, const struct flowsig_heard *h
 	const struct flowsig_rx_policy policy = flowsig_flow_rx_policy(exam->flow);
 	bool synced = flowsig_policy_wants_sync(&policy,
 						flowsig_signature_by_id(params->signature)->timed);
-	char who[2 * sizeof(struct flowsig_text) + 8];
+	enum flowsig_refusal refusal = refusal_of(exam, heard);
+	char who[3 * sizeof(struct flowsig_text)];
 
-	snprintf(who, sizeof(who), "%s from %s", flowsig_pubkey_text(&heard->identity).s,
-		 flowsig_prefix_text(&heard->source).s);
-	if (flowsig_exam_refusal(exam, params, who))
-		return;
-	if (!synced && !flowsig_params_are_timely(params, exam->wall, policy.tolerance))
+	snprintf(who, sizeof(who), "%s%s%s from %s", heard->name, *heard->name ? ", " : "",
+		 flowsig_pubkey_text(&heard->identity).s, flowsig_prefix_text(&heard->source).s);
+	if (refusal == FLOWSIG_REFUSED_UNTRUSTED && heard->is_own)
+		flowsig_exam_report(exam, "Listeners on the sending host verify too. Add that key to this flow's 'trust', or certify it.",
+				    "identity not trusted, and it is this host's own: %s", who);
+	else if (refusal)
+		report_refusal(exam, refusal, who);
+	else if (!synced && !flowsig_params_are_timely(params, exam->wall, policy.tolerance))
 		flowsig_exam_report(exam, SET_CLOCKS,
-				    "clocks apart, or a replay: the sender's session runs from %s to %s, and here it is %s",
+				    "clocks apart, or a replay: the sender's session runs from %s to %s, and here it is %s%s",
 				    flowsig_time_text(params->not_before).s,
-				    flowsig_time_text(params->not_after).s, flowsig_time_text(exam->wall).s);
+				    flowsig_time_text(params->not_after).s, flowsig_time_text(exam->wall).s,
+				    offset_text(exam->offset).s);
 	else
 		flowsig_exam_report(exam, remedy, "a trusted session is announced but not loaded: %s", who);
 }
@@ -137,6 +189,9 @@ static void report_unknown_session(struct flowsig_exam *exam)
 		flowsig_exam_report(exam, OPEN_CONTROL_PORT,
 				    "control port filtered: signed packets arrive, but nothing on port %u",
 				    exam->flow->control_port);
+	else if (exam->has_session && exam->flow->authority_count)
+		flowsig_exam_report(exam, "Compare the streams in 'flowsig show FLOW' with each certificate's groups and sources.",
+				    "packets come from a source, or go to a group, that their sender's certificate does not allow");
 	else if (exam->has_session)
 		flowsig_exam_report(exam, "Check the 'from' of each 'trust' line against the senders' addresses.",
 				    "packets name a session that this flow does not trust from their source");
@@ -173,12 +228,13 @@ void flowsig_exam_verifying(struct flowsig_exam *exam,
 			report_unknown_session(exam);
 	} else if (exam->has_session || !report_sessions(exam)) {
 		/* With a session of its own, another sender's announcement would explain nothing. */
-		if (counts[FLOWSIG_UNSIGNED])
+		if (counts[FLOWSIG_UNSIGNED] && !exam->late_manifests)
 			report_unsigned(exam);
 	}
-	if (counts[FLOWSIG_STALE])
+	if (counts[FLOWSIG_STALE] || (counts[FLOWSIG_UNSIGNED] && exam->late_manifests))
 		flowsig_exam_report(exam, SET_CLOCKS,
-				    "clocks apart, or a replay: packets are dated too far from now");
+				    "clocks apart, or a replay: packets are dated too far from now%s",
+				    offset_text(exam->offset).s);
 	if (counts[FLOWSIG_FORGED] && !counts[FLOWSIG_VERIFIED])
 		flowsig_exam_report(exam, "If the stream crosses NAT or a relay, set 'bind_addresses = off' at both ends.",
 				    "no packet matches its proof: they are changed on the path, or forged");

@@ -23,7 +23,13 @@ struct flowsig_heard {
 	struct flowsig_session_params params;
 	struct flowsig_pubkey identity;
 	struct flowsig_prefix source;
+	enum flowsig_refusal refusal;		/* by whoever has the certificates, if known */
+	char name[FLOWSIG_MAX_NAME + 1];	/* in its certificate, or empty */
+	bool is_own;				/* this host signs with that identity */
 };
+
+/* How long a refusal or a failure explains things, which covers the slowest announcements. */
+#define FLOWSIG_RECENT (150 * NSEC_PER_SEC)
 
 /* What happened to a flow while it was watched. */
 struct flowsig_exam {
@@ -33,6 +39,8 @@ struct flowsig_exam {
 	u64 counts[FLOWSIG_COUNTER_COUNT];
 	bool control_came;
 	bool has_session;
+	bool late_manifests;	/* they were dated too far from now */
+	s64 offset;		/* the date on a packet that failed, less this host's clock; or 0 */
 	const void *context;	/* the user's */
 };
 
@@ -44,7 +52,7 @@ FLOWSIG_PRINTF(3, 4)
 void flowsig_exam_report(struct flowsig_exam *exam, const char *remedy, const char *cause, ...);
 /* Of a session that reaches the flow. Returns false if the flow does not refuse it. */
 bool flowsig_exam_refusal(struct flowsig_exam *exam, const struct flowsig_session_params *params,
-			  const char *who);
+			  const struct flowsig_grants *grants, const char *who);
 /* Of one that is not loaded. The @remedy is for one that should have been. */
 void flowsig_exam_heard(struct flowsig_exam *exam, const struct flowsig_heard *heard,
 			const char *remedy);

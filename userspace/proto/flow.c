@@ -55,6 +55,8 @@ struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow)
 	return (struct flowsig_rx_policy){
 		.trust = flow->trust,
 		.trust_count = flow->trust_count,
+		.authorities = flow->authorities,
+		.authority_count = flow->authority_count,
 		.unsigned_from = flow->sources,
 		.unsigned_from_count = flow->source_count,
 		.minimum = flow->minimum,
@@ -77,8 +79,25 @@ struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow)
 	};
 }
 
+bool flowsig_flow_has_group(const struct flowsig_flow *flow, const u8 group[16])
+{
+	for (size_t i = 0; i < flow->group_count; i++)
+		if (flowsig_prefix_covers(&flow->groups[i].prefix, group))
+			return true;
+	return flow->mark && flowsig_addr_is_multicast(group);
+}
+
+bool flowsig_flow_has_authority(const struct flowsig_flow *flow,
+				const struct flowsig_authority *authority)
+{
+	const struct flowsig_rx_policy policy = flowsig_flow_rx_policy(flow);
+
+	return flowsig_policy_has_authority(&policy, authority);
+}
+
 void flowsig_flow_uninit(struct flowsig_flow *flow)
 {
+	free(flow->authorities);
 	free(flow->groups);
 	free(flow->trust);
 	free(flow->allow);
@@ -143,6 +162,8 @@ bool flowsig_flow_equal(const struct flowsig_flow *a, const struct flowsig_flow 
 	       a->minimum.signatures == b->minimum.signatures &&
 	       a->minimum.modulus == b->minimum.modulus &&
 	       same_array(a->trust, a->trust_count, b->trust, b->trust_count, sizeof(*a->trust)) &&
+	       same_array(a->authorities, a->authority_count, b->authorities, b->authority_count,
+			  sizeof(*a->authorities)) &&
 	       same_array(a->allow, a->allow_count, b->allow, b->allow_count, sizeof(*a->allow));
 }
 
@@ -174,7 +195,10 @@ int flowsig_flows_add(struct flowsig_flows *flows, const struct flowsig_flow *fl
 	copy.interfaces.at = copy_array(flow->interfaces.at, flow->interfaces.count,
 					sizeof(*flow->interfaces.at));
 	copy.sources = copy_array(flow->sources, flow->source_count, sizeof(*flow->sources));
-	if (!copy.groups || !copy.trust || !copy.allow || !copy.interfaces.at || !copy.sources)
+	copy.authorities = copy_array(flow->authorities, flow->authority_count,
+				      sizeof(*flow->authorities));
+	if (!copy.groups || !copy.trust || !copy.allow || !copy.interfaces.at || !copy.sources ||
+	    !copy.authorities)
 		goto err_copy;
 	at = reallocarray(flows->at, flows->count + 1, sizeof(*at));
 	if (!at)

@@ -43,6 +43,8 @@ struct flowsig_flow {
 	u32 clock_error_us;
 	struct flowsig_trust *trust;
 	size_t trust_count;
+	struct flowsig_authority *authorities;
+	size_t authority_count;
 	struct flowsig_range *allow;
 	size_t allow_count;
 
@@ -80,6 +82,11 @@ static inline u64 flowsig_flow_tolerance(const struct flowsig_flow *flow)
 /* What the engine needs of a flow. The first borrows its lists. */
 struct flowsig_rx_policy flowsig_flow_rx_policy(const struct flowsig_flow *flow);
 struct flowsig_tx_policy flowsig_flow_tx_policy(const struct flowsig_flow *flow);
+
+/* At any port. A mark could be on a packet to any group. */
+bool flowsig_flow_has_group(const struct flowsig_flow *flow, const u8 group[16]);
+bool flowsig_flow_has_authority(const struct flowsig_flow *flow,
+				const struct flowsig_authority *authority);
 
 void flowsig_flow_uninit(struct flowsig_flow *flow);
 /* Whether the two take the same packets. */

@@ -77,8 +77,8 @@ void flowsig_trust_store_uninit(struct flowsig_trust_store *store)
 	*store = (struct flowsig_trust_store){};
 }
 
-const struct flowsig_trusted *flowsig_trust_store_find(const struct flowsig_trust_store *store,
-						       const u8 identity[FLOWSIG_HASH_LEN])
+static const struct flowsig_trusted *trusted_find(const struct flowsig_trust_store *store,
+						  const u8 identity[FLOWSIG_HASH_LEN])
 {
 	if (!store->count)
 		return NULL;
@@ -96,11 +96,12 @@ bool flowsig_flow_is_reached(const struct flowsig_flow *flow,
 }
 
 enum flowsig_refusal flowsig_flow_refusal(const struct flowsig_flow *flow,
-					  const struct flowsig_session_params *params, u64 wall)
+					  const struct flowsig_session_params *params,
+					  const struct flowsig_grants *grants, u64 wall)
 {
 	const struct flowsig_rx_policy policy = flowsig_flow_rx_policy(flow);
 
-	return flowsig_trust_session(&policy, params, wall);
+	return flowsig_trust_session(&policy, params, grants, wall);
 }
 
 /* An unbound session is loaded in any case, so that its packets show what is wrong. */
@@ -116,7 +117,43 @@ static enum flowsig_refusal refusal_of(const struct flowsig_trusted *trusted,
 	trust.until = trusted->until;
 	policy.minimum = trusted->minimum;
 	policy.clock_untrusted = trusted->clock_untrusted;
-	return flowsig_trust_session(&policy, params, wall);
+	return flowsig_trust_session(&policy, params, NULL, wall);
+}
+
+/* Each flow has authorities of its own, so each is asked. The nearest to taking it speaks. */
+static enum flowsig_refusal ask_flows(const struct flowsig_flows *flows,
+				      const struct flowsig_session_params *params,
+				      const struct flowsig_grants *grants, u64 wall,
+				      struct flowsig_trusted *terms)
+{
+	enum flowsig_refusal nearest = FLOWSIG_REFUSED_UNTRUSTED;
+	bool taken = false;
+
+	for (const struct flowsig_flow *flow = flows->at; flow < flows->at + flows->count; flow++) {
+		enum flowsig_refusal refusal = flowsig_flow_refusal(flow, params, grants, wall);
+
+		nearest = max_t(enum flowsig_refusal, nearest, refusal);
+		if (refusal && refusal != FLOWSIG_REFUSED_UNBOUND)
+			continue;
+		taken = true;
+		terms->tolerance = max_t(u64, terms->tolerance, flowsig_flow_tolerance(flow));
+		terms->unbound |= flow->unbound;
+		terms->sync |= flow->clock == FLOWSIG_CLOCK_SYNC;
+	}
+	return taken ? FLOWSIG_NOT_REFUSED : nearest;
+}
+
+static enum flowsig_refusal judge(const struct flowsig_trust_store *store,
+				  const struct flowsig_session_params *params,
+				  const struct flowsig_grants *grants, u64 wall,
+				  struct flowsig_trusted *terms)
+{
+	const struct flowsig_trusted *listed = trusted_find(store, params->identity);
+
+	*terms = listed ? *listed : (struct flowsig_trusted){ .until = U64_MAX };
+	if (grants && (grants->count || grants->revocation_count))
+		return ask_flows(&store->flows, params, grants, wall, terms);
+	return refusal_of(listed, params, wall);
 }
 
 static bool is_timed(const struct flowsig_session_params *params)
@@ -129,7 +166,7 @@ static bool is_timed(const struct flowsig_session_params *params)
 /* The safest clock that any flow which takes the session asks for. */
 static struct flowsig_clock_choice choose_clock(const struct flowsig_trust_store *store,
 						const struct flowsig_session_params *params,
-						u64 wall)
+						const struct flowsig_grants *grants, u64 wall)
 {
 	struct flowsig_clock_choice choice = {};
 	bool unstated = false;
@@ -139,7 +176,7 @@ static struct flowsig_clock_choice choose_clock(const struct flowsig_trust_store
 
 		if ((!is_timed(params) && flow->clock != FLOWSIG_CLOCK_SYNC) ||
 		    !flowsig_flow_is_reached(flow, params) ||
-		    flowsig_flow_refusal(flow, params, wall))
+		    flowsig_flow_refusal(flow, params, grants, wall))
 			continue;
 		if (flow->clock != FLOWSIG_CLOCK_SYSTEM)
 			return (struct flowsig_clock_choice){ .sync = true };
@@ -154,32 +191,35 @@ static struct flowsig_clock_choice choose_clock(const struct flowsig_trust_store
 /* Anyone can send these, so the checks go from the cheapest to the dearest. */
 enum flowsig_refusal flowsig_trust_store_admit(const struct flowsig_trust_store *store,
 					       const struct flowsig_announcement *announcement,
-					       u64 wall, struct flowsig_clock_choice *clock)
+					       const struct flowsig_grants *grants, u64 wall,
+					       struct flowsig_trusted *terms,
+					       struct flowsig_clock_choice *clock)
 {
 	const struct flowsig_session_params *params = &announcement->params;
-	const struct flowsig_trusted *trusted = flowsig_trust_store_find(store, params->identity);
-	enum flowsig_refusal refusal = refusal_of(trusted, params, wall);
+	enum flowsig_refusal refusal = judge(store, params, grants, wall, terms);
 	bool timely;
 
 	if (refusal)
 		return refusal;
-	timely = flowsig_params_are_timely(params, wall, trusted->tolerance);
-	if (!timely && !trusted->sync && !is_timed(params))
+	timely = flowsig_params_are_timely(params, wall, terms->tolerance);
+	if (!timely && !terms->sync && !is_timed(params))
 		return FLOWSIG_REFUSED_UNTIMELY;
 	if (!flowsig_announcement_verify(announcement))
 		return FLOWSIG_REFUSED_BAD_SIGNATURE;
-	*clock = choose_clock(store, params, wall);
+	*clock = choose_clock(store, params, grants, wall);
 	return timely || clock->sync ? FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_UNTIMELY;
 }
 
 bool flowsig_trust_store_keeps(const struct flowsig_trust_store *store,
-			       const struct flowsig_session_params *params, u64 wall,
+			       const struct flowsig_session_params *params,
+			       const struct flowsig_grants *grants, u64 wall,
 			       struct flowsig_clock_choice clock)
 {
 	struct flowsig_clock_choice wanted;
+	struct flowsig_trusted terms;
 
-	if (refusal_of(flowsig_trust_store_find(store, params->identity), params, wall))
+	if (judge(store, params, grants, wall, &terms))
 		return false;
-	wanted = choose_clock(store, params, wall);
+	wanted = choose_clock(store, params, grants, wall);
 	return wanted.sync == clock.sync && wanted.error_us == clock.error_us;
 }

@@ -11,7 +11,7 @@ struct flowsig_clock_choice {
 	u32 error_us;
 };
 
-/* The most that any verify flow grants an identity. */
+/* The most that any verify flow allows an identity. */
 struct flowsig_trusted {
 	u8 identity[FLOWSIG_HASH_LEN];
 	u64 until;
@@ -32,16 +32,22 @@ struct flowsig_trust_store {
 /* Returns 0 or -ENOMEM. */
 int flowsig_trust_store_init(struct flowsig_trust_store *store, const struct flowsig_flows *flows);
 void flowsig_trust_store_uninit(struct flowsig_trust_store *store);
-/* NULL if no flow trusts @identity. */
-const struct flowsig_trusted *flowsig_trust_store_find(const struct flowsig_trust_store *store,
-						       const u8 identity[FLOWSIG_HASH_LEN]);
-/* Whether to load a session, and if so with which @clock. Checks the signature last. */
+
+/* In all that follows, @grants are those of the session's identity, and may be NULL. */
+
+/*
+ * Whether to load a session, and if so on which @terms and with which @clock.
+ * Checks the signature last.
+ */
 enum flowsig_refusal flowsig_trust_store_admit(const struct flowsig_trust_store *store,
 					       const struct flowsig_announcement *announcement,
-					       u64 wall, struct flowsig_clock_choice *clock);
+					       const struct flowsig_grants *grants, u64 wall,
+					       struct flowsig_trusted *terms,
+					       struct flowsig_clock_choice *clock);
 /* Whether a session that was loaded with @clock may stay so. */
 bool flowsig_trust_store_keeps(const struct flowsig_trust_store *store,
-			       const struct flowsig_session_params *params, u64 wall,
+			       const struct flowsig_session_params *params,
+			       const struct flowsig_grants *grants, u64 wall,
 			       struct flowsig_clock_choice clock);
 
 /* Whether the session may send to any destination of the verify flow. */
@@ -49,6 +55,7 @@ bool flowsig_flow_is_reached(const struct flowsig_flow *flow,
 			     const struct flowsig_session_params *params);
 /* Why the flow would take nothing of the session, whatever its destinations. */
 enum flowsig_refusal flowsig_flow_refusal(const struct flowsig_flow *flow,
-					  const struct flowsig_session_params *params, u64 wall);
+					  const struct flowsig_session_params *params,
+					  const struct flowsig_grants *grants, u64 wall);
 
 #endif

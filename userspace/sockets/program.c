@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <search.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ static const char *const module_keys[] = {
 	"group", "mark", "forward_from", "strip", "port_guard", "allow_unsigned",
 };
 
-static volatile sig_atomic_t stopping;
+static volatile sig_atomic_t stopping, reloading;
 
 /* No message quotes what was typed, which could steer a terminal. The library's may. */
 int flowsig_read_number(unsigned int *number, const char *option, const char *text, unsigned int most)
@@ -144,6 +145,43 @@ void flowsig_catch_signals(void)
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	signal(SIGPIPE, SIG_IGN);
+}
+
+static void on_hangup(int number)
+{
+	reloading = true;
+}
+
+void flowsig_catch_reloads(const struct flowsig_command_line *line)
+{
+	if (flowsig_command_line_find(line, "certificate") || flowsig_command_line_find(line, "authority") ||
+	    flowsig_command_line_find(line, "revocations"))
+		sigaction(SIGHUP, &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
+			  NULL);
+}
+
+bool flowsig_wants_reload(void)
+{
+	return reloading && __atomic_exchange_n(&reloading, false, __ATOMIC_RELAXED);
+}
+
+static int text_compare(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* The text differs between the two times, and only an authority can make a new one. */
+void flowsig_warn_once(const char *text, uint64_t warning, uint64_t wall)
+{
+	static void *shown;
+	char *copy;
+
+	if (wall < warning || tfind(text, &shown, text_compare))
+		return;
+	warnx("%s", text);
+	copy = strdup(text);
+	if (copy)
+		tsearch(copy, &shown, text_compare);
 }
 
 /* A signal that comes just ahead of the wait is seen within a second. */

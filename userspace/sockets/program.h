@@ -48,6 +48,14 @@ void flowsig_catch_signals(void);
 /* Waits for input until the monotonic @deadline. Returns false once a signal has come. */
 bool flowsig_wait(struct pollfd *fds, size_t count, uint64_t deadline);
 
+/* From now on SIGHUP asks for a reload, if the command line names certificates or authorities. */
+void flowsig_catch_reloads(const struct flowsig_command_line *line);
+/* Whether it has come since the last call. */
+bool flowsig_wants_reload(void);
+
+/* Shows the @text of an _expiry call once as it falls due, and once more at its end. */
+void flowsig_warn_once(const char *text, uint64_t warning, uint64_t wall);
+
 bool flowsig_module_is_loaded(void);
 
 #endif

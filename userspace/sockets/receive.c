@@ -10,12 +10,13 @@
 #include <sys/param.h>
 
 #include "sockets/commands.h"
+#include "sockets/lists.h"
 #include "sockets/program.h"
 #include "sockets/socket.h"
 
 #define EXPLAIN_INTERVAL (2 * FLOWSIG_SECOND)
 
-enum { OWN_TO, OWN_INTERFACE, OWN_SOURCE };
+enum { OWN_TO, OWN_INTERFACE, OWN_SOURCE, OWN_STATE };
 /* The first three have the group. */
 enum { CONTROL, DATA, TRAILERS, REPLIES, INBOXES };
 
@@ -23,6 +24,8 @@ static const char help[] =
 "Joins a multicast group, and passes on what a trusted key has signed, with no kernel module.\n"
 "\n"
 "  --trust KEY           a sender's public key; repeatable, as is --trust-file FILE\n"
+"  --authority FILE      instead or as well: an OpenSSH key that certifies senders\n"
+"  --state DIR           where its revocation lists are kept (~/.local/state/flowsig)\n"
 "  --to ADDRESS:PORT     send each payload there, not to standard output\n"
 "  --interface NAME      join on this interface, not by the group's route\n"
 "  --source ADDRESS      join only this sender (SSM)\n"
@@ -34,6 +37,7 @@ struct receiver {
 	struct flowsig_command_line line;
 	struct flowsig_options *options;
 	struct flowsig_verifier *verifier;
+	struct flowsig_lists lists;
 	int family;
 	unsigned int ifindex;
 	struct flowsig_address to, source;
@@ -183,7 +187,30 @@ static int verifier_make(struct receiver *receiver)
 	receiver->explain_at = now.monotonic + EXPLAIN_INTERVAL;
 	if (flowsig_verifier_new(&receiver->verifier, receiver->options, &now, error))
 		return flowsig_refusal("%s", error);
-	return 0;
+	flowsig_lists_init(&receiver->lists, receiver->line.own[OWN_STATE]);
+	return flowsig_lists_sync(&receiver->lists, receiver->verifier);
+}
+
+static void reload(struct receiver *receiver, const struct flowsig_clocks *now)
+{
+	struct flowsig_options *options;
+	char error[FLOWSIG_ERROR_SIZE];
+
+	if (flowsig_options_build(&options, "verify", receiver->line.pairs, error) ||
+	    flowsig_verifier_reload(receiver->verifier, options, now, error))
+		warnx("%s; the earlier files stay in force", error);
+	else if (!flowsig_lists_sync(&receiver->lists, receiver->verifier))
+		warnx("reloaded");
+	flowsig_options_free(options);
+}
+
+static void warn_of_ends(struct receiver *receiver, uint64_t wall)
+{
+	uint64_t warning, end;
+	const char *text;
+
+	for (size_t i = 0; (text = flowsig_verifier_expiry(receiver->verifier, i, &warning, &end)); i++)
+		flowsig_warn_once(text, warning, wall);
 }
 
 static void put_out(struct receiver *receiver, const struct flowsig_message *out, size_t count)
@@ -302,6 +329,7 @@ static void serve(struct receiver *receiver)
 	for (size_t i = 0; i < INBOXES; i++)
 		fds[i].fd = inboxes[i].fd;
 	flowsig_catch_signals();
+	flowsig_catch_reloads(&receiver->line);
 	while (!receiver->output_closed) {
 		uint64_t deadline = MIN(flowsig_verifier_deadline(receiver->verifier),
 					receiver->explain_at);
@@ -311,7 +339,11 @@ static void serve(struct receiver *receiver)
 		if (!flowsig_wait(fds, INBOXES, deadline))
 			break;
 		turn(receiver, fds, &now);
+		flowsig_lists_keep(&receiver->lists, receiver->verifier, now.monotonic >= receiver->explain_at);
+		if (flowsig_wants_reload())
+			reload(receiver, &now);
 		if (now.monotonic >= receiver->explain_at) {
+			warn_of_ends(receiver, now.wall);
 			explain(receiver);
 			receiver->explain_at = now.monotonic + EXPLAIN_INTERVAL;
 		}
@@ -342,7 +374,7 @@ int flowsig_receive_main(char **words)
 	receiver.line = (struct flowsig_command_line){
 		.usage = "flowsig receive --trust KEY [--to ADDRESS:PORT] [OPTION...] GROUP:PORT",
 		.help = help,
-		.own_names = { "to", "interface", "source" },
+		.own_names = { "to", "interface", "source", "state" },
 	};
 	status = flowsig_command_line_read(&receiver.line, words);
 	if (status >= 0)

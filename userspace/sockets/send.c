@@ -29,6 +29,7 @@ static const char help[] =
 "Signs datagrams and sends them to a multicast group, with no kernel module.\n"
 "\n"
 "  --identity FILE       the key, from 'flowsig keygen'\n"
+"  --certificate FILE    from 'flowsig certify'; SIGHUP rereads it, and --revocations FILE\n"
 "  --from ADDRESS:PORT   take datagrams on this local UDP port\n"
 "  --size BYTES          without --from, cut standard input to this size (1316)\n"
 "  --interface NAME      send on this interface, not by the group's route\n"
@@ -46,6 +47,7 @@ struct sender {
 	unsigned int size, ttl;
 	struct flowsig_outbox group, replies;
 	uint64_t held, most_held;
+	uint64_t warn_at;
 	int status;
 
 	struct flowsig_job *job;	/* while its thread runs */
@@ -318,6 +320,28 @@ static void put_out(struct sender *sender, const struct flowsig_message *out, si
 	flowsig_outbox_send(&sender->replies, out, count, FLOWSIG_SEND, true);
 }
 
+static void credentials_tend(struct sender *sender, const struct flowsig_clocks *now)
+{
+	struct flowsig_options *options;
+	char error[FLOWSIG_ERROR_SIZE];
+	uint64_t warning, end;
+	const char *text;
+
+	if (flowsig_wants_reload()) {
+		if (flowsig_options_build(&options, "sign", sender->line.pairs, error) ||
+		    flowsig_signer_reload(sender->signer, options, error))
+			warnx("%s; the earlier files stay in force", error);
+		else
+			warnx("reloaded");
+		flowsig_options_free(options);
+	}
+	if (now->monotonic < sender->warn_at)
+		return;
+	sender->warn_at = now->monotonic + FLOWSIG_SECOND;
+	for (size_t i = 0; (text = flowsig_signer_expiry(sender->signer, i, &warning, &end)); i++)
+		flowsig_warn_once(text, warning, now->wall);
+}
+
 static void turn(struct sender *sender, const struct pollfd *fds)
 {
 	static struct flowsig_message batch[READ_DATAGRAMS + FLOWSIG_INBOX_SIZE];
@@ -342,6 +366,7 @@ static void turn(struct sender *sender, const struct pollfd *fds)
 	sender->stream_len -= used;
 	memmove(sender->stream, sender->stream + used, sender->stream_len);
 	jobs_tend(sender, fds[POLL_JOB].revents);
+	credentials_tend(sender, &now);
 }
 
 static void serve(struct sender *sender)
@@ -355,6 +380,7 @@ static void serve(struct sender *sender)
 
 	sender->most_held = sender->line.own[OWN_FROM] ? UINT64_MAX : most_held(sender);
 	flowsig_catch_signals();
+	flowsig_catch_reloads(&sender->line);
 	while (!sender->input_ended || sender->held) {
 		bool reads = !sender->input_ended && sender->held < sender->most_held;
 

@@ -51,7 +51,7 @@
 	X(CONTROL_REFUSED, "control_refused", false,				\
 	  "control packets that were malformed, forged, stale or unknown")	\
 	X(ANNOUNCEMENTS, "announcements", false,				\
-	  "announcements and checkpoint pieces passed on")					\
+	  "announcements, checkpoint pieces and credentials passed on")		\
 	X(ANNOUNCEMENTS_MISSED, "announcements_missed", false,			\
 	  "those over the rate limit, or with no daemon to read them")	\
 	X(FRAGMENTS_REFUSED, "fragments_refused", false,			\
@@ -64,7 +64,9 @@
 	X(VERIFY_STREAMS, "verify_streams", true, "replay windows")		\
 	X(VERIFY_SESSIONS, "verify_sessions", true, "verifying sessions")	\
 	X(HELD_BYTES, "held_bytes", true, "memory in held packets")		\
-	X(CACHE_BYTES, "cache_bytes", true, "memory in verified blocks")
+	X(CACHE_BYTES, "cache_bytes", true, "memory in verified blocks")	\
+	X(UNCOUNTED, "uncounted", false,					\
+	  "packets of streams that have no counters of their own, for want of room")
 
 #define FLOWSIG_COUNTER_ID(id, ...) FLOWSIG_##id,
 enum flowsig_counter {

@@ -30,6 +30,9 @@ enum flowsig_kind {
 	FLOWSIG_KIND_TIME_REPLY = 132,
 	FLOWSIG_KIND_PART = 133,
 	FLOWSIG_KIND_DIGESTS = 134,
+	FLOWSIG_KIND_CERTIFICATE = 135,
+	FLOWSIG_KIND_LIST_HEAD = 136,
+	FLOWSIG_KIND_LIST_PART = 137,
 };
 
 /* The first byte of every SHA-256 input. */
@@ -59,6 +62,7 @@ enum flowsig_domain {
 	FLOWSIG_DOMAIN_CHUNK = 40,
 	FLOWSIG_DOMAIN_LISTED = 41,
 	FLOWSIG_DOMAIN_DIGESTS = 42,
+	FLOWSIG_DOMAIN_LIST_PART = 43,
 	FLOWSIG_DOMAIN_IDENTITY_SLOT = 46,
 	FLOWSIG_DOMAIN_IDENTITY_RECORD = 47,
 	FLOWSIG_DOMAIN_FSS_MESSAGE = 48,
@@ -129,6 +133,16 @@ static inline bool flowsig_node_equal(const u8 *a, const u8 *b, size_t len)
 	return true;
 }
 
+/* For a table's keys, whose @len is a constant and a multiple of 8. A kernel's memcmp() is slow. */
+static inline bool flowsig_key_equal(const void *a, const void *b, size_t len)
+{
+	u64 difference = 0;
+
+	for (size_t i = 0; i < len; i += 8)
+		difference |= get_unaligned_be64((const u8 *)a + i) ^ get_unaligned_be64((const u8 *)b + i);
+	return !difference;
+}
+
 void flowsig_lead_write(u8 *to, enum flowsig_kind kind, const u8 *session);
 /* Returns where the body goes. */
 u8 *flowsig_control_write(u8 *to, enum flowsig_kind kind, const u8 *session);
@@ -140,6 +154,11 @@ static inline bool flowsig_kind_is_of_block(u8 kind)
 {
 	return kind == FLOWSIG_KIND_MANIFEST || kind == FLOWSIG_KIND_SEAL ||
 	       kind == FLOWSIG_KIND_SHARES;
+}
+
+static inline bool flowsig_kind_is_credential(u8 kind)
+{
+	return kind >= FLOWSIG_KIND_CERTIFICATE && kind <= FLOWSIG_KIND_LIST_PART;
 }
 
 static inline const u8 *flowsig_control_session(const u8 *message)

@@ -6,6 +6,7 @@
 #include "../base/bound.h"
 #include "../base/parts.h"
 #include "../scheme/scheme.h"
+#include "subject.h"
 
 /* One moment on the host's three clocks. */
 struct flowsig_time {
@@ -38,7 +39,11 @@ enum flowsig_refusal {
 	FLOWSIG_NOT_REFUSED,
 	FLOWSIG_REFUSED_UNTRUSTED,
 	FLOWSIG_REFUSED_RETIRED,
+	FLOWSIG_REFUSED_CERT_DATES,
+	FLOWSIG_REFUSED_CERT_UNBOUND,
+	FLOWSIG_REFUSED_CERT_GROUP,
 	FLOWSIG_REFUSED_SOURCE,
+	FLOWSIG_REFUSED_REVOKED,
 	FLOWSIG_REFUSED_OFFLINE,
 	FLOWSIG_REFUSED_WEAK,
 	FLOWSIG_REFUSED_LONG_PAST,
@@ -75,12 +80,15 @@ struct flowsig_session_entry {
 
 	/* Verifying. */
 	enum flowsig_refusal refusal;	/* if set it has no key, and only explains its packets */
+	struct flowsig_subject *subject;	/* of its identity, or NULL */
 	bool synced;			/* its times are judged by @bound */
 	u32 clock_error_us;		/* otherwise, for a timed key; 0 if not stated */
 	const struct flowsig_bound *bound;	/* any time */
 	u64 generation;		/* of the table, when it last became more usable; any time */
 	u64 forgotten;		/* the latest time in a window that was evicted; any time */
 	u64 reported;		/* monotonic, when its announcement was last passed on */
+	u64 heard;		/* monotonic, when it last came */
+	u64 longest_gap;	/* between those times */
 	bool wanted;		/* a packet waits for a checkpoint; goes with the key */
 	u32 newest_list;	/* see flowsig_digests_verify(); goes with the key */
 

@@ -22,6 +22,8 @@ struct flowsig_rx_policy {
 	const struct flowsig_trust *trust;
 	unsigned int trust_count;
 	bool sorted;		/* by flowsig_trust_compare(), which speeds up a long list */
+	const struct flowsig_authority *authorities;
+	unsigned int authority_count;
 	const struct flowsig_prefix *unsigned_from;	/* sources that need no proof */
 	unsigned int unsigned_from_count;
 	struct flowsig_minimum minimum;
@@ -34,7 +36,8 @@ struct flowsig_rx_policy {
 	s64 since;		/* monotonic; replay windows know nothing earlier */
 	/*
 	 * The packets were recorded. So offline sessions count and timed ones do not,
-	 * and "until" is compared with a session's horizon alone.
+	 * and "until" and revocations are compared with a session's horizon alone.
+	 * @wall is the packet's capture time, or 0 if there is no packet.
 	 */
 	bool capture;
 };
@@ -59,9 +62,13 @@ static inline bool flowsig_policy_wants_sync(const struct flowsig_rx_policy *pol
 
 int flowsig_trust_compare(const void *a, const void *b);
 
-/* Whether the flow takes a session at all, from any source and to any destination. */
+bool flowsig_policy_has_authority(const struct flowsig_rx_policy *policy,
+				  const struct flowsig_authority *authority);
+
+/* Whether the flow takes a session at all, from any source. Its identity's @grants may be NULL. */
 enum flowsig_refusal flowsig_trust_session(const struct flowsig_rx_policy *policy,
-					   const struct flowsig_session_params *params, u64 wall);
+					   const struct flowsig_session_params *params,
+					   const struct flowsig_grants *grants, u64 wall);
 /* Whether it takes a packet with these @ends from that session, should its proof hold. */
 enum flowsig_refusal flowsig_trust_admit(const struct flowsig_rx_policy *policy,
 					 const struct flowsig_session_entry *session,

@@ -451,6 +451,7 @@ static void gather(struct flowsig_tx_env *env, struct flowsig_tx_packet *packet)
 	packet->paced.size = packet->size;
 	list_add_tail(&packet->link, &tx->open);
 	tx->open_count++;
+	tx->list_credit += packet->outgoing.datagram.len;
 	tx->last_packet = env->now.monotonic;
 }
 

@@ -7,6 +7,7 @@
 #ifndef FLOWSIG_CORE_ENGINE_TX_H
 #define FLOWSIG_CORE_ENGINE_TX_H
 
+#include "../base/credentials.h"
 #include "../scheme/manifest.h"
 #include "host.h"
 #include "pacer.h"
@@ -105,6 +106,11 @@ struct flowsig_tx {
 	int announce_credit;			/* packets less announcements */
 	u64 beacon_at[2];			/* these two for the session and its successor */
 	struct flowsig_batch_place places[2];
+
+	u8 lists[FLOWSIG_HASH_LEN];	/* the name of the revocation lists being sent */
+	size_t list_at;		/* the next message among those */
+	u64 list_due;
+	u64 list_credit;	/* payload bytes that have not yet paid for any of that */
 };
 
 /* What one call needs. */
@@ -115,6 +121,7 @@ struct flowsig_tx_env {
 	unsigned int block_size;
 	struct flowsig_session_entry *current_session;	/* the flow's two; either may be NULL */
 	struct flowsig_session_entry *successor;
+	const struct flowsig_credentials *credentials;	/* or NULL */
 	s64 host_bytes;			/* held by all streams */
 	struct flowsig_workspace *work;
 	u64 *counters;			/* the engine adds blocks and manifests */
@@ -142,6 +149,17 @@ static inline bool flowsig_tx_is_full(const struct flowsig_tx *tx, const struct 
 static inline bool flowsig_tx_holds_data(const struct flowsig_tx *tx)
 {
 	return tx->open_count || tx->pacer.count;
+}
+
+/*
+ * Whether a host that has @streams may forget this one, once it holds nothing. A slow stream
+ * needs its place in the revocation lists, so it stays for longer while there is room.
+ */
+static inline bool flowsig_tx_is_idle(const struct flowsig_tx *tx, u64 now, size_t streams)
+{
+	bool stays = READ_ONCE(tx->list_due) && streams < FLOWSIG_MAX_STREAMS / 2;
+
+	return (s64)(now - READ_ONCE(tx->last_packet)) >= (stays ? 3600 : 10) * (s64)NSEC_PER_SEC;
 }
 
 /* @number tells the stream from the others of its sessions. */

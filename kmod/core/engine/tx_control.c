@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * What a stream sends about its sessions: announcements, the host's control batches,
- * and a timed key's beacons and digest lists. They go on for a while after the last
- * packet, with the headers of a template.
+ * credentials, and a timed key's beacons and digest lists. They go on for a while
+ * after the last packet, with the headers of a template.
  */
 #include "tx_control.h"
 
@@ -14,6 +14,11 @@
 #define TIMED_LINGER		(600ULL * NSEC_PER_SEC)
 /* Enough for the shortest interval, while the longest block is paced. */
 #define MAX_CREDIT		128
+/* Revocation lists add one part in this many to a stream's payload, after a start on credit. */
+#define LIST_PARTS		20
+#define MAX_LIST_CREDIT		(2 * FLOWSIG_MAX_PIECE * LIST_PARTS)
+#define LIST_GAP		(10 * NSEC_PER_MSEC)
+#define LIST_PAUSE		NSEC_PER_SEC
 #define MAX_BEACON		(FLOWSIG_BODY_AT + FLOWSIG_MAX_BEACON)
 
 static struct flowsig_tx_packet *control_new(struct flowsig_tx_env *env, const u8 *message,
@@ -125,6 +130,44 @@ static bool is_due(const struct flowsig_tx_env *env, enum flowsig_occasion occas
 	       (is_new || !tx->template || env->now.monotonic >= tx->announce_at + grace);
 }
 
+static void send_certificates(struct flowsig_tx_env *env)
+{
+	size_t at = 0, len;
+
+	while (env->credentials && at < env->credentials->lists_at) {
+		const u8 *message = flowsig_credentials_next(env->credentials, &at, &len);
+
+		send_now(env, message, len);
+	}
+}
+
+/* Sends the next message of the revocation lists, if data has paid for it. */
+static void send_list(struct flowsig_tx_env *env)
+{
+	const struct flowsig_credentials *credentials = env->credentials;
+	struct flowsig_tx *tx = env->tx;
+	const u8 *message;
+	size_t at, len;
+
+	if (!credentials || credentials->lists_at == credentials->len)
+		return;
+	if (memcmp(tx->lists, credentials->name, sizeof(tx->lists))) {
+		memcpy(tx->lists, credentials->name, sizeof(tx->lists));
+		tx->list_at = 0;
+		tx->list_due = 0;
+		tx->list_credit = MAX_LIST_CREDIT;
+	}
+	tx->list_credit = min_t(u64, tx->list_credit, MAX_LIST_CREDIT);
+	at = credentials->lists_at + tx->list_at;
+	message = flowsig_credentials_next(credentials, &at, &len);
+	if (env->now.monotonic < tx->list_due || tx->list_credit < len * LIST_PARTS)
+		return;
+	send_now(env, message, len);
+	tx->list_credit -= len * LIST_PARTS;
+	tx->list_at = at == credentials->len ? 0 : at - credentials->lists_at;
+	tx->list_due = env->now.monotonic + (tx->list_at ? LIST_GAP : LIST_PAUSE);
+}
+
 static void announce(struct flowsig_tx_env *env, const struct flowsig_session_entry *successor,
 		     enum flowsig_occasion occasion)
 {
@@ -143,6 +186,7 @@ static void announce(struct flowsig_tx_env *env, const struct flowsig_session_en
 	tx->announce_at = env->now.monotonic + tx->announce_gap;
 	tx->announce_gap *= 2;
 
+	send_certificates(env);
 	put_announcement(env, env->session, send_now);
 	if (successor)
 		put_announcement(env, successor, send_now);
@@ -300,6 +344,7 @@ void flowsig_tx_announce(struct flowsig_tx_env *env, enum flowsig_occasion occas
 	successor = successor_of(env);
 	announce(env, successor, occasion);
 	send_pieces(env, successor);
+	send_list(env);
 	if (with_packet)
 		return;
 	send_beacon(env, env->session, &tx->beacon_at[0]);

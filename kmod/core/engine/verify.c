@@ -61,6 +61,13 @@ static enum flowsig_counter set_terms(struct flowsig_terms *terms, const struct 
 	return FLOWSIG_VERIFIED;
 }
 
+/* A live packet that has waited must not outlast its key. A captured one has only its own time. */
+static u64 trust_time(const struct flowsig_rx_env *env, const struct flowsig_rx_policy *policy,
+		      const struct flowsig_rx_packet *packet)
+{
+	return policy->capture ? packet->arrival.wall : env->now.wall;
+}
+
 /* Returns as set_terms() does, if the session may sign this packet at all. */
 static enum flowsig_counter admit(struct flowsig_terms *terms, const struct flowsig_rx_env *env,
 				  struct flowsig_rx_packet *packet,
@@ -71,7 +78,8 @@ static enum flowsig_counter admit(struct flowsig_terms *terms, const struct flow
 
 	if (!refusal && packet->policy)
 		refusal = flowsig_trust_admit(packet->policy, session, &packet->datagram.ends,
-					      env->now.wall);
+					      trust_time(env, packet->policy, packet));
+	memcpy(packet->result.signer, session->params.identity, sizeof(packet->result.signer));
 	if (refusal && refusal != FLOWSIG_REFUSED_DESTINATION)
 		return refuse(&packet->result, refusal);
 	/* A session that is not valid says nothing of destinations, since it may be unloaded. */
@@ -85,6 +93,7 @@ static enum flowsig_counter admit(struct flowsig_terms *terms, const struct flow
  * their port behind a relay, is not known yet, and then they alone can tell.
  */
 static enum flowsig_refusal admit_message(struct flowsig_rx_env *env,
+					  const struct flowsig_rx_packet *packet,
 					  const struct flowsig_session_entry *session)
 {
 	const struct flowsig_claim *claim = &env->work->claim;
@@ -96,7 +105,7 @@ static enum flowsig_refusal admit_message(struct flowsig_rx_env *env,
 	put_unaligned_be16(claim->port, ends.port);
 	policy = flowsig_host_policy(env, ends.group, claim->port);
 	if (policy)
-		return flowsig_trust_admit(policy, session, &ends, env->now.wall);
+		return flowsig_trust_admit(policy, session, &ends, trust_time(env, policy, packet));
 	return env->flows->has_marks ? FLOWSIG_NOT_REFUSED : FLOWSIG_REFUSED_UNTRUSTED;
 }
 
@@ -160,6 +169,26 @@ static enum flowsig_counter check_repeat(struct flowsig_claim *claim, struct flo
 	       verdict == FLOWSIG_PENDING ? FLOWSIG_REPLAYED : verdict;
 }
 
+/* Another CPU may make one at the same time, so a quota can be passed by that many. */
+static struct flowsig_rx_stream *stream_make(struct flowsig_rx_env *env,
+					     const struct flowsig_session_entry *session,
+					     const struct flowsig_stream_key *key)
+{
+	struct flowsig_quota *quota = flowsig_subject_is_certified(session->subject) ?
+				      &session->subject->quota : NULL;
+	struct flowsig_rx_stream *stream;
+
+	if (quota && atomic64_read(&quota->streams) >= FLOWSIG_QUOTA_STREAMS)
+		return NULL;
+	stream = flowsig_host_stream_get(env, key, true);
+	if (stream && quota && !stream->receiver.cache.quota) {
+		flowsig_cache_clear(&stream->receiver.cache);
+		stream->receiver.cache.quota = quota;
+		atomic64_add_return(1, &quota->streams);
+	}
+	return stream;
+}
+
 /* For a claim that has checked. Makes its stream if that is NULL, and puts it back. */
 static enum flowsig_counter accept_claim(struct flowsig_rx_env *env,
 					 const struct flowsig_rx_packet *packet,
@@ -170,7 +199,7 @@ static enum flowsig_counter accept_claim(struct flowsig_rx_env *env,
 	struct flowsig_claim *claim = &env->work->claim;
 	enum flowsig_counter verdict;
 
-	stream = stream ?: flowsig_host_stream_get(env, key, true);
+	stream = stream ?: stream_make(env, session, key);
 	if (!stream)
 		return FLOWSIG_UNVERIFIABLE;
 	if (!stream->receiver.covered)
@@ -215,7 +244,7 @@ static enum flowsig_counter verify_claim(struct flowsig_rx_env *env,
 	if (verdict == FLOWSIG_REPLAYED && env->limits->second_look)
 		verdict = check_repeat(claim, &packet->result, session, message);
 	if (verdict == FLOWSIG_VERIFIED && message)
-		refusal = admit_message(env, session);
+		refusal = admit_message(env, packet, session);
 	if (verdict == FLOWSIG_VERIFIED && !refusal)
 		return accept_claim(env, packet, session, stream, &key, message);
 	if (stream)

@@ -25,6 +25,7 @@ struct flowsig_rx_flows {
 	u64 tolerance;		/* the widest */
 	bool has_marks;		/* some do not select by destination */
 	bool has_unbound;
+	bool has_authorities;
 };
 
 /* What one call needs. */
@@ -79,6 +80,7 @@ struct flowsig_result {
 	u8 signature_checks;
 	bool first_of_block;
 	s64 lost;
+	u8 signer[8];			/* the start of its identity, if it is verified */
 
 	/* Under second_look. */
 	u64 sequence;			/* unless it is @listed */

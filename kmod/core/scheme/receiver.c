@@ -10,6 +10,9 @@ void flowsig_receiver_init(struct flowsig_receiver *receiver, struct flowsig_bud
 void flowsig_receiver_uninit(struct flowsig_receiver *receiver)
 {
 	flowsig_cache_clear(&receiver->cache);
+	if (receiver->cache.quota)
+		atomic64_sub(1, &receiver->cache.quota->streams);
+	receiver->cache.quota = NULL;
 }
 
 void flowsig_claim_reset(struct flowsig_claim *claim)

@@ -12,17 +12,27 @@ struct flowsig_block *flowsig_cache_find(const struct flowsig_cache *cache, u64 
 	return block && block->number == number ? block : NULL;
 }
 
+static void uncharge(struct flowsig_cache *cache, size_t size)
+{
+	atomic64_sub(size, &cache->budget->used);
+	if (cache->quota)
+		atomic64_sub(size, &cache->quota->cached);
+}
+
 static struct flowsig_block *block_alloc(struct flowsig_cache *cache, size_t size)
 {
 	s64 limit = cache->budget->limit;
 	struct flowsig_block *block = NULL;
+	bool fits = true;
 
 	if (cache->count >= FLOWSIG_CACHE_MIN_BLOCKS)
 		limit -= cache->budget->reserve;
-	if (atomic64_add_return(size, &cache->budget->used) <= limit)
+	if (cache->quota)
+		fits = atomic64_add_return(size, &cache->quota->cached) * FLOWSIG_QUOTA_PARTS <= limit;
+	if (atomic64_add_return(size, &cache->budget->used) <= limit && fits)
 		block = flowsig_alloc(size);
 	if (!block) {
-		atomic64_sub(size, &cache->budget->used);
+		uncharge(cache, size);
 		return NULL;
 	}
 	block->size = size;
@@ -31,7 +41,7 @@ static struct flowsig_block *block_alloc(struct flowsig_cache *cache, size_t siz
 
 static void block_free(struct flowsig_cache *cache, struct flowsig_block *block)
 {
-	atomic64_sub(block->size, &cache->budget->used);
+	uncharge(cache, block->size);
 	flowsig_free(block);
 }
 

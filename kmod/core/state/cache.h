@@ -17,6 +17,15 @@ struct flowsig_budget {
 	s64 reserve;	/* of the limit, kept for the first few blocks of each cache */
 };
 
+/* One certified sender's part of a host's sessions, streams and memory is one in this many. */
+#define FLOWSIG_QUOTA_PARTS 4
+
+/* What it has of the last two. */
+struct flowsig_quota {
+	atomic64_t streams;
+	atomic64_t cached;
+};
+
 struct flowsig_block {
 	struct flowsig_block *older;
 	struct flowsig_block *newer;
@@ -37,6 +46,7 @@ struct flowsig_cache {
 	struct flowsig_block *oldest;
 	struct flowsig_block *recent;	/* for the scheme; NULL once it is evicted */
 	struct flowsig_budget *budget;
+	struct flowsig_quota *quota;	/* or NULL; changes only while it is empty */
 	size_t bytes;
 	unsigned int count;
 };

@@ -121,3 +121,8 @@ class Netlink:
         for offset in range(0, len(data), step):
             place = {Attr.SIZE: struct.pack("I", len(data)), Attr.OFFSET: struct.pack("I", offset)}
             self.request(Cmd.STAGE, place | {Attr.DATA: data[offset : offset + step]})
+
+    def publish(self, *messages, name="main"):
+        """Certificates and then revocation lists, for a sign flow to send."""
+        self.stage(b"".join(len(message).to_bytes(2) + message for message in messages))
+        self.request(Cmd.FLOW_PUBLISH, {Attr.NAME: name.encode() + b"\0", Attr.STAGED: b""})

@@ -134,6 +134,8 @@ static int read_info(const struct nlmsghdr *message, void *context)
 	info->raw_time = flowsig_attr_number(attrs[FLOWSIG_A_RAW_TIME]);
 	info->wall_time = flowsig_attr_number(attrs[FLOWSIG_A_WALL_TIME]);
 	info->generation = flowsig_attr_number(attrs[FLOWSIG_A_GENERATION]);
+	info->control_age_ms = attrs[FLOWSIG_A_CONTROL_AGE_MS] ?
+			       flowsig_attr_number(attrs[FLOWSIG_A_CONTROL_AGE_MS]) : U64_MAX;
 	flowsig_attr_copy(info->counters, sizeof(info->counters), attrs[FLOWSIG_A_COUNTERS]);
 	return 0;
 }
@@ -227,6 +229,8 @@ int flowsig_module_set_flow(struct flowsig_module *module, const struct flowsig_
 		put_flag(request, FLOWSIG_A_UNBOUND, flow->unbound);
 		put_array(request, FLOWSIG_A_TRUST, flow->trust, flow->trust_count,
 			  sizeof(*flow->trust));
+		put_array(request, FLOWSIG_A_AUTHORITIES, flow->authorities, flow->authority_count,
+			  sizeof(*flow->authorities));
 		put_array(request, FLOWSIG_A_ALLOW_UNSIGNED, flow->allow, flow->allow_count,
 			  sizeof(*flow->allow));
 	}
@@ -294,6 +298,8 @@ static int read_flow(const struct nlmsghdr *message, void *context)
 	flow.max_age_us = flowsig_attr_number(attrs[FLOWSIG_A_MAX_AGE_US]);
 	flow.clock_error_us = flowsig_attr_number(attrs[FLOWSIG_A_CLOCK_ERROR_US]);
 	flow.trust = borrow_array(attrs[FLOWSIG_A_TRUST], &flow.trust_count, sizeof(*flow.trust));
+	flow.authorities = borrow_array(attrs[FLOWSIG_A_AUTHORITIES], &flow.authority_count,
+					sizeof(*flow.authorities));
 	flow.allow = borrow_array(attrs[FLOWSIG_A_ALLOW_UNSIGNED], &flow.allow_count,
 				  sizeof(*flow.allow));
 	flowsig_attr_copy(flow.counters, sizeof(flow.counters), attrs[FLOWSIG_A_COUNTERS]);
@@ -382,9 +388,43 @@ int flowsig_module_add_signing(struct flowsig_module *module,
 	return transact(module, NULL, NULL);
 }
 
+static void put_grants(struct nlmsghdr *request, const struct flowsig_grants *grants)
+{
+	if (!grants)
+		return;
+	put_array(request, FLOWSIG_A_GRANTS, grants->at, grants->count, sizeof(*grants->at));
+	put_array(request, FLOWSIG_A_REVOCATIONS, grants->revocations, grants->revocation_count,
+		  sizeof(*grants->revocations));
+}
+
+int flowsig_module_set_subject(struct flowsig_module *module, const u8 identity[FLOWSIG_HASH_LEN],
+			       const struct flowsig_grants *grants)
+{
+	struct nlmsghdr *request = begin(module, FLOWSIG_CMD_SUBJECT_SET, 0);
+
+	mnl_attr_put(request, FLOWSIG_A_IDENTITY, FLOWSIG_HASH_LEN, identity);
+	put_grants(request, grants);
+	return transact(module, NULL, NULL);
+}
+
+int flowsig_module_publish_credentials(struct flowsig_module *module, const char *flow,
+				       const struct flowsig_credentials *credentials)
+{
+	int err = stage(module, credentials->bytes, credentials->len);
+	struct nlmsghdr *request;
+
+	if (err)
+		return err;
+	request = begin(module, FLOWSIG_CMD_FLOW_PUBLISH, 0);
+	mnl_attr_put_strz(request, FLOWSIG_A_NAME, flow);
+	put_flag(request, FLOWSIG_A_STAGED, credentials->len);
+	err = transact(module, NULL, NULL);
+	return err == -EOPNOTSUPP && !credentials->len ? 0 : err;
+}
+
 int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement,
-				 struct flowsig_clock_choice clock)
+				 const struct flowsig_grants *grants, struct flowsig_clock_choice clock)
 {
 	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->params,
 						 announcement->key, announcement->key_len);
@@ -393,6 +433,7 @@ int flowsig_module_add_verifying(struct flowsig_module *module,
 	mnl_attr_put_u8(request, FLOWSIG_A_CLOCK,
 			clock.sync ? FLOWSIG_CLOCK_SYNC : FLOWSIG_CLOCK_SYSTEM);
 	put_nonzero(request, FLOWSIG_A_CLOCK_ERROR_US, clock.error_us);
+	put_grants(request, grants);
 	return transact(module, NULL, NULL);
 }
 
@@ -489,6 +530,8 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->params.horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
 	session->source.len = attrs[FLOWSIG_A_SOURCE] ? 128 : 0;
 	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr), attrs[FLOWSIG_A_SOURCE]);
+	session->unannounced_us = flowsig_attr_number(attrs[FLOWSIG_A_UNANNOUNCED_US]);
+	session->longest_gap_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
 	read_timing(session, attrs);
 	flowsig_attr_copy(params->hash, sizeof(params->hash), attrs[FLOWSIG_A_HASH]);
 	flowsig_attr_copy(params->identity, sizeof(params->identity), attrs[FLOWSIG_A_IDENTITY]);
@@ -521,4 +564,68 @@ int flowsig_module_get_sessions(struct flowsig_module *module,
 		}
 	}
 	return err;
+}
+
+static int read_subject(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+	struct flowsig_grant grants[FLOWSIG_MAX_GRANTS];
+	struct flowsig_known_subject *known;
+	u8 identity[FLOWSIG_HASH_LEN] = {};
+	size_t len;
+
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	flowsig_attr_copy(identity, sizeof(identity), attrs[FLOWSIG_A_IDENTITY]);
+	known = flowsig_subjects_get(context, identity);
+	if (!known)
+		return -ENOMEM;
+	len = flowsig_attr_copy(known->revocations, sizeof(known->revocations),
+				attrs[FLOWSIG_A_REVOCATIONS]);
+	known->grants.revocation_count = len / sizeof(*known->revocations);
+	len = flowsig_attr_copy(grants, sizeof(grants), attrs[FLOWSIG_A_GRANTS]);
+	for (size_t i = 0; i < len / sizeof(*grants); i++)
+		flowsig_subject_add_grant(known, &grants[i], 0);
+	return 0;
+}
+
+int flowsig_module_get_subjects(struct flowsig_module *module, struct flowsig_map *subjects)
+{
+	int err;
+
+	flowsig_subjects_init(subjects);
+	begin(module, FLOWSIG_CMD_SUBJECT_GET, NLM_F_DUMP);
+	err = transact(module, read_subject, subjects);
+	return err == -EOPNOTSUPP ? 0 : err;
+}
+
+static int read_stream(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attrs[FLOWSIG_A_MAX + 1];
+	struct flowsig_module_streams *streams = context;
+	struct flowsig_module_stream *stream;
+
+	stream = reallocarray(streams->at, streams->count + 1, sizeof(*stream));
+	if (!stream)
+		return -ENOMEM;
+	streams->at = stream;
+	stream += streams->count++;
+	flowsig_netlink_parse(attrs, ARRAY_SIZE(attrs), message);
+	*stream = (struct flowsig_module_stream){
+		.direction = flowsig_attr_number(attrs[FLOWSIG_A_DIRECTION]),
+	};
+	flowsig_attr_copy(&stream->info, sizeof(stream->info), attrs[FLOWSIG_A_STREAM]);
+	flowsig_attr_copy(stream->flow, sizeof(stream->flow) - 1, attrs[FLOWSIG_A_NAME]);
+	flowsig_attr_copy(stream->counters, sizeof(stream->counters), attrs[FLOWSIG_A_COUNTERS]);
+	return 0;
+}
+
+int flowsig_module_get_streams(struct flowsig_module *module, struct flowsig_module_streams *streams)
+{
+	int err;
+
+	*streams = (struct flowsig_module_streams){};
+	begin(module, FLOWSIG_CMD_STREAM_GET, NLM_F_DUMP);
+	err = transact(module, read_stream, streams);
+	streams->unknown = err == -EOPNOTSUPP;
+	return streams->unknown ? 0 : err;
 }

@@ -3,61 +3,12 @@
 #include <stdlib.h>
 
 #include "proto/control/announcement.h"
+#include "proto/control/cursor.h"
 
 #define FLAG_UNBOUND	0x01
 #define FLAG_WIDE	0x02
 #define FLAG_OFFLINE	0x04
 #define KNOWN_FLAGS	(FLAG_UNBOUND | FLAG_WIDE | FLAG_OFFLINE)
-
-/* A place in a message. Once it has run past the end it stays failed, and moves no bytes. */
-struct cursor {
-	size_t at;
-	size_t len;
-	bool failed;
-};
-
-static bool cursor_advance(struct cursor *cursor, size_t len)
-{
-	cursor->failed |= len > cursor->len - cursor->at;
-	if (!cursor->failed)
-		cursor->at += len;
-	return !cursor->failed;
-}
-
-static void put_bytes(u8 *message, struct cursor *cursor, const void *bytes, size_t len)
-{
-	if (cursor_advance(cursor, len))
-		memcpy(message + cursor->at - len, bytes, len);
-}
-
-static void put_number(u8 *message, struct cursor *cursor, u64 value, size_t len)
-{
-	u8 bytes[8];
-
-	put_unaligned_be64(value, bytes);
-	put_bytes(message, cursor, bytes + sizeof(bytes) - len, len);
-}
-
-static const u8 *get_bytes(const u8 *message, struct cursor *cursor, size_t len)
-{
-	return cursor_advance(cursor, len) ? message + cursor->at - len : NULL;
-}
-
-static void get_copy(void *to, const u8 *message, struct cursor *cursor, size_t len)
-{
-	if (cursor_advance(cursor, len))
-		memcpy(to, message + cursor->at - len, len);
-}
-
-static u64 get_number(const u8 *message, struct cursor *cursor, size_t len)
-{
-	const u8 *bytes = get_bytes(message, cursor, len);
-	u64 value = 0;
-
-	for (size_t i = 0; bytes && i < len; i++)
-		value = value << 8 | bytes[i];
-	return value;
-}
 
 static void tagged_hash(u8 out[FLOWSIG_HASH_LEN], u8 domain, const u8 *bytes, size_t len)
 {
@@ -148,14 +99,8 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
 	put_bytes(message, &c, contact->address, sizeof(contact->address));
 	put_number(message, &c, contact->port, 2);
 	put_number(message, &c, params->group_count, 1);
-	for (size_t i = 0; i < params->group_count; i++) {
-		const struct flowsig_range *group = &params->groups[i];
-
-		put_bytes(message, &c, group->prefix.addr, sizeof(group->prefix.addr));
-		put_number(message, &c, group->prefix.len, 1);
-		put_number(message, &c, group->port_min, 2);
-		put_number(message, &c, group->port_max, 2);
-	}
+	for (size_t i = 0; i < params->group_count; i++)
+		put_range(message, &c, &params->groups[i]);
 	tagged_hash(digest, FLOWSIG_DOMAIN_ANNOUNCEMENT_BODY, message + FLOWSIG_BODY_AT,
 		    c.at - FLOWSIG_BODY_AT);
 
@@ -190,10 +135,7 @@ static bool groups_parse(struct flowsig_session_params *params, const u8 *messag
 	for (size_t i = 0; i < params->group_count; i++) {
 		struct flowsig_range *group = &params->groups[i];
 
-		get_copy(group->prefix.addr, message, c, sizeof(group->prefix.addr));
-		group->prefix.len = get_number(message, c, 1);
-		group->port_min = get_number(message, c, 2);
-		group->port_max = get_number(message, c, 2);
+		get_range(group, message, c);
 		if (!flowsig_range_is_valid(group) || !flowsig_prefix_is_multicast(&group->prefix))
 			return false;
 	}
