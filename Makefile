@@ -44,6 +44,7 @@ test-more:
 test-all:
 	scripts/setup
 	scripts/test debug 6.1 6.12 latest
+	scripts/test-avx512
 
 clean:
 	rm -rf $(BUILD)

@@ -95,6 +95,7 @@ for _, row in ipairs({
 	{ "flags", "uint8", "Flags", base.HEX },
 	{ "flags.unbound", "bool", "Addresses not bound", 8, nil, 1 },
 	{ "flags.wide", "bool", "Nodes of 32 bytes", 8, nil, 2 },
+	{ "flags.blake3", "bool", "Payloads hashed with BLAKE3", 8, nil, 8 },
 	{ "flags.offline", "bool", "Offline", 8, nil, 4 },
 	{ "scheme", "uint8", "Scheme", base.DEC, KINDS },
 	{ "degree", "uint16", "Degree" },
@@ -551,7 +552,7 @@ end
 local function parameters(r, session)
 	local flags, item, range = r:bytes("flags", 1)
 
-	for _, name in ipairs({ "flags.unbound", "flags.wide", "flags.offline" }) do
+	for _, name in ipairs({ "flags.unbound", "flags.wide", "flags.offline", "flags.blake3" }) do
 		item:add(f[name], range)
 	end
 	check(flags:byte() < 8, "unknown flags")

@@ -9,6 +9,7 @@
 #include <linux/kernel.h>
 #include <linux/list.h>
 #include <linux/math64.h>
+#include <linux/netdevice.h>
 #include <linux/string.h>
 #include <linux/types.h>
 #include <linux/version.h>
@@ -37,6 +38,15 @@
 #define compat_ctl_table struct ctl_table
 #else
 #define compat_ctl_table const struct ctl_table
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
+static inline void compat_no_setup(struct net_device *dev)
+{
+}
+
+#define alloc_netdev_dummy(private_len) \
+	alloc_netdev(private_len, "dummy#", NET_NAME_UNKNOWN, compat_no_setup)
 #endif
 
 #ifndef GENL_MCAST_CAP_NET_ADMIN

@@ -6,6 +6,7 @@
 #include "core/base/range.h"
 #include "hooks.h"
 #include "rx.h"
+#include "rx_batch.h"
 #include "selector.h"
 #include "session.h"
 #include "stream_stats.h"
@@ -366,6 +367,8 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 	synchronize_rcu_expedited();
 	flowsig_tx_close(fn, list_is_singular(doomed) ?
 			     list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
+	if (!flowsig_selector(fn, FLOWSIG_VERIFY))
+		flowsig_rx_batches_purge(fn);
 	/* A stream that has just passed to another flow may still be in a timer that began before. */
 	synchronize_rcu_expedited();
 

@@ -11,7 +11,7 @@
 #include "drop.h"
 #include "fragments.h"
 #include "hooks.h"
-#include "rx.h"
+#include "rx_batch.h"
 #include "selector.h"
 #include "tx.h"
 
@@ -90,7 +90,7 @@ static unsigned int verify_datagram(struct flowsig_net *fn, const struct flowsig
 	/* A container or a virtual machine could change such pages once they were verified. */
 	if (skb_has_shared_frag(packet->skb) && skb_linearize(packet->skb))
 		return flowsig_refuse(policy, packet, FLOWSIG_UNVERIFIABLE);
-	return flowsig_rx_hook(fn, policy, packet, state);
+	return flowsig_rx_data_hook(fn, policy, packet, state);
 }
 
 /* Receivers further on need control packets too, and check them for themselves. */

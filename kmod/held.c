@@ -35,7 +35,7 @@ static void start_signing(struct flowsig_net *fn, struct flowsig_held *held)
 	flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, held->tx.size);
 }
 
-static void held_free(struct flowsig_net *fn, struct flowsig_held *held)
+void flowsig_held_free(struct flowsig_net *fn, struct flowsig_held *held)
 {
 	if (held->signing) {
 		flowsig_net_add(fn, FLOWSIG_NET_HELD_BYTES, -(s64)held->tx.size);
@@ -45,8 +45,8 @@ static void held_free(struct flowsig_net *fn, struct flowsig_held *held)
 	kmem_cache_free(held_cache, held);
 }
 
-static struct flowsig_held *take(const struct flowsig_packet *packet,
-				 const struct nf_hook_state *state)
+struct flowsig_held *flowsig_held_take(const struct flowsig_packet *packet,
+				       const struct nf_hook_state *state)
 {
 	struct sk_buff *skb = packet->skb;
 	struct flowsig_held *held;
@@ -124,7 +124,7 @@ struct flowsig_held *flowsig_held_take_to_sign(const struct flowsig_tx_ctx *ctx,
 	struct flowsig_held *held = NULL;
 
 	if (!flowsig_packet_normalise(packet, ctx->policy->mtu))
-		held = take(packet, state);
+		held = flowsig_held_take(packet, state);
 	if (!held)
 		return NULL;
 	start_signing(ctx->fn, held);
@@ -240,7 +240,7 @@ struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
 					    const struct flowsig_rx_packet *packet)
 {
 	const struct flowsig_rx_ctx *ctx = container_of(env, struct flowsig_rx_ctx, env);
-	struct flowsig_held *held = take(ctx->packet, ctx->state);
+	struct flowsig_held *held = flowsig_held_take(ctx->packet, ctx->state);
 
 	if (!held)
 		return NULL;
@@ -285,8 +285,7 @@ bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_h
 	return held->in && skb->dev;
 }
 
-/* Returns false if its way on has gone. */
-static bool state_init(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held)
+bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held)
 {
 	*state = (struct nf_hook_state){
 		.pf = held->packet.ipv6 ? NFPROTO_IPV6 : NFPROTO_IPV4,
@@ -322,7 +321,7 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 	struct nf_hook_state state;
 	bool resumed;
 
-	if (!state_init(&state, fn, held) ||
+	if (!flowsig_held_state(&state, fn, held) ||
 	    (held->signing && held->tx.control && !flowsig_conntrack_track(skb, &state))) {
 		flowsig_held_drop(fn, held);
 		return false;
@@ -330,14 +329,14 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 	if (held->signing)
 		charge(held);
 	resumed = flowsig_skb_resume(skb, held->packet.hook, &state);
-	held_free(fn, held);
+	flowsig_held_free(fn, held);
 	return resumed;
 }
 
 void flowsig_held_drop(struct flowsig_net *fn, struct flowsig_held *held)
 {
 	kfree_skb_reason(held->packet.skb, SKB_DROP_REASON_NETFILTER_DROP);
-	held_free(fn, held);
+	flowsig_held_free(fn, held);
 }
 
 int flowsig_held_init(void)

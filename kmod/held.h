@@ -30,6 +30,7 @@ struct flowsig_held {
 		struct {
 			struct flowsig_rx_packet rx;
 			bool control;
+			struct flowsig_net *fn;	/* while it is in a batch */
 		};
 	};
 };
@@ -37,7 +38,9 @@ struct flowsig_held {
 int flowsig_held_init(void);
 void flowsig_held_uninit(void);
 
-/* Takes over the packet's skb, or returns NULL and leaves it to the caller. */
+/* Both take over the packet's skb, or return NULL and leave it to the caller. */
+struct flowsig_held *flowsig_held_take(const struct flowsig_packet *packet,
+				       const struct nf_hook_state *state);
 struct flowsig_held *flowsig_held_take_to_sign(const struct flowsig_tx_ctx *ctx,
 					       struct flowsig_packet *packet,
 					       const struct nf_hook_state *state);
@@ -48,6 +51,8 @@ bool flowsig_held_must_wait(const struct flowsig_held *held);
 bool flowsig_held_select(struct flowsig_net *fn, struct flowsig_held *held);
 /* Whether it can still go on. It must then be resumed or dropped in the same RCU section. */
 bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held);
+/* That of its hook. Returns false if its way on has gone. */
+bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held);
 
 /*
  * Sends the packet on to the hooks that follow ours, and frees @held. Returns
@@ -56,5 +61,7 @@ bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_h
  */
 bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held);
 void flowsig_held_drop(struct flowsig_net *fn, struct flowsig_held *held);
+/* For one whose skb has passed to somebody else. */
+void flowsig_held_free(struct flowsig_net *fn, struct flowsig_held *held);
 
 #endif

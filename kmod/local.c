@@ -7,7 +7,7 @@
 #include "drop.h"
 #include "fragments.h"
 #include "hooks.h"
-#include "rx.h"
+#include "rx_batch.h"
 #include "selector.h"
 #include "tx.h"
 
@@ -54,7 +54,7 @@ unsigned int flowsig_input_hook(void *priv, struct sk_buff *skb, const struct nf
 	policy = flowsig_selector_find(selector, &packet);
 	if (policy)
 		return flowsig_dispatch(fn, policy, &packet, flowsig_input_hook, state,
-					flowsig_rx_hook);
+					flowsig_rx_data_hook);
 	policy = flowsig_selector_missed(selector, &packet);
 	if (policy && flowsig_refuse(policy, &packet, FLOWSIG_UNVERIFIABLE) == NF_DROP)
 		return NF_DROP;

@@ -7,6 +7,7 @@
 #include "fragments.h"
 #include "held.h"
 #include "netlink.h"
+#include "rx_batch.h"
 #include "version.h"
 
 static int __init flowsig_init(void)
@@ -22,9 +23,12 @@ static int __init flowsig_init(void)
 	err = flowsig_held_init();
 	if (err)
 		goto err_platform;
-	err = flowsig_fragments_init();
+	err = flowsig_rx_batches_init();
 	if (err)
 		goto err_held;
+	err = flowsig_fragments_init();
+	if (err)
+		goto err_batches;
 	err = flowsig_clock_init();
 	if (err)
 		goto err_fragments;
@@ -42,6 +46,8 @@ err_clock:
 	flowsig_clock_uninit();
 err_fragments:
 	flowsig_fragments_uninit();
+err_batches:
+	flowsig_rx_batches_uninit();
 err_held:
 	flowsig_held_uninit();
 err_platform:
@@ -55,6 +61,7 @@ static void __exit flowsig_exit(void)
 	flowsig_nets_uninit();
 	flowsig_clock_uninit();
 	flowsig_fragments_uninit();
+	flowsig_rx_batches_uninit();
 	flowsig_held_uninit();
 	flowsig_platform_uninit();
 }

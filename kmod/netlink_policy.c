@@ -56,6 +56,7 @@ static struct netlink_range_validation time_range = { 0, S64_MAX };
 	[FLOWSIG_A_UNBOUND] = ANY(FLAG),			\
 	[FLOWSIG_A_GROUPS] = ANY(BINARY),			\
 	[FLOWSIG_A_WIDE] = ANY(FLAG),				\
+	[FLOWSIG_A_BLAKE3] = ANY(FLAG),				\
 	[FLOWSIG_A_PATTERN] = NLA_POLICY_EXACT_LEN(sizeof(struct flowsig_pattern))
 #define SESSION_NEEDS									\
 	FLOWSIG_A_DIRECTION, FLOWSIG_A_HASH, FLOWSIG_A_IDENTITY, FLOWSIG_A_SCHEME,	\

@@ -42,6 +42,7 @@ static int read_parameters(struct flowsig_request *request, struct flowsig_sessi
 	params->not_after = nla_get_u64(attrs[FLOWSIG_A_NOT_AFTER]);
 	params->unbound = attrs[FLOWSIG_A_UNBOUND];
 	params->wide = attrs[FLOWSIG_A_WIDE];
+	params->blake3 = attrs[FLOWSIG_A_BLAKE3];
 	if (attrs[FLOWSIG_A_PATTERN])
 		nla_memcpy(&params->pattern, attrs[FLOWSIG_A_PATTERN], sizeof(params->pattern));
 
@@ -320,6 +321,7 @@ static bool put_session(struct sk_buff *skb, struct flowsig_net_session *session
 	    flowsig_put_u64(skb, FLOWSIG_A_NOT_AFTER, params->not_after) ||
 	    (params->modulus && nla_put_u16(skb, FLOWSIG_A_MODULUS, params->modulus)) ||
 	    (params->unbound && nla_put_flag(skb, FLOWSIG_A_UNBOUND)) ||
+	    (params->blake3 && nla_put_flag(skb, FLOWSIG_A_BLAKE3)) ||
 	    (params->wide && nla_put_flag(skb, FLOWSIG_A_WIDE)))
 		return false;
 	if (!session->entry.core.scheme->prompt &&

@@ -44,7 +44,7 @@ static struct shard *shard_of(struct flowsig_net *fn, const struct flowsig_packe
 			       FLOWSIG_RX_SHARDS];
 }
 
-static void ctx_init(struct flowsig_rx_ctx *ctx, struct flowsig_net *fn)
+void flowsig_rx_ctx_init(struct flowsig_rx_ctx *ctx, struct flowsig_net *fn)
 {
 	*ctx = (struct flowsig_rx_ctx){
 		.env = {
@@ -187,6 +187,8 @@ static void drop_given_up(struct flowsig_rx_ctx *ctx)
 			count(ctx->fn, &held->rx, held->packet.monitor_copy);
 		flowsig_held_drop(ctx->fn, held);
 	}
+	INIT_LIST_HEAD(&ctx->env.given_up);
+	ctx->env.overflows = 0;
 }
 
 static void arm(struct shard *shard, u64 when)
@@ -221,7 +223,7 @@ static void deliver_and_unlock(struct shard *shard, struct flowsig_rx_ctx *ctx)
 	}
 	drop_given_up(ctx);
 	arm(shard, flowsig_rxq_deadline(&shard->queue));
-	/* Pairs with flowsig_rx_hook(). */
+	/* Pairs with flowsig_rx_verify(). */
 	smp_store_release(&shard->busy, !flowsig_rxq_is_idle(&shard->queue));
 	spin_unlock(&shard->lock);
 }
@@ -232,7 +234,7 @@ static enum hrtimer_restart on_timer(struct hrtimer *timer)
 	struct flowsig_rx_ctx ctx;
 
 	rcu_read_lock();
-	ctx_init(&ctx, shard->fn);
+	flowsig_rx_ctx_init(&ctx, shard->fn);
 	shard_lock(shard, &ctx);
 	shard->armed_for = U64_MAX;
 	flowsig_rxq_tick(&shard->queue, &ctx.env);
@@ -261,7 +263,8 @@ static void rx_init(struct flowsig_rx_packet *rx, struct flowsig_rx_ctx *ctx,
 		    const struct flowsig_policy *policy, struct flowsig_packet *packet)
 {
 	ctx->packet = packet;
-	flowsig_packet_map(packet, ctx->env.work->packet);
+	if (!packet->datagram.payload)
+		flowsig_packet_map(packet, ctx->env.work->packet);
 	*rx = (struct flowsig_rx_packet){
 		.policy = policy ? &policy->rx : NULL,
 		.datagram = packet->datagram,
@@ -286,26 +289,26 @@ static void count_by_copy(struct flowsig_rx_ctx *ctx, struct flowsig_rx_packet *
 		consume_skb(copy.skb);
 }
 
-unsigned int flowsig_rx_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
-			     struct flowsig_packet *packet, const struct nf_hook_state *state)
+unsigned int flowsig_rx_verify(struct flowsig_rx_ctx *ctx, const struct flowsig_policy *policy,
+			       struct flowsig_packet *packet, const struct flowsig_prehash *prehash,
+			       const struct nf_hook_state *state)
 {
-	struct shard *shard = shard_of(fn, packet);
+	struct flowsig_net *fn = ctx->fn;
 	bool monitor = READ_ONCE(policy->monitor);
 	struct flowsig_rx_packet rx;
-	struct flowsig_rx_ctx ctx;
 
-	ctx_init(&ctx, fn);
-	rx_init(&rx, &ctx, policy, packet);
+	rx_init(&rx, ctx, policy, packet);
+	rx.prehash = prehash;
 	/* Pairs with deliver_and_unlock(): whatever was ahead has been delivered. */
-	if (!monitor && smp_load_acquire(&shard->busy))
-		return enqueue(&ctx, &rx, packet, state);
-	if (flowsig_verify(&ctx.env, &rx, NULL) == FLOWSIG_PENDING) {
+	if (!monitor && smp_load_acquire(&shard_of(fn, packet)->busy))
+		return enqueue(ctx, &rx, packet, state);
+	if (flowsig_verify(&ctx->env, &rx, NULL) == FLOWSIG_PENDING) {
 		const struct flowsig_result result = rx.result;
 
 		/* It is verified again under the lock, in case its wait has just ended. */
 		if (!monitor)
-			return enqueue(&ctx, &rx, packet, state);
-		count_by_copy(&ctx, &rx, packet, state);
+			return enqueue(ctx, &rx, packet, state);
+		count_by_copy(ctx, &rx, packet, state);
 		pass_unverified(fn, policy, packet, &result);
 		return NF_ACCEPT;
 	}
@@ -322,8 +325,7 @@ bool flowsig_rx_is_control(const struct flowsig_packet *packet)
 	       !memcmp(magic, FLOWSIG_MAGIC, sizeof(magic));
 }
 
-unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
-				     struct flowsig_packet *packet,
+unsigned int flowsig_rx_take_control(struct flowsig_net *fn, struct flowsig_packet *packet,
 				     const struct nf_hook_state *state)
 {
 	enum flowsig_intake_action action = FLOWSIG_INTAKE_REFUSE;
@@ -331,11 +333,9 @@ unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsi
 	struct flowsig_rx_ctx ctx;
 	bool loaded = false;
 
-	if (!flowsig_rx_is_control(packet))
-		return NF_ACCEPT;
 	flowsig_net_count(fn, FLOWSIG_NET_CONTROL_RECEIVED);
 	WRITE_ONCE(fn->control_came, get_jiffies_64());
-	ctx_init(&ctx, fn);
+	flowsig_rx_ctx_init(&ctx, fn);
 	rx_init(&rx, &ctx, NULL, packet);
 	switch (rx.datagram.payload ? flowsig_control_classify(&rx.datagram) :
 				      FLOWSIG_CONTROL_MALFORMED) {
@@ -379,7 +379,7 @@ void flowsig_rx_purge(struct flowsig_net *fn)
 
 		local_bh_disable();
 		rcu_read_lock();
-		ctx_init(&ctx, fn);
+		flowsig_rx_ctx_init(&ctx, fn);
 		shard_lock(shard, &ctx);
 		flowsig_rxq_flush(&shard->queue, &ctx.env);
 		deliver_and_unlock(shard, &ctx);

@@ -14,14 +14,14 @@ s64 flowsig_rx_held_bytes(struct flowsig_net *fn);
 
 /* Whether a datagram to a control port is flowsig's, rather than other software's. */
 bool flowsig_rx_is_control(const struct flowsig_packet *packet);
-/*
- * Under RCU with bottom halves off, for one whole datagram. Each returns a netfilter
- * verdict. The second is for a control port, where @policy is NULL.
- */
-unsigned int flowsig_rx_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
-			     struct flowsig_packet *packet, const struct nf_hook_state *state);
-unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
-				     struct flowsig_packet *packet,
+
+/* These run under RCU with bottom halves off. The first reads the clocks. */
+void flowsig_rx_ctx_init(struct flowsig_rx_ctx *ctx, struct flowsig_net *fn);
+/* Each takes one whole datagram, and returns a netfilter verdict. @prehash may be NULL. */
+unsigned int flowsig_rx_verify(struct flowsig_rx_ctx *ctx, const struct flowsig_policy *policy,
+			       struct flowsig_packet *packet, const struct flowsig_prehash *prehash,
+			       const struct nf_hook_state *state);
+unsigned int flowsig_rx_take_control(struct flowsig_net *fn, struct flowsig_packet *packet,
 				     const struct nf_hook_state *state);
 
 #endif

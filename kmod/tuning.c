@@ -6,6 +6,9 @@
 #ifdef CONFIG_X86_64
 #include <asm/cpufeature.h>
 #include <asm/fpu/api.h>
+#elif defined(CONFIG_ARM64)
+#include <asm/neon.h>
+#include <asm/simd.h>
 #endif
 
 #include "core/crypto/arch/gf.h"
@@ -14,9 +17,24 @@
 /* Once the module is loaded, each says whether its path is in use. */
 static bool wanted[FLOWSIG_TUNED_COUNT] = { [0 ... FLOWSIG_TUNED_COUNT - 1] = true };
 
-#define PARAMETER(id, name, features, what)				\
-	module_param_named(name, wanted[FLOWSIG_##id], bool, 0444);	\
-	MODULE_PARM_DESC(name, "Use " what ", if the CPU can (default: Y)");
+static unsigned int named;	/* a bit for each that the operator has set */
+
+static int parameter_set(const char *text, const struct kernel_param *parameter)
+{
+	named |= BIT((bool *)parameter->arg - wanted);
+	return param_set_bool(text, parameter);
+}
+
+static const struct kernel_param_ops parameter_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = parameter_set,
+	.get = param_get_bool,
+};
+
+#define PARAMETER(id, name, test, features, what)				\
+	module_param_cb(name, &parameter_ops, &wanted[FLOWSIG_##id], 0444);	\
+	__MODULE_PARM_TYPE(name, "bool");					\
+	MODULE_PARM_DESC(name, "Use " what ", if the CPU can (default: Y, where it pays)");
 FLOWSIG_TUNED_PATHS(PARAMETER)
 
 #ifdef CONFIG_X86_64
@@ -40,6 +58,20 @@ unsigned int flowsig_cpu_features(void)
 	return features;
 }
 
+/* On these CPUs a 512-bit instruction lowers the clock for all that runs after it. */
+static unsigned int shunned_features(void)
+{
+#ifdef X86_FEATURE_PREFER_YMM
+	return boot_cpu_has(X86_FEATURE_PREFER_YMM) ? FLOWSIG_CPU_AVX512 : 0;
+#else
+	/* The list behind that flag: Skylake's servers, Ice Lake and Tiger Lake. */
+	static const u8 models[] = { 0x55, 0x6a, 0x6c, 0x7d, 0x7e, 0x9d, 0x8c, 0x8d };
+
+	return boot_cpu_data.x86_vendor == X86_VENDOR_INTEL && boot_cpu_data.x86 == 6 &&
+	       memchr(models, boot_cpu_data.x86_model, sizeof(models)) ? FLOWSIG_CPU_AVX512 : 0;
+#endif
+}
+
 /* Not if this has interrupted other code that is using them. */
 bool flowsig_vector_begin(void)
 {
@@ -54,8 +86,42 @@ void flowsig_vector_end(void)
 {
 	kernel_fpu_end();
 }
+#elif defined(CONFIG_ARM64) && defined(CONFIG_KERNEL_MODE_NEON) && !defined(CONFIG_CPU_BIG_ENDIAN)
+unsigned int flowsig_cpu_features(void)
+{
+	return cpu_has_neon() ? FLOWSIG_CPU_NEON : 0;
+}
+
+bool flowsig_vector_begin(void)
+{
+	if (!may_use_simd())
+		return false;
+	kernel_neon_begin();
+	return true;
+}
+
+void flowsig_vector_end(void)
+{
+	kernel_neon_end();
+}
 #else
 unsigned int flowsig_cpu_features(void)
+{
+	return 0;
+}
+
+bool flowsig_vector_begin(void)
+{
+	return false;
+}
+
+void flowsig_vector_end(void)
+{
+}
+#endif
+
+#ifndef CONFIG_X86_64
+static unsigned int shunned_features(void)
 {
 	return 0;
 }
@@ -63,7 +129,8 @@ unsigned int flowsig_cpu_features(void)
 
 int flowsig_tuning_init(void)
 {
-	unsigned int usable = flowsig_tuned_usable(0), chosen = 0;
+	unsigned int usable = flowsig_tuned_usable(shunned_features()) | (flowsig_tuned_usable(0) & named);
+	unsigned int chosen = 0;
 
 	flowsig_gf_init();
 	for (unsigned int path = 0; path < FLOWSIG_TUNED_COUNT; path++) {

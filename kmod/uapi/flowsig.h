@@ -56,7 +56,7 @@
  *
  * FLOWSIG_CMD_SESSION_ADD
  *	  both:   DIRECTION, HASH, IDENTITY, SCHEME, DEGREE, SIGNATURE,
- *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE],
+ *		  PUBLIC_KEY, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [BLAKE3],
  *		  [PATTERN]
  *	  sign:   NAME, SECRET_KEY or STAGED, ANNOUNCEMENT, [LEAD_US]; for
  *		  TV-HORS also RAW_TIME, as of NOT_BEFORE, and GENERATION
@@ -92,7 +92,7 @@
  * FLOWSIG_CMD_SESSION_DEL	HASH; verifying sessions only
  * FLOWSIG_CMD_SESSION_GET (dump)
  *	One message per session: DIRECTION, HASH, IDENTITY, SCHEME, DEGREE,
- *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [PATTERN];
+ *	SIGNATURE, NOT_BEFORE, NOT_AFTER, [UNBOUND], [GROUPS], [WIDE], [BLAKE3], [PATTERN];
  *	for signing also NAME and, while it waits to take over, LEAD_US; for
  *	verifying HORIZON, CLOCK, CLOCK_ERROR_US and [SOURCE] (of the last
  *	signature that held), UNANNOUNCED_US, ANNOUNCE_INTERVAL_US (the longest
@@ -274,6 +274,7 @@ enum flowsig_attr {
 	FLOWSIG_A_STREAM,		/* struct flowsig_stream_info */
 	FLOWSIG_A_UNANNOUNCED_US,	/* u64: from the last announcement to the last signature */
 	FLOWSIG_A_CONTROL_AGE_MS,	/* u64 */
+	FLOWSIG_A_BLAKE3,		/* flag: hash = blake3 */
 	__FLOWSIG_A_COUNT
 };
 

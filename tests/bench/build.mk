@@ -2,7 +2,7 @@
 BENCH_SOURCES = $(wildcard tests/bench/*.c) $(CAPTURE_SOURCES) userspace/plan/setup.c
 
 $(BUILD)/bench: $(call objects,$(BENCH_SOURCES)) $(BUILD)/internal.a
-	$(LINK) -Wl,--wrap=flowsig_alloc -lgmp
+	$(LINK) -Wl,--wrap=flowsig_alloc -lgmp $(if $(filter x86_64,$(shell uname -m)),-lIPSec_MB)
 
 $(BUILD)/sockets-plain: $(call objects,tests/bench/sockets/plain.c $(wildcard userspace/sockets/*.c)) \
 		$(BUILD)/internal.a

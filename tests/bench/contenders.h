@@ -3,7 +3,7 @@
 #ifndef FLOWSIG_TESTS_BENCH_CONTENDERS_H
 #define FLOWSIG_TESTS_BENCH_CONTENDERS_H
 
-#include "core/scheme/scheme.h"
+#include "core/scheme/prehash.h"
 #include "measure.h"
 
 #define AVX512_FEATURES	(FLOWSIG_CPU_AVX512 | FLOWSIG_CPU_IFMA)
@@ -18,14 +18,17 @@ struct packet {
 	struct flowsig_outgoing out;
 	size_t surplus_len;
 	struct flowsig_waiter *waiter;
+	const struct flowsig_prehash *prehash;
 };
 
 /* Every contender works on these, so that none finds its data in a nearer cache. */
-extern struct packet packets[PACKETS];
+extern struct packet *packets;
 extern struct flowsig_scratch scratch;
 
 /* Gives the first @count packets new payloads of @len bytes. */
 void packets_fill(unsigned int count, size_t len);
+/* From now on each fill moves on through far more memory than any cache holds. A @len of 0 ends that. */
+void packets_set_cold(size_t len);
 void packet_append_trailer(struct packet *packet, const u8 *proof, size_t len);
 
 #define ANNOUNCE_INTERVAL_US 250000
@@ -39,6 +42,8 @@ struct stream_settings {
 	struct flowsig_key *key;
 	unsigned int packets;	/* in a round */
 	unsigned int rate;	/* for the share of announcements */
+	unsigned int batch;	/* packets that a receiver has at once */
+	bool blake3;
 	bool uncached;		/* each packet is checked as if it were the stream's first */
 	bool within_mtu;	/* under a manifest, if the trailers would outgrow 1500 bytes */
 };
@@ -80,6 +85,11 @@ struct contender *hmac_ctx_new(size_t len);
 struct contender *hmac_evp_new(size_t len);
 struct contender *hmac_bare_new(size_t len);
 struct contender *gcm_new(size_t len);
+/* intel-ipsec-mb, on the instruction sets of the tuned paths that are on. */
+struct contender *mb_hmac_new(size_t len);
+struct contender *mb_gcm_new(size_t len);
+/* Nothing but the payloads' hash, in lanes. No scheme can cost less. */
+struct contender *payload_hash_new(size_t len, bool blake3);
 struct contender *ed25519_new(size_t len);
 
 /* Of two that have run. */

@@ -12,7 +12,7 @@ from harness.gateway import KINDS, Chain, verify_section
 from harness.netlink import Cmd
 from harness.sockets import Listener, sending_socket
 from harness.traffic import Sink, Source
-from reference.signer import EACH, MANIFEST, TREE
+from reference.signer import BLAKE3, EACH, MANIFEST, TREE
 
 SIZE, BLOCK = 1024, 64
 KEY = "5a" * 32
@@ -22,10 +22,10 @@ def plain(pair):
     pass
 
 
-def flowsig(scheme=TREE, **settings):
+def flowsig(scheme=TREE, flags=0, **settings):
     def protect(pair):
         pair.start_daemon()
-        pair.sign(new_session(scheme), **settings)
+        pair.sign(new_session(scheme, flags=flags), **settings)
 
     return protect
 
@@ -97,6 +97,8 @@ def per_packet(lab, names=None):
         "macsec": macsec,
         "flowsig": flowsig(),
         "flowsig_manifest": flowsig(MANIFEST),
+        "flowsig_burst": flowsig(release="burst"),
+        "flowsig_burst_blake3": flowsig(flags=BLAKE3, release="burst"),
     }
     return {name: instructions(lab, protections[name]) for name in names or protections}
 

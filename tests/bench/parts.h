@@ -20,6 +20,8 @@ void part_speedups(json_t *report);
 void part_levels(json_t *report);
 void part_signatures(json_t *report);
 
+/* Adds the ratios to the fastest HMAC, and their tables to @report unless that is NULL. */
+void fastest_measure(json_t *ratios, json_t *report);
 /* Adds the kernel's ratio from the file that scripts/bench-guest wrote. */
 void ratios_merge_guest(json_t *report, const char *path);
 

@@ -123,6 +123,7 @@ void part_ratios(json_t *report)
 
 	run(all);
 	ratios = ratios_of(all);
+	fastest_measure(ratios, report);
 	report_set(ratios, "kernel_vs_esp", json_null());
 	report_set(report, "ratios", ratios);
 	report_set(report, "note", json_string("kernel_vs_esp is null because no guest was run"));
@@ -144,6 +145,8 @@ static void report_without(json_t *report, const char *key, unsigned int feature
 		printf("%-34s %8.4g %8.3f us\n", target->key, ratio_of(all, target),
 		       contender_ns(all[target->ours], target->side) / NSEC_PER_USEC);
 	report_set(report, key, ratios_of(all));
+	if (flowsig_tuned)
+		fastest_measure(json_object_get(report, key), NULL);
 	contest_free(all, CONTENDERS);
 	flowsig_tuned = flowsig_tuned_usable(0);
 }

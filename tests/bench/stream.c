@@ -157,7 +157,10 @@ static void take_untouched(struct stream *stream, const struct packet *packet)
 		.tries = FLOWSIG_MANIFEST_TRIES,
 	};
 
-	flowsig_datagram_digest(digest, &packet->out.datagram, false);
+	if (flowsig_prehash_is_of(packet->prehash, &packet->out.datagram, NULL))
+		search.digest = packet->prehash->hashes[0];
+	else
+		flowsig_datagram_digest(digest, &packet->out.datagram, flowsig_form_of(&stream->session));
 	stream->verified += flowsig_manifest_guess(&search, &stream->receiver) ||
 			    flowsig_manifest_search(&search, &stream->receiver) == FLOWSIG_VERIFIED;
 }
@@ -173,6 +176,7 @@ static void take_proof(struct stream *stream, struct packet *packet)
 	claim->datagram = &packet->out.datagram;
 	claim->proof_len = len;
 	claim->waiter = packet->waiter;
+	claim->prehash = packet->waiter ? NULL : packet->prehash;
 	need(len > 0 && flowsig_header_read(&claim->header, claim->proof, len));
 	verdict = flowsig_claim_check(claim, stream->settings.uncached ? NULL : &stream->receiver);
 	if (verdict == FLOWSIG_VERIFIED && !stream->settings.uncached)
@@ -189,15 +193,43 @@ static void take_proof(struct stream *stream, struct packet *packet)
 	}
 }
 
+/* Of the packets from @frame on, as many as a host would have at once. Returns the frame after them. */
+static const struct frame *prehash(struct stream *stream, const struct frame *frame)
+{
+	static struct flowsig_prehashes all;
+
+	all.count = 0;
+	for (; frame < wire.frames + wire.count && all.count < (stream->settings.batch ?: FLOWSIG_RX_BATCH);
+	     frame++) {
+		struct packet *packet = frame->packet;
+		const struct flowsig_datagram *datagram;
+		const u8 *proof;
+		int len;
+
+		if (!packet)
+			continue;
+		datagram = &packet->out.datagram;
+		len = flowsig_surplus_find(&proof, packet->bytes + datagram->len, packet->surplus_len,
+					   datagram->len);
+		packet->prehash = len ? flowsig_prehash_add(&all, datagram, &stream->session, proof, len) :
+			flowsig_prehash_add_untouched(&all, datagram, flowsig_form_of(&stream->session));
+	}
+	flowsig_prehash_run(&all, &scratch);
+	return frame;
+}
+
 static void stream_verify(struct contender *contender)
 {
 	struct stream *stream = stream_of(contender);
+	const struct frame *hashed = wire.frames;
 	struct packet *released;
 
 	allocations = 0;
 	stream->verified = 0;
 	stream->counts.signature_checks = 0;
 	for (const struct frame *frame = wire.frames; frame < wire.frames + wire.count; frame++) {
+		if (frame == hashed)
+			hashed = prehash(stream, frame);
 		if (!frame->packet)
 			take_control(stream, &frame->control);
 		else if (frame->packet->surplus_len)
@@ -267,6 +299,7 @@ struct contender *stream_new(const struct stream_settings *settings)
 		.not_after = U64_MAX,
 		.degree = setup.session_config.degree,
 		.pattern = setup.session_config.pattern,
+		.blake3 = settings->blake3,
 	};
 	stream->sink = (struct flowsig_sink){ .packet = put_packet, .control = put_control };
 	stream->batch = (struct flowsig_batch){

@@ -50,7 +50,11 @@ $(CROSS)/obj/%.o: %.c
 	$(CROSS_GNU)-gcc $(FLOWSIG_CFLAGS) -O2 -ffunction-sections -isystem $(CROSS_ROOT)/include \
 		-DCROSS_KEYS='"$(abspath $(CROSS_KEYS))"' -MMD -MP -c -o $@ $<
 
-$(CROSS)/internal.a: $(CROSS_SOURCES:%.c=$(CROSS)/obj/%.o)
+$(CROSS)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(CROSS_GNU)-gcc -MMD -MP -c -o $@ $<
+
+$(CROSS)/internal.a: $(CROSS_SOURCES:%.c=$(CROSS)/obj/%.o) $(ASM_SOURCES:%.S=$(CROSS)/obj/%.o)
 	rm -f $@
 	$(CROSS_GNU)-ar rcs $@ $^
 

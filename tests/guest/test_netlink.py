@@ -118,11 +118,13 @@ OPTIONAL = {
         Attr.SOURCES: group("fd00::1")[:20],
         Attr.FORWARD: b"",
         Attr.KEEP_PROOFS: b"",
+        Attr.AUTHORITIES: b"a" * 32,
     },
     "signing": {Attr.LEAD_US: u32(1000)},
     "session": {
         Attr.UNBOUND: b"",
         Attr.WIDE: b"",
+        Attr.BLAKE3: b"",
         Attr.PATTERN: bytes(5),
         Attr.GROUPS: group(),
         Attr.CLOCK: u8(1),
@@ -185,7 +187,9 @@ def test_every_attribute_is_tried(netlink):
     replies = {Attr.UNSPEC, Attr.PAD, Attr.API_VERSION, Attr.MARK_MASK, Attr.COUNTERS}
     replies |= {Attr.WALL_TIME, Attr.READY, Attr.SOURCE, Attr.IFINDEX, Attr.LOADED}
     tried += [attrs for _, _, attrs in timed_requests(netlink).values()]
-    replies |= {Attr.ADDED_BYTES, Attr.DELAY_US}
+    replies |= {Attr.ADDED_BYTES, Attr.DELAY_US, Attr.STREAM, Attr.UNANNOUNCED_US}
+    replies |= {Attr.CONTROL_AGE_MS}
+    tried.append({Attr.GRANTS, Attr.REVOCATIONS})  # in test_fleet.py
     assert set().union(*tried) == set(Attr) - replies
 
 

@@ -15,7 +15,7 @@ from harness.sockets import payloads
 from harness.target import STUDIO
 from harness.trace import TRACING
 from reference import deferred_verifier
-from reference.signer import HOUR, MANIFEST, SAIDA, TREE
+from reference.signer import BLAKE3, HOUR, MANIFEST, SAIDA, TREE
 
 NEEDS = {
     "mont_adx": "adx",
@@ -24,6 +24,9 @@ NEEDS = {
     "sha_ni": "sha_ni",
     "sha_avx2": "avx2",
     "sha_avx512": "avx512bw",
+    "blake3_avx2": "avx2",
+    "blake3_avx512": "avx512bw",
+    "blake3_neon": "asimd",
 }
 
 
@@ -61,9 +64,10 @@ def test_each_path_alone_agrees_with_python(lab, only):
     pair = Pair(lab)
     sock, listener = pair.socket(4), pair.listen(4)
     data = [payload[: 5 + 37 * index] for index, payload in enumerate(payloads(21, 800))]
+    flags = BLAKE3 if only is None or only.startswith("blake3") else 0
     for scheme in (TREE, MANIFEST, SAIDA):
         session, python = (
-            new_session(scheme),
+            new_session(scheme, flags=flags),
             deferred_verifier.Receiver(STUDIO.text, tolerance=HOUR),
         )
         python.announce(session.message, time.time_ns())

@@ -19,6 +19,7 @@ import time
 import nacl.signing
 
 from .packet import CONTROL_PORT, Manifest, Packet, Proof, mapped
+from .payload import blake3
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
@@ -31,7 +32,7 @@ PATTERNS = {
     AUGCHAIN: bytes([4, 8, 0, 1, 16]),
     PIGGYBACK: bytes([8, 8, 2, 1, 16]),
 }
-UNBOUND, WIDE, OFFLINE = 1, 2, 4
+UNBOUND, WIDE, OFFLINE, BLAKE3 = 1, 2, 4, 8
 # Primes that are 3 modulo 4, and so near 2^64 that their powers fill whole words.
 TEST_PRIMES = (2**64 - 189, 2**64 - 257)
 
@@ -204,7 +205,9 @@ class Session:
     def bound(self, packet):
         endpoints = mapped(packet.src) + mapped(packet.dst)
         endpoints += struct.pack("!HH", packet.sport, packet.dport)
-        return (bytes(36) if self.flags & UNBOUND else endpoints) + sized(packet.payload)
+        body = blake3(packet.payload) if self.flags & BLAKE3 else packet.payload
+        length = struct.pack("!H", len(packet.payload))
+        return (bytes(36) if self.flags & UNBOUND else endpoints) + length + body
 
     def tree(self, packets, proof):
         """Every level, from the leaves to the root."""

@@ -8,6 +8,7 @@ import math
 
 from . import authority_verifier, fss, hors_verifier
 from .fields import Reader, Refused, be, check_ed25519, require, sha
+from .payload import blake3
 
 SECOND = 10**9
 TREE, STAR, EACH, MANIFEST = 1, 2, 3, 4
@@ -165,8 +166,9 @@ class Session:
         self.not_before, self.not_after = fields.number(8), fields.number(8)
         require(0 < self.not_after - self.not_before <= 7 * 86400 * SECOND, "validity")
         flags, self.scheme, self.degree = fields.number(1), fields.number(1), fields.number(2)
-        require(flags < 8, "flags")
+        require(flags < 16, "flags")
         self.binds, self.offline = not flags & 1, bool(flags & 4)
+        self.blake3 = bool(flags & 8)
         self.node_size = 32 if flags & 2 else 16
         degrees = {TREE: range(2, 1025), STAR: [1024]} | dict.fromkeys(range(EACH, 9), [0])
         require(self.degree in degrees.get(self.scheme, ()), "scheme")
@@ -245,7 +247,8 @@ class Datagram:
     def bound(self, session):
         """endpoints | length | payload"""
         endpoints = self.src + self.dst + be(self.sport, 2) + be(self.dport, 2)
-        return (endpoints if session.binds else bytes(36)) + be(len(self.payload), 2) + self.payload
+        body = blake3(self.payload) if session.blake3 else self.payload
+        return (endpoints if session.binds else bytes(36)) + be(len(self.payload), 2) + body
 
 
 class Proof:

@@ -169,6 +169,7 @@ struct stage_session *stage_session_new(const struct session_setup *setup)
 		.not_after = now.wall + SECONDS(hors ?: 3600),
 		.unbound = setup->unbound,
 		.wide = setup->wide,
+		.blake3 = setup->blake3,
 		.scheme = scheme->kind,
 		.degree = scheme->min_degree,
 		.pattern = setup->setup.pattern,

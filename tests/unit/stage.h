@@ -47,6 +47,7 @@ struct session_setup {
 	struct setup setup;
 	bool unbound;
 	bool wide;
+	bool blake3;
 	unsigned int hors_seconds;	/* how long its TV-HORS key lasts; 0 for the mock */
 	size_t announcement_len;	/* 0 for a short one */
 };
@@ -156,6 +157,8 @@ void stage_flush(unsigned int stream);
 
 /* A datagram arrives. Returns what the intake did with it, or -1 if it went another way. */
 int stage_hear(const struct parcel *parcel);
+/* Data packets arrive together. Returns how many hashes were made ahead for them. */
+unsigned int stage_hear_batch(struct parcel *const *parcels, unsigned int count);
 /* A copy as the receiver's flow would see it now, for a test that calls the engine itself. */
 struct flowsig_rx_packet *stage_inbound(const struct parcel *parcel);
 /* Counts and frees one. */

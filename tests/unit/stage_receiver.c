@@ -158,6 +158,29 @@ int stage_hear(const struct parcel *parcel)
 	return -1;
 }
 
+unsigned int stage_hear_batch(struct parcel *const *parcels, unsigned int count)
+{
+	struct flowsig_rx_packet *packets[FLOWSIG_RX_BATCH];
+	static struct flowsig_prehashes all;
+	unsigned int hashes = 0;
+
+	stage_receiver_advance();
+	all.count = 0;
+	for (unsigned int i = 0; i < count; i++) {
+		packets[i] = stage_inbound(parcels[i]);
+		packets[i]->prehash = flowsig_rx_prehash(&stage.rx.env, &all, &packets[i]->datagram,
+							 packets[i]->surplus, packets[i]->ifindex);
+	}
+	flowsig_prehash_run(&all, &stage.rx.env.work->scratch);
+	for (unsigned int i = 0; i < count; i++) {
+		hashes += packets[i]->prehash ? packets[i]->prehash->count : 0;
+		flowsig_rx_host_push(&stage.rx, packets[i], false);
+		inbound_free(packets[i]);
+	}
+	check_receiver();
+	return hashes;
+}
+
 unsigned int stage_evict(void)
 {
 	unsigned int count = 0;

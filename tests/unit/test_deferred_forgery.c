@@ -502,7 +502,7 @@ static void numbers_neither_wrap_nor_mix_kinds_of_block(void **state)
 static void a_waiting_digest_serves_only_its_own_binding(void **state)
 {
 	struct flowsig_datagram datagram = { .payload = (const u8 *)"x", .len = 1 };
-	struct flowsig_waiter waiter = { .unbound = true };
+	struct flowsig_waiter waiter = { .form = FLOWSIG_FORM_UNBOUND };
 	struct flowsig_session session = { };
 	struct flowsig_claim claim = { .session = &session, .datagram = &datagram, .waiter = &waiter };
 	u8 bound[FLOWSIG_HASH_LEN];

@@ -39,24 +39,26 @@ typedef int64_t s64;
 #define memzero_explicit	explicit_bzero
 #define __aligned(bytes)	__attribute__((aligned(bytes)))
 
-#define FLOWSIG_UNALIGNED(bits)							\
-static inline u##bits get_unaligned_be##bits(const void *from)			\
+#define FLOWSIG_UNALIGNED(order, bits)						\
+static inline u##bits get_unaligned_##order##bits(const void *from)		\
 {										\
 	u##bits value;								\
 										\
 	memcpy(&value, from, sizeof(value));					\
-	return be##bits##toh(value);						\
+	return order##bits##toh(value);						\
 }										\
 										\
-static inline void put_unaligned_be##bits(u##bits value, void *to)		\
+static inline void put_unaligned_##order##bits(u##bits value, void *to)		\
 {										\
-	value = htobe##bits(value);						\
+	value = hto##order##bits(value);					\
 	memcpy(to, &value, sizeof(value));					\
 }
 
-FLOWSIG_UNALIGNED(16)
-FLOWSIG_UNALIGNED(32)
-FLOWSIG_UNALIGNED(64)
+FLOWSIG_UNALIGNED(be, 16)
+FLOWSIG_UNALIGNED(be, 32)
+FLOWSIG_UNALIGNED(be, 64)
+FLOWSIG_UNALIGNED(le, 16)
+FLOWSIG_UNALIGNED(le, 32)
 
 static inline u64 div_u64(u64 dividend, u32 divisor)
 {

@@ -126,6 +126,8 @@ unsigned int flowsig_cpu_features(void)
 	if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
 	    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
 		features |= FLOWSIG_CPU_AVX512;
+#elif defined(__AARCH64EL__)
+	features |= FLOWSIG_CPU_NEON;
 #endif
 	return features;
 }

@@ -136,6 +136,7 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	o = with(o, "scheme", json_string(flowsig_params_scheme(params)));
 	o = with(o, "degree", number(params->degree));
 	o = with(o, "signature", json_string(flowsig_params_signature(params)));
+	o = with(o, "hash", json_string(params->blake3 ? "blake3" : "sha256"));
 	o = with(o, "node_size", number(params->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN));
 	o = with(o, "not_before", number(params->not_before));
 	o = with(o, "not_after", number(params->not_after));

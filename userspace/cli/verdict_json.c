@@ -20,7 +20,7 @@ static json_t *session_json(const struct flowsig_announced *session)
 {
 	const struct flowsig_session_params *params = &session->entry.params;
 
-	return json_pack("{s:s, s:s, s:s?, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:b, s:b}",
+	return json_pack("{s:s, s:s, s:s?, s:b, s:s?, s:b, s:s, s:s, s:I, s:s, s:s, s:i, s:s, s:b, s:b}",
 			 "id", flowsig_hex_text(session->key, sizeof(session->key)).s,
 			 "identity", flowsig_pubkey_text(&session->identity).s,
 			 "name", *session->name ? session->name : NULL,
@@ -33,6 +33,7 @@ static json_t *session_json(const struct flowsig_announced *session)
 			 "scheme", flowsig_params_scheme(params),
 			 "signature", flowsig_params_signature(params),
 			 "node_size", params->wide ? FLOWSIG_MAX_NODE_LEN : FLOWSIG_NODE_LEN,
+			 "hash", params->blake3 ? "blake3" : "sha256",
 			 "bind_addresses", !params->unbound,
 			 "partly_checked", session->partly_checked);
 }

@@ -23,6 +23,7 @@ struct flowsig_session_config {
 	u64 lifetime_us;
 	u32 degree;
 	bool wide;
+	bool blake3;
 	struct flowsig_tuning tuning;
 	struct flowsig_pattern pattern;		/* follows from that */
 	u32 modulus;

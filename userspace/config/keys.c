@@ -27,6 +27,7 @@ static const struct flowsig_word signature_sets[] = {
 	{}
 };
 static const struct flowsig_word node_sizes[] = { { "16", false }, { "32", true }, {} };
+static const struct flowsig_word hashes[] = { { "sha256", false }, { "blake3", true }, {} };
 static const struct flowsig_word levels[] = {
 	{ "all", FLOWSIG_ALL_LEVELS }, { "1", 1 }, { "2", 2 }, {}
 };
@@ -77,6 +78,8 @@ static const struct flowsig_config_key keys[] = {
 	  .min = 2, .max = FLOWSIG_MAX_BLOCK_SIZE },
 	{ "node_size", FLOWSIG_ON_SIGN, &flowsig_a_word, "16", FIELD(section.session_config.wide),
 	  .words = node_sizes },
+	{ "hash", FLOWSIG_ON_SIGN, &flowsig_a_word, "sha256", FIELD(section.session_config.blake3),
+	  .words = hashes },
 	{ "saida_m", FLOWSIG_ON_SIGN, &flowsig_a_number, TUNING(saida_m), .min = 1, .max = U8_MAX,
 	  .only_for = &flowsig_saida },
 	{ "emss_hashes", FLOWSIG_ON_SIGN, &flowsig_a_number, "3", TUNING(emss_hashes),

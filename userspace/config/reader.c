@@ -368,6 +368,7 @@ struct flowsig_session_params flowsig_section_params(const struct flowsig_sectio
 	return (struct flowsig_session_params){
 		.unbound = section->unbound,
 		.wide = session_config->wide,
+		.blake3 = session_config->blake3,
 		.scheme = session_config->scheme->kind,
 		.degree = session_config->degree,
 		.pattern = session_config->pattern,

@@ -52,7 +52,7 @@ static bool same_sessions(const struct flowsig_signer *a, const struct flowsig_s
 	const struct flowsig_session_config *y = &b->section->session_config;
 
 	return same_identity(a, b) && same_key_kind(x, y) && x->scheme == y->scheme &&
-	       x->degree == y->degree && x->wide == y->wide &&
+	       x->degree == y->degree && x->wide == y->wide && x->blake3 == y->blake3 &&
 	       !memcmp(&x->pattern, &y->pattern, sizeof(x->pattern)) &&
 	       a->section->unbound == b->section->unbound &&
 	       a->flow->control_port == b->flow->control_port &&

@@ -45,7 +45,7 @@ static struct flowsig_rx_packet *hold(struct flowsig_rx_host *host,
 				      const struct flowsig_rx_packet *packet)
 {
 	struct flowsig_verifier *verifier = flowsig_verifier_of(host);
-	const struct flowsig_frame *frame = &verifier->udp.frame;
+	const struct flowsig_frame *frame = &verifier->udp->frame;
 	struct held *held = flowsig_output_alloc(&verifier->output, sizeof(*held) + frame->len);
 
 	if (!held)
@@ -68,7 +68,7 @@ static void packet_set(struct flowsig_message *message, const struct flowsig_ver
 		message->packet_len = held->packet_len;
 	} else if (!held && verifier->in->packet) {
 		message->packet = verifier->in->packet;
-		message->packet_len = verifier->udp.frame.len;
+		message->packet_len = verifier->udp->frame.len;
 	}
 }
 
@@ -118,12 +118,13 @@ static const struct flowsig_rx_ops ops = {
 /* Under mode = monitor a packet that must wait goes on at once, and a copy waits to be counted. */
 static void push(struct flowsig_verifier *verifier, bool control)
 {
-	const struct flowsig_udp *udp = &verifier->udp;
+	const struct flowsig_udp *udp = verifier->udp;
 	struct flowsig_rx_packet rx = {
 		.datagram = udp->datagram,
 		.surplus = udp->surplus,
 		.bad_length = udp->damage,
 		.ifindex = verifier->in->interface,
+		.prehash = verifier->prehash,
 	};
 	struct flowsig_rx_host *host = &verifier->host;
 	unsigned int footer_len;
@@ -147,7 +148,7 @@ static void push(struct flowsig_verifier *verifier, bool control)
 
 static void take_control(struct flowsig_verifier *verifier)
 {
-	const struct flowsig_datagram *message = &verifier->udp.datagram;
+	const struct flowsig_datagram *message = &verifier->udp->datagram;
 	enum flowsig_intake_action action = FLOWSIG_INTAKE_REFUSE;
 	enum flowsig_control_class class = flowsig_control_classify(message);
 	u64 *counters = verifier->counters.net;
@@ -176,39 +177,78 @@ static bool is_control(const struct flowsig_verifier *verifier, const struct flo
 	       flowsig_options_cover(verifier->options, datagram->ends.group, -1);
 }
 
-static void take(struct flowsig_verifier *verifier, const struct flowsig_message *in)
+/* What a message is to this verifier. */
+enum role { OTHER, FRAGMENT, CONTROL, DATA, TIME_REPLY, STRAY };
+
+static enum role role_of(const struct flowsig_verifier *verifier, struct flowsig_udp *udp,
+			 const struct flowsig_message *in)
 {
-	enum flowsig_udp_kind kind = flowsig_message_parse(&verifier->udp, in);
-	const struct flowsig_datagram *datagram = &verifier->udp.datagram;
+	enum flowsig_udp_kind kind = flowsig_message_parse(udp, in);
+	const struct flowsig_datagram *datagram = &udp->datagram;
 	const u8 *group = datagram->ends.group;
 	u16 port = get_unaligned_be16(datagram->ends.port);
-	u16 verdict = FLOWSIG_IS_OTHER;
 
-	verifier->in = in;
-	if (kind == FLOWSIG_UDP_OTHER) {
-		flowsig_output_echo(&verifier->output, in, NULL, verdict, 0);
-		return;
-	}
-	if (kind == FLOWSIG_UDP_FRAGMENT) {
-		/* Only the first has a port, and a later one could overwrite even that. */
-		if (flowsig_options_cover(verifier->options, group, -1)) {
-			verifier->counters.net[FLOWSIG_NET_FRAGMENTS_REFUSED]++;
-			verdict = FLOWSIG_IS_UNVERIFIABLE;
-		}
-	} else if (is_control(verifier, datagram)) {
+	if (kind == FLOWSIG_UDP_OTHER)
+		return OTHER;
+	/* Only the first has a port, and a later one could overwrite even that. */
+	if (kind == FLOWSIG_UDP_FRAGMENT)
+		return flowsig_options_cover(verifier->options, group, -1) ? FRAGMENT : STRAY;
+	if (is_control(verifier, datagram))
+		return CONTROL;
+	if (flowsig_options_cover(verifier->options, group, udp->damage && !port ? -1 : port))
+		return DATA;
+	return !flowsig_addr_is_multicast(group) && datagram->payload &&
+	       flowsig_control_kind(datagram->payload, datagram->len) == FLOWSIG_KIND_TIME_REPLY ?
+	       TIME_REPLY : STRAY;
+}
+
+static void take(struct flowsig_verifier *verifier, enum role role)
+{
+	const struct flowsig_message *in = verifier->in;
+
+	switch (role) {
+	case FRAGMENT:
+		verifier->counters.net[FLOWSIG_NET_FRAGMENTS_REFUSED]++;
+		flowsig_output_echo(&verifier->output, in, verifier->udp, FLOWSIG_IS_UNVERIFIABLE, 0);
+		break;
+	case CONTROL:
 		take_control(verifier);
-		return;
-	} else if (flowsig_options_cover(verifier->options, group,
-					 verifier->udp.damage && !port ? -1 : port)) {
+		break;
+	case DATA:
 		verifier->watch.saw_packets |= in->packet || (in->flags & FLOWSIG_WHOLE);
 		push(verifier, false);
-		return;
-	} else if (!flowsig_addr_is_multicast(group) && datagram->payload &&
-		   flowsig_control_kind(datagram->payload, datagram->len) == FLOWSIG_KIND_TIME_REPLY) {
-		flowsig_verifier_time_reply(verifier, datagram, in->interface);
-		return;
+		break;
+	case TIME_REPLY:
+		flowsig_verifier_time_reply(verifier, &verifier->udp->datagram, in->interface);
+		break;
+	default:
+		flowsig_output_echo(&verifier->output, in, role == STRAY ? verifier->udp : NULL,
+				    FLOWSIG_IS_OTHER, 0);
 	}
-	flowsig_output_echo(&verifier->output, in, &verifier->udp, verdict, 0);
+}
+
+static void take_batch(struct flowsig_verifier *verifier, const struct flowsig_message *in, size_t count)
+{
+	const struct flowsig_prehash *prehashes[FLOWSIG_RX_BATCH];
+	enum role roles[FLOWSIG_RX_BATCH];
+
+	verifier->prehashes.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct flowsig_udp *udp = &verifier->udps[i];
+
+		roles[i] = role_of(verifier, udp, &in[i]);
+		prehashes[i] = NULL;
+		if (count > 1 && roles[i] == DATA && !udp->damage)
+			prehashes[i] = flowsig_rx_prehash(&verifier->host.env, &verifier->prehashes,
+							  &udp->datagram, udp->surplus, in[i].interface);
+	}
+	flowsig_prehash_run(&verifier->prehashes, &verifier->work.scratch);
+	for (size_t i = 0; i < count; i++) {
+		verifier->in = &in[i];
+		verifier->udp = &verifier->udps[i];
+		verifier->prehash = prehashes[i];
+		take(verifier, roles[i]);
+	}
 }
 
 static void begin(struct flowsig_verifier *verifier, const struct flowsig_clocks *clocks)
@@ -245,8 +285,8 @@ int flowsig_verifier_run(struct flowsig_verifier *verifier, const struct flowsig
 	if (err)
 		return err;
 	begin(verifier, now);
-	for (size_t i = 0; i < count; i++)
-		take(verifier, &in[i]);
+	for (size_t i = 0; i < count; i += FLOWSIG_RX_BATCH)
+		take_batch(verifier, in + i, min_t(size_t, count - i, FLOWSIG_RX_BATCH));
 	flowsig_verifier_time_ask(verifier);
 	return end(verifier, out);
 }

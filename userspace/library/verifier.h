@@ -58,7 +58,8 @@ struct flowsig_verifier {
 
 	/* The packet being pushed. */
 	const struct flowsig_message *in;
-	struct flowsig_udp udp;
+	const struct flowsig_udp *udp;
+	const struct flowsig_prehash *prehash;
 	bool decided;
 
 	struct flowsig_verifier_watch watch;
@@ -72,6 +73,8 @@ struct flowsig_verifier {
 	struct flowsig_rx_host host;
 	struct flowsig_assemblies assemblies;
 	struct flowsig_workspace work;
+	struct flowsig_udp udps[FLOWSIG_RX_BATCH];
+	struct flowsig_prehashes prehashes;
 };
 
 static inline struct flowsig_verifier *flowsig_verifier_of(struct flowsig_rx_host *host)

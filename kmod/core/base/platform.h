@@ -44,12 +44,13 @@ void flowsig_key_free(void *ptr, size_t size);
 #define FLOWSIG_CPU_AVX2	BIT(2)
 #define FLOWSIG_CPU_AVX512	BIT(3)	/* F, BW, VL and DQ */
 #define FLOWSIG_CPU_IFMA	BIT(4)
+#define FLOWSIG_CPU_NEON	BIT(5)	/* of little-endian arm64 */
 
-/* Those that may be used, which off x86-64 is none. */
+/* Those that may be used. */
 unsigned int flowsig_cpu_features(void);
 
 /*
- * On x86-64, around every use of vector registers. The first may refuse, and then the
+ * Around every use of vector registers. The first may refuse, and then the
  * portable code must do. In between nothing may sleep or call the rest of this file,
  * and no more than some tens of microseconds may pass.
  */

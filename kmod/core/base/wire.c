@@ -129,7 +129,7 @@ void flowsig_surplus_write(u8 *to, size_t payload_len, const u8 *proof, size_t p
 	put_unaligned_be16(option_checksum(option, len, pad + OCS_LEN + len), to + pad);
 }
 
-int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len)
+int flowsig_surplus_find(const u8 **proof, const u8 *from, size_t len, size_t payload_len)
 {
 	size_t pad = payload_len & 1, head, option_len, stated;
 	const u8 *option;
@@ -149,10 +149,18 @@ int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t pa
 		return -EBADMSG;
 	if (pad && from[0])
 		return -EBADMSG;
-	if (get_unaligned_be16(from + pad) != option_checksum(option, option_len, len))
-		return -EBADMSG;
 	*proof = option + head;
 	return option_len - head;
+}
+
+int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len)
+{
+	int proof_len = flowsig_surplus_find(proof, from, len, payload_len);
+	size_t pad = payload_len & 1, at = pad + OCS_LEN;
+
+	if (proof_len > 0 && get_unaligned_be16(from + pad) != option_checksum(from + at, len - at, len))
+		return -EBADMSG;
+	return proof_len;
 }
 
 void flowsig_footer_write(u8 *to, const u8 *proof, size_t proof_len)

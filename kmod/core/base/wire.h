@@ -43,6 +43,7 @@ enum flowsig_domain {
 	FLOWSIG_DOMAIN_ENTRY = 4,
 	FLOWSIG_DOMAIN_LINK = 5,
 	FLOWSIG_DOMAIN_SHARE = 6,
+	FLOWSIG_DOMAIN_PAYLOAD = 7,	/* the first byte of a BLAKE3 key */
 	FLOWSIG_DOMAIN_KEY_NAME = 15,
 	FLOWSIG_DOMAIN_EFFS_KEY = 16,
 	FLOWSIG_DOMAIN_EFFS_CHALLENGE = 17,
@@ -177,6 +178,8 @@ void flowsig_surplus_write(u8 *to, size_t payload_len, const u8 *proof, size_t p
  * they are not flowsig's, or -EBADMSG.
  */
 int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t payload_len);
+/* The same, without a look at the checksum. */
+int flowsig_surplus_find(const u8 **proof, const u8 *from, size_t len, size_t payload_len);
 
 /* The other place for a proof: at the end of the payload, before its length and the magic. */
 #define FLOWSIG_FOOTER_LEN (2 + FLOWSIG_MAGIC_LEN)

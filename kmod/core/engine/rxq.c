@@ -134,7 +134,7 @@ static const struct flowsig_refused_path *refusal_of(const struct flowsig_rxq *q
 			continue;
 		/* Behind a relay, only the group is the same. */
 		if (!memcmp(&refused->path, &path, sizeof(path)) ||
-		    (refused->waits && packet->wait.hashed[true] &&
+		    (refused->waits && flowsig_wait_is_hashed(&packet->wait, true) &&
 		     !memcmp(refused->path.group, path.group, sizeof(path.group))))
 			return refused;
 	}
@@ -174,6 +174,7 @@ static struct flowsig_rx_packet *hold(struct flowsig_rxq *q, struct flowsig_rx_e
 
 	if (!held)
 		return NULL;
+	held->prehash = NULL;
 	list_add_tail(&held->link, &q->queue);
 	account(q, held->size);
 	return held;
@@ -264,6 +265,7 @@ static void retry_listed(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 			 const struct flowsig_rx_packet *carrier)
 {
 	const struct flowsig_claim *claim = &env->work->claim;
+	unsigned int form = flowsig_form_of(claim->session);
 	bool unbound = claim->session->unbound;
 	struct flowsig_path ours = flowsig_path_of(carrier, claim->port, unbound), its;
 	struct flowsig_rx_packet *packet, *previous;
@@ -272,7 +274,7 @@ static void retry_listed(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 	list_for_each_entry_safe_reverse(packet, previous, &q->waiting, link) {
 		struct flowsig_wait *wait = &packet->wait;
 
-		if (!wait->for_manifest || !wait->hashed[unbound])
+		if (!wait->for_manifest || !flowsig_wait_is_hashed(wait, unbound))
 			continue;
 		its = flowsig_path_of(packet, port_of(packet), unbound);
 		if (memcmp(&its, &ours, sizeof(its)))
@@ -283,7 +285,9 @@ static void retry_listed(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 		/* Older ones have had as many. This bounds what a flood costs each manifest. */
 		if (wait->tries++ >= env->limits->manifest_tries)
 			break;
-		wait->listed = flowsig_manifest_lists(claim, wait->digest[unbound], &matches);
+		/* One that was hashed the other way needs its payload, and so a look of its own. */
+		wait->listed = !(wait->hashed & BIT(form)) ||
+			       flowsig_manifest_lists(claim, wait->digest[form], &matches);
 		wait->block = claim->header.block;
 		if (wait->listed) {
 			list_move(&packet->link, &q->queue);

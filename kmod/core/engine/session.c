@@ -30,6 +30,7 @@ void flowsig_session_set_key(struct flowsig_session_entry *session, struct flows
 		.pattern = params->pattern,
 		.unbound = params->unbound,
 		.wide = params->wide,
+		.blake3 = params->blake3,
 	};
 	memcpy(session->core.hash, params->hash, sizeof(params->hash));
 	session->timed = key->ops->timed;

@@ -24,6 +24,7 @@ struct flowsig_session_params {
 	u64 horizon;	/* of a received one: what a trust entry's "until" is compared with */
 	bool unbound;
 	bool wide;	/* node_size = 32 */
+	bool blake3;
 	bool offline;	/* made for a capture, and never taken live */
 	u8 scheme;
 	u16 degree;

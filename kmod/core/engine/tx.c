@@ -304,12 +304,12 @@ static void close_list(struct flowsig_tx_env *env)
 	struct flowsig_tx_list *list = env->tx->list;
 	int err = 0;
 
-	/* A successor that binds addresses otherwise has no use for these digests. */
-	if (session && session->params.unbound != list->unbound)
+	/* A successor that hashes datagrams otherwise has no use for these digests. */
+	if (session && flowsig_form_of(&session->core) != list->form)
 		use_session(env, env->current_session);
 	close_former_block(env);
 	while (!err && list->count && env->session &&
-	       env->session->params.unbound == list->unbound) {
+	       flowsig_form_of(&env->session->core) == list->form) {
 		struct flowsig_batch batch = batch_init(env);
 
 		flowsig_sender_close(&env->tx->sender, &batch);
@@ -347,7 +347,7 @@ static void open_list(struct flowsig_tx_env *env, const struct flowsig_tx_packet
 		return;
 	*tx->list = (struct flowsig_tx_list){
 		.room = room,
-		.unbound = env->session->params.unbound,
+		.form = flowsig_form_of(&env->session->core),
 		.ends = packet->outgoing.datagram.ends,
 	};
 	tx->closes_at = min_t(u64, tx->closes_at,
@@ -369,8 +369,7 @@ static void release_at_once(struct flowsig_tx_env *env, struct flowsig_tx_packet
 		release(env, packet, FLOWSIG_UNSIGNED);
 		return;
 	}
-	flowsig_datagram_digest(list->digests[list->count++], &packet->outgoing.datagram,
-				list->unbound);
+	flowsig_datagram_digest(list->digests[list->count++], &packet->outgoing.datagram, list->form);
 	release(env, packet, FLOWSIG_SIGNED);
 	if (list->count >= tx->block_size && !tx->rate_limited)
 		tx->closes_at = env->now.monotonic;

@@ -73,7 +73,7 @@ struct flowsig_batch_place {
 struct flowsig_tx_list {
 	unsigned int count;
 	unsigned int room;
-	bool unbound;
+	unsigned int form;
 	struct flowsig_endpoints ends;
 	u8 digests[][FLOWSIG_HASH_LEN];
 };

@@ -119,10 +119,10 @@ struct flowsig_stream_key flowsig_stream_key_of(const struct flowsig_rx_packet *
 	return key;
 }
 
-struct flowsig_path flowsig_path_of(const struct flowsig_rx_packet *packet, u16 port, bool unbound)
+struct flowsig_path flowsig_path_at(const struct flowsig_endpoints *ends, int ifindex, u16 port,
+				    bool unbound)
 {
-	const struct flowsig_endpoints *ends = &packet->datagram.ends;
-	struct flowsig_path path = { .ifindex = packet->ifindex };
+	struct flowsig_path path = { .ifindex = ifindex };
 
 	memcpy(path.group, ends->group, sizeof(path.group));
 	if (!unbound) {
@@ -310,6 +310,7 @@ static enum flowsig_counter verify_proof(struct flowsig_rx_env *env,
 	claim->proof = proof;
 	claim->proof_len = len;
 	claim->scratch = &env->work->scratch;
+	claim->prehash = packet->prehash;
 	claim->waiter = wait->waiter;
 	claim->ifindex = packet->ifindex;
 	verdict = verify_claim(env, packet, session, !packet->policy);
@@ -342,14 +343,18 @@ static int bindings(const struct flowsig_rx_policy *policy)
 	return policy->unbound ? 2 : 1;
 }
 
-static const u8 *digest_of(struct flowsig_rx_packet *packet, bool unbound)
+static const u8 *digest_of(struct flowsig_rx_packet *packet, unsigned int form)
 {
-	struct flowsig_wait *wait = &packet->wait;
+	const struct flowsig_prehash *prehash = packet->prehash;
+	u8 *digest = packet->wait.digest[form];
 
-	if (!wait->hashed[unbound])
-		flowsig_datagram_digest(wait->digest[unbound], &packet->datagram, unbound);
-	wait->hashed[unbound] = true;
-	return wait->digest[unbound];
+	if (packet->wait.hashed & BIT(form))
+		return digest;
+	packet->wait.hashed |= BIT(form);
+	if (flowsig_prehash_is_of(prehash, &packet->datagram, NULL) && prehash->form == form)
+		return memcpy(digest, prehash->hashes[0], FLOWSIG_HASH_LEN);
+	flowsig_datagram_digest(digest, &packet->datagram, form);
+	return digest;
 }
 
 /* Returns FLOWSIG_UNSIGNED if the stream says nothing about the packet. */
@@ -372,7 +377,7 @@ static enum flowsig_counter search_stream(struct flowsig_rx_env *env,
 		return verdict == FLOWSIG_PENDING ? FLOWSIG_UNVERIFIABLE : verdict;
 	search->streams--;
 	search->session = &session->core;
-	search->digest = digest_of(packet, session->params.unbound);
+	search->digest = digest_of(packet, flowsig_form_of(&session->core));
 	receiver = receiver_of(stream, session);
 	if (guess)
 		verdict = flowsig_manifest_guess(search,
@@ -478,7 +483,8 @@ static enum flowsig_counter verify_payload(struct flowsig_rx_env *env,
 		return verdict;
 
 	for (int unbound = 0; unbound < bindings(packet->policy); unbound++)
-		digest_of(packet, unbound);
+		if (!flowsig_wait_is_hashed(&packet->wait, unbound))
+			digest_of(packet, unbound ? FLOWSIG_FORM_UNBOUND : 0);
 	if (verdict == FLOWSIG_PENDING)
 		verdict = result->verdict;
 	return wait_for(&packet->wait.for_manifest, packet,

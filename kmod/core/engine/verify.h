@@ -97,15 +97,23 @@ struct flowsig_wait {
 	bool for_proof;		/* which later packets carry */
 	bool for_queue;		/* it has not been looked at, since its scheme needs one */
 	bool listed;		/* in the manifest of @block */
-	bool hashed[2];		/* which of @digest there are */
+	u8 hashed;		/* a bit for each of @digest that there is */
 	bool once;		/* it waited with a session, so later packets will not wait as long */
 	u8 looks;		/* second ones that it has had */
 	unsigned int tries;	/* manifests that have come since, and did not list it */
 	u64 block;
 	u64 due;
 	struct flowsig_waiter *waiter;		/* if it is or was in a pending index */
-	u8 digest[2][FLOWSIG_HASH_LEN];		/* with addresses bound, and unbound */
+	u8 digest[FLOWSIG_FORMS][FLOWSIG_HASH_LEN];
 };
+
+/* Whether the packet has a digest with this binding, by either hash. */
+static inline bool flowsig_wait_is_hashed(const struct flowsig_wait *wait, bool unbound)
+{
+	unsigned int form = unbound ? FLOWSIG_FORM_UNBOUND : 0;
+
+	return wait->hashed & (BIT(form) | BIT(form | FLOWSIG_FORM_BLAKE3));
+}
 
 /* The host embeds this in its own record of a packet, and zeroes what it does not set. */
 struct flowsig_rx_packet {
@@ -115,6 +123,7 @@ struct flowsig_rx_packet {
 	bool bad_length;
 	int ifindex;
 	struct flowsig_time arrival;
+	const struct flowsig_prehash *prehash;	/* optional */
 	unsigned int size;			/* of memory, once it is held */
 
 	/* Set by the engine. */
@@ -123,6 +132,16 @@ struct flowsig_rx_packet {
 	struct flowsig_result result;
 	struct flowsig_wait wait;
 };
+
+/*
+ * For a host that has several data packets at once. It adds each to a batch that has room,
+ * calls flowsig_prehash_run(), and then verifies each in turn with the prehash that this
+ * gave, which may be NULL. @surplus is as in struct flowsig_rx_packet.
+ */
+const struct flowsig_prehash *flowsig_rx_prehash(struct flowsig_rx_env *env,
+						 struct flowsig_prehashes *all,
+						 const struct flowsig_datagram *datagram,
+						 unsigned int surplus, int ifindex);
 
 /*
  * Sets the packet's result, and returns its verdict or FLOWSIG_PENDING. Only a
@@ -140,7 +159,14 @@ void flowsig_rx_stream_forget(const struct flowsig_rx_stream *stream,
 
 struct flowsig_stream_key flowsig_stream_key_of(const struct flowsig_rx_packet *packet,
 						const struct flowsig_header *header);
-struct flowsig_path flowsig_path_of(const struct flowsig_rx_packet *packet, u16 port, bool unbound);
+struct flowsig_path flowsig_path_at(const struct flowsig_endpoints *ends, int ifindex, u16 port,
+				    bool unbound);
+
+static inline struct flowsig_path flowsig_path_of(const struct flowsig_rx_packet *packet, u16 port,
+						  bool unbound)
+{
+	return flowsig_path_at(&packet->datagram.ends, packet->ifindex, port, unbound);
+}
 
 /*
  * For rxq.c, and the packet last verified, which has just entered its pending index.

@@ -14,7 +14,7 @@ static int each_sign(struct flowsig_sender *sender, const struct flowsig_batch *
 	int err;
 
 	flowsig_batch_header(proof, FLOWSIG_KIND_EACH, sender, batch);
-	flowsig_datagram_digest(digest, &batch->first->datagram, batch->session->unbound);
+	flowsig_datagram_digest(digest, &batch->first->datagram, flowsig_form_of(batch->session));
 	err = flowsig_batch_sign(proof + FLOWSIG_HEADER_LEN, sender, batch, proof,
 				 FLOWSIG_HEADER_LEN, digest, sizeof(digest));
 	if (!err)
@@ -33,11 +33,9 @@ static bool each_parse(struct flowsig_claim *claim)
 static enum flowsig_counter each_check(struct flowsig_claim *claim,
 				       struct flowsig_receiver *receiver)
 {
-	u8 digest[FLOWSIG_HASH_LEN];
-
-	flowsig_datagram_digest(digest, claim->datagram, claim->session->unbound);
+	flowsig_claim_digest(claim);
 	return flowsig_claim_verify(claim, claim->proof + FLOWSIG_HEADER_LEN, claim->proof,
-				    FLOWSIG_HEADER_LEN, digest, sizeof(digest));
+				    FLOWSIG_HEADER_LEN, claim->digest, sizeof(claim->digest));
 }
 
 const struct flowsig_scheme flowsig_each = {

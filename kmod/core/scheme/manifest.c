@@ -214,7 +214,8 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 		return verdict;
 	entries = block->data + FIELDS_LEN;
 	hash_entry(entry, &block->context, search->digest);
-	for (unsigned int i = 0;
+	/* Packets mostly come in order, so the first try is right. */
+	for (unsigned int i = block->used;
 	     (i = find_entry(entries, i, block->count, entry, len)) < block->count; i++) {
 		if (!flowsig_terms_allow(&search->terms, search->session, block->time))
 			return FLOWSIG_STALE;
@@ -223,10 +224,14 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 			search->lost = flowsig_replay_accept(&receiver->window, block->number + i);
 			search->first_of_block = block->unseen-- == block->count;
 			receiver->cache.recent = block;
+			block->used += i == block->used;
 			return FLOWSIG_VERIFIED;
 		}
 	}
-	return verdict;
+	if (find_entry(entries, 0, block->used, entry, len) == block->used)
+		return verdict;
+	return flowsig_terms_allow(&search->terms, search->session, block->time) ? FLOWSIG_REPLAYED :
+										   FLOWSIG_STALE;
 }
 
 static struct flowsig_block *if_unfinished(struct flowsig_block *block)

@@ -66,10 +66,14 @@ bool flowsig_claim_number(struct flowsig_claim *claim)
 
 void flowsig_claim_digest(struct flowsig_claim *claim)
 {
-	if (claim->waiter && claim->waiter->unbound == claim->session->unbound)
+	unsigned int form = flowsig_form_of(claim->session);
+
+	if (claim->waiter && claim->waiter->form == form)
 		memcpy(claim->digest, claim->waiter->digest, sizeof(claim->digest));
+	else if (flowsig_claim_prehashed(claim))
+		memcpy(claim->digest, claim->prehash->hashes[0], sizeof(claim->digest));
 	else
-		flowsig_datagram_digest(claim->digest, claim->datagram, claim->session->unbound);
+		flowsig_datagram_digest(claim->digest, claim->datagram, form);
 }
 
 struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim)
@@ -102,7 +106,7 @@ int flowsig_claim_enter(const struct flowsig_claim *claim, void *owner, struct f
 	if (err)
 		return err;
 	(*out)->owner = owner;
-	(*out)->unbound = claim->session->unbound;
+	(*out)->form = flowsig_form_of(claim->session);
 	memcpy((*out)->digest, claim->digest, sizeof(claim->digest));
 	memcpy((*out)->bytes, claim->proof + claim->proof_len - len, len);
 	return 0;

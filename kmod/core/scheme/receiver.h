@@ -18,7 +18,7 @@
 
 #include "../state/cache.h"
 #include "../state/pending.h"
-#include "scheme.h"
+#include "prehash.h"
 
 /* A stream at a receiver, within one session. */
 struct flowsig_receiver {
@@ -46,6 +46,7 @@ struct flowsig_claim {
 	struct flowsig_header header;	/* read from @proof */
 	struct flowsig_terms terms;
 	struct flowsig_scratch *scratch;
+	const struct flowsig_prehash *prehash;	/* may be NULL, or of something else */
 	/* Likewise, unless the scheme is prompt. */
 	struct flowsig_pending_index *pending;		/* may be NULL */
 	const struct flowsig_waiter *waiter;	/* the packet's own, if it has had to wait */
@@ -111,6 +112,16 @@ enum flowsig_counter flowsig_claim_verify_digest(struct flowsig_claim *claim, co
 						 const u8 digest[FLOWSIG_HASH_LEN]);
 /* Sets the sequence number from the index. False if that would wrap. */
 bool flowsig_claim_number(struct flowsig_claim *claim);
+/* How many of the hashes in the claim's prehash it may use. */
+static inline unsigned int flowsig_claim_prehashed(const struct flowsig_claim *claim)
+{
+	const struct flowsig_prehash *prehash = claim->prehash;
+
+	return flowsig_prehash_is_of(prehash, claim->datagram, claim->proof) &&
+	       flowsig_key_equal(prehash->session_hash, claim->session->hash,
+				 FLOWSIG_HASH_LEN) ? prehash->count : 0;
+}
+
 /* Sets the claim's digest. */
 void flowsig_claim_digest(struct flowsig_claim *claim);
 struct flowsig_scope flowsig_claim_scope(const struct flowsig_claim *claim);

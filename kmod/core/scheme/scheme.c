@@ -77,37 +77,70 @@ void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool
 	put_unaligned_be16(datagram->len, to + sizeof(datagram->ends));
 }
 
+const u32 flowsig_payload_key[8] = { FLOWSIG_DOMAIN_PAYLOAD };
+
+void flowsig_payload_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
+			  const u8 *head, size_t head_len, const struct flowsig_datagram *datagram,
+			  bool blake3)
+{
+	u8 payload[FLOWSIG_HASH_LEN];
+
+	if (blake3)
+		flowsig_blake3(payload, flowsig_payload_key, datagram->payload, datagram->len);
+	flowsig_hash(out, prefix, head, head_len, blake3 ? payload : datagram->payload,
+		     blake3 ? sizeof(payload) : datagram->len);
+}
+
+void flowsig_batch_hash_payloads(const struct flowsig_batch *batch)
+{
+	struct flowsig_blake3_batch *hashes = &batch->scratch->payload_hashes;
+	const struct flowsig_outgoing *packet = batch->first;
+
+	if (!batch->session->blake3)
+		return;
+	flowsig_blake3_start(hashes, flowsig_payload_key);
+	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next)
+		flowsig_blake3_add(hashes, batch->scratch->payloads[i], packet->datagram.payload,
+				   packet->datagram.len);
+	flowsig_blake3_flush(hashes);
+}
+
 #define DATAGRAM_HEAD_LEN (1 + FLOWSIG_BINDING_LEN)
 
-static void datagram_head_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound)
+static void datagram_head_write(u8 *to, const struct flowsig_datagram *datagram, unsigned int form)
 {
 	to[0] = FLOWSIG_DOMAIN_DATAGRAM;
-	flowsig_binding_write(to + 1, datagram, unbound);
+	flowsig_binding_write(to + 1, datagram, form & FLOWSIG_FORM_UNBOUND);
 }
 
 void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
-			     bool unbound)
+			     unsigned int form)
 {
 	u8 head[DATAGRAM_HEAD_LEN];
 
-	datagram_head_write(head, datagram, unbound);
-	flowsig_hash(out, NULL, head, sizeof(head), datagram->payload, datagram->len);
+	datagram_head_write(head, datagram, form);
+	flowsig_payload_hash(out, NULL, head, sizeof(head), datagram, form & FLOWSIG_FORM_BLAKE3);
+}
+
+void flowsig_datagram_digest_add(struct flowsig_sha_batch *hashes, u8 out[FLOWSIG_HASH_LEN],
+				 const struct flowsig_datagram *datagram, unsigned int form,
+				 const u8 *payload)
+{
+	datagram_head_write(flowsig_payload_add(hashes, out, DATAGRAM_HEAD_LEN, datagram,
+						form & FLOWSIG_FORM_BLAKE3, payload), datagram, form);
 }
 
 void flowsig_batch_digests(u8 digests[][FLOWSIG_HASH_LEN], const struct flowsig_batch *batch)
 {
-	struct flowsig_sha_batch *hashes = &batch->scratch->hashes;
+	struct flowsig_scratch *scratch = batch->scratch;
 	const struct flowsig_outgoing *packet = batch->first;
 
-	flowsig_sha_start(hashes, NULL, FLOWSIG_HASH_LEN);
-	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
-		const struct flowsig_datagram *datagram = &packet->datagram;
-		u8 *head = flowsig_sha_add(hashes, digests[i], DATAGRAM_HEAD_LEN, datagram->payload,
-					   datagram->len);
-
-		datagram_head_write(head, datagram, batch->session->unbound);
-	}
-	flowsig_sha_flush(hashes);
+	flowsig_batch_hash_payloads(batch);
+	flowsig_sha_start(&scratch->hashes, NULL, FLOWSIG_HASH_LEN);
+	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next)
+		flowsig_datagram_digest_add(&scratch->hashes, digests[i], &packet->datagram,
+					    flowsig_form_of(batch->session), scratch->payloads[i]);
+	flowsig_sha_flush(&scratch->hashes);
 }
 
 void flowsig_context_write(u8 to[FLOWSIG_HASH_BLOCK], enum flowsig_domain domain, const u8 *header,

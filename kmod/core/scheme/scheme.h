@@ -10,6 +10,7 @@
 #include "../base/counters.h"
 #include "../base/pattern.h"
 #include "../base/wire.h"
+#include "../crypto/arch/blake3.h"
 #include "../crypto/arch/sha.h"
 #include "../crypto/signature.h"
 
@@ -37,7 +38,18 @@ struct flowsig_session {
 	struct flowsig_pattern pattern;
 	bool unbound;
 	bool wide;	/* no digest is cut short */
+	bool blake3;	/* a payload's BLAKE3 digest stands for it */
 };
+
+/* The ways to hash a datagram. Every combination is one. */
+#define FLOWSIG_FORM_UNBOUND	1
+#define FLOWSIG_FORM_BLAKE3	2
+#define FLOWSIG_FORMS		4
+
+static inline unsigned int flowsig_form_of(const struct flowsig_session *session)
+{
+	return (session->unbound ? FLOWSIG_FORM_UNBOUND : 0) | (session->blake3 ? FLOWSIG_FORM_BLAKE3 : 0);
+}
 
 static inline size_t flowsig_node_len(const struct flowsig_session *session)
 {
@@ -48,6 +60,8 @@ static inline size_t flowsig_node_len(const struct flowsig_session *session)
 struct flowsig_scratch {
 	struct flowsig_signature_scratch signature;
 	struct flowsig_sha_batch hashes;
+	struct flowsig_blake3_batch payload_hashes;
+	u8 payloads[FLOWSIG_MAX_BLOCK_SIZE][FLOWSIG_HASH_LEN];
 	union {
 		u8 nodes[(2 * FLOWSIG_MAX_BLOCK_SIZE + FLOWSIG_MAX_LEVELS) * FLOWSIG_MAX_NODE_LEN];
 		u8 digests[FLOWSIG_MAX_BLOCK_SIZE][FLOWSIG_HASH_LEN];
@@ -107,6 +121,8 @@ struct flowsig_batch {
 };
 
 struct flowsig_claim;
+struct flowsig_prehash;
+struct flowsig_prehashes;
 struct flowsig_receiver;
 
 struct flowsig_scheme {
@@ -134,6 +150,12 @@ struct flowsig_scheme {
 				      struct flowsig_receiver *receiver);
 	/* Optional. */
 	void (*remember)(struct flowsig_claim *claim, struct flowsig_receiver *receiver);
+	/*
+	 * Optional, for one that hashes more than the datagram's digest. Adds the packet's
+	 * next hash to the lanes, or returns false if its check is likely to need no more.
+	 */
+	bool (*prehash)(struct flowsig_prehashes *all, struct flowsig_prehash *packet,
+			struct flowsig_sha_batch *hashes);
 };
 
 extern const struct flowsig_scheme flowsig_tree, flowsig_star, flowsig_each, flowsig_manifest;
@@ -199,9 +221,30 @@ void flowsig_block_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_session
 /* Writes the endpoints and the length, as they precede a payload in a hash. */
 void flowsig_binding_write(u8 *to, const struct flowsig_datagram *datagram, bool unbound);
 void flowsig_datagram_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_datagram *datagram,
-			     bool unbound);
-/* The same for every packet of a batch, several at once. */
+			     unsigned int form);
+/* The same in lanes. @payload is the payload's BLAKE3 digest, which only that form reads. */
+void flowsig_datagram_digest_add(struct flowsig_sha_batch *hashes, u8 out[FLOWSIG_HASH_LEN],
+				 const struct flowsig_datagram *datagram, unsigned int form,
+				 const u8 *payload);
+/* The same for every packet of a batch. */
 void flowsig_batch_digests(u8 digests[][FLOWSIG_HASH_LEN], const struct flowsig_batch *batch);
+
+/* For other hashes that end in a payload: by itself, or in lanes as flowsig_sha_add() does. */
+void flowsig_payload_hash(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *prefix,
+			  const u8 *head, size_t head_len, const struct flowsig_datagram *datagram,
+			  bool blake3);
+static inline u8 *flowsig_payload_add(struct flowsig_sha_batch *hashes, u8 *out, size_t head_len,
+				      const struct flowsig_datagram *datagram, bool blake3,
+				      const u8 *payload)
+{
+	return flowsig_sha_add(hashes, out, head_len, blake3 ? payload : datagram->payload,
+			       blake3 ? FLOWSIG_HASH_LEN : datagram->len);
+}
+
+extern const u32 flowsig_payload_key[8];
+/* Under BLAKE3, fills in the scratch's @payloads. */
+void flowsig_batch_hash_payloads(const struct flowsig_batch *batch);
+
 /* The prefix of every salted hash in the block whose proofs start with @header. */
 void flowsig_context_write(u8 to[FLOWSIG_HASH_BLOCK], enum flowsig_domain domain, const u8 *header,
 			   const u8 salt[FLOWSIG_SALT_LEN]);

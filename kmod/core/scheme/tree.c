@@ -120,11 +120,10 @@ static void parent_head_write(u8 *to, const struct place *at)
 static void hash_leaf(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix *context,
 		      const struct flowsig_claim *claim)
 {
-	const struct flowsig_datagram *datagram = claim->datagram;
 	u8 head[LEAF_HEAD_LEN];
 
-	leaf_head_write(head, claim->index, datagram, claim->session);
-	flowsig_hash(out, context, head, sizeof(head), datagram->payload, datagram->len);
+	leaf_head_write(head, claim->index, claim->datagram, claim->session);
+	flowsig_payload_hash(out, context, head, sizeof(head), claim->datagram, claim->session->blake3);
 }
 
 /* Hashes the parent of @at, given all its @children. */
@@ -155,10 +154,12 @@ static const u8 *build(u8 *nodes, const u8 *context, const struct flowsig_batch 
 	const struct flowsig_outgoing *packet = batch->first;
 	u8 *head;
 
+	flowsig_batch_hash_payloads(batch);
 	flowsig_sha_start(hashes, context, level.node_len);
 	for (unsigned int i = 0; i < batch->count; i++, packet = packet->next) {
-		head = flowsig_sha_add(hashes, nodes + node_at(&level, i), LEAF_HEAD_LEN,
-				       packet->datagram.payload, packet->datagram.len);
+		head = flowsig_payload_add(hashes, nodes + node_at(&level, i), LEAF_HEAD_LEN,
+					   &packet->datagram, batch->session->blake3,
+					   batch->scratch->payloads[i]);
 		leaf_head_write(head, i, &packet->datagram, batch->session);
 	}
 	flowsig_sha_flush(hashes);
@@ -236,6 +237,47 @@ static bool tree_parse(struct flowsig_claim *claim)
 	       claim->proof_len == path_at(claim->session) + path_len(claim_leaf(claim));
 }
 
+/*
+ * The leaf, and then each parent whose first child the packet has. When a block comes
+ * in order, the other nodes are known from the paths of earlier packets.
+ */
+static bool tree_prehash(struct flowsig_prehashes *all, struct flowsig_prehash *packet,
+			 struct flowsig_sha_batch *hashes)
+{
+	const struct flowsig_session *session = packet->session;
+	unsigned int count, index, level = packet->count;
+	size_t path = path_at(session);
+	struct place at;
+	u8 *head;
+
+	if (packet->proof_len < path)
+		return false;
+	count = get_unaligned_be16(packet->proof + COUNT_AT);
+	index = get_unaligned_be16(packet->proof + INDEX_AT);
+	if (index >= count || count > FLOWSIG_MAX_BLOCK_SIZE)
+		return false;
+	if (!level) {
+		packet->context = flowsig_prehash_context(all, FLOWSIG_DOMAIN_NODE, packet->proof,
+							  packet->proof + SALT_AT);
+		hashes->prefix = packet->context;
+		head = flowsig_payload_add(hashes, packet->hashes[0], LEAF_HEAD_LEN, &packet->datagram,
+					   session->blake3, packet->payload);
+		leaf_head_write(head, index, &packet->datagram, session);
+		return true;
+	}
+
+	for (at = place_leaf(session, count, index); at.level < level - 1; place_climb(&at))
+		path += siblings_len(&at);
+	if (place_is_root(&at) || at.before || path + siblings_len(&at) > packet->proof_len)
+		return false;
+	hashes->prefix = packet->context;
+	head = flowsig_sha_add(hashes, packet->hashes[level], NODE_HEAD_LEN + at.node_len,
+			       packet->proof + path, siblings_len(&at));
+	parent_head_write(head, &at);
+	flowsig_node_copy(head + NODE_HEAD_LEN, packet->hashes[level - 1], at.node_len);
+	return true;
+}
+
 /* A cached block's data is the signed fields, the signature, then this table. */
 struct table {
 	u8 *nodes;
@@ -300,6 +342,7 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 	const struct flowsig_session *session = claim->session;
 	const u8 *proof = claim->proof, *path = proof + path_at(session);
 	const struct flowsig_hash_prefix *context = &claim->context;
+	unsigned int ready = flowsig_claim_prehashed(claim);
 	struct flowsig_block *block = claim->block;
 	u8 *children = claim->scratch->nodes;
 	struct place at = claim_leaf(claim);
@@ -315,15 +358,21 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 		flowsig_context_init(&claim->context, FLOWSIG_DOMAIN_NODE, proof, proof + SALT_AT);
 	}
 
-	hash_leaf(claim->nodes[0], context, claim);
-	while (!place_is_root(&at) && !(block && table.known[at.base + at.index])) {
+	for (unsigned int level = 0; level < ready; level++)
+		flowsig_node_copy(claim->nodes[level], claim->prehash->hashes[level], at.node_len);
+	if (!ready)
+		hash_leaf(claim->nodes[0], context, claim);
+	for (; !place_is_root(&at) && !(block && table.known[at.base + at.index]); place_climb(&at)) {
+		if (at.level + 1 < ready) {
+			path += siblings_len(&at);
+			continue;
+		}
 		flowsig_node_copy(children + at.before * at.node_len, claim->nodes[at.level],
 				  at.node_len);
 		for (unsigned int nth = 0; nth < at.siblings; nth++, path += at.node_len)
 			flowsig_node_copy(children + (nth + (nth >= at.before)) * at.node_len, path,
 					  at.node_len);
 		hash_parent(claim->nodes[at.level + 1], context, &at, children);
-		place_climb(&at);
 	}
 	claim->hashed = at.level;
 
@@ -394,7 +443,8 @@ static void tree_remember(struct flowsig_claim *claim, struct flowsig_receiver *
 	.sign = tree_sign,			\
 	.parse = tree_parse,			\
 	.check = tree_check,			\
-	.remember = tree_remember
+	.remember = tree_remember,		\
+	.prehash = tree_prehash
 
 const struct flowsig_scheme flowsig_tree = {
 	.kind = FLOWSIG_KIND_TREE,

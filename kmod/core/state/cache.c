@@ -124,6 +124,7 @@ struct flowsig_block *flowsig_cache_add(struct flowsig_cache *cache,
 	block->kind = header->kind;
 	block->count = count;
 	block->unseen = count;
+	block->used = 0;
 	link_in_order(cache, block);
 	return block;
 }

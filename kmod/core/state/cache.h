@@ -36,6 +36,7 @@ struct flowsig_block {
 	u16 count;
 	u16 unseen;		/* packets still to be accepted */
 	u16 nodes;		/* in a tree's table */
+	u16 used;		/* a manifest's entries before this one are */
 	u8 kind;
 	struct flowsig_hash_prefix context;
 	u8 data[];		/* the scheme's */

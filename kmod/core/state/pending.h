@@ -39,7 +39,7 @@ struct flowsig_waiter {
 	void *owner;
 	struct flowsig_wait_key wait_key;
 	u8 digest[FLOWSIG_HASH_LEN];	/* of its datagram, to spare a second hash */
-	bool unbound;
+	u8 form;			/* of that */
 	u8 bytes[];
 };
 

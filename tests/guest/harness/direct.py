@@ -119,7 +119,7 @@ def verify_flow(name="main", groups=BOTH_GROUPS, release="paced"):
 
 
 def session_attrs(session):
-    flags = {Attr.UNBOUND: signer.UNBOUND, Attr.WIDE: signer.WIDE}
+    flags = {Attr.UNBOUND: signer.UNBOUND, Attr.WIDE: signer.WIDE, Attr.BLAKE3: signer.BLAKE3}
     optional = {attr: b"" for attr, bit in flags.items() if session.flags & bit}
     if any(session.pattern):
         optional[Attr.PATTERN] = session.pattern

@@ -356,6 +356,7 @@ static struct nlmsghdr *begin_session(struct flowsig_module *module,
 	mnl_attr_put_u64(request, FLOWSIG_A_NOT_AFTER, params->not_after);
 	put_flag(request, FLOWSIG_A_UNBOUND, params->unbound);
 	put_flag(request, FLOWSIG_A_WIDE, params->wide);
+	put_flag(request, FLOWSIG_A_BLAKE3, params->blake3);
 	mnl_attr_put(request, FLOWSIG_A_PATTERN, sizeof(params->pattern), &params->pattern);
 	put_array(request, FLOWSIG_A_GROUPS, params->groups, params->group_count,
 		  sizeof(*params->groups));
@@ -539,6 +540,7 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	params->not_after = flowsig_attr_number(attrs[FLOWSIG_A_NOT_AFTER]);
 	params->unbound = attrs[FLOWSIG_A_UNBOUND];
 	params->wide = attrs[FLOWSIG_A_WIDE];
+	params->blake3 = attrs[FLOWSIG_A_BLAKE3];
 	flowsig_attr_copy(&params->pattern, sizeof(params->pattern), attrs[FLOWSIG_A_PATTERN]);
 	params->scheme = flowsig_attr_number(attrs[FLOWSIG_A_SCHEME]);
 	params->degree = flowsig_attr_number(attrs[FLOWSIG_A_DEGREE]);

@@ -8,7 +8,8 @@
 #define FLAG_UNBOUND	0x01
 #define FLAG_WIDE	0x02
 #define FLAG_OFFLINE	0x04
-#define KNOWN_FLAGS	(FLAG_UNBOUND | FLAG_WIDE | FLAG_OFFLINE)
+#define FLAG_BLAKE3	0x08
+#define KNOWN_FLAGS	(FLAG_UNBOUND | FLAG_WIDE | FLAG_OFFLINE | FLAG_BLAKE3)
 
 static void tagged_hash(u8 out[FLOWSIG_HASH_LEN], u8 domain, const u8 *bytes, size_t len)
 {
@@ -88,7 +89,8 @@ int flowsig_announcement_build(u8 message[FLOWSIG_MAX_ANNOUNCEMENT],
 	put_number(message, &c, params->not_before, 8);
 	put_number(message, &c, params->not_after, 8);
 	put_number(message, &c, (params->unbound ? FLAG_UNBOUND : 0) |
-		   (params->wide ? FLAG_WIDE : 0) | (params->offline ? FLAG_OFFLINE : 0), 1);
+		   (params->wide ? FLAG_WIDE : 0) | (params->offline ? FLAG_OFFLINE : 0) |
+		   (params->blake3 ? FLAG_BLAKE3 : 0), 1);
 	put_number(message, &c, params->scheme, 1);
 	put_number(message, &c, params->degree, 2);
 	put_bytes(message, &c, &params->pattern, sizeof(params->pattern));
@@ -187,6 +189,7 @@ bool flowsig_announcement_parse(struct flowsig_announcement *announcement, const
 	flags = get_number(message, &c, 1);
 	params->unbound = flags & FLAG_UNBOUND;
 	params->wide = flags & FLAG_WIDE;
+	params->blake3 = flags & FLAG_BLAKE3;
 	params->offline = flags & FLAG_OFFLINE;
 	params->scheme = get_number(message, &c, 1);
 	params->degree = get_number(message, &c, 2);

@@ -6,7 +6,7 @@
 #ifdef __KERNEL__
 #include <linux/linkage.h>
 #else
-#define SYM_FUNC_START(name)	.globl name; .hidden name; .type name, @function; .balign 16; name:
+#define SYM_FUNC_START(name)	.globl name; .hidden name; .type name, %function; .balign 16; name:
 #define SYM_FUNC_END(name)	.size name, . - name
 #define RET			ret
 	.section .note.GNU-stack, "", %progbits

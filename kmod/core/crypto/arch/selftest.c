@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "tuned.h"
 
-#define SELFTEST(id, name, ...) flowsig_##name##_selftest,
+#define SELFTEST(id, name, test, ...) flowsig_##test##_selftest,
 
 static int (*const selftests[])(enum flowsig_tuned path) = { FLOWSIG_TUNED_PATHS(SELFTEST) };
 

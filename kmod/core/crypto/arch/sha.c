@@ -119,16 +119,14 @@ static void digest_copy(u8 *to, const u8 *from, size_t len)
 		memcpy(to + FLOWSIG_HASH_LEN / 2, from + FLOWSIG_HASH_LEN / 2, FLOWSIG_HASH_LEN / 2);
 }
 
-static void batch_find_start(struct flowsig_sha_batch *batch)
+/* It spoils the lanes. */
+static void prefix_find_start(struct flowsig_sha_prefix *prefix, struct flowsig_sha_lanes *lanes)
 {
-	memcpy(batch->start, initial_state, sizeof(batch->start));
-	batch->has_start = true;
-	if (!batch->prefix)
-		return;
-	memcpy(batch->lanes.states[0], initial_state, sizeof(initial_state));
-	batch->lanes.data[0] = batch->prefix;
-	lanes_compress(&batch->lanes, 1, 1);
-	memcpy(batch->start, batch->lanes.states[0], sizeof(batch->start));
+	memcpy(lanes->states[0], initial_state, sizeof(initial_state));
+	lanes->data[0] = prefix->block;
+	lanes_compress(lanes, 1, 1);
+	memcpy(prefix->start, lanes->states[0], sizeof(prefix->start));
+	prefix->has_start = true;
 }
 
 /*
@@ -145,11 +143,14 @@ static unsigned int batch_hash_in_lanes(struct flowsig_sha_batch *batch,
 
 	if (!lanes_begin(count))
 		return count;
-	if (!batch->has_start)
-		batch_find_start(batch);
+	for (unsigned int i = 0; i < count; i++)
+		if (live[i]->prefix && !live[i]->prefix->has_start)
+			prefix_find_start(live[i]->prefix, lanes);
 	for (unsigned int i = 0; i < count; i++) {
-		message_split(live[i], batch->prefix ? BLOCK : 0);
-		memcpy(lanes->states[i], batch->start, sizeof(batch->start));
+		const struct flowsig_sha_prefix *prefix = live[i]->prefix;
+
+		message_split(live[i], prefix ? BLOCK : 0);
+		memcpy(lanes->states[i], prefix ? prefix->start : initial_state, FLOWSIG_HASH_LEN);
 	}
 	while (count) {
 		size_t blocks;
@@ -184,13 +185,14 @@ static unsigned int batch_hash_in_lanes(struct flowsig_sha_batch *batch,
 static void batch_hash_alone(struct flowsig_sha_batch *batch,
 			     const struct flowsig_sha_message *message)
 {
+	struct flowsig_sha_prefix *prefix = message->prefix;
 	u8 digest[FLOWSIG_HASH_LEN];
 
-	if (batch->prefix && !batch->has_platform_start) {
-		flowsig_hash_prefix_init(&batch->platform_start, batch->prefix);
-		batch->has_platform_start = true;
+	if (prefix && !prefix->has_platform_start) {
+		flowsig_hash_prefix_init(&prefix->platform_start, prefix->block);
+		prefix->has_platform_start = true;
 	}
-	flowsig_hash(digest, batch->prefix ? &batch->platform_start : NULL, message->edges,
+	flowsig_hash(digest, prefix ? &prefix->platform_start : NULL, message->edges,
 		     message->head_len, message->tail, message->tail_len);
 	digest_copy(message->out, digest, batch->out_len);
 }
@@ -199,9 +201,7 @@ void flowsig_sha_start(struct flowsig_sha_batch *batch, const u8 *prefix, size_t
 {
 	batch->count = 0;
 	batch->out_len = out_len;
-	batch->prefix = prefix;
-	batch->has_start = false;
-	batch->has_platform_start = false;
+	batch->prefix = prefix ? flowsig_sha_prefix_init(&batch->own, prefix) : NULL;
 }
 
 u8 *flowsig_sha_add(struct flowsig_sha_batch *batch, u8 *out, size_t head_len, const u8 *tail,
@@ -212,6 +212,7 @@ u8 *flowsig_sha_add(struct flowsig_sha_batch *batch, u8 *out, size_t head_len, c
 	if (batch->count == LANES)
 		flowsig_sha_flush(batch);
 	message = &batch->messages[batch->count++];
+	message->prefix = batch->prefix;
 	message->out = out;
 	message->head_len = head_len;
 	message->tail = tail;

@@ -14,9 +14,19 @@ struct flowsig_sha_lanes {
 	const u8 *data[FLOWSIG_SHA_LANES];
 };
 
+/* A first block that messages share. The state after it, in either form, is made when it is needed. */
+struct flowsig_sha_prefix {
+	const u8 *block;
+	bool has_start;
+	bool has_platform_start;
+	u8 start[FLOWSIG_HASH_LEN];
+	struct flowsig_hash_prefix platform_start;
+};
+
 struct flowsig_sha_message {
 	/* The head, and later those blocks that do not lie whole in the tail. */
 	u8 edges[3 * FLOWSIG_HASH_BLOCK];
+	struct flowsig_sha_prefix *prefix;
 	u8 *out;
 	const u8 *tail;
 	size_t head_len;
@@ -35,13 +45,19 @@ struct flowsig_sha_batch {
 	struct flowsig_sha_message messages[FLOWSIG_SHA_LANES];
 	unsigned int count;
 	size_t out_len;
-	const u8 *prefix;
-	/* The state after @prefix, in either form, is made when it is first needed. */
-	bool has_start;
-	bool has_platform_start;
-	u8 start[FLOWSIG_HASH_LEN];
-	struct flowsig_hash_prefix platform_start;
+	struct flowsig_sha_prefix *prefix;	/* of the next message, or NULL. The caller may change it */
+	struct flowsig_sha_prefix own;
 };
+
+/* @block must last as long as the prefix. */
+static inline struct flowsig_sha_prefix *flowsig_sha_prefix_init(struct flowsig_sha_prefix *prefix,
+								 const u8 *block)
+{
+	prefix->block = block;
+	prefix->has_start = false;
+	prefix->has_platform_start = false;
+	return prefix;
+}
 
 /*
  * Every message will start with the block @prefix, unless that is NULL, and have its

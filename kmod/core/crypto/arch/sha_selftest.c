@@ -31,7 +31,7 @@ static void hash_all(struct sha_test *test, u8 digests[][FLOWSIG_HASH_LEN])
 		       FLOWSIG_HASH_LEN);
 }
 
-static int selftest(enum flowsig_tuned path)
+int flowsig_sha_selftest(enum flowsig_tuned path)
 {
 	struct sha_test *test = flowsig_key_alloc(sizeof(*test));
 	int err;
@@ -46,19 +46,4 @@ static int selftest(enum flowsig_tuned path)
 	err = memcmp(test->digests[0], test->digests[1], sizeof(test->digests[0])) ? -EIO : 0;
 	flowsig_key_free(test, sizeof(*test));
 	return err;
-}
-
-int flowsig_sha_ni_selftest(enum flowsig_tuned path)
-{
-	return selftest(path);
-}
-
-int flowsig_sha_avx2_selftest(enum flowsig_tuned path)
-{
-	return selftest(path);
-}
-
-int flowsig_sha_avx512_selftest(enum flowsig_tuned path)
-{
-	return selftest(path);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "tuned.h"
 
-#define PATH_ROW(id, name, features, ...) { #name, features },
+#define PATH_ROW(id, name, test, features, ...) { #name, features },
 
 static const struct {
 	const char *name;
