@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wmissing-prototypes -Wformat=2 $(WERROR)
-PACKAGES = libsodium libcrypto libmnl libnftnl jansson libpcap libsystemd
+PACKAGES = libsodium libcrypto libmnl libnftnl jansson libpcap libarchive zlib libsystemd
 
 # The core is written for the kernel's dialect, which has no strict aliasing.
 FLOWSIG_CFLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -pthread -Iinclude -Ikmod -Iuserspace \
@@ -15,7 +15,7 @@ LIB_SOURCES = $(filter-out $(HEAP_SOURCE),$(sort $(shell find kmod/core \
 	$(addprefix userspace/,base host proto config library kernel) -name '*.c')))
 ASM_SOURCES = $(wildcard kmod/core/crypto/arch/*.S)
 ASM_OBJECTS = $(ASM_SOURCES:%.S=$(BUILD)/obj/%.o)
-# Linked --as-needed, so only what has these depends on libpcap.
+# Linked --as-needed, so only what has these depends on libpcap and libarchive.
 CAPTURE_SOURCES = $(wildcard userspace/capture/*.c)
 PLAN_SOURCES = $(wildcard userspace/plan/*.c)
 CLI_SOURCES = $(wildcard userspace/cli/*.c userspace/sockets/*.c) $(CAPTURE_SOURCES) $(PLAN_SOURCES)

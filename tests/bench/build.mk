@@ -12,6 +12,9 @@ bench-sockets: $(BUILD)/flowsig $(BUILD)/sockets-plain
 	FLOWSIG_BUILD=$(BUILD) tests/sockets/namespace /usr/bin/python3 -B tests/sockets/bench.py \
 		$(BUILD)/bench-sockets.json
 
+bench-scale: $(BUILD)/flowsig
+	/usr/bin/python3 -B tests/bench/scale.py $<
+
 # A second make, so that pkg-config is asked after the packages are installed.
 bench:
 	scripts/setup
@@ -33,11 +36,12 @@ tables:
 # Puts the last figures of `make bench` and `make tables` into the documentation.
 figures:
 	scripts/setup plots
-	/usr/bin/python3 tests/bench/figures.py docs/performance.md $(BUILD)/bench.json $(BUILD)/tables.json
+	/usr/bin/python3 tests/bench/figures.py docs/performance.md $(BUILD)/bench.json
+	/usr/bin/python3 tests/bench/figures.py docs/papers/wong-lam.md $(BUILD)/tables.json
 	/usr/bin/python3 tests/bench/plot.py $(BUILD)/tables.json docs/plots
 
 bench-guest:
 	scripts/setup
 	FLOWSIG_BUILD=$(BUILD) scripts/bench-guest
 
-.PHONY: bench bench-sockets tables figures bench-guest
+.PHONY: bench bench-scale bench-sockets tables figures bench-guest

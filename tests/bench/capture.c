@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Offline verification of a capture in memory, beside libpcap reading the same bytes. */
+/* Offline verification of a capture of 1 GB in memory, beside reading it and taking its SHA-256. */
+#include <openssl/evp.h>
 #include <pcap/pcap.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "capture/file.h"
@@ -11,17 +13,17 @@
 #include "measure.h"
 #include "parts.h"
 
-#define ROUNDS		101
+#define ROUNDS		5
 #define PAYLOAD_LEN	1024
-#define PACKETS		(64 * 64)
-#define PACKET_GAP	(2 * NSEC_PER_USEC)
+#define PACKETS		(64 * 10500)
+#define PACKET_GAP	(10 * NSEC_PER_USEC)
 #define TARGET		500000
+#define DIGEST_TARGET	0.75
 
 struct memory {
 	struct flowsig_writer writer;
 	pcap_dumper_t *dumper;
-	char *bytes;
-	size_t len;
+	int fd;
 };
 
 static void memory_put(struct flowsig_writer *writer, const struct flowsig_frame *frame)
@@ -59,20 +61,20 @@ static void capture_make(struct memory *memory, struct flowsig_offline *session,
 	static u8 bytes[42 + PAYLOAD_LEN] = {
 		[12] = 0x08, [14] = 0x45, [23] = 17, [26] = 10, [30] = 239, [36] = 0x13,
 	};
-	struct flowsig_frame frame = { 0, 0, bytes, sizeof(bytes), sizeof(bytes) };
+	struct flowsig_frame frame = { 0, 0, bytes, sizeof(bytes), sizeof(bytes), DLT_EN10MB, 0 };
 	pcap_t *dead = pcap_open_dead(DLT_EN10MB, FLOWSIG_MAX_FRAME);
 	struct flowsig_capture_signer *signer;
 	struct flowsig_signed_totals totals;
 	struct flowsig_error error;
 
 	memory->writer.put = memory_put;
-	memory->dumper = pcap_dump_fopen(dead, open_memstream(&memory->bytes, &memory->len));
-	signer = flowsig_capture_signer_new(session, flow, FLOWSIG_DEFAULT_MTU, DLT_EN10MB,
-					    &memory->writer);
+	memory->fd = memfd_create("capture", 0);
+	memory->dumper = pcap_dump_fopen(dead, fdopen(dup(memory->fd), "w"));
+	signer = flowsig_capture_signer_new(session, flow, FLOWSIG_DEFAULT_MTU, &memory->writer);
 	put_unaligned_be16(28 + PAYLOAD_LEN, bytes + 16);
 	put_unaligned_be16(8 + PAYLOAD_LEN, bytes + 38);
 	for (; frame.number < PACKETS; frame.number++, frame.time += PACKET_GAP) {
-		flowsig_random(bytes + 42, PAYLOAD_LEN);
+		put_unaligned_be64(frame.number, bytes + 42);
 		if (flowsig_capture_signer_take(signer, &frame, &error))
 			errx(2, "%s", error.text);
 	}
@@ -85,43 +87,60 @@ static void capture_make(struct memory *memory, struct flowsig_offline *session,
 
 static void input_open(struct flowsig_input *input, const struct memory *memory)
 {
+	static char path[32];
 	struct flowsig_error error;
 
-	if (flowsig_input_adopt(input, fmemopen(memory->bytes, memory->len, "r"), "memory", &error))
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", memory->fd);
+	if (flowsig_input_open(input, &(const char *){ path }, 1, &error))
 		errx(2, "%s", error.text);
 }
 
 static double time_reading(const struct memory *memory)
 {
+	struct flowsig_frame frames[FLOWSIG_RX_BATCH];
 	struct flowsig_input input;
-	struct pcap_pkthdr *head;
-	const u8 *data;
+	struct flowsig_error error;
 	double took;
 
 	input_open(&input, memory);
 	lap(1);
-	while (pcap_next_ex(input.pcap, &head, &data) == 1)
+	while (flowsig_input_read(&input, frames, ARRAY_SIZE(frames), &error) > 0)
 		;
 	took = lap(PACKETS);
 	flowsig_input_close(&input);
 	return took;
 }
 
-/* From nothing, so that each round also checks the announcement and imports its key. */
+/* What openssl dgst does. */
+static double time_digest(const struct memory *memory)
+{
+	EVP_MD_CTX *context = EVP_MD_CTX_new();
+	static u8 buffer[8192];
+	ssize_t len;
+
+	need(context && EVP_DigestInit(context, EVP_sha256()));
+	lap(1);
+	for (off_t at = 0; (len = pread(memory->fd, buffer, sizeof(buffer), at)) > 0; at += len)
+		need(EVP_DigestUpdate(context, buffer, len));
+	EVP_MD_CTX_free(context);
+	return lap(PACKETS);
+}
+
 static double time_verifying(const struct memory *memory, const struct flowsig_flow *flow)
 {
+	struct flowsig_frame frames[FLOWSIG_RX_BATCH];
 	struct flowsig_capture_verifier *verifier;
 	struct flowsig_input input;
-	struct flowsig_frame frame;
 	struct flowsig_error error;
 	const u64 *counters;
 	double took;
+	int got;
 
 	input_open(&input, memory);
-	verifier = flowsig_capture_verifier_new(flow, input.link_type, NULL);
+	verifier = flowsig_capture_verifier_new(flow, NULL);
 	lap(1);
-	while (flowsig_input_next(&input, &frame, &error) > 0)
-		flowsig_capture_verifier_take(verifier, &frame);
+	while ((got = flowsig_input_read(&input, frames, ARRAY_SIZE(frames), &error)) > 0)
+		flowsig_capture_verifier_take(verifier, frames, got);
 	flowsig_capture_verifier_finish(verifier);
 	took = lap(PACKETS);
 	counters = verifier->tally.counters;
@@ -142,9 +161,9 @@ void part_captures(json_t *report)
 		.trust = &trust,
 		.trust_count = 1,
 	};
-	static double reading[ROUNDS], verifying[ROUNDS];
+	static double reading[ROUNDS], verifying[ROUNDS], ratios[ROUNDS];
 	static struct flowsig_offline session;
-	double read_rate, verify_rate;
+	double read_rate, verify_rate, ratio;
 	struct memory memory;
 	bool met;
 
@@ -154,16 +173,20 @@ void part_captures(json_t *report)
 	for (int round = 0; round < ROUNDS; round++) {
 		reading[round] = time_reading(&memory);
 		verifying[round] = time_verifying(&memory, &flow);
+		ratios[round] = verifying[round] / time_digest(&memory);
 	}
-	free(memory.bytes);
+	close(memory.fd);
 	flowsig_offline_close(&session);
 
 	read_rate = NSEC_PER_SEC / median(reading, ROUNDS);
 	verify_rate = NSEC_PER_SEC / median(verifying, ROUNDS);
 	printf("\nCapture in memory, thousands of packets a second\n%-34s %8.0f\n",
-	       "libpcap read alone", read_rate / 1000);
+	       "read alone", read_rate / 1000);
 	met = report_target("read and verify", verify_rate / 1000, "at least", TARGET / 1000,
 			    verify_rate >= TARGET);
-	report_set(report, "captures", json_pack("{s:f, s:f, s:b}", "read_per_second", read_rate,
-						 "verify_per_second", verify_rate, "met", met));
+	ratio = median(ratios, ROUNDS);
+	met &= report_target("over the file's SHA-256", ratio, "at most", DIGEST_TARGET, ratio <= DIGEST_TARGET);
+	report_set(report, "captures", json_pack("{s:f, s:f, s:f, s:b}", "read_per_second", read_rate,
+						 "verify_per_second", verify_rate,
+						 "verify_vs_sha256", ratio, "met", met));
 }

@@ -82,6 +82,10 @@ def marked(name: str, row: Row) -> str:
     return f"**{name}**" if row["code"] == "product" else name
 
 
+def has_avx512(results: Row) -> bool:
+    return "sha_avx512" in results["machine"]["paths"]
+
+
 def machine(results: Row) -> str:
     facts = results["machine"]
     return table(
@@ -106,14 +110,25 @@ def targets(results: Row) -> str:
             f"`{row['key']}`",
             TARGETS[row["key"]],
             *judged(row["ratio"], row["at_most"]),
-            number(results["ratios_without_avx512"][row["key"]]),
             number(results["ratios_portable"][row["key"]]),
         ]
         for row in results["targets"]
     ]
     kernel = judged(results["ratios"]["kernel_vs_esp"], 1)
-    rows.append(["`kernel_vs_esp`", "Instructions in the guest, over ESP", *kernel, "", ""])
-    return table(["Key", "Ratio", "At most", "Measured", "Without AVX-512", "Portable"], rows)
+    rows.append(["`kernel_vs_esp`", "Instructions in the guest, over ESP", *kernel, ""])
+    return table(["Key", "Ratio", "At most", "Measured", "Portable"], rows)
+
+
+def fastest(results: Row) -> str:
+    tables = results["fastest"], results["manifest_fastest"], results["cold_fastest"]
+    return table(
+        ["Method", "1024 bytes, us", "1024 bytes, `tree`", "1316 bytes, `manifest`", "Out of cache"],
+        (
+            [rows[0]["method"], times(rows[0])]
+            + [f"{r['sign_vs_mb_hmac']:.2f} / {r['verify_vs_mb_hmac']:.2f}" for r in rows]
+            for rows in zip(*tables, strict=True)
+        ),
+    )
 
 
 def sizes(results: Row) -> str:
@@ -150,7 +165,7 @@ def workloads(results: Row) -> str:
 
 def effs(results: Row) -> str:
     return pivot(
-        results["effs"],
+        [row for row in results["effs"] if has_avx512(results) or "AVX" not in row["paths"]],
         "Bits, levels",
         lambda row: f"{row['bits']}, {row['levels']}",
         lambda row: PATH_SETS[row["paths"]],
@@ -248,7 +263,7 @@ def paper_flows(results: Row) -> str:
 TABLES = {
     make.__name__: make
     for make in (
-        *(machine, targets, sizes, blocks, schemes, workloads, effs, hors),
+        *(machine, fastest, targets, sizes, blocks, schemes, workloads, effs, hors),
         *(paper_rates, paper_delay, paper_speedups, paper_levels),
         *(paper_sizes, paper_times, paper_flows),
     )

@@ -18,7 +18,9 @@ VERIFY = "[verify a]\ngroup = 239.1.1.1:5004\n"
 
 
 def ssh_key(folder, name, kind="ed25519", passphrase=""):
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-f", folder / name], check=True)
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-f", folder / name], check=True
+    )
     return (folder / f"{name}.pub").read_text()
 
 
@@ -58,9 +60,14 @@ def test_a_certificate_says_what_was_asked(run, certify, inspect, plant, tmp_pat
     assert found["not_after"] in result.stderr
     listing = subprocess.check_output(["ssh-keygen", "-lf", tmp_path / "plant.pub"], text=True)
     assert found["authority"] == listing.split()[1]
-    assert found["identity"] == json.loads(run("flowsig", "-j", "pubkey", "id.key").stdout)["fingerprint"]
+    assert (
+        found["identity"]
+        == json.loads(run("flowsig", "-j", "pubkey", "id.key").stdout)["fingerprint"]
+    )
     assert (found["groups"], found["from"]) == ([GROUP, "[ff3e::1]:5004-5010"], ["10.0.0.0/8"])
-    assert "(in 1d" not in (text := run("flowsig", "inspect", "cam.cert").stdout) and "cam-12" in text
+    assert (
+        "(in 1d" not in (text := run("flowsig", "inspect", "cam.cert").stdout) and "cam-12" in text
+    )
 
     store = authority_verifier.Store([plant], verifier.Destination)
     store.take(*authority_verifier.messages_of(result.stdout))
@@ -76,7 +83,9 @@ def test_a_passphrase_and_an_agent_come_free(certify, tmp_path):
     assert certify(authority="locked", env=env).returncode == 0
 
     env = os.environ | {"SSH_AUTH_SOCK": str(tmp_path / "agent")}
-    with subprocess.Popen(["ssh-agent", "-Da", env["SSH_AUTH_SOCK"]], stdout=subprocess.PIPE) as agent:
+    with subprocess.Popen(
+        ["ssh-agent", "-Da", env["SSH_AUTH_SOCK"]], stdout=subprocess.PIPE
+    ) as agent:
         try:
             agent.stdout.readline()
             subprocess.run(["ssh-add", "-q", tmp_path / "plant"], env=env, check=True)
@@ -91,7 +100,9 @@ def test_a_tokens_signature_is_the_one_that_openssh_checks(run, tmp_path):
     message = token.certify(signer.Identity("cam"), ("239.1.1.1", 5004))
     body, _, rest = message.partition(b"SSHSIG")
     armour = "\n".join(textwrap.wrap(base64.b64encode(b"SSHSIG" + rest).decode(), 70))
-    (tmp_path / "sig").write_text(f"-----BEGIN SSH SIGNATURE-----\n{armour}\n-----END SSH SIGNATURE-----\n")
+    (tmp_path / "sig").write_text(
+        f"-----BEGIN SSH SIGNATURE-----\n{armour}\n-----END SSH SIGNATURE-----\n"
+    )
     command = ["ssh-keygen", "-Y", "check-novalidate", "-n", CERTIFICATES, "-s", tmp_path / "sig"]
     subprocess.run(command, input=body, check=True, capture_output=True)
     for last, status in (message[-1], 0), (message[-1] ^ 1, 2):
@@ -152,7 +163,10 @@ def test_revoke_loses_no_file_that_is_not_its_own(revoke, certify, tmp_path, key
 def test_no_altered_byte_of_a_list_or_certificate_passes(run, tmp_path):
     plant = Authority("plant")
     certificate = [plant.certify(signer.Identity("cam"), ("239.1.1.1", 5004), sources=["10.0.0.1"])]
-    for label, messages in ("CERTIFICATE", certificate), ("REVOCATION LIST", plant.revoke(5, others=1)):
+    for label, messages in (
+        ("CERTIFICATE", certificate),
+        ("REVOCATION LIST", plant.revoke(5, others=1)),
+    ):
         (tmp_path / "file").write_text(pem(label, messages))
         assert run("flowsig", "inspect", "file").returncode == 0
         for index, message in enumerate(messages):
@@ -214,4 +228,6 @@ def test_a_config_names_the_file_that_is_wrong(run, certify, revoke, check, tmp_
         (VERIFY + "trust = KEY\nrevocations = list", "only with 'authority'"),
     ]:
         refused(check(config + "\n"), cause)
-    assert "does not cover" in check(SIGN.replace("5004", "5006") + "certificate = cam.cert\n").stderr
+    assert (
+        "does not cover" in check(SIGN.replace("5004", "5006") + "certificate = cam.cert\n").stderr
+    )

@@ -49,7 +49,10 @@ CASES = {
         True,
     ),
     "ended ones replayed": (
-        lambda: [good(life=(-99 * HOUR, HOUR)), *(good(life=(-n * HOUR, -1)) for n in range(1, 12))],
+        lambda: [
+            good(life=(-99 * HOUR, HOUR)),
+            *(good(life=(-n * HOUR, -1)) for n in range(1, 12)),
+        ],
         True,
     ),
     "revoked behind the heads of other lists": (
@@ -124,7 +127,9 @@ def test_a_capture_may_start_after_the_certificate(verify):
 
 def test_an_unbound_session_needs_a_certificate_that_allows_it(verify):
     session = signer.Session(CAM, flags=signer.UNBOUND)
-    report = verify([*controls(good(), session.message), *session.sign(DATA)], "--bind-addresses", "off")
+    report = verify(
+        [*controls(good(), session.message), *session.sign(DATA)], "--bind-addresses", "off"
+    )
     assert "certificate does not allow" in report["failures"][0]["reason"]
 
 

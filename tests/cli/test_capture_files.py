@@ -123,7 +123,7 @@ def test_pipes(tool):
     [
         (b"", "is empty"),
         (b"not a capture at all, just some text", "not a pcap or pcapng capture"),
-        (b"\x1f\x8b\x08\x00", "zcat"),
+        (b"\x1f\x8b\x08\x00" + bytes(9), "in.pcap: "),
         (pcap([])[:10], "cut off in its header"),
         (pcap(RECORDS)[:-5], "cut off after packet 9"),
         (pcap(RECORDS[:1]) + bytes(7), "cut off after packet 1"),

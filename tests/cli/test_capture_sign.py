@@ -125,9 +125,9 @@ def test_fragmented_input(tool, version):
 
 def test_fragments_of_two_datagrams_are_not_signed_as_one(tool):
     first, second = (fragments(packet.ip()) for packet in packets(3, 1600)[::2])
-    result = tool.try_sign(timed([first[1], second[0]]))
+    result = tool.try_sign(timed([first[1], second[0], *packets(1)]))
     assert "left unsigned: 1" in result.stderr
-    assert len(tool.get("signed.pcap")) == 2
+    assert tool.get("signed.pcap")[:2] == timed([first[1], second[0]])
 
 
 def test_many_senders_to_a_group_without_addresses(tool):

@@ -24,6 +24,7 @@ identity = id.key
 scheme = tree
 degree = 4
 node_size = 32
+hash = blake3
 signature = effs
 modulus = 3072
 levels = 2

@@ -10,6 +10,7 @@ import time
 import pytest
 from captures import SLL2, TEMPLATES, Tool, fragments, packets, pcap, timed
 from reference import deferred_signer, deferred_verifier, forgeries, hors_signer, signer, verifier
+from reference.authority_signer import Authority
 from reference.fields import Refused
 from reference.packet import CONTROL_PORT, ip_packet, option
 from reference.signer import EACH, EMSS, MANIFEST, SAIDA, STAR, TREE, WIDE, Session
@@ -215,6 +216,10 @@ def compare(records):
 
 def test_every_field_of_the_python_signers(genuine):
     rows = compare(timed(sum(genuine, [])))
+    plant = Authority("plant")
+    certificate = plant.certify(STUDIO, ("239.1.0.0/16", 5004), sources=["10.0.0.1"])
+    messages = certificate, *plant.revoke(7, STUDIO)
+    rows += dissect(timed(TEMPLATES[4].replace(dport=4780, payload=m) for m in messages))
     assert {name for name, _ in FIELDS} - set().union(*rows) == {"undivided"}
 
 

@@ -8,6 +8,7 @@ import struct
 
 import pytest
 from captures import MS, Tool, fragments, packets, pcap, timed
+from tunnels import vxlan
 
 SCHEMES = ["tree", "star", "each", "manifest", "saida", "emss", "augchain", "piggyback"]
 STREAM = "--size 1000 --rate 1000 "
@@ -195,6 +196,45 @@ def test_rtp_capture(plan, tool, version):
     assert stream_of(report, "size", "rate", "ipv6", "loss") == [9, 8, False, 0]
 
 
+def late(records, places):
+    return [*records[:100], *records[101 : 101 + places], records[100], *records[101 + places :]]
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_copies_and_late_packets_change_nothing(plan, tool, numbered):
+    clean = lose(timed(rtp(6000) if numbered else packets(6000)))
+    tool.put(clean)
+    expected = plan("in.pcap" + QUICK)
+    assert expected["stream"]["loss"] == (0.1 if numbered else 0)
+    twice = sorted(clean + [(when + 90 * MS, frame) for when, frame in clean])
+    mirrored = [(when, vxlan(frame)) for when, frame in clean]
+    for records in twice, mirrored, *(late(clean, places) for places in (70, 1000, 4000)):
+        tool.put(records)
+        report = plan("in.pcap" + QUICK)
+        assert (report["stream"], report["capture"]) == (expected["stream"], expected["capture"])
+
+
+def test_a_straggler_and_a_second_source_change_no_loss(plan, tool):
+    clean = lose(timed(rtp(1000)))
+    (straggler,) = timed(rtp(1, first=64500), start=clean[50][0])
+    tool.put([*clean[:50], straggler, *clean[50:]])
+    assert stream_of(plan("in.pcap" + QUICK), "loss", "burst") == [0.1, 4]
+
+    ours, theirs = rtp(1000), rtp(20, first=9)
+    for n, packet in enumerate(theirs):
+        ours[50 * n + 25] = packet.replace(payload=packet.payload[:11] + b"\x08")
+    tool.put(timed(ours))
+    assert stream_of(plan("in.pcap" + QUICK), "loss") == [pytest.approx(0.02, abs=0.001)]
+
+
+def test_a_senders_own_repeats_are_no_copies(plan, tool):
+    halves = [packet if n % 2 else packets(1)[0] for n, packet in enumerate(packets(1000))]
+    tool.put(sorted(timed(halves) * 2))
+    assert plan("in.pcap" + QUICK)["capture"]["packets"] == 1000
+    tool.put(timed(packets(300) * 3))
+    assert plan("in.pcap" + QUICK)["capture"]["packets"] == 900
+
+
 def test_a_long_gap_is_one_burst_and_a_restart_is_none(plan, tool):
     stream = rtp(1000)
     tool.put(timed(stream[:300] + stream[800:] + rtp(1000, first=30000)))
@@ -231,7 +271,7 @@ def test_a_capture_without_numbers_says_so(run, tool):
     [
         ("", "usage:"),
         ("--size 1000", "usage:"),
-        ("a.pcap b.pcap", "usage:"),
+        ("one.pcap b.pcap", "b.pcap"),
         ("missing.pcap", "missing.pcap"),
         ("empty.pcap", "has no multicast UDP"),
         ("one.pcap", "give --rate"),

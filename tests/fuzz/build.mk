@@ -25,6 +25,7 @@ FUZZ_RUNS_hors = 20000
 FUZZ_RUNS_library = 1000
 FUZZ_RUNS_part = 20000
 FUZZ_RUNS_piece = 10000
+FUZZ_RUNS_records = 20000
 FUZZ_RUNS_shares = 5000
 FUZZ_RUNS_survey = 10000
 FUZZ_RUNS_time = 20000

@@ -43,8 +43,7 @@ static void check_genuine(struct flowsig_writer *writer, const struct flowsig_fr
 {
 	struct flowsig_udp udp;
 
-	require(flowsig_link_parse(&udp, verifier->reassembly.link_type, frame) ==
-		FLOWSIG_UDP_DATAGRAM);
+	require(flowsig_link_parse(&udp, frame) == FLOWSIG_UDP_DATAGRAM);
 	require(!udp.damage && !udp.surplus && udp.datagram.len == PAYLOAD_LEN);
 	require(!memcmp(&udp.datagram.ends, &genuine[udp.ipv6], sizeof(udp.datagram.ends)));
 	require(udp.datagram.payload[0] < PACKETS &&
@@ -53,13 +52,13 @@ static void check_genuine(struct flowsig_writer *writer, const struct flowsig_fr
 
 static void verify_signed(struct flowsig_writer *writer, const struct flowsig_frame *frame)
 {
-	require(!flowsig_capture_verifier_take(verifier, frame));
+	require(!flowsig_capture_verifier_take(verifier, frame, 1));
 }
 
 /* Gives the frames to @signer or, without one, to the verifier. Returns the first error. */
-static int feed(struct flowsig_capture_signer *signer, const u8 *input, size_t len)
+static int feed(struct flowsig_capture_signer *signer, int link, const u8 *input, size_t len)
 {
-	struct flowsig_frame frame = {};
+	struct flowsig_frame frame = { .link_type = link };
 	struct flowsig_error error;
 	int err = 0;
 
@@ -73,7 +72,7 @@ static int feed(struct flowsig_capture_signer *signer, const u8 *input, size_t l
 		bytes = exact_copy(input + at + HEAD_LEN, frame.len);
 		frame.data = bytes;
 		err = signer ? flowsig_capture_signer_take(signer, &frame, &error) :
-			       flowsig_capture_verifier_take(verifier, &frame);
+			       flowsig_capture_verifier_take(verifier, &frame, 1);
 		free(bytes);
 	}
 	return err;
@@ -89,12 +88,12 @@ static void run_signer(int link, const u8 *input, size_t len)
 
 	/* Another key stream, so that none of these blocks has a seed's salt. */
 	platform.random_state = 1;
-	verifier = flowsig_capture_verifier_new(&flow, link, NULL);
-	signer = flowsig_capture_signer_new(session, &flow, FLOWSIG_MIN_MTU, link, &writer);
-	err = feed(signer, input, len) ?: flowsig_capture_signer_finish(signer, &totals, &error);
+	verifier = flowsig_capture_verifier_new(&flow, NULL);
+	signer = flowsig_capture_signer_new(session, &flow, FLOWSIG_MIN_MTU, &writer);
+	err = feed(signer, link, input, len) ?: flowsig_capture_signer_finish(signer, &totals, &error);
 	require(!flowsig_capture_verifier_finish(verifier));
-	/* A stray fragment that passes unsigned may spoil a signed datagram with its id. */
-	if (!err && !totals.counters[FLOWSIG_UNSIGNED])
+	/* What passes unsigned, a stray fragment or a tunnel, may spoil or repeat a signed datagram. */
+	if (!err && !totals.counters[FLOWSIG_UNSIGNED] && !totals.other)
 		require(verifier->tally.counters[FLOWSIG_VERIFIED] == totals.counters[FLOWSIG_SIGNED]);
 	flowsig_capture_signer_free(signer);
 	flowsig_capture_verifier_free(verifier);
@@ -106,8 +105,8 @@ void target_run(const u8 *input, size_t len)
 	int link = links[len ? input[0] % ARRAY_SIZE(links) : 0];
 
 	session = &sessions[len ? input[0] / ARRAY_SIZE(links) % ARRAY_SIZE(sessions) : 0];
-	verifier = flowsig_capture_verifier_new(&flow, link, &writer);
-	require(!feed(NULL, input, len) && !flowsig_capture_verifier_finish(verifier));
+	verifier = flowsig_capture_verifier_new(&flow, &writer);
+	require(!feed(NULL, link, input, len) && !flowsig_capture_verifier_finish(verifier));
 	flowsig_capture_verifier_free(verifier);
 	run_signer(link, input, len);
 }
@@ -133,14 +132,14 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	};
 	size_t len = ipv6 ? sizeof(ipv6_bytes) : sizeof(ipv4_bytes), plain_len;
 	u8 *bytes = ipv6 ? ipv6_bytes : ipv4_bytes, room[100], *plain;
-	struct flowsig_frame frame = { 0, 0, bytes, len, len };
+	struct flowsig_frame frame = { 0, 0, bytes, len, len, DLT_RAW, 0 };
 	struct flowsig_writer writer = { seed_put };
 	struct flowsig_capture_signer *signer;
 	struct flowsig_signed_totals totals;
 	struct flowsig_error error;
 	struct flowsig_udp udp;
 
-	require(flowsig_link_parse(&udp, DLT_RAW, &frame) == FLOWSIG_UDP_DATAGRAM);
+	require(flowsig_link_parse(&udp, &frame) == FLOWSIG_UDP_DATAGRAM);
 	genuine[ipv6] = udp.datagram.ends;
 	seed[0] = (session - sessions) * ARRAY_SIZE(links);
 	seed_len = 1;
@@ -156,11 +155,35 @@ static void seed_stream(bool ipv6, size_t mtu, bool fragments)
 	plain = exact_copy(seed, seed_len);
 	plain_len = seed_len;
 	seed_len = 1;
-	signer = flowsig_capture_signer_new(session, &flow, mtu, DLT_RAW, &writer);
-	require(!feed(signer, plain, plain_len) &&
+	signer = flowsig_capture_signer_new(session, &flow, mtu, &writer);
+	require(!feed(signer, DLT_RAW, plain, plain_len) &&
 		!flowsig_capture_signer_finish(signer, &totals, &error));
 	require(totals.counters[FLOWSIG_SIGNED] == PACKETS);
 	flowsig_capture_signer_free(signer);
+	free(plain);
+	target_seed(seed, seed_len);
+}
+
+/* The last seed, inside VXLAN, inside ERSPAN, inside GRE with MPLS. */
+static void seed_tunnels(void)
+{
+	static const u8 heads[] = {
+		0x45, [9] = 47, [22] = 0x88, 0x47, [26] = 1,
+		[28] = 0x45, [37] = 47, [48] = 0x10, [50] = 0x88, 0xbe, [76] = 0x08,
+		[78] = 0x45, [87] = 17, [100] = 0x12, 0xb5, [126] = 0x86, 0xdd,
+	};
+	u8 *plain = exact_copy(seed, seed_len), bytes[1000];
+	struct flowsig_frame frame = { .data = bytes };
+	size_t plain_len = seed_len;
+
+	seed_len = 1;
+	for (size_t at = 1, len; at < plain_len; at += HEAD_LEN + len) {
+		len = get_unaligned_be16(plain + at);
+		require(sizeof(heads) + len <= sizeof(bytes));
+		memcpy(mempcpy(bytes, heads, sizeof(heads)), plain + at + HEAD_LEN, len);
+		frame.len = sizeof(heads) + len;
+		seed_put(NULL, &frame);
+	}
 	free(plain);
 	target_seed(seed, seed_len);
 }
@@ -193,6 +216,7 @@ static void seed_session(const struct flowsig_session_params *params)
 		/* Too small for a trailer: a manifest, in fragments. */
 		seed_stream(ipv6, 300, true);
 	}
+	seed_tunnels();
 }
 
 void target_init(void)

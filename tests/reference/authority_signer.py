@@ -27,7 +27,9 @@ def prefix(text):
 def pem(label, messages):
     framed = b"".join(struct.pack("!H", len(message)) + message for message in messages)
     lines = textwrap.wrap(base64.b64encode(framed).decode(), 64)
-    return "\n".join([f"-----BEGIN FLOWSIG {label}-----", *lines, f"-----END FLOWSIG {label}-----\n"])
+    return "\n".join(
+        [f"-----BEGIN FLOWSIG {label}-----", *lines, f"-----END FLOWSIG {label}-----\n"]
+    )
 
 
 class Authority:

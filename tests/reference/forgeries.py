@@ -326,7 +326,7 @@ def bad_announcements(identity):
         "no-validity": {"not_before": now + HOUR // 60, "not_after": now + HOUR // 60},
         "over-7-days": {"not_before": now, "not_after": now + 168 * HOUR + 1},
         "period": {"period": 1},
-        "unknown-flag": {"flags": 8},
+        "unknown-flag": {"flags": 16},
         "offline": {"flags": signer.OFFLINE},
         "unknown-scheme": {"scheme": 99},
         "degree-1": {"degree": 1},

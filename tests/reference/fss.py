@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Verifies forward-secure signatures, as docs/constructions.md defines them."""
+"""Verifies forward-secure signatures, as docs/papers/constructions.md defines them."""
 
 import hashlib
 

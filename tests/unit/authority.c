@@ -21,7 +21,7 @@ struct authority authority_new(u8 seed)
 	u8 key[crypto_sign_PUBLICKEYBYTES];
 	size_t at = strlen(authority.line);
 
-	crypto_sign_seed_keypair(key, authority.secret, (u8[crypto_sign_SEEDBYTES]){ seed });
+	crypto_sign_seed_keypair(key, authority.secret, (u8[crypto_sign_SEEDBYTES]) { seed });
 	put_text(authority.blob, &c, "ssh-ed25519");
 	put_string(authority.blob, &c, key, sizeof(key));
 	sodium_bin2base64(authority.line + at, sizeof(authority.line) - at, authority.blob, c.at,

@@ -75,7 +75,7 @@ static unsigned int play(char *verdicts, const struct session_setup *setup, u64 
 	hear_messages();
 	stage_wait(SECONDS(3));
 	assert_int_equal(stage.rx_counters[FLOWSIG_VERIFIED], COUNT);
-	strcpy(verdicts, transcript_take(&trace.decided));
+	snprintf(verdicts, sizeof(trace.decided.text), "%s", transcript_take(&trace.decided));
 	return hashes;
 }
 

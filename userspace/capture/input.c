@@ -1,92 +1,150 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pcap/pcap.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "capture/file.h"
 #include "capture/link.h"
 
-#define BUFFER_LEN	(128 << 10)
 #define RECORD_HEAD_LEN	16
 #define PROGRESS_GAP	(200 * NSEC_PER_MSEC)
 #define PROGRESS_FRAMES	256
+#define MAX_MEMORY	(512 << 20)
+/* A card's queues can put one capture's packets out of order by less. */
+#define OVERLAP		(10 * NSEC_PER_MSEC)
 
-/* libpcap does not tell a file's own precision. glibc takes back any number of bytes. */
-static int peek_precision(struct flowsig_input *input, FILE *file, struct flowsig_error *error)
+void flowsig_input_limit_memory(void)
 {
-	u8 magic[4] = {};
-	size_t len = fread(magic, 1, sizeof(magic), file);
+	struct rlimit limit;
 
-	if (ferror(file))
-		return flowsig_error_set(error, -EIO, "%s: %m", input->name);
-	if (!len)
-		return flowsig_error_set(error, -EINVAL, "%s is empty, not a capture", input->name);
-	if (magic[0] == 0x1f && magic[1] == 0x8b)
-		return flowsig_error_set(error, -EINVAL, "%s is compressed; pipe it through zcat",
-					 input->name);
-	input->microseconds = get_unaligned_be32(magic) == 0xa1b2c3d4 ||
-			      get_unaligned_be32(magic) == 0xd4c3b2a1;
-	while (len)
-		ungetc(magic[--len], file);
+	if (getrlimit(RLIMIT_DATA, &limit))
+		return;
+	limit.rlim_cur = min_t(rlim_t, limit.rlim_cur, MAX_MEMORY);
+	setrlimit(RLIMIT_DATA, &limit);
+}
+
+static void file_close(struct flowsig_input *input)
+{
+	flowsig_source_close(&input->records.source);
+	if (input->fd > 0)
+		close(input->fd);
+	input->fd = 0;
+}
+
+static int header_fault(const struct flowsig_input *input, int err, struct flowsig_error *error)
+{
+	const struct flowsig_records *records = &input->records;
+
+	if (err == -EINVAL)
+		return flowsig_error_set(error, err, "%s is not a pcap or pcapng capture (%s)", input->name,
+					 records->fault);
+	if (err != -ENODATA)
+		return flowsig_error_set(error, err, "%s: %s", input->name,
+					 flowsig_source_error(&records->source));
+	return flowsig_error_set(error, -EINVAL, "%s is %s", input->name,
+				 flowsig_records_are_cut(records) ? "cut off in its header" :
+								    "empty, not a capture");
+}
+
+/* An interface of another kind is no fault, so long as there is one to read. */
+static int check_links(const struct flowsig_input *input, struct flowsig_error *error)
+{
+	const struct flowsig_records *records = &input->records;
+	int type = records->taps->link_type;
+
+	for (unsigned int i = 0; i < records->tap_count; i++)
+		if (flowsig_link_is_known(records->taps[i].link_type))
+			return 0;
+	if (!records->tap_count)
+		return 0;
+	return flowsig_error_set(error, -EINVAL, "%s has link type %d (%s); flowsig reads %s", input->name,
+				 type, pcap_datalink_val_to_name(type) ?: "unknown",
+				 "Ethernet, Linux cooked, loopback and raw IP");
+}
+
+static int file_open(struct flowsig_input *input, struct flowsig_error *error)
+{
+	const char *path = input->files[input->opened++].path;
+	bool standard = !strcmp(path, "-");
+	int fd, err;
+
+	file_close(input);
+	input->name = standard ? "standard input" : path;
+	if (standard && isatty(STDIN_FILENO))
+		return flowsig_error_set(error, -EINVAL, "standard input is a terminal, not a capture");
+	fd = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &input->stat))
+		return flowsig_error_set(error, -errno, "%s: %m", input->name);
+	input->fd = fd;
+	err = flowsig_source_open(&input->records.source, fd) ?: flowsig_records_begin(&input->records);
+	return err ? header_fault(input, err, error) : check_links(input, error);
+}
+
+static int by_start(const void *first, const void *second)
+{
+	const struct flowsig_input_file *a = first, *b = second;
+
+	return a->start != b->start ? (a->start < b->start ? -1 : 1) : a->given < b->given ? -1 : 1;
+}
+
+/* A shell puts tv.pcap10 before tv.pcap2, and tcpdump -W reuses its names. */
+static int files_sort(struct flowsig_input *input, struct flowsig_error *error)
+{
+	struct flowsig_frame frame;
+	size_t kept = 0;
+	bool piped = false;
+
+	for (size_t i = 0; i < input->file_count; i++) {
+		const char *path = input->files[i].path;
+		bool exists = !stat(path, &input->stat);
+
+		piped |= !strcmp(path, "-") || (exists && !S_ISREG(input->stat.st_mode));
+		/* A tcpdump that is still running, or was killed, leaves one such. */
+		if (exists && S_ISREG(input->stat.st_mode) && !input->stat.st_size &&
+		    (kept || i + 1 < input->file_count))
+			flowsig_warn("%s is empty", path);
+		else
+			input->files[kept++] = input->files[i];
+	}
+	input->file_count = kept;
+	if (piped)
+		return 0;
+	while (input->opened < input->file_count) {
+		struct flowsig_input_file *file = &input->files[input->opened];
+		int err = file_open(input, error);
+
+		if (err)
+			return err;
+		file->start = flowsig_records_next(&input->records, &frame) ? U64_MAX : frame.time;
+	}
+	input->opened = 0;
+	qsort(input->files, input->file_count, sizeof(*input->files), by_start);
 	return 0;
 }
 
-int flowsig_input_adopt(struct flowsig_input *input, FILE *file, const char *name,
-			struct flowsig_error *error)
+int flowsig_input_open(struct flowsig_input *input, const char *const *paths, size_t count,
+		       struct flowsig_error *error)
 {
-	char cause[PCAP_ERRBUF_SIZE];
+	const struct flowsig_records *records = &input->records;
 	int err;
 
-	*input = (struct flowsig_input){ .name = name, .buffer = malloc(BUFFER_LEN) };
-	setvbuf(file, input->buffer, _IOFBF, BUFFER_LEN);
-	__fsetlocking(file, FSETLOCKING_BYCALLER);
-	err = peek_precision(input, file, error);
-	if (err)
-		goto err_file;
-	input->pcap = pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO,
-							       cause);
-	if (!input->pcap) {
-		err = flowsig_error_set(error, -EINVAL, "%s is %s (%s)", name,
-					feof(file) ? "cut off in its header" :
-						     "not a pcap or pcapng capture", cause);
-		goto err_file;
-	}
-	input->link_type = pcap_datalink(input->pcap);
-	if (flowsig_link_is_known(input->link_type))
-		return 0;
-	err = flowsig_error_set(error, -EINVAL, "%s has link type %d (%s); flowsig reads %s", name,
-				input->link_type,
-				pcap_datalink_val_to_name(input->link_type) ?: "unknown",
-				"Ethernet, Linux cooked, loopback and raw IP");
-	goto err_input;
-
-err_file:
-	fclose(file);
-err_input:
-	flowsig_input_close(input);
-	return err;
-}
-
-int flowsig_input_open(struct flowsig_input *input, const char *path, struct flowsig_error *error)
-{
-	bool standard = !strcmp(path, "-");
-	const char *name = standard ? "standard input" : path;
-	FILE *file;
-	int err;
-
-	if (standard && isatty(STDIN_FILENO))
-		return flowsig_error_set(error, -EINVAL,
-					 "standard input is a terminal, not a capture");
-	file = standard ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
-	if (!file)
-		return flowsig_error_set(error, -errno, "%s: %m", name);
-	err = flowsig_input_adopt(input, file, name, error);
+	*input = (struct flowsig_input){ .files = calloc(count, sizeof(*input->files)), .file_count = count };
+	if (!input->files)
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < count; i++)
+		input->files[i] = (struct flowsig_input_file){ .path = paths[i], .given = i };
+	err = (count > 1 ? files_sort(input, error) : 0) ?: file_open(input, error);
 	if (err)
 		return err;
-	fstat(fileno(pcap_file(input->pcap)), &input->stat);
+	input->microseconds = count == 1 && !records->pcapng && records->taps->ticks != NSEC_PER_SEC;
+	input->link_type = records->tap_count ? records->taps->link_type : DLT_EN10MB;
+	for (unsigned int i = 0; i < records->tap_count; i++)
+		if (records->taps[i].link_type != input->link_type)
+			input->link_type = DLT_EN10MB;
 	if (isatty(STDERR_FILENO))
 		input->progress_at = flowsig_clock_ns(CLOCK_MONOTONIC) + PROGRESS_GAP;
 	return 0;
@@ -104,7 +162,7 @@ static void progress_show(struct flowsig_input *input)
 		input->bytes / 1000000);
 	if (S_ISREG(input->stat.st_mode) && input->stat.st_size)
 		fprintf(stderr, ", %.0f%%",
-			100.0 * ftello(pcap_file(input->pcap)) / input->stat.st_size);
+			100.0 * flowsig_source_position(&input->records.source) / input->stat.st_size);
 }
 
 static void progress_clear(struct flowsig_input *input)
@@ -114,39 +172,59 @@ static void progress_clear(struct flowsig_input *input)
 	input->progress_shown = false;
 }
 
-int flowsig_input_next(struct flowsig_input *input, struct flowsig_frame *frame,
+static int read_fault(const struct flowsig_input *input, int err, struct flowsig_error *error)
+{
+	const struct flowsig_records *records = &input->records;
+
+	if (err == -ENODATA)
+		return flowsig_error_set(error, -EINVAL, "%s is cut off after packet %" PRIu64, input->name,
+					 input->count);
+	return flowsig_error_set(error, -EINVAL, "%s cannot be read after packet %" PRIu64 " (%s)",
+				 input->name, input->count,
+				 err == -EINVAL ? records->fault : flowsig_source_error(&records->source));
+}
+
+/* Only the first frame may wait for the file. Whatever stops a later one is met again next time. */
+int flowsig_input_read(struct flowsig_input *input, struct flowsig_frame *frames, unsigned int most,
 		       struct flowsig_error *error)
 {
-	struct pcap_pkthdr *head;
-	int got = pcap_next_ex(input->pcap, &head, &frame->data);
+	struct flowsig_records *records = &input->records;
+	unsigned int count = 0;
 
-	if (got != 1) {
+	while (count < most) {
+		int err;
+
+		records->source.pinned = count;
+		err = flowsig_records_next(records, &frames[count]);
+		if (!err) {
+			input->bytes += RECORD_HEAD_LEN + frames[count].len;
+			frames[count++].number = ++input->count;
+			if (input->progress_at && !(input->count % PROGRESS_FRAMES))
+				progress_show(input);
+			continue;
+		}
+		if (count)
+			break;
 		progress_clear(input);
-		if (got == PCAP_ERROR_BREAK)
-			return 0;
-		return flowsig_error_set(error, -EINVAL, "%s %s after packet %" PRIu64 " (%s)",
-					 input->name,
-					 feof(pcap_file(input->pcap)) ? "is cut off" :
-									"cannot be read",
-					 input->count, pcap_geterr(input->pcap));
+		if (err != -ENODATA || flowsig_records_are_cut(records))
+			return read_fault(input, err, error);
+		if (input->opened == input->file_count)
+			break;
+		if (input->files[input->opened].start &&
+		    input->files[input->opened].start < records->time - min_t(u64, records->time, OVERLAP))
+			flowsig_warn("%s begins before %s ends; if they are two taps of one stream, join them with mergecap",
+				     input->files[input->opened].path, input->name);
+		err = file_open(input, error);
+		if (err)
+			return err;
 	}
-	frame->number = ++input->count;
-	/* The file's seconds are unsigned, and libpcap takes those after 2038 as negative. */
-	frame->time = (u32)head->ts.tv_sec * NSEC_PER_SEC + (u32)head->ts.tv_usec;
-	frame->len = head->caplen;
-	frame->wire_len = max_t(u32, head->len, head->caplen);
-	input->bytes += RECORD_HEAD_LEN + head->caplen;
-	if (input->progress_at && !(input->count % PROGRESS_FRAMES))
-		progress_show(input);
-	return 1;
+	return count;
 }
 
 void flowsig_input_close(struct flowsig_input *input)
 {
 	progress_clear(input);
-	if (input->pcap)
-		pcap_close(input->pcap);
-	free(input->buffer);
-	input->pcap = NULL;
-	input->buffer = NULL;
+	file_close(input);
+	free(input->files);
+	input->files = NULL;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A file is written beside its target under another name, and renamed once it is whole. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <pcap/pcap.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "capture/file.h"
+#include "capture/link.h"
 #include "proto/identity/file.h"
 
 #define BUFFER_LEN (128 << 10)
@@ -23,14 +25,20 @@ static void on_signal(int number)
 	raise(number);
 }
 
-static bool path_is_file(const char *path, const struct stat *file)
+static bool file_stat(const char *path, int standard, struct stat *file)
 {
-	struct stat named;
+	return !(strcmp(path, "-") ? stat(path, file) : fstat(standard, file)) && S_ISREG(file->st_mode);
+}
 
-	if (strcmp(path, "-") ? stat(path, &named) : fstat(STDOUT_FILENO, &named))
-		return false;
-	return S_ISREG(named.st_mode) && named.st_dev == file->st_dev &&
-	       named.st_ino == file->st_ino;
+static bool is_an_input(const char *path, const struct flowsig_input *input)
+{
+	struct stat ours, its;
+
+	for (size_t i = 0; i < input->file_count && file_stat(path, STDOUT_FILENO, &ours); i++)
+		if (file_stat(input->files[i].path, STDIN_FILENO, &its) && its.st_dev == ours.st_dev &&
+		    its.st_ino == ours.st_ino)
+			return true;
+	return false;
 }
 
 static int temporary_open(const char *target, mode_t mode)
@@ -77,25 +85,36 @@ static int destination_open(struct flowsig_output *output, const char *path)
 	return temporary_open(output->target, exists ? old.st_mode & 0777 : 0666 & ~mask);
 }
 
-static void output_put(struct flowsig_writer *writer, const struct flowsig_frame *frame)
+static void output_put(struct flowsig_writer *writer, const struct flowsig_frame *given)
 {
 	struct flowsig_output *output = container_of(writer, struct flowsig_output, writer);
-	struct pcap_pkthdr head = {
-		.ts.tv_sec = frame->time / NSEC_PER_SEC,
-		.ts.tv_usec = frame->time % NSEC_PER_SEC / (output->microseconds ? 1000 : 1),
-		.caplen = frame->len,
-		.len = frame->wire_len,
-	};
+	struct flowsig_frame frame = *given;
+	struct pcap_pkthdr head;
 
+	if (!output->err && frame.link_type != output->link_type &&
+	    !flowsig_link_convert(&frame, output->link_type, output->converted)) {
+		output->unfit = frame.number;
+		output->err = -EINVAL;
+	}
 	if (output->err)
 		return;
-	pcap_dump((u8 *)output->dumper, &head, frame->data);
+	head = (struct pcap_pkthdr){
+		.ts.tv_sec = frame.time / NSEC_PER_SEC,
+		.ts.tv_usec = frame.time % NSEC_PER_SEC / (output->microseconds ? 1000 : 1),
+		.caplen = frame.len,
+		.len = frame.wire_len,
+	};
+	pcap_dump((u8 *)output->dumper, &head, frame.data);
 	if (ferror(pcap_dump_file(output->dumper)))
 		output->err = -(errno ?: EIO);
 }
 
 static int output_fail(const struct flowsig_output *output, int err, struct flowsig_error *error)
 {
+	if (output->unfit)
+		return flowsig_error_set(error, err,
+					 "cannot write %s: a pcap has one link type, and packet %" PRIu64
+					 " does not fit it", output->name, output->unfit);
 	return flowsig_error_set(error, err, "cannot write %s: %s", output->name, strerror(-err));
 }
 
@@ -111,9 +130,10 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 	*output = (struct flowsig_output){
 		.writer.put = output_put,
 		.name = standard ? "standard output" : path,
+		.link_type = input->link_type,
 		.microseconds = input->microseconds,
 	};
-	if (path_is_file(path, &input->stat))
+	if (is_an_input(path, input))
 		return flowsig_error_set(error, -EINVAL, "%s is also the input; name another file",
 					 output->name);
 	if (!standard && flowsig_keyfile_is_at(path))
@@ -126,7 +146,8 @@ int flowsig_output_open(struct flowsig_output *output, const char *path,
 	signal(SIGXFSZ, SIG_IGN);
 	output->pcap = pcap_open_dead_with_tstamp_precision(input->link_type, FLOWSIG_MAX_FRAME,
 							    precision);
-	fd = output->pcap ? destination_open(output, path) : -1;
+	output->converted = malloc(FLOWSIG_BUILD_ROOM);
+	fd = output->pcap && output->converted ? destination_open(output, path) : -1;
 	file = fd < 0 ? NULL : fdopen(fd, "w");
 	if (file) {
 		output->buffer = malloc(BUFFER_LEN);
@@ -166,5 +187,6 @@ void flowsig_output_close(struct flowsig_output *output)
 	*temporary = '\0';
 	free(output->target);
 	free(output->buffer);
+	free(output->converted);
 	*output = (struct flowsig_output){};
 }

@@ -12,11 +12,10 @@
 
 #define UNIT 8
 
-void flowsig_reassembly_init(struct flowsig_reassembly *reassembly, int link_type)
+void flowsig_reassembly_init(struct flowsig_reassembly *reassembly)
 {
 	TAILQ_INIT(&reassembly->partials);
 	reassembly->count = 0;
-	reassembly->link_type = link_type;
 }
 
 static void partial_free(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial)
@@ -131,7 +130,9 @@ static bool join(struct flowsig_reassembly *reassembly, const struct flowsig_par
 	const struct flowsig_udp *first = &partial->first;
 	u8 *bytes = reassembly->whole, *ip = bytes + first->ip_at;
 	size_t len = first->headers_end + partial->total;
-	struct flowsig_frame frame = { last->number, last->time, bytes, len, len };
+	struct flowsig_frame frame = {
+		last->number, last->time, bytes, len, len, first->frame.link_type, last->interface,
+	};
 
 	if (len - first->ip_at - (first->ipv6 ? FLOWSIG_IPV6_HEAD_LEN : 0) > U16_MAX ||
 	    len > FLOWSIG_MAX_FRAME)
@@ -143,7 +144,7 @@ static bool join(struct flowsig_reassembly *reassembly, const struct flowsig_par
 	else
 		put_unaligned_be16(get_unaligned_be16(ip + 6) & IP_DF, ip + 6);
 	flowsig_ip_finish(ip, len - first->ip_at);
-	if (flowsig_link_parse(whole, reassembly->link_type, &frame) != FLOWSIG_UDP_DATAGRAM)
+	if (flowsig_link_parse(whole, &frame) != FLOWSIG_UDP_DATAGRAM)
 		return false;
 	whole->reassembled = true;
 	whole->id = partial->id;

@@ -33,7 +33,6 @@ struct flowsig_partial {
 struct flowsig_reassembly {
 	TAILQ_HEAD(flowsig_partials, flowsig_partial) partials;
 	unsigned int count;
-	int link_type;
 	/* Each is called just before @partial is freed. @whole lasts until the next fragment. */
 	void (*completed)(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial,
 			  const struct flowsig_udp *whole);
@@ -42,7 +41,7 @@ struct flowsig_reassembly {
 };
 
 /* The caller sets the two functions. */
-void flowsig_reassembly_init(struct flowsig_reassembly *reassembly, int link_type);
+void flowsig_reassembly_init(struct flowsig_reassembly *reassembly);
 /* Gives up whatever is left. */
 void flowsig_reassembly_flush(struct flowsig_reassembly *reassembly);
 

@@ -2,8 +2,8 @@
 #include "capture/result.h"
 #include "core/scheme/manifest.h"
 
-/* A genuine copy this close to its original is the capture's doing, not a replay. */
-#define TWICE_WITHIN (100 * NSEC_PER_MSEC)
+/* Of the recent packets with one payload, as many as are compared with a packet. */
+#define MAX_REPEATS 256
 
 static const char *const verdict_reasons[FLOWSIG_COUNTER_COUNT] = {
 	[FLOWSIG_UNSIGNED] = "has no proof, and no manifest in the capture lists it",
@@ -29,37 +29,56 @@ static u64 mark_of(const struct flowsig_rx_packet *packet)
 	return (stream >> 16) + result->sequence;
 }
 
-static const struct flowsig_recent *find_recent(const struct flowsig_reasons *reasons,
-						const struct flowsig_rx_packet *packet)
-{
-	u64 mark = mark_of(packet);
-	const struct flowsig_recent *recent = &reasons->recent[mark % FLOWSIG_RECENT_PACKETS];
-
-	return recent->mark == mark ? recent : NULL;
-}
-
 static void add_recent(struct flowsig_reasons *reasons, const struct flowsig_rx_packet *packet)
 {
-	u64 mark = mark_of(packet);
-	struct flowsig_recent *recent = &reasons->recent[mark % FLOWSIG_RECENT_PACKETS];
+	struct flowsig_recent_packet recent = {
+		.mark = mark_of(packet),
+		.time = packet->arrival.wall,
+		.sequence = packet->result.sequence,
+		.ifindex = packet->ifindex,
+	};
 
-	recent->mark = mark;
-	recent->time = packet->arrival.wall;
-	memcpy(recent->digest, packet->result.digest, sizeof(recent->digest));
+	memcpy(recent.digest, packet->result.digest, sizeof(recent.digest));
+	reasons->err = reasons->err ?: flowsig_recent_add(&reasons->recent, &recent);
+}
+
+/*
+ * Whether a genuine packet with this @mark came at about the same time. A @digest must be
+ * its too. One that has itself verified is a copy only of its number on another interface.
+ */
+static bool has_original(const struct flowsig_reasons *reasons, const struct flowsig_rx_packet *packet,
+			 u64 mark, const u8 *digest)
+{
+	const struct flowsig_recent_packet *recent = NULL;
+
+	for (int i = 0; i < MAX_REPEATS && (recent = flowsig_recent_find(&reasons->recent, mark, recent));
+	     i++)
+		if (flowsig_time_apart(recent->time, packet->arrival.wall) <= FLOWSIG_TWICE_WITHIN &&
+		    (!digest || !memcmp(recent->digest, digest, sizeof(recent->digest))) &&
+		    (packet->result.verdict != FLOWSIG_VERIFIED ||
+		     (recent->ifindex != packet->ifindex && recent->sequence == packet->result.sequence)))
+			return true;
+	return false;
 }
 
 bool flowsig_result_is_copy(const struct flowsig_reasons *reasons,
 			    const struct flowsig_rx_packet *packet)
 {
-	const struct flowsig_recent *recent;
+	const struct flowsig_result *result = &packet->result;
+	const struct flowsig_wait *wait = &packet->wait;
 
-	if (packet->result.verdict != FLOWSIG_REPLAYED)
-		return false;
-	if (packet->result.twin_arrived)
-		return flowsig_time_apart(packet->result.twin_arrived, packet->arrival.monotonic) <=
-		       TWICE_WITHIN;
-	recent = find_recent(reasons, packet);
-	return recent && flowsig_time_apart(recent->time, packet->arrival.wall) <= TWICE_WITHIN;
+	if (result->verdict == FLOWSIG_REPLAYED && result->twin_arrived)
+		return flowsig_time_apart(result->twin_arrived, packet->arrival.monotonic) <=
+		       FLOWSIG_TWICE_WITHIN;
+	if (result->verdict == FLOWSIG_REPLAYED ||
+	    (result->verdict == FLOWSIG_VERIFIED && reasons->several_interfaces))
+		return has_original(reasons, packet, mark_of(packet), NULL);
+	/* The manifest of its original may have left the cache. */
+	for (unsigned int form = 0; result->verdict == FLOWSIG_UNSIGNED && form < FLOWSIG_FORMS; form++)
+		if ((wait->hashed & BIT(form)) &&
+		    has_original(reasons, packet, get_unaligned_be64(wait->digest[form]), wait->digest[form]))
+			return true;
+	return false;
 }
 
 /* Nothing shows such a packet to be genuine or altered. This says what else is known. */
@@ -86,7 +105,8 @@ static const char *why_unproven(const struct flowsig_reasons *reasons,
 static void explain_repeat(struct flowsig_capture_result *out, const struct flowsig_reasons *reasons,
 			   const struct flowsig_rx_packet *packet)
 {
-	const struct flowsig_recent *recent = find_recent(reasons, packet);
+	const struct flowsig_recent_packet *recent = flowsig_recent_find(&reasons->recent, mark_of(packet),
+									 NULL);
 
 	if (!recent && packet->wait.looks) {
 		out->verdict = FLOWSIG_UNVERIFIABLE;
@@ -110,12 +130,22 @@ struct flowsig_capture_result flowsig_result_explain(struct flowsig_reasons *rea
 			  verdict_reasons[result->verdict],
 		.claims_proof = result->has_proof,
 		.captured_twice = flowsig_result_is_copy(reasons, packet),
+		.packet = packet,
 	};
 	struct flowsig_path path;
 
 	if (out.verdict == FLOWSIG_VERIFIED) {
-		out.session = flowsig_session_table_find(reasons->sessions, result->header.session);
+		const struct flowsig_recent_packet *recent = NULL;
+
+		for (int i = 0; result->listed && !out.repeats && i < MAX_REPEATS &&
+		     (recent = flowsig_recent_find(&reasons->recent, mark_of(packet), recent)); i++)
+			out.repeats = recent->ifindex == packet->ifindex;
 		add_recent(reasons, packet);
+	}
+	if (out.captured_twice && out.verdict != FLOWSIG_REPLAYED) {
+		out.verdict = FLOWSIG_REPLAYED;
+	} else if (out.verdict == FLOWSIG_VERIFIED) {
+		out.session = flowsig_session_table_find(reasons->sessions, result->header.session);
 	} else if (out.verdict == FLOWSIG_UNSIGNED) {
 		path = flowsig_path_of(packet, get_unaligned_be16(packet->datagram.ends.port),
 				       false);
@@ -135,6 +165,13 @@ struct flowsig_capture_result flowsig_result_explain(struct flowsig_reasons *rea
 		explain_repeat(&out, reasons, packet);
 	}
 	return out;
+}
+
+struct flowsig_capture_result flowsig_result_of_unsigned(void)
+{
+	return (struct flowsig_capture_result){
+		.verdict = FLOWSIG_UNSIGNED, .reason = verdict_reasons[FLOWSIG_UNSIGNED],
+	};
 }
 
 struct flowsig_capture_result flowsig_result_of_damage(enum flowsig_damage damage)

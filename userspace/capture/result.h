@@ -3,11 +3,10 @@
 #ifndef FLOWSIG_CAPTURE_RESULT_H
 #define FLOWSIG_CAPTURE_RESULT_H
 
+#include "capture/recent.h"
 #include "capture/session_table.h"
 #include "host/udp.h"
 #include "host/receiver.h"
-
-#define FLOWSIG_RECENT_PACKETS 4096
 
 struct flowsig_capture_result {
 	enum flowsig_counter verdict;
@@ -15,6 +14,8 @@ struct flowsig_capture_result {
 	const struct flowsig_announced *session;	/* if it is */
 	bool claims_proof;		/* so its destination is not just unrelated traffic */
 	bool captured_twice;
+	bool repeats;			/* a recent payload, and so may have taken another's number */
+	const struct flowsig_rx_packet *packet;	/* NULL for one that is damaged */
 };
 
 struct flowsig_unknown_path {
@@ -27,18 +28,15 @@ struct flowsig_reasons {
 	const struct flowsig_session_table *sessions;
 	struct flowsig_map unknown_paths;	/* of messages that may be altered manifests */
 	bool ended;				/* the capture has no more packets */
-
-	/* Genuine packets, which tell a copy from a replay. The mark picks the place. */
-	struct flowsig_recent {
-		u64 mark;
-		u64 time;
-		u8 digest[FLOWSIG_HASH_LEN];
-	} recent[FLOWSIG_RECENT_PACKETS];
+	bool several_interfaces;
+	int err;
+	struct flowsig_recent recent;
 };
 
 /* For a data packet that the engine has decided. */
 struct flowsig_capture_result flowsig_result_explain(struct flowsig_reasons *reasons,
 						     const struct flowsig_rx_packet *packet);
+struct flowsig_capture_result flowsig_result_of_unsigned(void);
 struct flowsig_capture_result flowsig_result_of_damage(enum flowsig_damage damage);
 /* Whether a packet repeats a genuine one so soon that the capture, and nobody else, did that. */
 bool flowsig_result_is_copy(const struct flowsig_reasons *reasons,

@@ -147,7 +147,7 @@ int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,
 	struct flowsig_udp udp;
 
 	flowsig_blocks_advance(signer, frame->time);
-	switch (flowsig_link_parse(&udp, signer->reassembly.link_type, frame)) {
+	switch (flowsig_link_parse(&udp, frame)) {
 	case FLOWSIG_UDP_OTHER:
 		if (flowsig_frame_is_stub(frame))
 			refuse_snapped(signer, frame);
@@ -158,6 +158,7 @@ int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,
 		take_fragment(signer, &udp);
 		break;
 	case FLOWSIG_UDP_DATAGRAM:
+		flowsig_link_drop_fcs(&udp);
 		if (!take_datagram(signer, &udp))
 			pass(signer, frame);
 	}
@@ -180,7 +181,7 @@ int flowsig_capture_signer_finish(struct flowsig_capture_signer *signer,
 
 struct flowsig_capture_signer *flowsig_capture_signer_new(struct flowsig_offline *session,
 							  const struct flowsig_flow *flow,
-							  size_t mtu, int link_type,
+							  size_t mtu,
 							  struct flowsig_writer *writer)
 {
 	struct flowsig_capture_signer *signer = calloc(1, sizeof(*signer));
@@ -190,7 +191,7 @@ struct flowsig_capture_signer *flowsig_capture_signer_new(struct flowsig_offline
 	signer->flow = flow;
 	flowsig_blocks_init(signer, session);
 	flowsig_output_queue_init(&signer->queue, mtu, writer);
-	flowsig_reassembly_init(&signer->reassembly, link_type);
+	flowsig_reassembly_init(&signer->reassembly);
 	signer->reassembly.completed = on_completed;
 	signer->reassembly.given_up = on_given_up;
 	return signer;

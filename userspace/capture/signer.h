@@ -34,7 +34,7 @@ struct flowsig_signed_totals {
 /* @session and @flow must outlast it. NULL if there is no memory. */
 struct flowsig_capture_signer *flowsig_capture_signer_new(struct flowsig_offline *session,
 							  const struct flowsig_flow *flow,
-							  size_t mtu, int link_type,
+							  size_t mtu,
 							  struct flowsig_writer *writer);
 /* After an error from either, the output is of no use. */
 int flowsig_capture_signer_take(struct flowsig_capture_signer *signer,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "capture/tally.h"
+#include "core/base/range.h"
 
 /* A destination with no source, or a source and group with no port, that should be signed. */
 struct signed_range {
@@ -12,6 +13,7 @@ void flowsig_tally_init(struct flowsig_tally *tally)
 {
 	tally->streams = FLOWSIG_MAP(struct flowsig_account, FLOWSIG_MAX_STREAMS);
 	tally->claims = FLOWSIG_MAP(struct signed_range, 2 * FLOWSIG_MAX_STREAMS);
+	flowsig_order_init(&tally->order);
 	/* Nothing can show that these are unrelated. */
 	tally->overflow.is_signed = true;
 	tally->control.is_signed = true;
@@ -25,6 +27,7 @@ void flowsig_tally_uninit(struct flowsig_tally *tally)
 	free(tally->control.failures);
 	flowsig_map_uninit(&tally->streams);
 	flowsig_map_uninit(&tally->claims);
+	flowsig_order_uninit(&tally->order);
 }
 
 static struct flowsig_account_key key_of(const u8 *group, const u8 *source, u16 port)
@@ -93,14 +96,33 @@ static void account_add_signer(struct flowsig_account *account,
 		account->more_signers = true;
 }
 
+static void account_note_place(struct flowsig_tally *tally, struct flowsig_account *account,
+			       const struct flowsig_udp *udp, const struct flowsig_capture_result *result)
+{
+	const struct flowsig_rx_packet *packet = result->packet;
+	u64 time = packet->result.header.time;
+
+	account->first_signed = min_t(u64, account->first_signed ?: time, time);
+	account->last_signed = max_t(u64, account->last_signed, time);
+	if (!flowsig_order_note(&tally->order, packet, result->repeats ? 0 : udp->frame.number, &account->faults))
+		account_fail(tally, account, udp, FLOWSIG_UNVERIFIABLE,
+			     "found no room among the capture's streams");
+}
+
 void flowsig_tally_data(struct flowsig_tally *tally, const struct flowsig_udp *udp,
 			const struct flowsig_capture_result *result)
 {
 	const struct flowsig_endpoints *ends = &udp->datagram.ends;
 	struct flowsig_account_key key = key_of(ends->group, ends->source,
 						get_unaligned_be16(ends->port));
-	struct flowsig_account *account = flowsig_map_get(&tally->streams, &key) ?: &tally->overflow;
+	struct flowsig_account *account = tally->last;
 
+	if (!account || memcmp(&account->key, &key, sizeof(key)))
+		account = flowsig_map_get(&tally->streams, &key) ?: &tally->overflow;
+	tally->last = account;
+	/* Also for a copy that has verified on an interface of its own. */
+	if (result->packet && result->packet->result.verdict == FLOWSIG_VERIFIED)
+		account_note_place(tally, account, udp, result);
 	tally->counters[result->verdict]++;
 	account->counters[result->verdict]++;
 	account->packets++;
@@ -143,6 +165,21 @@ static bool is_claimed(const struct flowsig_tally *tally,
 	       flowsig_session_table_covers(sessions, key->group, key->port);
 }
 
+/* Also notes which of those it shows to be present. */
+static bool is_required(struct flowsig_tally *tally, const struct flowsig_account *account)
+{
+	bool required = false;
+
+	for (size_t i = 0; i < tally->required_count; i++) {
+		if (!flowsig_ranges_cover(&tally->required[i].range, 1, account->key.group,
+					  account->key.port))
+			continue;
+		tally->required[i].present |= !!account->counters[FLOWSIG_VERIFIED];
+		required = true;
+	}
+	return required;
+}
+
 static void account_close(struct flowsig_tally *tally, struct flowsig_account *account)
 {
 	if (!account->is_signed) {
@@ -150,6 +187,8 @@ static void account_close(struct flowsig_tally *tally, struct flowsig_account *a
 		return;
 	}
 	tally->failed += account->failed;
+	tally->faults.missing += account->faults.missing;
+	tally->faults.reordered += account->faults.reordered;
 	tally->spoilt_by_snap |= account->snapped > 0;
 	for (size_t i = 0; i < account->failure_count; i++)
 		failure_insert(tally->failures, &tally->failure_count, &account->failures[i]);
@@ -157,6 +196,7 @@ static void account_close(struct flowsig_tally *tally, struct flowsig_account *a
 
 void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_session_table *sessions)
 {
+	flowsig_order_close(&tally->order);
 	/* An application gets whatever comes to its group and port, from any source. */
 	for (size_t i = 0; i < tally->streams.count; i++) {
 		const struct flowsig_account *account = tally->streams.items[i];
@@ -168,10 +208,12 @@ void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_sessi
 	for (size_t i = 0; i < tally->streams.count; i++) {
 		struct flowsig_account *account = tally->streams.items[i];
 
-		account->is_signed = account->is_signed ||
+		account->is_signed = is_required(tally, account) || account->is_signed ||
 				     is_claimed(tally, sessions, &account->key);
 		account_close(tally, account);
 	}
+	for (size_t i = 0; i < tally->required_count; i++)
+		tally->absent += !tally->required[i].present;
 	account_close(tally, &tally->overflow);
 	account_close(tally, &tally->control);
 	tally->spoilt_by_snap |= tally->snapped && !tally->counters[FLOWSIG_VERIFIED];

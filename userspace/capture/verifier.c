@@ -6,12 +6,14 @@
  */
 #include <stdlib.h>
 
-#include "capture/link.h"
+#include "capture/records.h"
 #include "capture/verifier.h"
 
 #define HOLD_BYTES (32 << 20)
 /* A stranger's packets wait for this many more announcements, in case its certificate was lost. */
 #define CERTIFICATE_CHANCES 8
+/* In a file with no more interfaces than this, a manifest on one serves them all. */
+#define MAX_SHARING_TAPS 8
 
 /* Nobody waits for a capture's packets, and it may begin anywhere. HOLD_BYTES is the cap. */
 static const struct flowsig_rx_limits limits = {
@@ -40,11 +42,13 @@ static void write_original(struct flowsig_capture_verifier *verifier, const stru
 			   const struct flowsig_rx_packet *packet)
 {
 	size_t len = udp->datagram.len - packet->result.footer_len;
+	struct flowsig_udp like = *udp;
 	u8 *bytes = verifier->original;
 	struct flowsig_frame frame;
 
+	flowsig_link_drop_fcs(&like);
 	memcpy(bytes, udp->frame.data, udp->body_at + FLOWSIG_UDP_HEAD_LEN + len);
-	frame = flowsig_udp_pad(bytes, flowsig_udp_finish(bytes, udp, len, 0), udp);
+	frame = flowsig_udp_pad(bytes, flowsig_udp_finish(bytes, udp, len, 0), &like);
 	verifier->writer->put(verifier->writer, &frame);
 }
 
@@ -59,7 +63,8 @@ static const char *message_fault(const struct flowsig_datagram *message)
 	return "is a manifest that does not match its signature";
 }
 
-static void count(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
+/* Returns whether it is a verified data packet, and no mere copy of one. */
+static bool count(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 		  const struct flowsig_rx_packet *packet)
 {
 	enum flowsig_counter verdict = packet->result.verdict;
@@ -67,14 +72,23 @@ static void count(struct flowsig_capture_verifier *verifier, const struct flowsi
 
 	if (packet->policy) {
 		result = flowsig_result_explain(&verifier->reasons, packet);
+		/* That footer is the inner datagram's, which has a verdict of its own. */
+		if (udp->ends_in_tunnel && packet->result.footer_len && !result.captured_twice &&
+		    verdict != FLOWSIG_VERIFIED)
+			result = flowsig_result_of_unsigned();
 		flowsig_tally_data(&verifier->tally, udp, &result);
-		flowsig_result_count(verifier->tally.counters, &packet->result);
-	} else if (!packet->result.refusal &&
-		   (verdict == FLOWSIG_FORGED || verdict == FLOWSIG_MALFORMED)) {
-		/* Any other fault of a message is told of its packets. */
+		if (!result.captured_twice || verdict != FLOWSIG_VERIFIED)
+			flowsig_result_count(verifier->tally.counters, &packet->result);
+		else
+			verifier->tally.counters[FLOWSIG_LOST] += packet->result.lost;
+		return result.verdict == FLOWSIG_VERIFIED;
+	}
+	/* Any other fault of a message is told of its packets. */
+	if (!packet->result.refusal && packet->ifindex == (int)udp->frame.interface &&
+	    (verdict == FLOWSIG_FORGED || verdict == FLOWSIG_MALFORMED))
 		flowsig_tally_refuse_control(&verifier->tally, udp, verdict,
 					     message_fault(&udp->datagram));
-	}
+	return false;
 }
 
 static struct flowsig_session_entry *find_session(struct flowsig_rx_host *host, const u8 *id)
@@ -116,12 +130,10 @@ static void held_free(struct flowsig_capture_verifier *verifier, struct held *he
 static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet, bool was_held)
 {
 	struct flowsig_capture_verifier *verifier = verifier_of(host);
-	bool for_output = verifier->writer && packet->policy &&
-			  packet->result.verdict == FLOWSIG_VERIFIED;
+	const struct flowsig_udp *udp = was_held ? &container_of(packet, struct held, rx)->udp :
+						   verifier->arriving;
 
-	count(verifier, was_held ? &container_of(packet, struct held, rx)->udp : verifier->arriving,
-	      packet);
-	if (!for_output) {
+	if (!count(verifier, udp, packet) || !verifier->writer) {
 		if (was_held)
 			held_free(verifier, container_of(packet, struct held, rx));
 	} else if (!was_held && list_empty(&verifier->held)) {
@@ -194,6 +206,21 @@ static bool is_control(const struct flowsig_capture_verifier *verifier, const st
 	       !memcmp(udp->frame.data + at, FLOWSIG_MAGIC, FLOWSIG_MAGIC_LEN);
 }
 
+/* Files that were joined give each its own interface, wherever the cut fell. */
+static void take_message(struct flowsig_capture_verifier *verifier, const struct flowsig_rx_packet *packet)
+{
+	u32 own = (u32)packet->ifindex % FLOWSIG_MAX_TAPS;
+	bool shared = verifier->tap_count <= MAX_SHARING_TAPS;
+
+	for (u32 tap = shared ? 0 : own; tap == own || (shared && tap < max_t(u32, verifier->tap_count, own));
+	     tap++) {
+		struct flowsig_rx_packet copy = *packet;
+
+		copy.ifindex = (u32)packet->ifindex - own + tap;
+		flowsig_rx_host_push(&verifier->host, &copy, true);
+	}
+}
+
 static void take_control(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
 			 struct flowsig_rx_packet *packet)
 {
@@ -201,7 +228,7 @@ static void take_control(struct flowsig_capture_verifier *verifier, const struct
 
 	switch (flowsig_control_classify(message)) {
 	case FLOWSIG_CONTROL_OF_BLOCK:
-		flowsig_rx_host_push(&verifier->host, packet, true);
+		take_message(verifier, packet);
 		break;
 	case FLOWSIG_CONTROL_ANNOUNCEMENT:
 		if (flowsig_control_kind(message->payload, message->len) == FLOWSIG_KIND_PART)
@@ -225,9 +252,15 @@ static void take_control(struct flowsig_capture_verifier *verifier, const struct
 	}
 }
 
-static void take_datagram(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
+static void take_datagram(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
+			  const struct flowsig_prehash *prehash)
 {
-	struct flowsig_rx_packet packet = { .datagram = udp->datagram, .surplus = udp->surplus };
+	struct flowsig_rx_packet packet = {
+		.datagram = udp->datagram,
+		.surplus = udp->surplus,
+		.ifindex = udp->frame.interface,
+		.prehash = prehash,
+	};
 	bool control = is_control(verifier, udp);
 
 	verifier->arriving = udp;
@@ -250,7 +283,7 @@ static void take_datagram(struct flowsig_capture_verifier *verifier, const struc
 static void on_completed(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial,
 			 const struct flowsig_udp *whole)
 {
-	take_datagram(container_of(reassembly, struct flowsig_capture_verifier, reassembly), whole);
+	take_datagram(container_of(reassembly, struct flowsig_capture_verifier, reassembly), whole, NULL);
 }
 
 /* No application got it, so a missing fragment is loss and not failure. */
@@ -264,7 +297,7 @@ static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_pa
 		return;
 	}
 	partial->first.damage = FLOWSIG_BAD_FRAGMENTS;
-	take_datagram(verifier, &partial->first);
+	take_datagram(verifier, &partial->first, NULL);
 }
 
 /* Writes what nothing is ahead of, and ends the oldest wait if too much is held. */
@@ -299,32 +332,71 @@ static void advance(struct flowsig_capture_verifier *verifier, u64 time)
 	flowsig_rx_host_advance(&verifier->host, &now);
 }
 
-int flowsig_capture_verifier_take(struct flowsig_capture_verifier *verifier, const struct flowsig_frame *frame)
+static void take_found(struct flowsig_capture_verifier *verifier)
 {
 	struct flowsig_reassembly *reassembly = &verifier->reassembly;
 	struct flowsig_partial *partial;
-	enum flowsig_udp_kind kind;
-	struct flowsig_udp udp;
 
-	verifier->tally.packets++;
-	kind = flowsig_link_parse(&udp, reassembly->link_type, frame);
-	if (kind != FLOWSIG_UDP_OTHER)
-		advance(verifier, frame->time);
-	switch (kind) {
-	case FLOWSIG_UDP_OTHER:
-		verifier->tally.other++;
-		verifier->tally.snapped += flowsig_frame_is_stub(frame);
-		return verifier->err;
-	case FLOWSIG_UDP_FRAGMENT:
-		partial = flowsig_reassembly_find(reassembly, &udp);
-		if (!partial || flowsig_reassembly_add(reassembly, partial, &udp))
-			verifier->err = -ENOMEM;
-		break;
-	case FLOWSIG_UDP_DATAGRAM:
-		take_datagram(verifier, &udp);
+	flowsig_prehash_run(&verifier->prehashes, &verifier->work.scratch);
+	for (unsigned int i = 0; i < verifier->found_count; i++) {
+		const struct flowsig_found *found = &verifier->found[i];
+		const struct flowsig_udp *udp = &found->udp;
+
+		verifier->reasons.several_interfaces |= verifier->latest &&
+							udp->frame.interface != verifier->interface;
+		verifier->interface = udp->frame.interface;
+		advance(verifier, udp->frame.time);
+		if (found->kind == FLOWSIG_UDP_DATAGRAM) {
+			take_datagram(verifier, udp, found->prehash);
+		} else {
+			partial = flowsig_reassembly_find(reassembly, udp);
+			if (!partial || flowsig_reassembly_add(reassembly, partial, udp))
+				verifier->err = -ENOMEM;
+		}
+		release(verifier);
 	}
-	release(verifier);
-	return verifier->err;
+	verifier->found_count = 0;
+	verifier->prehashes.count = 0;
+}
+
+static void find_in(struct flowsig_capture_verifier *verifier, const struct flowsig_frame *frame)
+{
+	struct flowsig_tunnels tunnels = { .frame = *frame };
+	struct flowsig_tally *tally = &verifier->tally;
+	bool any = false;
+
+	for (;; any = true) {
+		struct flowsig_found *found = &verifier->found[verifier->found_count];
+		const struct flowsig_udp *udp = &found->udp;
+
+		found->kind = flowsig_tunnels_next(&tunnels, &found->udp);
+		if (found->kind == FLOWSIG_UDP_OTHER)
+			break;
+		found->prehash = NULL;
+		if (any)
+			found[-1].udp.ends_in_tunnel = udp->frame.data + udp->ip_end ==
+						       found[-1].udp.frame.data + found[-1].udp.ip_end;
+		if (udp->datagram.payload && !is_control(verifier, udp) &&
+		    verifier->prehashes.count < FLOWSIG_RX_BATCH)
+			found->prehash = flowsig_rx_prehash(&verifier->host.env, &verifier->prehashes,
+							    &udp->datagram, udp->surplus, frame->interface);
+		verifier->found_count++;
+	}
+	if (verifier->found_count >= FLOWSIG_RX_BATCH)
+		take_found(verifier);
+	tally->packets++;
+	tally->hidden[tunnels.hidden]++;
+	tally->other += !any;
+	tally->snapped += !any && flowsig_frame_is_stub(&tunnels.frame);
+}
+
+int flowsig_capture_verifier_take(struct flowsig_capture_verifier *verifier,
+				  const struct flowsig_frame *frames, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		find_in(verifier, &frames[i]);
+	take_found(verifier);
+	return verifier->err ?: verifier->reasons.err;
 }
 
 int flowsig_capture_verifier_finish(struct flowsig_capture_verifier *verifier)
@@ -340,11 +412,11 @@ int flowsig_capture_verifier_finish(struct flowsig_capture_verifier *verifier)
 	flowsig_rx_host_give_up(&verifier->host, NULL);
 	release(verifier);
 	flowsig_tally_close(&verifier->tally, &verifier->sessions);
-	return verifier->err;
+	return verifier->err ?: verifier->reasons.err;
 }
 
-struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flowsig_flow *flow, int link_type,
-					      struct flowsig_writer *writer)
+struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flowsig_flow *flow,
+							      struct flowsig_writer *writer)
 {
 	static const struct flowsig_rx_ops ops = {
 		.session = find_session, .hold = hold, .decided = on_decided,
@@ -366,7 +438,7 @@ struct flowsig_capture_verifier *flowsig_capture_verifier_new(const struct flows
 	verifier->reasons.unknown_paths =
 		FLOWSIG_MAP(struct flowsig_unknown_path, FLOWSIG_MAX_STREAMS);
 	INIT_LIST_HEAD(&verifier->held);
-	flowsig_reassembly_init(&verifier->reassembly, link_type);
+	flowsig_reassembly_init(&verifier->reassembly);
 	verifier->reassembly.completed = on_completed;
 	verifier->reassembly.given_up = on_given_up;
 	return verifier;
@@ -378,6 +450,7 @@ void flowsig_capture_verifier_free(struct flowsig_capture_verifier *verifier)
 		return;
 	flowsig_rx_host_uninit(&verifier->host);
 	flowsig_map_uninit(&verifier->reasons.unknown_paths);
+	flowsig_recent_uninit(&verifier->reasons.recent);
 	flowsig_session_table_uninit(&verifier->sessions);
 	flowsig_tally_uninit(&verifier->tally);
 	free(verifier);

@@ -4,7 +4,8 @@
 
 #include "cli/health.h"
 
-#define CAUSE_NAME(id, name) name,
+#define CAUSE_NAME(id, name) \
+	[FLOWSIG_CAUSE_##id] = name,
 
 const char *flowsig_cause_name(enum flowsig_cause cause)
 {

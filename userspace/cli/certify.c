@@ -81,7 +81,7 @@ static int option_take(struct request *request, int option, const char *value)
 	}
 	if (!flowsig_name_is_valid(value))
 		return flowsig_error_set(&request->error, -EINVAL, "it takes " FLOWSIG_NAME_RULE);
-	strncpy(grant->name, value, FLOWSIG_MAX_NAME);
+	snprintf(memset(grant->name, 0, sizeof(grant->name)), sizeof(grant->name), "%s", value);
 	return 0;
 }
 

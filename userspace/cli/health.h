@@ -21,7 +21,7 @@
 	X(INTERFACE_SILENT, "interface_silent")	\
 	X(NOTHING_PASSES, "nothing_passes")
 
-#define FLOWSIG_CAUSE_ID(id, name) FLOWSIG_CAUSE_##id,
+#define FLOWSIG_CAUSE_ID(id, ...) FLOWSIG_CAUSE_##id,
 enum flowsig_cause {
 	FLOWSIG_CAUSES(FLOWSIG_CAUSE_ID)
 	FLOWSIG_CAUSE_COUNT

@@ -172,7 +172,7 @@ static void check_interfaces(struct flowsig_health *health, const struct flowsig
 		twin = age > MIN_GAP_MS && age < loaded_age ? live_twin(state, flow, stream) : NULL;
 		if (twin)
 			flowsig_alarm(health, FLOWSIG_CAUSE_INTERFACE_SILENT, flow,
-				      "%s has been silent for %s, but goes on on %s",
+				      "%s has been silent for %s, but still comes by %s",
 				      flowsig_stream_text(stream).text,
 				      flowsig_age_text(age * NSEC_PER_MSEC).s,
 				      flowsig_ifindex_text(twin->info.ifindex).s);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* flowsig plan */
 #include <getopt.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "capture/file.h"
 #include "capture/signer.h"
 #include "cli/plan.h"
 
@@ -13,7 +15,7 @@
 #define MAX_LOSS		90
 #define MAX_BURST		1000
 
-#define USAGE "flowsig [-j] plan [OPTION...] (--size BYTES --rate PACKETS | CAPTURE)"
+#define USAGE "flowsig [-j] plan [OPTION...] (--size BYTES --rate PACKETS | CAPTURE...)"
 
 static const char help[] =
 	"Runs each scheme through simulated loss, and prints the config that meets the goals\n"
@@ -46,7 +48,8 @@ static const char *const own_names[OWN_COUNT] = {
 struct plan_job {
 	char names[OPTION_COUNT][24];
 	const char *given[OPTION_COUNT];
-	const char *capture;
+	const char *const *captures;
+	size_t capture_count;
 	bool exact;
 	struct flowsig_advice advice;
 	struct flowsig_error error;
@@ -71,9 +74,10 @@ static int words_read(struct plan_job *job, const struct flowsig_call *call)
 			return flowsig_error_set(&job->error, -EINVAL, "see 'flowsig plan --help'");
 		job->given[option == 'h' ? HELP : option - U8_MAX] = optarg ?: "";
 	}
-	job->capture = call->argv[optind];
-	if (!job->given[HELP] && (job->capture ? call->argv[optind + 1] != NULL :
-						 !job->given[SIZE] || !job->given[RATE]))
+	job->captures = (const char *const *)call->argv + optind;
+	while (job->captures[job->capture_count])
+		job->capture_count++;
+	if (!job->given[HELP] && !job->capture_count && (!job->given[SIZE] || !job->given[RATE]))
 		return flowsig_error_set(&job->error, -EINVAL, "usage: " USAGE);
 	if (job->given[IPV4] && job->given[IPV6])
 		return flowsig_error_set(&job->error, -EINVAL, "give --ipv4 or --ipv6, not both");
@@ -135,14 +139,20 @@ static int capture_read(struct plan_job *job)
 {
 	struct flowsig_traffic *traffic = &job->advice.question.traffic;
 	struct flowsig_survey *survey = &job->advice.survey;
-	int err = flowsig_survey_read(survey, job->capture, &job->error);
+	int err;
 
+	flowsig_input_limit_memory();
+	err = flowsig_survey_read(survey, job->captures, job->capture_count, &job->error);
+	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
+		if (survey->hidden[kind])
+			flowsig_warn("%s: %" PRIu64 " packets, not looked inside", flowsig_hidden_name(kind),
+				     survey->hidden[kind]);
 	if (err)
 		return err;
 	if (!survey->rate && !job->given[RATE])
 		return flowsig_error_set(&job->error, -EINVAL,
 					 "%s: its busiest stream spans no time; give --rate",
-					 job->capture);
+					 *job->captures);
 	if (survey->cut_short)
 		flowsig_warn("measured only the first %d frames and %d streams",
 			     FLOWSIG_SURVEY_MAX_FRAMES, FLOWSIG_SURVEY_MAX_STREAMS);
@@ -163,7 +173,7 @@ static int question_read(struct plan_job *job)
 
 	*traffic = (struct flowsig_traffic){ .burst = 1 };
 	question->goals.share = DEFAULT_SHARE / 100.0;
-	err = keys_read(job) ?: (job->capture ? capture_read(job) : 0) ?:
+	err = keys_read(job) ?: (job->capture_count ? capture_read(job) : 0) ?:
 	      whole_read(job, SIZE, &traffic->size, 0, FLOWSIG_MAX_PAYLOAD) ?:
 	      whole_read(job, RATE, &traffic->rate, 1, MAX_RATE) ?:
 	      whole_read(job, MTU, &traffic->mtu, FLOWSIG_MIN_MTU, U16_MAX + 1) ?:

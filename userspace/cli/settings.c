@@ -53,44 +53,45 @@ static int option_read(struct flowsig_settings *settings, const struct flowsig_s
 		       struct flowsig_draft *draft, char ***word, struct flowsig_error *error)
 {
 	const char *option = **word, *end = strchrnul(option, '='), *value;
+	const struct flowsig_own_option *own = NULL;
 	char name[MAX_NAME];
 
 	if (option[1] != '-' || end - option > MAX_NAME)
 		return flowsig_error_set(error, -EINVAL, "unknown option %s; see --help", option);
 	snprintf(name, sizeof(name), "%.*s", (int)(end - option) - 2, option + 2);
-	value = *end ? end + 1 : *++*word;
+	for (size_t i = 0; i < ARRAY_SIZE(syntax->own) && syntax->own[i].name; i++)
+		own = strcmp(name, syntax->own[i].name) ? own : &syntax->own[i];
+	if (own && own->is_flag && *end)
+		return flowsig_error_set(error, -EINVAL, "--%s takes no value; see --help", name);
+	value = own && own->is_flag ? "" : *end ? end + 1 : *++*word;
 	if (!value)
 		return flowsig_error_set(error, -EINVAL, "%s needs a value; see --help", option);
-	for (size_t i = 0; i < ARRAY_SIZE(syntax->own) && syntax->own[i]; i++) {
-		if (!strcmp(name, syntax->own[i])) {
-			settings->own[i] = value;
-			return 0;
-		}
-	}
-	return key_set(draft, name, value, error);
+	if (!own)
+		return key_set(draft, name, value, error);
+	settings->own[own - syntax->own] = value;
+	return own->take ? own->take(settings, value, error) : 0;
 }
 
 /* Returns 0, 1 if help is wanted, or an error. */
 static int words_read(struct flowsig_settings *settings, const struct flowsig_syntax *syntax,
 		      struct flowsig_draft *draft, char **word, struct flowsig_error *error)
 {
+	char **paths = word + 1;
 	bool options = true;
-	size_t count = 0;
 
+	/* As with getopt(), the paths move to the front. */
+	settings->paths = (const char *const *)paths;
 	while (*++word) {
-		if (!options || **word != '-' || !(*word)[1]) {
-			if (count < syntax->path_count)
-				settings->paths[count] = *word;
-			count++;
-		} else if (!strcmp(*word, "--")) {
+		if (!options || **word != '-' || !(*word)[1])
+			paths[settings->path_count++] = *word;
+		else if (!strcmp(*word, "--"))
 			options = false;
-		} else if (!strcmp(*word, "-h") || !strcmp(*word, "--help")) {
+		else if (!strcmp(*word, "-h") || !strcmp(*word, "--help"))
 			return 1;
-		} else if (option_read(settings, syntax, draft, &word, error)) {
+		else if (option_read(settings, syntax, draft, &word, error))
 			return -EINVAL;
-		}
 	}
-	if (count != syntax->path_count ||
+	if (!settings->path_count || (syntax->path_count && settings->path_count != syntax->path_count) ||
 	    !(draft->section.identity_path || draft->flow.trust_count ||
 	      draft->section.trust_files.count || draft->section.authority_files.count))
 		return flowsig_error_set(error, -EINVAL, "usage: %s", syntax->usage);

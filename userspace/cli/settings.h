@@ -6,18 +6,29 @@
 #include "cli/commands.h"
 #include "config/config.h"
 
+#define FLOWSIG_OWN_OPTIONS 4
+
+struct flowsig_settings;
+
 struct flowsig_syntax {
 	enum flowsig_direction direction;
 	const char *usage;
 	const char *help;
-	const char *own[2];	/* options that are no config keys; NULL if unused */
-	size_t path_count;
+	struct flowsig_own_option {
+		const char *name;	/* NULL if unused */
+		bool is_flag;
+		/* Optional, for one that can be repeated. */
+		int (*take)(struct flowsig_settings *settings, const char *value,
+			    struct flowsig_error *error);
+	} own[FLOWSIG_OWN_OPTIONS];	/* those that are no config keys */
+	size_t path_count;	/* 0 for one or more */
 };
 
 struct flowsig_settings {
-	struct flowsig_config config;	/* of one flow, with its trust files read */
-	const char *own[2];		/* the values, or NULL */
-	const char *paths[2];
+	struct flowsig_config config;		/* of one flow, with its trust files read */
+	const char *own[FLOWSIG_OWN_OPTIONS];	/* the values, or NULL */
+	const char *const *paths;		/* within the call's arguments */
+	size_t path_count;
 };
 
 /* Returns an exit status, having said why; or -1 to go on, and then the config needs its uninit. */

@@ -19,14 +19,14 @@ static const struct flowsig_syntax syntax = {
 		"  --mtu BYTES   the longest IP packet to build (1500)\n"
 		"  --state DIR   records of the periods used (" FLOWSIG_DEFAULT_STATE ")\n\n"
 		"The other options are the keys of a [sign] section, with the same defaults:\n"
-		"  --scheme --degree --node-size --levels --modulus --block-size --block-period\n"
+		"  --scheme --degree --hash --node-size --levels --modulus --block-size --block-period\n"
 		"  --trailer --oversize --copies --announce-interval --session-lifetime\n"
 		"  --control-port --bind-addresses --certificate --revocations\n"
 		"and, for the schemes that take them:\n"
 		"  --saida-m --emss-hashes --emss-signed-hashes --augchain-a --augchain-p\n"
 		"  --piggyback-classes --piggyback-burst --piggyback-bursts\n"
 		"  --signature-packet --signature-pieces --signature-distance\n",
-	.own = { [OWN_MTU] = "mtu", [OWN_STATE] = "state" },
+	.own = { [OWN_MTU].name = "mtu", [OWN_STATE].name = "state" },
 	.path_count = 2,
 };
 
@@ -68,7 +68,8 @@ static int files_open(struct sign_job *job)
 {
 	const char *const *paths = job->settings.paths;
 
-	return flowsig_input_open(&job->input, paths[0], &job->error) ?:
+	flowsig_input_limit_memory();
+	return flowsig_input_open(&job->input, paths, 1, &job->error) ?:
 	       flowsig_output_open(&job->output, paths[1], &job->input, &job->error);
 }
 
@@ -79,16 +80,21 @@ static int sign_all(struct sign_job *job)
 	int got = 0, err = 0;
 
 	signer = flowsig_capture_signer_new(&job->session, job->settings.config.flows.at, job->mtu,
-					    job->input.link_type, &job->output.writer);
+					    &job->output.writer);
 	if (!signer)
 		return flowsig_error_set(&job->error, -ENOMEM, "out of memory");
 	while (!err && !job->output.err &&
-	       (got = flowsig_input_next(&job->input, &frame, &job->error)) > 0)
+	       (got = flowsig_input_read(&job->input, &frame, 1, &job->error)) > 0)
 		err = flowsig_capture_signer_take(signer, &frame, &job->error);
 	err = err ?: min_t(int, got, 0) ?:
 	      flowsig_capture_signer_finish(signer, &job->totals, &job->error);
 	flowsig_capture_signer_free(signer);
-	return err;
+	if (err || job->output.err || job->totals.counters[FLOWSIG_SIGNED])
+		return err;
+	return flowsig_error_set(&job->error, -EINVAL, "%s has no %s, so nothing was signed", job->input.name,
+				 job->totals.counters[FLOWSIG_UNSIGNED] ?
+				 "multicast UDP that is whole and free of UDP options" :
+				 "multicast UDP outside tunnels");
 }
 
 static json_t *signed_json(const struct sign_job *job)
@@ -113,8 +119,6 @@ static int report(const struct sign_job *job, bool json)
 		flowsig_warn("multicast datagrams left unsigned: %" PRIu64
 			     " (missing or mixed fragments, bad lengths or UDP options of their own)",
 			     counters[FLOWSIG_UNSIGNED]);
-	else if (!counters[FLOWSIG_SIGNED])
-		flowsig_warn("%s has no multicast UDP, so nothing was signed", job->input.name);
 	return json ? flowsig_json_print(signed_json(job)) : 0;
 }
 

@@ -10,11 +10,12 @@
 #include "cli/ssh_keygen.h"
 
 /* Its standard input stays ours, since it asks for a passphrase only if that is a terminal. */
-static int run(const char *key_path, const char *namespace, const char *path,
-	       struct flowsig_error *error)
+static int spawn(const char *key_path, const char *namespace, const char *path,
+		 struct flowsig_error *error)
 {
-	const char *args[] = { "ssh-keygen", "-q", "-Y", "sign", "-f", key_path, "-n", namespace, "--",
-			       path, NULL };
+	const char *const args[] = {
+		"ssh-keygen", "-q", "-Y", "sign", "-f", key_path, "-n", namespace, "--", path, NULL
+	};
 	posix_spawn_file_actions_t actions;
 	int err, status;
 	pid_t child;
@@ -72,7 +73,7 @@ int flowsig_ssh_sign(const char *key_path, const char *namespace, u8 message[FLO
 	snprintf(signature, sizeof(signature), "%s.sig", path);
 	err = flowsig_file_publish(path, message, *len, false);
 	err = err ? flowsig_error_set(error, err, "cannot write %s: %s", path, strerror(-err)) :
-		    run(key_path, namespace, path, error);
+		    spawn(key_path, namespace, path, error);
 	if (!err && signature_read(signature, namespace, message, len, authority))
 		err = flowsig_error_set(error, -EINVAL,
 					"%s is not a plain Ed25519 key; make one with: ssh-keygen -t ed25519",

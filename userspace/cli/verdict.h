@@ -12,6 +12,7 @@ int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const 
 
 const char *flowsig_failure_verdict(enum flowsig_counter counter);
 /* "verified", "failed" or, of unrelated traffic, "unsigned". */
-const char *flowsig_account_verdict(const struct flowsig_account *account);
+const char *flowsig_account_verdict(const struct flowsig_tally *tally,
+				    const struct flowsig_account *account);
 
 #endif

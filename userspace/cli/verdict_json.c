@@ -57,20 +57,51 @@ static json_t *address_json(const struct flowsig_account *account, const u8 addr
 	       json_string(flowsig_address_text(address).s) : json_null();
 }
 
-static json_t *stream_json(const struct flowsig_account *account)
+static json_t *signed_json(u64 time)
+{
+	return time ? json_integer(time) : json_null();
+}
+
+static json_t *hidden_json(const struct flowsig_tally *tally)
+{
+	json_t *object = json_object();
+
+	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
+		if (tally->hidden[kind])
+			json_object_set_new(object, flowsig_hidden_name(kind), json_integer(tally->hidden[kind]));
+	return object;
+}
+
+static json_t *absent_json(const struct flowsig_tally *tally)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < tally->required_count; i++)
+		if (!tally->required[i].present)
+			array = flowsig_json_append(array,
+						    json_string(flowsig_range_text(&tally->required[i].range).s));
+	return array;
+}
+
+static json_t *stream_json(const struct flowsig_tally *tally, const struct flowsig_account *account)
 {
 	json_t *signers = json_array();
 
 	for (size_t i = 0; i < account->signer_count; i++)
 		signers = flowsig_json_append(signers, session_json(account->signers[i]));
-	return json_pack("{s:o, s:o, s:i, s:s, s:I, s:I, s:I, s:o, s:o}",
+	return json_pack("{s:o, s:o, s:i, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}",
 			 "source", address_json(account, account->key.source),
 			 "group", address_json(account, account->key.group),
 			 "port", account->key.port,
-			 "verdict", flowsig_account_verdict(account),
+			 "verdict", flowsig_account_verdict(tally, account),
 			 "packets", (json_int_t)account->packets,
 			 "failed", (json_int_t)account->failed,
 			 "captured_twice", (json_int_t)account->captured_twice,
+			 "missing", (json_int_t)account->faults.missing,
+			 "reordered", (json_int_t)account->faults.reordered,
+			 "restarts", (json_int_t)account->faults.restarts,
+			 "first_signed_ns", signed_json(account->first_signed),
+			 "last_signed_ns", signed_json(account->last_signed),
 			 "counters", counters_json(account->counters, ARRAY_SIZE(account->counters)),
 			 "signers", signers);
 }
@@ -80,8 +111,8 @@ static json_t *streams_json(const struct flowsig_tally *tally)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < tally->streams.count; i++)
-		array = flowsig_json_append(array, stream_json(tally->streams.items[i]));
-	return tally->overflow.packets ? flowsig_json_append(array, stream_json(&tally->overflow)) : array;
+		array = flowsig_json_append(array, stream_json(tally, tally->streams.items[i]));
+	return tally->overflow.packets ? flowsig_json_append(array, stream_json(tally, &tally->overflow)) : array;
 }
 
 static json_t *failure_json(const struct flowsig_tally *tally, const struct flowsig_failure *failure)
@@ -114,7 +145,7 @@ int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const 
 	json_t *report;
 	int err;
 
-	report = json_pack("{s:o, s:o, s:o, s:o, s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+	report = json_pack("{s:o, s:o, s:o, s:o, s:b, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}",
 			   "counters", counters_json(tally->counters, FLOWSIG_COUNTER_COUNT),
 			   "streams", streams_json(tally),
 			   "failures", failures_json(tally),
@@ -129,7 +160,11 @@ int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const 
 			   "other", (json_int_t)tally->other,
 			   "control_received", (json_int_t)tally->control_received,
 			   "control_refused", (json_int_t)tally->control.failed,
-			   "control_unknown", (json_int_t)tally->control_unknown);
+			   "control_unknown", (json_int_t)tally->control_unknown,
+			   "missing", (json_int_t)tally->faults.missing,
+			   "reordered", (json_int_t)tally->faults.reordered,
+			   "absent", absent_json(tally),
+			   "not_decoded", hidden_json(tally));
 	err = report ? json_dumpf(report, out, 0) : -1;
 	json_decref(report);
 	fputc('\n', out);

@@ -14,11 +14,17 @@ const char *flowsig_failure_verdict(enum flowsig_counter counter)
 	return flowsig_counter_name(&verifying, counter);
 }
 
-const char *flowsig_account_verdict(const struct flowsig_account *account)
+static bool has_failed(const struct flowsig_tally *tally, const struct flowsig_account *account)
+{
+	return account->failed || flowsig_tally_faults_fail(tally, &account->faults);
+}
+
+const char *flowsig_account_verdict(const struct flowsig_tally *tally,
+				    const struct flowsig_account *account)
 {
 	if (!account->is_signed)
 		return "unsigned";
-	return account->failed ? "failed" : "verified";
+	return has_failed(tally, account) ? "failed" : "verified";
 }
 
 static void print_name(const struct flowsig_tally *tally, const struct flowsig_account *account,
@@ -59,7 +65,7 @@ static void print_stream(const struct flowsig_tally *tally, const struct flowsig
 		fprintf(out, ": unsigned, and not judged (%" PRIu64 " seen)\n", account->packets);
 		return;
 	}
-	fprintf(out, ": %s", account->failed ? "FAILED" : "verified");
+	fprintf(out, ": %s", has_failed(tally, account) ? "FAILED" : "verified");
 	for (unsigned int i = 0; i < ARRAY_SIZE(account->counters); i++) {
 		u64 count = account->counters[i];
 
@@ -77,6 +83,17 @@ static void print_stream(const struct flowsig_tally *tally, const struct flowsig
 		print_signer(account->signers[i], out);
 	if (account->more_signers)
 		fputs("  and by others; -j lists every session\n", out);
+	if (account->first_signed)
+		fprintf(out, "  first signed at %s, last at %s\n", flowsig_time_text(account->first_signed).s,
+			flowsig_time_text(account->last_signed).s);
+	if (account->faults.missing)
+		fprintf(out, "  gaps: %" PRId64 " missing from the signed sequence\n", account->faults.missing);
+	if (account->faults.reordered)
+		fprintf(out, "  reordering: %" PRIu64 " out of the order in which they were signed\n",
+			account->faults.reordered);
+	if (account->faults.restarts)
+		fprintf(out, "  restarts of its numbering: %" PRIu64 "; packets cut just before one leave no trace\n",
+			account->faults.restarts);
 }
 
 static void print_streams(const struct flowsig_tally *tally, FILE *out)
@@ -128,6 +145,26 @@ static void print_failures(const struct flowsig_tally *tally, FILE *out)
 		fprintf(out, "and %" PRIu64 " more failures\n", tally->failed - tally->failure_count);
 }
 
+/* What the capture lacks, or has where nothing was checked. */
+static void print_unseen(const struct flowsig_capture_verifier *verifier, FILE *out)
+{
+	const struct flowsig_tally *tally = &verifier->tally;
+
+	for (size_t i = 0; i < tally->required_count; i++)
+		if (!tally->required[i].present)
+			fprintf(out, "%s: FAILED, no packet to it was verified\n",
+				flowsig_range_text(&tally->required[i].range).s);
+	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
+		if (tally->hidden[kind])
+			fprintf(out, "%s: %" PRIu64 " packets, not looked inside\n", flowsig_hidden_name(kind),
+				tally->hidden[kind]);
+	if (flowsig_tally_hidden_fails(tally))
+		fputs("FAILED: tunnels that are fragmented, cut short or too deep may hide packets\n", out);
+	if (tally->streams.count && !tally->control_received)
+		fprintf(out, "port %u is missing: announcements and manifests go there, so capture by group and not by port\n",
+			verifier->control_port);
+}
+
 static void print_count(u64 count, const char *what, FILE *out)
 {
 	if (count)
@@ -137,7 +174,7 @@ static void print_count(u64 count, const char *what, FILE *out)
 void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out)
 {
 	const struct flowsig_tally *tally = &verifier->tally;
-	const char *verdict = tally->failed ? "FAILED" : "good";
+	const char *verdict = flowsig_tally_is_good(tally) ? "good" : "FAILED";
 
 	print_streams(tally, out);
 	print_refused(&verifier->sessions, &verifier->sessions.trusted, out);
@@ -146,13 +183,16 @@ void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, cons
 		fprintf(out, "control messages of an unknown kind or version: %" PRIu64 " ignored\n",
 			tally->control_unknown);
 	print_failures(tally, out);
+	print_unseen(verifier, out);
 
 	if (!tally->counters[FLOWSIG_VERIFIED])
 		verdict = "FAILED, nothing was verified";
 	fprintf(out, "%s: %" PRIu64 " verified, %" PRIu64 " failed", error ? "INCOMPLETE" : verdict,
 		tally->counters[FLOWSIG_VERIFIED], tally->failed);
 	print_count(tally->captured_twice, "captured twice", out);
-	print_count(tally->counters[FLOWSIG_LOST], "missing from the signed sequence", out);
+	print_count(tally->faults.missing, "missing from the signed sequence", out);
+	print_count(tally->faults.reordered, "reordered", out);
+	print_count(tally->absent, "of --group absent", out);
 	print_count(tally->incomplete, "lacking a fragment", out);
 	print_count(tally->other, "not multicast UDP", out);
 	fputc('\n', out);

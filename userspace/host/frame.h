@@ -14,6 +14,8 @@ struct flowsig_frame {
 	const u8 *data;
 	size_t len;
 	size_t wire_len;	/* more than @len if the snap length cut it */
+	int link_type;		/* these two in a capture */
+	u32 interface;
 };
 
 /* It copies what it keeps, and remembers its own errors. */

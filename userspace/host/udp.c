@@ -37,7 +37,7 @@ static enum flowsig_udp_kind ipv4_parse(struct flowsig_udp *udp)
 	return udp->offset || udp->more ? FLOWSIG_UDP_FRAGMENT : FLOWSIG_UDP_DATAGRAM;
 }
 
-static bool is_skipped(u8 protocol)
+bool flowsig_ipv6_is_skipped(u8 protocol)
 {
 	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_DSTOPTS ||
 	       protocol == IPPROTO_ROUTING;
@@ -56,7 +56,7 @@ static enum flowsig_udp_kind ipv6_parse(struct flowsig_udp *udp)
 	udp->ip_end = at + get_unaligned_be16(ip + 4);
 
 	udp->protocol_at = udp->ip_at + 6;
-	while (is_skipped(data[udp->protocol_at]) && at + 2 <= udp->frame.len) {
+	while (flowsig_ipv6_is_skipped(data[udp->protocol_at]) && at + 2 <= udp->frame.len) {
 		udp->protocol_at = at;
 		at += (data[at + 1] + 1) * 8;
 	}
@@ -66,7 +66,7 @@ static enum flowsig_udp_kind ipv6_parse(struct flowsig_udp *udp)
 		return FLOWSIG_UDP_DATAGRAM;
 
 	if (data[udp->protocol_at] != IPPROTO_FRAGMENT || at + FRAGMENT_HEAD_LEN > udp->frame.len ||
-	    (data[at] != IPPROTO_UDP && !is_skipped(data[at])))
+	    (data[at] != IPPROTO_UDP && !flowsig_ipv6_is_skipped(data[at])))
 		return FLOWSIG_UDP_OTHER;
 	udp->body_at += FRAGMENT_HEAD_LEN;
 	udp->offset = get_unaligned_be16(data + at + 2) & ~7;
@@ -202,7 +202,7 @@ void flowsig_udp_fragment(const struct flowsig_udp *udp, size_t mtu, u32 id, u8 
 	size_t data_at = udp->body_at + (udp->ipv6 ? FRAGMENT_HEAD_LEN : 0);
 	size_t total = udp->ip_end - udp->body_at, head_len = data_at - udp->ip_at;
 	size_t step = mtu > head_len + 8 ? (mtu - head_len) & ~7 : 8;
-	struct flowsig_frame frame = { .time = udp->frame.time, .data = bytes };
+	struct flowsig_frame frame = { .time = udp->frame.time, .data = bytes, .link_type = udp->frame.link_type };
 	u8 *ip = bytes + udp->ip_at, *head = bytes + udp->body_at;
 
 	memcpy(bytes, udp->frame.data, udp->body_at);

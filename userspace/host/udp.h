@@ -29,6 +29,7 @@ struct flowsig_udp {
 	struct flowsig_frame frame;
 	bool ipv6;
 	bool reassembled;
+	bool ends_in_tunnel;	/* its last bytes are those of a datagram inside it */
 	enum flowsig_damage damage;
 	size_t ip_at;
 	size_t protocol_at;	/* the byte that names what follows the IP headers */
@@ -46,6 +47,8 @@ struct flowsig_udp {
 	size_t surplus;
 };
 
+/* Whether it is an extension header with a length of its own, which UDP may follow. */
+bool flowsig_ipv6_is_skipped(u8 protocol);
 /* Checksums are not looked at: offload leaves them unfinished, and proofs cover more. */
 enum flowsig_udp_kind flowsig_udp_parse(struct flowsig_udp *udp, const struct flowsig_frame *frame,
 					size_t ip_at);

@@ -8,6 +8,7 @@
 /* A block should fill even if its packets come a little late. */
 #define SLACK		1.1
 #define MAX_STAR_BLOCK	8
+#define SEAL_PIECES	2
 
 struct builder {
 	struct flowsig_candidates *list;
@@ -129,6 +130,15 @@ static void add_with_seals(struct builder *maker)
 		set(maker, "copies", copies);
 		add(maker);
 	}
+	if (!loss)
+		return;
+	/* Pieces survive as much loss in fewer copies' worth of bytes, though each has its headers. */
+	flowsig_setup_set(&maker->setup, "signature_packet", "erasure");
+	set(maker, "signature_pieces", SEAL_PIECES);
+	set(maker, "copies", max_t(unsigned int, least, 2));
+	add(maker);
+	flowsig_setup_set(&maker->setup, "signature_packet", "%s", "");
+	flowsig_setup_set(&maker->setup, "signature_pieces", "%s", "");
 }
 
 static void list_emss(struct builder *maker, unsigned int size, unsigned int burst)

@@ -44,7 +44,7 @@ bool flowsig_forecast_beats(const struct flowsig_forecast *a, const struct flows
 
 /* For search.c. */
 
-#define FLOWSIG_MAX_CANDIDATES 256
+#define FLOWSIG_MAX_CANDIDATES 384
 
 struct flowsig_candidates {
 	size_t count;

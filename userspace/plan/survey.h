@@ -4,7 +4,7 @@
 #define FLOWSIG_PLAN_SURVEY_H
 
 #include "base/log.h"
-#include "core/base/wire.h"
+#include "capture/tunnel.h"
 
 #define FLOWSIG_SURVEY_MAX_FRAMES	500000
 #define FLOWSIG_SURVEY_MAX_STREAMS	256
@@ -19,9 +19,10 @@ struct flowsig_survey {
 	double loss;
 	double burst;		/* 1 if nothing was lost */
 	bool cut_short;		/* by one of the two limits */
+	u64 hidden[FLOWSIG_HIDDEN_COUNT];
 };
 
-int flowsig_survey_read(struct flowsig_survey *survey, const char *path,
+int flowsig_survey_read(struct flowsig_survey *survey, const char *const *paths, size_t count,
 			struct flowsig_error *error);
 
 #endif

@@ -390,6 +390,11 @@ static enum flowsig_counter search_stream(struct flowsig_rx_env *env,
 		memcpy(result->header.session, stream->key.session, FLOWSIG_SESSION_ID_LEN);
 		memcpy(result->digest, search->digest, sizeof(result->digest));
 	}
+	if (verdict == FLOWSIG_VERIFIED) {
+		result->header.stream = stream->key.stream;
+		result->header.time = search->time;
+		result->sequence = search->sequence;
+	}
 	return verdict;
 }
 

@@ -72,7 +72,7 @@ struct flowsig_result {
 	enum flowsig_refusal refusal;
 	bool has_proof;			/* or its path has manifests, so it should be signed */
 	unsigned int footer_len;	/* payload that is really a trailer */
-	struct flowsig_header header;	/* of its proof; only the session, if it is @listed */
+	struct flowsig_header header;	/* of its proof; of its manifest, in part, if it is @listed */
 	bool listed;			/* the verdict comes from a manifest's entry */
 	bool overtakes;			/* as in struct flowsig_claim */
 
@@ -83,7 +83,7 @@ struct flowsig_result {
 	u8 signer[8];			/* the start of its identity, if it is verified */
 
 	/* Under second_look. */
-	u64 sequence;			/* unless it is @listed */
+	u64 sequence;			/* if it is @listed, only once it is verified */
 	u8 digest[FLOWSIG_HASH_LEN];	/* of its datagram, if it is that or its scheme is not prompt */
 	bool unproven;			/* it repeats a number, and its block is gone */
 	bool bad_shares;		/* it is one of those that decoded to nothing genuine */

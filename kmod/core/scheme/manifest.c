@@ -222,6 +222,8 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 		verdict = FLOWSIG_REPLAYED;
 		if (flowsig_replay_is_new(&receiver->window, block->number + i)) {
 			search->lost = flowsig_replay_accept(&receiver->window, block->number + i);
+			search->sequence = block->number + i;
+			search->time = block->time;
 			search->first_of_block = block->unseen-- == block->count;
 			receiver->cache.recent = block;
 			block->used += i == block->used;

@@ -56,6 +56,8 @@ struct flowsig_search {
 	unsigned int streams;	/* left, for the caller to count */
 
 	/* Results, if it is verified. */
+	u64 sequence;
+	u64 time;
 	bool first_of_block;
 	s64 lost;
 };

@@ -109,6 +109,40 @@ const char *flowsig_verifier_explain(struct flowsig_verifier *verifier)
 	return "";
 }
 
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error)
+{
+	return 0;
+}
+
+int flowsig_verifier_reload(struct flowsig_verifier *verifier, struct flowsig_options *options,
+			    const struct flowsig_clocks *now, char *error)
+{
+	return 0;
+}
+
+const char *flowsig_signer_expiry(struct flowsig_signer *signer, size_t index, uint64_t *warning,
+				  uint64_t *end)
+{
+	return NULL;
+}
+
+const char *flowsig_verifier_expiry(struct flowsig_verifier *verifier, size_t index,
+				    uint64_t *warning, uint64_t *end)
+{
+	return NULL;
+}
+
+const char *flowsig_verifier_revocations(struct flowsig_verifier *verifier, size_t index,
+					 uint64_t *serial, const char **text)
+{
+	return NULL;
+}
+
+int flowsig_verifier_revoke(struct flowsig_verifier *verifier, const char *text, char *error)
+{
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 2)
