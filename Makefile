@@ -43,7 +43,7 @@ test-more:
 
 test-all:
 	scripts/setup
-	scripts/test debug 6.1 6.12 latest
+	scripts/test debug 5.10 6.1 6.12 rt latest
 	scripts/test-avx512
 
 clean:

@@ -64,7 +64,7 @@ bool flowsig_conntrack_track(struct sk_buff *skb, struct nf_hook_state *state)
 		const struct nf_hook_ops *ops = READ_ONCE(nf_hook_entries_get_hook_ops(entries)[i]);
 
 		if (ops->priority == NF_IP_PRI_CONNTRACK &&
-		    ops->hook_ops_type == NF_HOOK_OP_UNDEFINED)
+		    compat_hook_is_builtin(ops))
 			return nf_hook_entry_hookfn(&entries->hooks[i], skb, state) == NF_ACCEPT;
 	}
 	return true;

@@ -2,6 +2,7 @@
 #include "dispatch.h"
 #include "drop.h"
 #include "rx.h"
+#include "workspace.h"
 
 /* net.c registers it. It is here because this is the lowest of its users. */
 unsigned int flowsig_net_id __read_mostly;
@@ -33,7 +34,7 @@ static unsigned int handle_segments(struct flowsig_net *fn, const struct flowsig
 		if (flowsig_packet_parse(&packet, skb, state) == FLOWSIG_PARSE_UDP)
 			verdict = handle_one(fn, policy, &packet, hook, state, handler);
 		if (verdict == NF_ACCEPT)
-			flowsig_skb_resume(skb, hook, &resumed);
+			flowsig_workspace_resume(fn, skb, hook, &resumed);
 		else if (verdict == NF_DROP)
 			kfree_skb_reason(skb, SKB_DROP_REASON_NETFILTER_DROP);
 	}
@@ -65,6 +66,7 @@ unsigned int flowsig_dispatch(struct flowsig_net *fn, const struct flowsig_polic
 	unsigned int verdict;
 
 	local_bh_disable();
+	flowsig_workspace_lock(fn);
 	if (flowsig_skb_is_merged(packet->skb)) {
 		segments = flowsig_skb_segment(packet->skb, packet->attach != FLOWSIG_AT_OUTPUT);
 		verdict = segments ? handle_segments(fn, policy, segments, hook, state, handler) :
@@ -72,6 +74,7 @@ unsigned int flowsig_dispatch(struct flowsig_net *fn, const struct flowsig_polic
 	} else {
 		verdict = handle_one(fn, policy, packet, hook, state, handler);
 	}
+	flowsig_workspace_unlock();
 	local_bh_enable();
 	return verdict;
 }

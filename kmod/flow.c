@@ -41,7 +41,7 @@ struct flowsig_policy *flowsig_policy_alloc(const struct flowsig_policy_counts *
 
 	policy = kvzalloc(sizeof(*policy) + flowsig_policy_arrays_size(&empty) +
 			  counts->trust * sizeof(*policy->trust) +
-			  counts->interfaces * sizeof(*policy->named), GFP_KERNEL);
+			  counts->interfaces * sizeof(*policy->named), GFP_KERNEL_ACCOUNT);
 	if (!policy)
 		return NULL;
 	*policy = empty;
@@ -189,10 +189,10 @@ static int flow_create(struct flowsig_net *fn, const char *name, enum flowsig_di
 			       "a namespace has at most " __stringify(FLOWSIG_MAX_FLOWS) " flows");
 		return -ENOSPC;
 	}
-	flow = kzalloc(sizeof(*flow), GFP_KERNEL);
+	flow = kzalloc(sizeof(*flow), GFP_KERNEL_ACCOUNT);
 	if (!flow)
 		return -ENOMEM;
-	flow->stats = alloc_percpu(struct flowsig_flow_stats);
+	flow->stats = alloc_percpu_gfp(struct flowsig_flow_stats, GFP_KERNEL_ACCOUNT);
 	if (!flow->stats)
 		goto err_flow;
 	flow->fn = fn;
@@ -336,7 +336,7 @@ int flowsig_flow_publish(struct flowsig_net_flow *flow, const u8 *bytes, size_t 
 	struct kept_credentials *kept = NULL;
 
 	if (len) {
-		kept = kvmalloc(struct_size(kept, bytes, len), GFP_KERNEL);
+		kept = kvmalloc(struct_size(kept, bytes, len), GFP_KERNEL_ACCOUNT);
 		if (!kept)
 			return -ENOMEM;
 		if (!flowsig_credentials_init(&kept->credentials, memcpy(kept->bytes, bytes, len),

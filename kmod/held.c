@@ -7,6 +7,7 @@
 #include "conntrack.h"
 #include "held.h"
 #include "selector.h"
+#include "workspace.h"
 
 /* What may be on its way from a socket with a smaller buffer: some 50 full-size packets. */
 #define MIN_SEND_BUFFER (128 << 10)
@@ -328,7 +329,7 @@ bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held)
 	}
 	if (held->signing)
 		charge(held);
-	resumed = flowsig_skb_resume(skb, held->packet.hook, &state);
+	resumed = flowsig_workspace_resume(fn, skb, held->packet.hook, &state);
 	flowsig_held_free(fn, held);
 	return resumed;
 }

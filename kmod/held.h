@@ -57,7 +57,7 @@ bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn, str
 /*
  * Sends the packet on to the hooks that follow ours, and frees @held. Returns
  * false if it had to be dropped instead. Call it under RCU with bottom halves
- * off, and with no lock held.
+ * off, and with no lock held but the workspace's.
  */
 bool flowsig_held_resume(struct flowsig_net *fn, struct flowsig_held *held);
 void flowsig_held_drop(struct flowsig_net *fn, struct flowsig_held *held);

@@ -9,6 +9,7 @@
 #include "netlink.h"
 #include "rx_batch.h"
 #include "version.h"
+#include "workspace.h"
 
 static int __init flowsig_init(void)
 {
@@ -20,9 +21,12 @@ static int __init flowsig_init(void)
 	err = flowsig_tuning_init();
 	if (err)
 		goto err_platform;
-	err = flowsig_held_init();
+	err = flowsig_workspaces_init();
 	if (err)
 		goto err_platform;
+	err = flowsig_held_init();
+	if (err)
+		goto err_workspaces;
 	err = flowsig_rx_batches_init();
 	if (err)
 		goto err_held;
@@ -50,6 +54,8 @@ err_batches:
 	flowsig_rx_batches_uninit();
 err_held:
 	flowsig_held_uninit();
+err_workspaces:
+	flowsig_workspaces_uninit();
 err_platform:
 	flowsig_platform_uninit();
 	return err;
@@ -63,6 +69,7 @@ static void __exit flowsig_exit(void)
 	flowsig_fragments_uninit();
 	flowsig_rx_batches_uninit();
 	flowsig_held_uninit();
+	flowsig_workspaces_uninit();
 	flowsig_platform_uninit();
 }
 

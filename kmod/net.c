@@ -8,6 +8,7 @@
 #include "stream_stats.h"
 #include "tx.h"
 #include "tx_stream.h"
+#include "workspace.h"
 
 #define SWEEP_INTERVAL	(HZ / 2)
 #define STAGE_IDLE_TIME	(10 * HZ)
@@ -46,7 +47,7 @@ static void sweep(struct work_struct *work)
 
 static int tables_init(struct flowsig_net *fn)
 {
-	fn->intake = kvzalloc(sizeof(*fn->intake), GFP_KERNEL);
+	fn->intake = kvzalloc(sizeof(*fn->intake), GFP_KERNEL_ACCOUNT);
 	if (!fn->intake)
 		return -ENOMEM;
 	if (flowsig_sessions_init(fn))
@@ -78,6 +79,7 @@ err_intake:
 int flowsig_net_prepare(struct flowsig_net *fn)
 {
 	lockdep_assert_held(&fn->lock);
+	flowsig_memcg_adopt(fn);
 	if (!fn->prepared && tables_init(fn))
 		return -ENOMEM;
 	queue_delayed_work(system_power_efficient_wq, &fn->sweep, SWEEP_INTERVAL);
@@ -142,6 +144,7 @@ static void net_exit(struct net *net)
 		flowsig_sessions_uninit(fn);
 		kvfree(fn->intake);
 	}
+	flowsig_memcg_uninit(fn);
 	free_percpu(fn->stats);
 	mutex_destroy(&fn->lock);
 }

@@ -39,6 +39,7 @@ struct flowsig_net {
 	struct flowsig_selector __rcu *selector[FLOWSIG_DIRECTIONS];
 	struct delayed_work sweep;
 	struct flowsig_stage stage;
+	struct mem_cgroup __rcu *memcg;	/* see workspace.h */
 
 	/* Made by flowsig_net_prepare(), and kept until the namespace goes. */
 	bool prepared;
@@ -101,8 +102,6 @@ void flowsig_stage_clear(struct flowsig_stage *stage);
 int flowsig_sysctl_init(struct flowsig_net *fn);
 void flowsig_sysctl_uninit(struct flowsig_net *fn);
 
-/* A CPU's working memory, which is its user's while bottom halves stay off. */
-struct flowsig_workspace *flowsig_workspace(void);
 int flowsig_platform_init(void);
 void flowsig_platform_uninit(void);
 /* After the platform, and before anything else uses the core. */

@@ -41,6 +41,7 @@ static int cmd_info_get(struct flowsig_request *request)
 	    nla_put_u32(skb, FLOWSIG_A_GENERATION, flowsig_clock_generation()) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_RAW_TIME, now.raw) ||
 	    flowsig_put_u64(skb, FLOWSIG_A_WALL_TIME, now.wall) ||
+	    (!COMPAT_NOTICES_FORKS && nla_put_flag(skb, FLOWSIG_A_NO_FORK_NOTICE)) ||
 	    (READ_ONCE(fn->control_came) &&
 	     flowsig_put_u64(skb, FLOWSIG_A_CONTROL_AGE_MS,
 			     flowsig_age_of(READ_ONCE(fn->control_came)))) ||
@@ -169,8 +170,8 @@ static const struct genl_ops ops[] = {
 };
 
 static const struct genl_multicast_group groups[] = {
-	[FLOWSIG_GROUP_EVENTS] = { .name = FLOWSIG_MCGRP_EVENTS, .flags = GENL_MCAST_CAP_NET_ADMIN },
-	[FLOWSIG_GROUP_LISTED] = { .name = FLOWSIG_MCGRP_LISTED, .flags = GENL_MCAST_CAP_NET_ADMIN },
+	[FLOWSIG_GROUP_EVENTS] = { .name = FLOWSIG_MCGRP_EVENTS, COMPAT_GROUP_FOR_ADMIN },
+	[FLOWSIG_GROUP_LISTED] = { .name = FLOWSIG_MCGRP_LISTED, COMPAT_GROUP_FOR_ADMIN },
 };
 
 static struct genl_family family __ro_after_init = {
@@ -182,7 +183,7 @@ static struct genl_family family __ro_after_init = {
 	.ops = ops,
 	.n_ops = ARRAY_SIZE(ops),
 	/* Without this, the core would refuse every attribute of a command with no policy. */
-	.resv_start_op = __FLOWSIG_CMD_COUNT,
+	COMPAT_RESV_START_OP(__FLOWSIG_CMD_COUNT)
 	.mcgrps = groups,
 	.n_mcgrps = ARRAY_SIZE(groups),
 };

@@ -63,7 +63,9 @@ static struct netlink_range_validation time_range = { 0, S64_MAX };
 	FLOWSIG_A_DEGREE, FLOWSIG_A_SIGNATURE, FLOWSIG_A_PUBLIC_KEY,			\
 	FLOWSIG_A_NOT_BEFORE, FLOWSIG_A_NOT_AFTER
 
-#define GRANT_RULES [FLOWSIG_A_GRANTS] = ANY(BINARY), [FLOWSIG_A_REVOCATIONS] = ANY(BINARY)
+#define GRANT_RULES				\
+	[FLOWSIG_A_GRANTS] = ANY(BINARY),	\
+	[FLOWSIG_A_REVOCATIONS] = ANY(BINARY)
 
 struct policy {
 	u16 required[12];	/* ends with 0 */

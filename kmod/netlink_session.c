@@ -134,7 +134,7 @@ int flowsig_cmd_session_add(struct flowsig_request *request)
 	source.public_len = nla_len(attrs[FLOWSIG_A_PUBLIC_KEY]);
 
 	announcement_len = direction == FLOWSIG_SIGN ? nla_len(attrs[FLOWSIG_A_ANNOUNCEMENT]) : 0;
-	session = kzalloc(struct_size(session, announcement, announcement_len), GFP_KERNEL);
+	session = kzalloc(struct_size(session, announcement, announcement_len), GFP_KERNEL_ACCOUNT);
 	if (!session)
 		return -ENOMEM;
 	session->clock_generation = flowsig_clock_generation();

@@ -24,7 +24,7 @@ int flowsig_cmd_stage(struct flowsig_request *request)
 		if (flowsig_net_prepare(request->fn))
 			return -ENOMEM;
 		flowsig_stage_clear(stage);
-		stage->data = kvmalloc(size, GFP_KERNEL);
+		stage->data = kvmalloc(size, GFP_KERNEL_ACCOUNT);
 		if (!stage->data)
 			return -ENOMEM;
 		stage->size = size;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The core's platform in the kernel, and the per-CPU memory that it works in. */
+/* The core's platform in the kernel. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <crypto/hash.h>
@@ -10,7 +10,6 @@
 #include "net.h"
 
 static struct crypto_shash *sha256_tfm;
-static DEFINE_PER_CPU(struct flowsig_workspace *, workspaces);
 
 void flowsig_hash_prefix_init(struct flowsig_hash_prefix *prefix,
 			      const u8 block[FLOWSIG_HASH_BLOCK])
@@ -52,7 +51,7 @@ void flowsig_random(void *out, size_t len)
 
 void *flowsig_alloc(size_t size)
 {
-	return kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
+	return kmalloc(size, GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT);
 }
 
 void flowsig_free(void *ptr)
@@ -62,7 +61,7 @@ void flowsig_free(void *ptr)
 
 void *flowsig_key_alloc(size_t size)
 {
-	return kvzalloc(size, GFP_KERNEL);
+	return kvzalloc(size, GFP_KERNEL_ACCOUNT);
 }
 
 void flowsig_key_free(void *ptr, size_t size)
@@ -70,25 +69,13 @@ void flowsig_key_free(void *ptr, size_t size)
 	kvfree_sensitive(ptr, size);
 }
 
-struct flowsig_workspace *flowsig_workspace(void)
-{
-	lockdep_assert_in_softirq();
-	return __this_cpu_read(workspaces);
-}
-
 void flowsig_platform_uninit(void)
 {
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		kvfree(per_cpu(workspaces, cpu));
 	crypto_free_shash(sha256_tfm);
 }
 
 int flowsig_platform_init(void)
 {
-	int cpu;
-
 	/* The generic driver is built in, so nothing else asks for the faster ones. */
 	request_module("crypto-sha256");
 	sha256_tfm = crypto_alloc_shash("sha256", 0, 0);
@@ -100,15 +87,6 @@ int flowsig_platform_init(void)
 		pr_err("cannot use the SHA-256 driver %s\n", crypto_shash_driver_name(sha256_tfm));
 		crypto_free_shash(sha256_tfm);
 		return -EOPNOTSUPP;
-	}
-
-	for_each_possible_cpu(cpu) {
-		per_cpu(workspaces, cpu) = kvmalloc_node(sizeof(struct flowsig_workspace),
-							 GFP_KERNEL, cpu_to_node(cpu));
-		if (!per_cpu(workspaces, cpu)) {
-			flowsig_platform_uninit();
-			return -ENOMEM;
-		}
 	}
 	return 0;
 }

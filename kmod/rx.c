@@ -16,6 +16,7 @@
 #include "selector.h"
 #include "session.h"
 #include "stream_stats.h"
+#include "workspace.h"
 
 struct shard {
 	struct flowsig_net *fn;
@@ -234,11 +235,13 @@ static enum hrtimer_restart on_timer(struct hrtimer *timer)
 	struct flowsig_rx_ctx ctx;
 
 	rcu_read_lock();
+	flowsig_workspace_lock(shard->fn);
 	flowsig_rx_ctx_init(&ctx, shard->fn);
 	shard_lock(shard, &ctx);
 	shard->armed_for = U64_MAX;
 	flowsig_rxq_tick(&shard->queue, &ctx.env);
 	deliver_and_unlock(shard, &ctx);
+	flowsig_workspace_unlock();
 	rcu_read_unlock();
 	return HRTIMER_NORESTART;
 }
@@ -379,10 +382,12 @@ void flowsig_rx_purge(struct flowsig_net *fn)
 
 		local_bh_disable();
 		rcu_read_lock();
+		flowsig_workspace_lock(fn);
 		flowsig_rx_ctx_init(&ctx, fn);
 		shard_lock(shard, &ctx);
 		flowsig_rxq_flush(&shard->queue, &ctx.env);
 		deliver_and_unlock(shard, &ctx);
+		flowsig_workspace_unlock();
 		rcu_read_unlock();
 		local_bh_enable();
 
@@ -398,7 +403,7 @@ s64 flowsig_rx_held_bytes(struct flowsig_net *fn)
 
 int flowsig_rx_init(struct flowsig_net *fn)
 {
-	fn->shards = kvzalloc(sizeof(*fn->shards), GFP_KERNEL);
+	fn->shards = kvzalloc(sizeof(*fn->shards), GFP_KERNEL_ACCOUNT);
 	if (!fn->shards)
 		return -ENOMEM;
 	fn->shards->secret = get_random_u32();

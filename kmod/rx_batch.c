@@ -10,6 +10,7 @@
 #include "drop.h"
 #include "rx.h"
 #include "rx_batch.h"
+#include "workspace.h"
 
 struct batch {
 	struct napi_struct napi;
@@ -76,13 +77,13 @@ static void verify_one(struct flowsig_rx_ctx *ctx, struct flowsig_held *held)
 		flowsig_held_free(ctx->fn, held);
 }
 
-/* Call it under RCU. */
-static void flush_and_unlock(struct batch *batch) __releases(&batch->lock)
+/* Call it under RCU. @caller is the namespace for which the workspace is locked, if it is. */
+static void flush_and_unlock(struct batch *batch, struct flowsig_net *caller) __releases(&batch->lock)
 {
 	struct flowsig_held *held, *next;
 	LIST_HEAD(all);
 
-	if (!batch->count) {
+	if (!batch->count || batch->flushing) {
 		spin_unlock(&batch->lock);
 		return;
 	}
@@ -91,19 +92,28 @@ static void flush_and_unlock(struct batch *batch) __releases(&batch->lock)
 	batch->flushing = true;
 	spin_unlock(&batch->lock);
 
+	if (caller)
+		flowsig_workspace_unlock();
 	while (!list_empty(&all)) {
+		struct flowsig_net *fn = list_first_entry(&all, struct flowsig_held, rx.link)->fn;
 		struct flowsig_rx_ctx ctx;
 		LIST_HEAD(ready);
 
+		flowsig_workspace_lock(fn);
 		/* The clock is read once all have come, so none seems earlier than it was. */
-		flowsig_rx_ctx_init(&ctx, list_first_entry(&all, struct flowsig_held, rx.link)->fn);
+		flowsig_rx_ctx_init(&ctx, fn);
 		prehash(batch, &ctx, &all, &ready);
 		list_for_each_entry_safe(held, next, &ready, rx.link)
 			verify_one(&ctx, held);
+		flowsig_workspace_unlock();
 	}
+	if (caller)
+		flowsig_workspace_lock(caller);
 
 	spin_lock(&batch->lock);
 	batch->flushing = false;
+	if (batch->count)
+		napi_schedule(&batch->napi);
 	spin_unlock(&batch->lock);
 }
 
@@ -114,13 +124,16 @@ static int on_poll(struct napi_struct *napi, int budget)
 	rcu_read_lock();
 	spin_lock(&batch->lock);
 	batch->scheduled = false;
-	flush_and_unlock(batch);
+	flush_and_unlock(batch, NULL);
 	rcu_read_unlock();
 	napi_complete(napi);
 	return 0;
 }
 
-/* Returns whether the packet is gathered. If not, nothing that came before it is. */
+/*
+ * Returns whether the packet is gathered. On PREEMPT_RT another task can come in during a flush.
+ * Its packets wait their turn too, unless they fill the next batch before that flush ends.
+ */
 static bool gather(struct flowsig_net *fn, struct flowsig_packet *packet,
 		   const struct nf_hook_state *state)
 {
@@ -128,17 +141,18 @@ static bool gather(struct flowsig_net *fn, struct flowsig_packet *packet,
 	struct flowsig_held *held = NULL;
 
 	spin_lock(&batch->lock);
+	if ((batch->scheduled || batch->flushing || batch->count) && batch->count < FLOWSIG_RX_BATCH &&
+	    !packet->bad_length)
+		held = flowsig_held_take(packet, state);
 	if (!batch->scheduled)
 		napi_schedule(&batch->napi);
-	else if (!batch->flushing && !packet->bad_length)
-		held = flowsig_held_take(packet, state);
 	batch->scheduled = true;
 	if (held) {
 		held->fn = fn;
 		list_add_tail(&held->rx.link, &batch->gathered);
 	}
 	if (!held || ++batch->count == FLOWSIG_RX_BATCH)
-		flush_and_unlock(batch);
+		flush_and_unlock(batch, fn);
 	else
 		spin_unlock(&batch->lock);
 	return held;
@@ -157,7 +171,7 @@ unsigned int flowsig_rx_data_hook(struct flowsig_net *fn, const struct flowsig_p
 	return flowsig_rx_verify(&ctx, policy, packet, NULL, state);
 }
 
-/* A control message keeps its place among the packets. */
+/* A control message follows the packets that are gathered. */
 unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsig_policy *policy,
 				     struct flowsig_packet *packet,
 				     const struct nf_hook_state *state)
@@ -167,7 +181,7 @@ unsigned int flowsig_rx_control_hook(struct flowsig_net *fn, const struct flowsi
 	if (!flowsig_rx_is_control(packet))
 		return NF_ACCEPT;
 	spin_lock(&batch->lock);
-	flush_and_unlock(batch);
+	flush_and_unlock(batch, fn);
 	return flowsig_rx_take_control(fn, packet, state);
 }
 

@@ -57,7 +57,7 @@ static struct entry *add(struct flowsig_rx_env *env, struct hlist_head *bucket,
 		flowsig_net_count(fn, FLOWSIG_NET_STREAM_LIMIT);
 		return NULL;
 	}
-	entry = kzalloc(sizeof(*entry), GFP_ATOMIC | __GFP_NOWARN);
+	entry = kzalloc(sizeof(*entry), GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT);
 	if (!entry)
 		return NULL;
 	entry->stream.key = *key;
@@ -204,7 +204,7 @@ s64 flowsig_rx_table_cached(struct flowsig_net *fn)
 
 int flowsig_rx_table_init(struct flowsig_net *fn)
 {
-	struct flowsig_rx_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
+	struct flowsig_rx_table *table = kvzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;

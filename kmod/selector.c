@@ -134,7 +134,7 @@ struct flowsig_selector *flowsig_selector_build(struct flowsig_net *fn,
 	bits = order_base_2(entries) + 1;
 
 	selector = kvzalloc(struct_size(selector, storage, BIT(bits) + flows) +
-			    entries * sizeof(*selector->entries), GFP_KERNEL);
+			    entries * sizeof(*selector->entries), GFP_KERNEL_ACCOUNT);
 	if (!selector)
 		return NULL;
 	selector->mark_mask = fn->mark_mask;

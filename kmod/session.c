@@ -379,7 +379,7 @@ static void generation_end(struct flowsig_net *fn, struct flowsig_net_session *s
 int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_net_session *session,
 			    const u8 *messages, unsigned int count, size_t len, u64 gap)
 {
-	struct kept_batch *kept = kvmalloc(struct_size(kept, messages, count * len), GFP_KERNEL);
+	struct kept_batch *kept = kvmalloc(struct_size(kept, messages, count * len), GFP_KERNEL_ACCOUNT);
 	struct kept_batch *old = (struct kept_batch *)session->entry.batch;
 
 	if (!kept)
@@ -423,7 +423,7 @@ int flowsig_session_set_bound(struct flowsig_net *fn, struct flowsig_net_session
 
 	if (!flowsig_bound_replaces(bound, session->entry.bound, ktime_get_raw_ns()))
 		return 0;
-	kept = kmalloc(sizeof(*kept), GFP_KERNEL);
+	kept = kmalloc(sizeof(*kept), GFP_KERNEL_ACCOUNT);
 	if (!kept)
 		return -ENOMEM;
 	kept->bound = *bound;
@@ -521,7 +521,7 @@ void flowsig_sessions_flush(struct flowsig_net *fn)
 
 int flowsig_sessions_init(struct flowsig_net *fn)
 {
-	fn->sessions = kvzalloc(sizeof(*fn->sessions), GFP_KERNEL);
+	fn->sessions = kvzalloc(sizeof(*fn->sessions), GFP_KERNEL_ACCOUNT);
 	if (!fn->sessions)
 		return -ENOMEM;
 	INIT_LIST_HEAD(&fn->sessions->live);

@@ -77,7 +77,7 @@ static struct flowsig_shared_key *shared_key_get(struct flowsig_keys *keys,
 			       __stringify(FLOWSIG_MAX_SECRET_KEYS) " signing keys");
 		return ERR_PTR(-ENOSPC);
 	}
-	shared = kzalloc(sizeof(*shared), GFP_KERNEL);
+	shared = kzalloc(sizeof(*shared), GFP_KERNEL_ACCOUNT);
 	if (!shared)
 		return ERR_PTR(-ENOMEM);
 	err = signature->import(&shared->key, source, &error);

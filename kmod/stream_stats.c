@@ -45,7 +45,7 @@ static struct flowsig_stream_stats *add(struct flowsig_stream_stats_table *table
 
 	if (!has_room(table, passes))
 		return NULL;
-	stats = kzalloc(sizeof(*stats), GFP_ATOMIC | __GFP_NOWARN);
+	stats = kzalloc(sizeof(*stats), GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT);
 	if (!stats)
 		return NULL;
 	stats->key = *key;
@@ -149,7 +149,7 @@ bool flowsig_stream_stats_sweep(struct flowsig_net *fn)
 
 int flowsig_stream_stats_init(struct flowsig_net *fn)
 {
-	struct flowsig_stream_stats_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
+	struct flowsig_stream_stats_table *table = kvzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;

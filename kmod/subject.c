@@ -14,7 +14,7 @@ struct flowsig_grants *flowsig_net_grants_alloc(unsigned int count, unsigned int
 	struct kept_grants *kept;
 
 	kept = kmalloc(struct_size(kept, at, count) + revocations * sizeof(struct flowsig_revocation),
-		       GFP_KERNEL);
+		       GFP_KERNEL_ACCOUNT);
 	if (!kept)
 		return NULL;
 	kept->grants = (struct flowsig_grants){
@@ -47,7 +47,7 @@ struct flowsig_subject *flowsig_net_subject_get(struct flowsig_net_subjects *sub
 
 	if (subject)
 		return subject;
-	entry = kzalloc(sizeof(*entry), GFP_KERNEL);
+	entry = kzalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	if (!entry)
 		return NULL;
 	memcpy(entry->subject.key, identity, FLOWSIG_HASH_LEN);

@@ -77,8 +77,7 @@ bool flowsig_vector_begin(void)
 {
 	if (!irq_fpu_usable())
 		return false;
-	/* Integer code reads neither the x87 control word nor MXCSR. */
-	kernel_fpu_begin_mask(0);
+	compat_fpu_begin();
 	return true;
 }
 
@@ -96,13 +95,13 @@ bool flowsig_vector_begin(void)
 {
 	if (!may_use_simd())
 		return false;
-	kernel_neon_begin();
+	compat_neon_begin();
 	return true;
 }
 
 void flowsig_vector_end(void)
 {
-	kernel_neon_end();
+	compat_neon_end();
 }
 #else
 unsigned int flowsig_cpu_features(void)

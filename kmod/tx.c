@@ -11,6 +11,7 @@
 #include "stream_stats.h"
 #include "tx.h"
 #include "tx_stream.h"
+#include "workspace.h"
 
 #define NET_BYTES_BATCH		(256 << 10)
 /* After this many refills of the ready list by other CPUs, the timer takes over. */
@@ -178,6 +179,7 @@ static void run(struct flowsig_tx_stream *stream, bool flushing)
 	struct flowsig_tx_ctx ctx;
 
 	rcu_read_lock();
+	flowsig_workspace_lock(READ_ONCE(stream->flow)->fn);
 	spin_lock(&stream->lock);
 	ctx_init(&ctx, stream->flow);
 	stream->armed_for = U64_MAX;
@@ -186,6 +188,7 @@ static void run(struct flowsig_tx_stream *stream, bool flushing)
 	else
 		flowsig_tx_tick(&stream->tx, &ctx.env);
 	transmit_and_unlock(&ctx, stream);
+	flowsig_workspace_unlock();
 	rcu_read_unlock();
 }
 

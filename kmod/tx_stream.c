@@ -27,7 +27,7 @@ static struct flowsig_tx_stream *create(struct flowsig_net_flow *flow, struct hl
 		flowsig_net_count(fn, FLOWSIG_NET_STREAM_LIMIT);
 		return NULL;
 	}
-	stream = kzalloc(sizeof(*stream), GFP_ATOMIC | __GFP_NOWARN);
+	stream = kzalloc(sizeof(*stream), GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT);
 	if (!stream)
 		return NULL;
 	stream->key = *key;
@@ -119,7 +119,7 @@ void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flow
 
 int flowsig_tx_table_init(struct flowsig_net *fn)
 {
-	struct flowsig_tx_table *table = kvzalloc(sizeof(*table), GFP_KERNEL);
+	struct flowsig_tx_table *table = kvzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;

@@ -42,7 +42,7 @@ bool flowsig_watermark_raise(struct flowsig_watermarks *marks, const u8 *id, u64
 		list_move_tail(&mark->link, &marks->list);
 		return true;
 	}
-	mark = kmalloc(sizeof(*mark), GFP_ATOMIC | __GFP_NOWARN);
+	mark = kmalloc(sizeof(*mark), GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT);
 	if (!mark)
 		return false;
 	mark->id = get_unaligned_be64(id);

@@ -33,7 +33,7 @@ endef
 # By name, so that nothing which a build has left in kmod/ goes along.
 define each_dkms_file
 	$(call $(1),644,$(BUILD)/dkms.conf,$(DKMS_TREE)/dkms.conf)
-	$(foreach f,$(shell find kmod -name Kbuild -o -name '*.inc' -o -name '*.[chS]' ! -name '*.mod.c'),
+	$(foreach f,$(shell find kmod -name Kbuild -o -name probes.mk -o -name '*.inc' -o -name '*.[chS]' ! -name '*.mod.c'),
 		$(call $(1),644,$f,$(DKMS_TREE)/$(f:kmod/%=%)))
 endef
 
@@ -43,7 +43,8 @@ take = rm -f "$(DESTDIR)$(3)"
 prune = test ! -d "$(DESTDIR)$(1)" || find "$(DESTDIR)$(1)" -type d -empty -delete
 
 # Made each time, since the paths come from the command line.
-$(BUILD)/flowsig.service $(BUILD)/dkms.conf $(BUILD)/flowsig.pc: $(BUILD)/%: packaging/%.in FORCE
+$(BUILD)/flowsig.service $(BUILD)/dkms.conf $(BUILD)/flowsig.pc $(BUILD)/flowsig.spec: \
+		$(BUILD)/%: packaging/%.in FORCE
 	@mkdir -p $(@D)
 	@rm -f $@
 	sed -e 's|@BINDIR@|$(BINDIR)|; s|@SBINDIR@|$(SBINDIR)|; s|@VERSION@|$(VERSION)|' \
@@ -77,4 +78,11 @@ deb:
 	git ls-files -z | xargs -0 cp -P --parents --preserve=mode -t $(DEB_TREE)
 	cd $(DEB_TREE) && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --no-sign
 
-.PHONY: install uninstall install-dkms uninstall-dkms deb FORCE
+# From the last commit. Where rpm does not manage the system, give RPMFLAGS=--nodeps.
+rpm: $(BUILD)/flowsig.spec
+	rm -rf $(BUILD)/rpm
+	mkdir -p $(BUILD)/rpm/SOURCES
+	git archive --prefix=flowsig-$(VERSION)/ -o $(BUILD)/rpm/SOURCES/flowsig-$(VERSION).tar.gz HEAD
+	env -u MAKEFLAGS -u BUILD rpmbuild -ba $(RPMFLAGS) --define "_topdir $(abspath $(BUILD))/rpm" $<
+
+.PHONY: install uninstall install-dkms uninstall-dkms deb rpm FORCE

@@ -10,7 +10,7 @@
  * FLOWSIG_CMD_INFO_GET
  *	Replies with API_VERSION, MARK_MASK, BLOCK_PERIOD_US, BLOCK_SIZE (the
  *	sysctls), COUNTERS (enum flowsig_net_counter), RAW_TIME, WALL_TIME,
- *	GENERATION and, once a control packet has come, CONTROL_AGE_MS.
+ *	GENERATION, [NO_FORK_NOTICE] and, once a control packet has come, CONTROL_AGE_MS.
  *	The generation changes on suspend, resume and a fork of the virtual
  *	machine, any of which ends the sessions that rest on the raw clock.
  *
@@ -275,6 +275,7 @@ enum flowsig_attr {
 	FLOWSIG_A_UNANNOUNCED_US,	/* u64: from the last announcement to the last signature */
 	FLOWSIG_A_CONTROL_AGE_MS,	/* u64 */
 	FLOWSIG_A_BLAKE3,		/* flag: hash = blake3 */
+	FLOWSIG_A_NO_FORK_NOTICE,	/* flag: the kernel is not told when its VM is copied */
 	__FLOWSIG_A_COUNT
 };
 

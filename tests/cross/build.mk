@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# `make cross` runs the core's unit tests under qemu-user, and builds the module for arm64.
+# `make cross` runs the core's unit tests under qemu-user, and guest tests on an arm64 kernel.
 # `make cross-powerpc CROSS_TESTS=wire` runs one test on one target.
 CROSS_TARGETS = arm64 powerpc
 CROSS_KEYS = $(BUILD)/cross/keys
@@ -11,14 +11,11 @@ CROSS_TESTS = $(filter-out announcement fss% grants hors_stream identity% networ
 
 cross:
 	scripts/setup cross
-	$(MAKE) $(CROSS_TARGETS:%=cross-%) cross-module
+	$(MAKE) $(CROSS_TARGETS:%=cross-%)
+	tests/cross/guest
 
 $(CROSS_TARGETS:%=cross-%): cross-%: $(CROSS_KEY_FILES)
 	root=$$(tests/cross/sysroot $*) && $(MAKE) CROSS_TARGET=$* CROSS_ROOT="$$root" cross-run
-
-cross-module:
-	root=$$(tests/cross/sysroot arm64) && $(MAKE) module KDIR="$$root/build" ARCH=arm64 \
-		CROSS_COMPILE=aarch64-linux-gnu- MODULE_DIR=$(BUILD)/cross/arm64
 
 $(BUILD)/cross/make-key: $(call objects,tests/cross/keys.c) $(BUILD)/internal.a
 	@mkdir -p $(CROSS_KEYS)
@@ -68,4 +65,4 @@ $(CROSS_TESTS:%=$(CROSS)/%): $(CROSS)/%: $(CROSS)/obj/tests/unit/test_%.o \
 .PHONY: cross-run $(CROSS_RUNS)
 endif
 
-.PHONY: cross cross-module $(CROSS_TARGETS:%=cross-%)
+.PHONY: cross $(CROSS_TARGETS:%=cross-%)

@@ -2,8 +2,8 @@
 """Packets that come in one receive poll, and sessions that hash with BLAKE3."""
 
 import pytest
-from harness.daemon import Flow
 from harness.direct import Pair, new_session
+from harness.lab import Flow
 from harness.sockets import payloads
 from harness.wait import wait_until
 from reference.signer import BLAKE3, MANIFEST, TREE
@@ -24,7 +24,8 @@ def test_a_burst_of_two_sessions_keeps_its_order_and_its_verdicts(lab, version, 
     for flags, part in (0, data[:66]), (BLAKE3, data[66:]):
         session = new_session(scheme, flags=flags)
         pair.verify(session)
-        signed += session.sign([pair.template(version).replace(payload=p) for p in part])
+        sent = [pair.template(version).replace(payload=payload) for payload in part]
+        signed += session.sign(sent) if scheme == TREE else [session.manifest(sent), *sent]
     forged = signed[-1].replace(payload=data[-1][::-1])
     listener, tally = pair.listen(version), pair.tally()
     with pair.sender.netem(BURSTS):
@@ -41,7 +42,7 @@ def test_a_reload_changes_the_hash_and_loses_nothing(lab, keys):
     (sender,) = lab.add_hosts("encoder")
     lab.protect([flow], sender)
     channel = lab.channel(4, flow, sender)
-    sink, source = channel.sink(), channel.source(100, 1100)
+    sink, source = channel.sink(), channel.source(100, 1104)
     sink.wait_more(50)
     sender.daemon.reload(sender.daemon.config.read_text() + "hash = blake3\n")
     wait_until(lambda: hashes(sender) == {"blake3"}, "the new session to take over")

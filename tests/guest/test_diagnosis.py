@@ -69,10 +69,10 @@ def test_a_working_flow_has_rates_and_no_problem(lab, pair):
 def test_no_rule_matches(lab, pair):
     verify(pair, group=None, mark="0x100000")
     pair.sign(new_session())
-    expect(pair.sender, "no rule matches: nothing has been sent")
+    expect(pair.sender, "no traffic yet: nothing has been sent")
     stream(lab, pair)
     expect(pair.sender)
-    expect(pair.receiver, "no rule matches: no packet has had the mark 0x00100000")
+    expect(pair.receiver, "no traffic yet: no packet has had the mark 0x00100000")
 
 
 def test_a_stream_that_stops(lab, pair):
@@ -86,7 +86,7 @@ def test_a_stream_that_stops(lab, pair):
 def test_wrong_group(lab, pair):
     verify(pair, group=f"239.250.9.9:{PORT + 1}")
     stream(lab, pair)
-    expect(pair.receiver, "no rule matches: nothing has arrived")
+    expect(pair.receiver, "no traffic yet: nothing has arrived")
 
 
 def test_sender_without_a_session(lab, pair):
@@ -136,7 +136,7 @@ def test_identity_trusted_only_by_another_flow(lab, pair):
     pair.sign(new_session())
     stream(lab, pair)
     untrusted = f"identity not trusted: the key with fingerprint {STUDIO.fingerprint[:8].hex()}"
-    expect(pair.receiver, untrusted, "no rule matches")
+    expect(pair.receiver, untrusted, "no traffic yet")
 
 
 def test_identity_retired(lab, pair):

@@ -188,7 +188,7 @@ def test_every_attribute_is_tried(netlink):
     replies |= {Attr.WALL_TIME, Attr.READY, Attr.SOURCE, Attr.IFINDEX, Attr.LOADED}
     tried += [attrs for _, _, attrs in timed_requests(netlink).values()]
     replies |= {Attr.ADDED_BYTES, Attr.DELAY_US, Attr.STREAM, Attr.UNANNOUNCED_US}
-    replies |= {Attr.CONTROL_AGE_MS}
+    replies |= {Attr.CONTROL_AGE_MS, Attr.NO_FORK_NOTICE}
     tried.append({Attr.GRANTS, Attr.REVOCATIONS})  # in test_fleet.py
     assert set().union(*tried) == set(Attr) - replies
 

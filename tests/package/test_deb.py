@@ -23,7 +23,8 @@ def test_one_version(packages, unpacked):
 
 @pytest.mark.parametrize(
     "release, builds",
-    [("5.10.0-33-amd64", False), ("6.0.12", False)]
+    [("5.4.0-200-generic", False), ("4.18.0-553.el8.x86_64", False)]
+    + [(release, True) for release in ("5.10.0-33-amd64", "5.14.0-503.el9.x86_64")]
     + [(release, True) for release in ("6.1.0-40-amd64", "6.12.9", "7.0.1", "10.0.0")],
 )
 def test_kernels_that_dkms_builds_for(unpacked, release, builds):

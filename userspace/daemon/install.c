@@ -71,6 +71,8 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 		module_fail(daemon, err);
 		goto out_unlock;
 	}
+	if (info.no_fork_notice && !daemon->installed)
+		flowsig_info("this kernel is not told when its virtual machine is cloned or restored; restart flowsigd after that, and run 'flowsig flush' in between");
 	err = flowsig_config_check_marks(&runtime->config, info.mark_mask, &error);
 	if (err)
 		flowsig_error("%s", error.text);

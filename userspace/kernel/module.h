@@ -30,6 +30,7 @@ struct flowsig_info {
 	u64 raw_time;	/* unlike our own raw clock, no time namespace shifts this */
 	u64 wall_time;
 	u32 generation;
+	bool no_fork_notice;
 	u64 control_age_ms;	/* U64_MAX if none has come */
 	u64 counters[FLOWSIG_NET_COUNTER_COUNT];
 };

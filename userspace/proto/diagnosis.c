@@ -39,19 +39,19 @@ static void report_silence(struct flowsig_exam *exam)
 
 	if (flow->mark && flow->interfaces.forward)
 		flowsig_exam_report(exam, "Check that your prerouting rule sets exactly that mark, at a priority below 999 or, in a bridge table, below -6.",
-				    "no rule matches: no packet has had the mark 0x%08x", flow->mark);
+				    "no traffic yet: no packet has had the mark 0x%08x", flow->mark);
 	else if (flow->interfaces.forward)
 		flowsig_exam_report(exam, "Check 'group' and 'forward_from', and that the switch or router ahead sends the groups this way.",
-				    "no rule matches: nothing for this flow's groups has come in by its interfaces");
+				    "no traffic yet: nothing for this flow's groups has come in by its interfaces");
 	else if (flow->mark)
 		flowsig_exam_report(exam, "Check that your nft rule sets exactly that mark, at a priority below 999.",
-				    "no rule matches: no packet has had the mark 0x%08x", flow->mark);
+				    "no traffic yet: no packet has had the mark 0x%08x", flow->mark);
 	else if (flow->direction == FLOWSIG_SIGN)
 		flowsig_exam_report(exam, "Check that 'group' has the address and port that the application uses.",
-				    "no rule matches: nothing has been sent to this flow's groups");
+				    "no traffic yet: nothing has been sent to this flow's groups");
 	else
 		flowsig_exam_report(exam, "Check 'group', that the sender runs, and that an application has joined.",
-				    "no rule matches: nothing has arrived for this flow's groups");
+				    "no traffic yet: nothing has arrived for this flow's groups");
 }
 
 static void report_pause(struct flowsig_exam *exam)
@@ -59,7 +59,7 @@ static void report_pause(struct flowsig_exam *exam)
 	const char *remedy = "Unless it is idle, check the sender and the network's multicast routing.";
 
 	if (exam->flow->mark)
-		remedy = "Unless it is idle, your nft rule may be gone, which leaves it unprotected.";
+		remedy = "Unless it is idle, your nft rule may be gone. Packets that it does not mark are neither signed nor verified.";
 	else if (exam->flow->direction == FLOWSIG_SIGN)
 		remedy = "Unless it is idle, check that the application runs.";
 	flowsig_exam_report(exam, remedy, "the stream has gone quiet: packets passed earlier, but none just now");
@@ -239,8 +239,8 @@ void flowsig_exam_verifying(struct flowsig_exam *exam,
 		flowsig_exam_report(exam, "If the stream crosses NAT or a relay, set 'bind_addresses = off' at both ends.",
 				    "no packet matches its proof: they are changed on the path, or forged");
 	if (counts[FLOWSIG_UNVERIFIABLE])
-		flowsig_exam_report(exam, "See the session's clock line and the namespace's limits; under loss, try 'flowsig plan'.",
-				    "packets are given up before they can be proved");
+		flowsig_exam_report(exam, "Look at the session's 'clock' line, 'stream_limit' and 'queue_limit'. If packets are being lost, try 'flowsig plan'.",
+				    "packets are dropped because what would verify them does not come in time");
 	if (counts[FLOWSIG_PORT_GUARD])
 		flowsig_exam_report(exam, "If it is wanted, list its destination under 'allow_unsigned'.",
 				    "the port guard %s other traffic to this flow's port",

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * Forward-secure signatures: the generic constructions, over any base signature.
- * They know nothing of files or clocks. docs/constructions.md specifies them.
+ * They know nothing of files or clocks. docs/papers/constructions.md specifies them.
  */
 #ifndef FLOWSIG_PROTO_FSS_H
 #define FLOWSIG_PROTO_FSS_H

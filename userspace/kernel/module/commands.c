@@ -134,6 +134,7 @@ static int read_info(const struct nlmsghdr *message, void *context)
 	info->raw_time = flowsig_attr_number(attrs[FLOWSIG_A_RAW_TIME]);
 	info->wall_time = flowsig_attr_number(attrs[FLOWSIG_A_WALL_TIME]);
 	info->generation = flowsig_attr_number(attrs[FLOWSIG_A_GENERATION]);
+	info->no_fork_notice = attrs[FLOWSIG_A_NO_FORK_NOTICE];
 	info->control_age_ms = attrs[FLOWSIG_A_CONTROL_AGE_MS] ?
 			       flowsig_attr_number(attrs[FLOWSIG_A_CONTROL_AGE_MS]) : U64_MAX;
 	flowsig_attr_copy(info->counters, sizeof(info->counters), attrs[FLOWSIG_A_COUNTERS]);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * A scheme is a tree of nodes, each a forward-secure scheme made of smaller
- * ones. A base signature is a scheme of one period. See docs/constructions.md.
+ * ones. A base signature is a scheme of one period. See docs/papers/constructions.md.
  */
 #ifndef FLOWSIG_PROTO_FSS_NODE_H
 #define FLOWSIG_PROTO_FSS_NODE_H

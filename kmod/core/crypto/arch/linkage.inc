@@ -5,6 +5,9 @@
 
 #ifdef __KERNEL__
 #include <linux/linkage.h>
+#ifndef RET
+#define RET			ret
+#endif
 #else
 #define SYM_FUNC_START(name)	.globl name; .hidden name; .type name, %function; .balign 16; name:
 #define SYM_FUNC_END(name)	.size name, . - name
