@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each limit of docs/operating.md and the uapi header is reached, and then refused or counted."""
+"""Each limit of docs/limits.md and the uapi header is reached, and then refused or counted."""
 
 import errno
 import itertools
