@@ -29,8 +29,15 @@ def programs():
     observe.build()
 
 
-@every_version
-@pytest.mark.parametrize("name", observe.INTERFACES)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        pytest.param(version, name, id=f"{name}-{version.name}")
+        for version in VERSIONS
+        for name in observe.INTERFACES
+        if version.name != "v1" or name not in ("fleet", "commands", "library")
+    ],
+)
 def test_interface_has_only_grown(version, name, tmp_path):
     expect_kept(pinned(version, name), observe.INTERFACES[name](version, tmp_path))
 

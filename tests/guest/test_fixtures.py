@@ -37,6 +37,7 @@ def test_interfaces_have_only_grown(lab, tmp_path):
     found |= metrics(pair.sender.flowsig("metrics").stdout)
     for host in pair.sender, pair.receiver, target.host:
         found |= shape("show", host.show())
+    found |= shape("health", json.loads(pair.sender.flowsig("-j", "health", check=False).stdout))
     for line in monitor.expect("flow_added.*\n").splitlines():
         found |= shape("monitor", json.loads(line))
     fields = re.findall(r"field:(.*) (?!common_)(\w+)(?:\[.*\])?;", (EVENT / "format").read_text())

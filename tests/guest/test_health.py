@@ -48,7 +48,9 @@ def expect(host, *causes):
         return None
     shown = host.flowsig("show").stdout.partition("\nhealth\n")[2]
     assert sorted(set(re.findall(r"^  (\w+):", shown, re.M))) == sorted(causes)
-    counted = re.findall(r'^flowsig_problems{cause="(\w+)"} [1-9]', host.flowsig("metrics").stdout, re.M)
+    counted = re.findall(
+        r'^flowsig_problems{cause="(\w+)"} [1-9]', host.flowsig("metrics").stdout, re.M
+    )
     assert sorted(counted) == sorted(causes)
     return found[causes[0]]
 
@@ -98,7 +100,10 @@ def test_the_daemon_and_its_files(pair, tmp_path):
 
     host.flowsig("mode", "main", "monitor")
     expect(host, "mode_differs")
-    assert 'flowsig_mode{flow="main",direction="verify",mode="monitor"} 1' in host.flowsig("metrics").stdout
+    assert (
+        'flowsig_mode{flow="main",direction="verify",mode="monitor"} 1'
+        in host.flowsig("metrics").stdout
+    )
     host.flowsig("flush")
     expect(host, "flow_missing")
     daemon.reload()
@@ -149,8 +154,11 @@ def test_a_certificate_and_a_list_near_their_ends_are_logged_once(lab, pair, tmp
     assert "cam-12" in expect(pair.receiver, "certificate_ending", "list_ending")
     for text in "the certificate of cam-12 ends", "is due to be replaced":
         assert pair.receiver.daemon.log().count(text) == 1
-    left = re.findall(r"^flowsig_(?:certificate|revocations)_remaining_seconds{.*} (\d+)",
-                      pair.receiver.flowsig("metrics").stdout, re.M)
+    left = re.findall(
+        r"^flowsig_(?:certificate|revocations)_remaining_seconds{.*} (\d+)",
+        pair.receiver.flowsig("metrics").stdout,
+        re.M,
+    )
     assert len(left) == 2 and all(3000 < int(seconds) <= 3600 for seconds in left)
     publish(PLANT.certify(STUDIO, OURS), *PLANT.revoke(2))
     expect(pair.receiver)
@@ -201,8 +209,10 @@ def test_a_trusted_key_that_is_in_use_nears_its_end(lab, pair):
 @pytest.mark.parametrize("group_b", [GROUP[4], "239.250.0.2"], ids=["one group", "two groups"])
 def test_the_b_feed_goes_silent(lab, pair, group_b):
     far = f"/proc/{os.getpid()}/fd/{pair.receiver.fd}"
-    pair.sender.ip(f"link add name eth1 up type veth peer name eth1 netns {far}",
-                   "address add 10.1.0.1/24 dev eth1")
+    pair.sender.ip(
+        f"link add name eth1 up type veth peer name eth1 netns {far}",
+        "address add 10.1.0.1/24 dev eth1",
+    )
     pair.receiver.ip("link set eth1 up", "address add 10.1.0.2/24 dev eth1")
     pair.sign(new_session(), groups=span("239.250.0.0", length=112))
     listener = stream(lab, pair)
@@ -222,7 +232,9 @@ def test_the_b_feed_goes_silent(lab, pair, group_b):
     assert f"10.1.0.1 > {group_b}:{PORT} on eth1" in expect(pair.receiver, "interface_silent")
     assert streams()["eth1"]["counters"]["verified"] == sent
     assert "on eth1, last packet " in pair.receiver.flowsig("show", "main").stdout
-    assert f'interface="eth1",outcome="verified"}} {sent}\n' in pair.receiver.flowsig("metrics").stdout
+    assert (
+        f'interface="eth1",outcome="verified"}} {sent}\n' in pair.receiver.flowsig("metrics").stdout
+    )
     pair.receiver.daemon.reload()
     expect(pair.receiver)
 
@@ -246,7 +258,9 @@ def test_a_clock_fault_gives_the_offset(pair, scheme, seconds, word):
     pair.inject([data[0].replace(dport=CONTROL_PORT, payload=session.message)])
     when = time.time_ns() + seconds * SECOND
     is_tree = scheme == signer.TREE
-    pair.inject(session.sign(data, when=when) if is_tree else [session.manifest(data, when=when), *data])
+    pair.inject(
+        session.sign(data, when=when) if is_tree else [session.manifest(data, when=when), *data]
+    )
     text = expect(pair.receiver, "nothing_passes")
     assert abs(float(re.search(rf"clock seems ([\d.]+)s {word}", text)[1]) - abs(seconds)) < 10
 
@@ -260,7 +274,9 @@ def test_long_lists_are_cut_short_and_junk_fills_only_its_part_of_the_counters(l
     assert pair.receiver.flowsig("show", "other", check=False).returncode == 2
 
     listener, tally = pair.listen(4), pair.tally()
-    junk = [pair.template(4).replace(src=f"10.0.{200 + n // 200}.{1 + n % 200}") for n in range(300)]
+    junk = [
+        pair.template(4).replace(src=f"10.0.{200 + n // 200}.{1 + n % 200}") for n in range(300)
+    ]
     pair.inject([packet.replace(payload=b"junk") for packet in junk])
     tally.expect(unsigned=300)
     pair.sign(new_session())

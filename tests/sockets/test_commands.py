@@ -271,7 +271,9 @@ def test_bad_usage(ends, words, cause):
 
 def test_a_certified_sender_is_revoked_in_band_and_stays_so(ends, tmp_path):
     def flowsig(*args):
-        return subprocess.run([BUILD / "flowsig", *args], cwd=tmp_path, check=True, stdout=-1).stdout
+        return subprocess.run(
+            [BUILD / "flowsig", *args], cwd=tmp_path, check=True, stdout=-1
+        ).stdout
 
     def receive():
         options = "--authority", tmp_path / "plant.pub", "--state", tmp_path / "kept/lists"
