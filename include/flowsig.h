@@ -145,9 +145,11 @@ int flowsig_signer_new(struct flowsig_signer **signer, struct flowsig_options *o
 		       char *error);
 void flowsig_signer_free(struct flowsig_signer *signer);
 /* Takes the certificates and lists of @options, and nothing else. A failure changes nothing. */
-int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error);
-int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in, size_t count,
-		       const struct flowsig_clocks *now, const struct flowsig_message **out);
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options,
+			  char *error);
+int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in,
+		       size_t count, const struct flowsig_clocks *now,
+		       const struct flowsig_message **out);
 int flowsig_signer_flush(struct flowsig_signer *signer, const struct flowsig_clocks *now,
 			 const struct flowsig_message **out);
 uint64_t flowsig_signer_deadline(const struct flowsig_signer *signer);

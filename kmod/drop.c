@@ -26,8 +26,8 @@ void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoi
 	trace_flowsig_drop(fn->net, "", net_reasons[reason], ends, packets, passed);
 }
 
-unsigned int flowsig_refuse(const struct flowsig_policy *policy, const struct flowsig_packet *packet,
-			    enum flowsig_counter reason)
+unsigned int flowsig_refuse(const struct flowsig_policy *policy,
+			    const struct flowsig_packet *packet, enum flowsig_counter reason)
 {
 	unsigned int count = flowsig_skb_datagrams(packet->skb);
 	bool passed = READ_ONCE(policy->monitor);

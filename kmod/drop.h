@@ -13,7 +13,7 @@ void flowsig_drop_note(struct flowsig_net_flow *flow, const struct flowsig_endpo
 void flowsig_drop_note_stray(struct flowsig_net *fn, const struct flowsig_endpoints *ends,
 			     enum flowsig_net_counter reason, unsigned int packets, bool passed);
 /* For a packet that gets no proof checked or made. Counts it, and returns its netfilter verdict. */
-unsigned int flowsig_refuse(const struct flowsig_policy *policy, const struct flowsig_packet *packet,
-			    enum flowsig_counter reason);
+unsigned int flowsig_refuse(const struct flowsig_policy *policy,
+			    const struct flowsig_packet *packet, enum flowsig_counter reason);
 
 #endif

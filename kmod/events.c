@@ -43,7 +43,8 @@ static bool multicast(struct flowsig_net *fn, const struct flowsig_packet *packe
 		return false;
 	header = genlmsg_put(skb, 0, 0, flowsig_family, 0, command);
 	if (!header ||
-	    nla_put(skb, command == FLOWSIG_CMD_ANNOUNCEMENT ? FLOWSIG_A_ANNOUNCEMENT : FLOWSIG_A_DATA,
+	    nla_put(skb,
+		    command == FLOWSIG_CMD_ANNOUNCEMENT ? FLOWSIG_A_ANNOUNCEMENT : FLOWSIG_A_DATA,
 		    message->len, message->payload) ||
 	    nla_put(skb, FLOWSIG_A_SOURCE, sizeof(message->ends.source), message->ends.source) ||
 	    nla_put_u32(skb, FLOWSIG_A_IFINDEX, ifindex_of(packet)) ||
@@ -61,7 +62,8 @@ void flowsig_event_send(struct flowsig_net *fn, const struct flowsig_packet *pac
 	bool passed = action != FLOWSIG_INTAKE_MISS &&
 		      multicast(fn, packet, action == FLOWSIG_INTAKE_PASS_LISTED, loaded);
 
-	flowsig_net_count(fn, passed ? FLOWSIG_NET_ANNOUNCEMENTS : FLOWSIG_NET_ANNOUNCEMENTS_MISSED);
+	flowsig_net_count(fn,
+			  passed ? FLOWSIG_NET_ANNOUNCEMENTS : FLOWSIG_NET_ANNOUNCEMENTS_MISSED);
 }
 
 /* Sparse cannot follow a lock that is lent. */

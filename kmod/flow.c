@@ -151,7 +151,8 @@ static s64 starts_since(struct flowsig_net *fn, const struct flowsig_policy *pol
 		const struct flowsig_policy *wider = flowsig_flow_policy(flow);
 
 		if (flow->direction == FLOWSIG_VERIFY &&
-		    flowsig_interfaces_meet(&policy->interfaces, &wider->interfaces, FLOWSIG_VERIFY) &&
+		    flowsig_interfaces_meet(&policy->interfaces, &wider->interfaces,
+					    FLOWSIG_VERIFY) &&
 		    flowsig_ranges_overlap(policy->groups, policy->group_count, wider->groups,
 					   wider->group_count))
 			return covered_since(wider);
@@ -369,7 +370,10 @@ static void flows_destroy(struct flowsig_net *fn, struct list_head *doomed)
 			     list_first_entry(doomed, struct flowsig_net_flow, link) : NULL);
 	if (!flowsig_selector(fn, FLOWSIG_VERIFY))
 		flowsig_rx_batches_purge(fn);
-	/* A stream that has just passed to another flow may still be in a timer that began before. */
+	/*
+	 * A stream that has just passed to another flow may still be in a timer that began
+	 * before.
+	 */
 	synchronize_rcu_expedited();
 
 	list_for_each_entry_safe(flow, next, doomed, link) {

@@ -120,14 +120,16 @@ static void fragment_ipv6(struct sk_buff *skb, unsigned int size, unsigned int h
 	header = ip6_find_1stfragopt(skb, &next);
 	if (header < 0 || header > skb->len)
 		return;
-	ip6_frag_init(skb, header, max_t(int, size - header - sizeof(struct frag_hdr), FRAGMENT_UNIT),
-		      0, headroom, next, *next, ipv6_select_ident(state->net, &ip->daddr, &ip->saddr),
+	ip6_frag_init(skb, header,
+		      max_t(int, size - header - sizeof(struct frag_hdr), FRAGMENT_UNIT), 0,
+		      headroom, next, *next, ipv6_select_ident(state->net, &ip->daddr, &ip->saddr),
 		      &cut);
 	while (cut.left && send_fragment(ip6_frag_next(skb, &cut), skb, state))
 		continue;
 }
 
-unsigned int flowsig_fragment_hook(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
+unsigned int flowsig_fragment_hook(void *priv, struct sk_buff *skb,
+				   const struct nf_hook_state *state)
 {
 	unsigned int size = skb->ignore_df ? *flowsig_bridge_max_fragment(skb) : 0;
 	unsigned int headroom = NET_SKB_PAD + flowsig_skb_link_len(skb);

@@ -18,10 +18,12 @@
 static const struct flowsig_selector *gateways(const struct nf_hook_state *state,
 					       enum flowsig_direction direction)
 {
-	const struct flowsig_selector *selector = flowsig_selector(flowsig_net(state->net), direction);
+	const struct flowsig_selector *selector =
+		flowsig_selector(flowsig_net(state->net), direction);
 
 	/* A VRF shows the hooks a packet again, and could not take it back from us. */
-	return selector && selector->has_gateways && !netif_is_l3_master(state->in) ? selector : NULL;
+	return selector && selector->has_gateways && !netif_is_l3_master(state->in) ? selector :
+										      NULL;
 }
 
 /*
@@ -45,7 +47,8 @@ unsigned int flowsig_gather_hook(void *priv, struct sk_buff *skb, const struct n
 		*flowsig_bridge_max_fragment(skb) = 0;
 	else if (state->pf == NFPROTO_IPV4 && !ip_is_fragment(ip_hdr(skb)))
 		return NF_ACCEPT;
-	if (flowsig_packet_parse(&packet, skb, state) != FLOWSIG_PARSE_FRAGMENT || !can_take(&packet))
+	if (flowsig_packet_parse(&packet, skb, state) != FLOWSIG_PARSE_FRAGMENT ||
+	    !can_take(&packet))
 		return NF_ACCEPT;
 	for (int direction = 0; direction < FLOWSIG_DIRECTIONS; direction++) {
 		const struct flowsig_selector *selector = gateways(state, direction);
@@ -80,12 +83,14 @@ static unsigned int check_fragment(struct flowsig_net *fn, const struct flowsig_
 	if (!policy)
 		return NF_ACCEPT;
 	passed = READ_ONCE(policy->monitor);
-	flowsig_drop_note_stray(fn, &packet->datagram.ends, FLOWSIG_NET_FRAGMENTS_REFUSED, 1, passed);
+	flowsig_drop_note_stray(fn, &packet->datagram.ends, FLOWSIG_NET_FRAGMENTS_REFUSED, 1,
+				passed);
 	return passed ? NF_ACCEPT : NF_DROP;
 }
 
 static unsigned int verify_datagram(struct flowsig_net *fn, const struct flowsig_policy *policy,
-				    struct flowsig_packet *packet, const struct nf_hook_state *state)
+				    struct flowsig_packet *packet,
+				    const struct nf_hook_state *state)
 {
 	/* A container or a virtual machine could change such pages once they were verified. */
 	if (skb_has_shared_frag(packet->skb) && skb_linearize(packet->skb))
@@ -190,7 +195,8 @@ unsigned int flowsig_gateway_sign_hook(void *priv, struct sk_buff *skb,
  * br_netfilter shows IP's prerouting a packet as if from the bridge, and then has it skip
  * those hooks on the interface that it really comes by, such as a VLAN's on top.
  */
-unsigned int flowsig_pass_up_hook(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
+unsigned int flowsig_pass_up_hook(void *priv, struct sk_buff *skb,
+				  const struct nf_hook_state *state)
 {
 	struct flowsig_packet packet;
 

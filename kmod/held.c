@@ -161,8 +161,8 @@ struct flowsig_tx_packet *flowsig_host_control(struct flowsig_tx_env *env,
 	struct flowsig_packet packet;
 	struct flowsig_held *held;
 
-	if (flowsig_packet_build(&packet, &template->packet, ctx->fn->net, ctx->policy->control_port,
-				 message, len))
+	if (flowsig_packet_build(&packet, &template->packet, ctx->fn->net,
+				 ctx->policy->control_port, message, len))
 		return NULL;
 	held = held_alloc(&packet);
 	if (!held) {
@@ -234,7 +234,8 @@ bool flowsig_host_can_leave(struct flowsig_tx_env *env, const struct flowsig_tx_
 	const struct flowsig_held *held = container_of(packet, struct flowsig_held, tx);
 	const struct flowsig_net *fn = container_of(env, struct flowsig_tx_ctx, env)->fn;
 
-	return flowsig_packet_at_gateway(&held->packet) ? !!entry_of(fn, held) : has_route(fn, held);
+	return flowsig_packet_at_gateway(&held->packet) ? !!entry_of(fn, held) :
+							  has_route(fn, held);
 }
 
 struct flowsig_rx_packet *flowsig_host_hold(struct flowsig_rx_env *env,
@@ -286,7 +287,8 @@ bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_h
 	return held->in && skb->dev;
 }
 
-bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held)
+bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn,
+			struct flowsig_held *held)
 {
 	*state = (struct nf_hook_state){
 		.pf = held->packet.ipv6 ? NFPROTO_IPV6 : NFPROTO_IPV4,

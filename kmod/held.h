@@ -52,7 +52,8 @@ bool flowsig_held_select(struct flowsig_net *fn, struct flowsig_held *held);
 /* Whether it can still go on. It must then be resumed or dropped in the same RCU section. */
 bool flowsig_held_find_interfaces(const struct flowsig_net *fn, struct flowsig_held *held);
 /* That of its hook. Returns false if its way on has gone. */
-bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn, struct flowsig_held *held);
+bool flowsig_held_state(struct nf_hook_state *state, struct flowsig_net *fn,
+			struct flowsig_held *held);
 
 /*
  * Sends the packet on to the hooks that follow ours, and frees @held. Returns

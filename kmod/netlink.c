@@ -106,7 +106,8 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 	int err = run(&request);
 
 	/* An error reply would otherwise carry the secret back. */
-	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD || info->genlhdr->cmd == FLOWSIG_CMD_STAGE)
+	if (info->genlhdr->cmd == FLOWSIG_CMD_SESSION_ADD ||
+	    info->genlhdr->cmd == FLOWSIG_CMD_STAGE)
 		memzero_explicit(genlmsg_data(info->genlhdr), genlmsg_len(info->genlhdr));
 
 	if (err == -ENOMEM)

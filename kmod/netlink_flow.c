@@ -59,14 +59,17 @@ static int read_counts(struct flowsig_request *request, struct flowsig_policy_co
 {
 	*counts = (struct flowsig_policy_counts){
 		flowsig_request_count(request, FLOWSIG_A_GROUPS, sizeof(struct flowsig_range)),
-		flowsig_request_count(request, FLOWSIG_A_ALLOW_UNSIGNED, sizeof(struct flowsig_range)),
+		flowsig_request_count(request, FLOWSIG_A_ALLOW_UNSIGNED,
+				      sizeof(struct flowsig_range)),
 		flowsig_request_count(request, FLOWSIG_A_TRUST, sizeof(struct flowsig_trust)),
-		flowsig_request_count(request, FLOWSIG_A_INTERFACES, sizeof(struct flowsig_interface)),
+		flowsig_request_count(request, FLOWSIG_A_INTERFACES,
+				      sizeof(struct flowsig_interface)),
 		flowsig_request_count(request, FLOWSIG_A_SOURCES, sizeof(struct flowsig_prefix)),
-		flowsig_request_count(request, FLOWSIG_A_AUTHORITIES, sizeof(struct flowsig_authority)),
+		flowsig_request_count(request, FLOWSIG_A_AUTHORITIES,
+				      sizeof(struct flowsig_authority)),
 	};
-	if (counts->groups < 0 || counts->allow < 0 || counts->trust < 0 || counts->interfaces < 0 ||
-	    counts->sources < 0 || counts->authorities < 0)
+	if (counts->groups < 0 || counts->allow < 0 || counts->trust < 0 ||
+	    counts->interfaces < 0 || counts->sources < 0 || counts->authorities < 0)
 		return -EINVAL;
 	return 0;
 }
@@ -118,7 +121,8 @@ int flowsig_cmd_flow_set(struct flowsig_request *request)
 	const char *name;
 	int err;
 
-	if (request->attrs[FLOWSIG_A_GROUPS] && flowsig_request_need(request, FLOWSIG_A_MARK, false))
+	if (request->attrs[FLOWSIG_A_GROUPS] &&
+	    flowsig_request_need(request, FLOWSIG_A_MARK, false))
 		return -EINVAL;
 	if (flowsig_request_need(request, FLOWSIG_A_OFFSET, request->attrs[FLOWSIG_A_SIZE]))
 		return -EINVAL;
@@ -294,7 +298,8 @@ int flowsig_dump_flows(struct flowsig_net *fn, struct sk_buff *skb, struct netli
 		if (flowsig_dump_has(cb, flow->serial))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_FLOW_GET);
-		if (flowsig_dump_end(skb, cb, header, header && put_flow(skb, flow), flow->serial)) {
+		if (flowsig_dump_end(skb, cb, header, header && put_flow(skb, flow),
+				     flow->serial)) {
 			cb->min_dump_alloc = flowsig_dump_flows_size(fn);
 			return -EMSGSIZE;
 		}

@@ -236,7 +236,8 @@ int flowsig_cmd_session_bound(struct flowsig_request *request)
 			return err;
 		nla_memcpy(&bound, attr, sizeof(bound));
 		if (!flowsig_bound_is_valid(&bound, ktime_get_raw_ns())) {
-			NL_SET_ERR_MSG_ATTR(request->extack, attr, "the bound's times are not valid");
+			NL_SET_ERR_MSG_ATTR(request->extack, attr,
+					    "the bound's times are not valid");
 			return -EINVAL;
 		}
 		err = flowsig_session_set_bound(request->fn, session, &bound);
@@ -255,7 +256,8 @@ static bool put_signing(struct sk_buff *skb, const struct flowsig_net_session *s
 		     !flowsig_session_signs(session);
 
 	return !nla_put_string(skb, FLOWSIG_A_NAME, session->flow->name) &&
-	       !(waits && nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
+	       !(waits &&
+		 nla_put_u32(skb, FLOWSIG_A_LEAD_US, DIV_ROUND_UP_ULL(lead, NSEC_PER_USEC)));
 }
 
 static bool put_source(struct sk_buff *skb, struct flowsig_net_session *session)

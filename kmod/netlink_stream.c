@@ -39,7 +39,8 @@ int flowsig_dump_streams(struct flowsig_net *fn, struct sk_buff *skb, struct net
 		if (flowsig_dump_has(cb, stats->serial))
 			continue;
 		header = flowsig_dump_put(skb, cb, FLOWSIG_CMD_STREAM_GET);
-		if (flowsig_dump_end(skb, cb, header, header && put_stream(skb, stats), stats->serial))
+		if (flowsig_dump_end(skb, cb, header, header && put_stream(skb, stats),
+				     stats->serial))
 			return -EMSGSIZE;
 	}
 	return 0;

@@ -27,7 +27,8 @@ int flowsig_request_grants(struct flowsig_request *request, const struct flowsig
 	while (count--) {
 		if (!flowsig_grant_is_valid(&grants->at[count])) {
 			flowsig_net_grants_free(grants);
-			return flowsig_request_refuse(request, attr, -EINVAL, "a grant is not valid");
+			return flowsig_request_refuse(request, attr, -EINVAL,
+						      "a grant is not valid");
 		}
 	}
 	*out = grants;
@@ -60,7 +61,8 @@ static bool put_subject(struct sk_buff *skb, const struct flowsig_subject *subje
 	return !nla_put(skb, FLOWSIG_A_IDENTITY, sizeof(subject->key), subject->key) &&
 	       !nla_put(skb, FLOWSIG_A_GRANTS, grants->count * sizeof(*grants->at), grants->at) &&
 	       !nla_put(skb, FLOWSIG_A_REVOCATIONS,
-			grants->revocation_count * sizeof(*grants->revocations), grants->revocations);
+			grants->revocation_count * sizeof(*grants->revocations),
+			grants->revocations);
 }
 
 int flowsig_dump_subjects(struct flowsig_net *fn, struct sk_buff *skb, struct netlink_callback *cb)

@@ -319,7 +319,8 @@ static void finish_ip_header(struct flowsig_packet *packet, struct net *net, uns
 int flowsig_packet_append(struct flowsig_packet *packet, struct net *net,
 			  enum flowsig_trailer place, const u8 *proof, size_t len)
 {
-	int added = flowsig_trailer_len(place == FLOWSIG_TRAILER_PAYLOAD, packet->datagram.len, len);
+	int added =
+		flowsig_trailer_len(place == FLOWSIG_TRAILER_PAYLOAD, packet->datagram.len, len);
 	unsigned int mtu = packet->skb->len + flowsig_packet_spare(packet);
 	struct sk_buff *skb = packet->skb;
 

@@ -127,7 +127,8 @@ static enum flowsig_parse parse_ipv6(struct flowsig_packet *packet, unsigned int
 		if (next == NEXTHDR_FRAGMENT)
 			return parse_ipv6_fragment(packet, offset,
 						   start + sizeof(*ip) + ntohs(ip->payload_len));
-		if (!precedes_udp(next) || skb_copy_bits(packet->skb, offset, &header, sizeof(header)))
+		if (!precedes_udp(next) ||
+		    skb_copy_bits(packet->skb, offset, &header, sizeof(header)))
 			return FLOWSIG_PARSE_OTHER;
 		/* The stack may yet swap in another address, with no hook afterwards. */
 		if (next == NEXTHDR_ROUTING && header.segments_left)
@@ -209,7 +210,8 @@ enum flowsig_parse flowsig_packet_parse(struct flowsig_packet *packet, struct sk
 		packet->attach = FLOWSIG_AT_INPUT;
 		set_input_link(packet, state);
 	} else {
-		packet->attach = state->pf == NFPROTO_BRIDGE ? FLOWSIG_AT_BRIDGE : FLOWSIG_AT_ROUTER;
+		packet->attach = state->pf == NFPROTO_BRIDGE ? FLOWSIG_AT_BRIDGE :
+							       FLOWSIG_AT_ROUTER;
 		flowsig_packet_set_link(packet, state->in);
 	}
 	return result;

@@ -74,7 +74,8 @@ static void count_stream(struct flowsig_net *fn, const struct flowsig_net_flow *
 	const struct flowsig_result *result = &rx->result;
 	struct flowsig_stream_stats *stats;
 
-	stats = flowsig_stream_stats_add(fn, flow, &rx->datagram.ends, rx->ifindex, result->verdict, 1);
+	stats = flowsig_stream_stats_add(fn, flow, &rx->datagram.ends, rx->ifindex, result->verdict,
+					 1);
 	if (stats && result->verdict == FLOWSIG_VERIFIED)
 		WRITE_ONCE(stats->signer, get_unaligned_be64(result->signer));
 	else if (stats)
@@ -91,7 +92,8 @@ static void count(struct flowsig_net *fn, const struct flowsig_rx_packet *rx, bo
 	if (!rx->policy) {
 		if (verdict == FLOWSIG_VERIFIED || verdict == FLOWSIG_REPLAYED)
 			return;
-		flowsig_drop_note_stray(fn, &rx->datagram.ends, FLOWSIG_NET_CONTROL_REFUSED, 1, false);
+		flowsig_drop_note_stray(fn, &rx->datagram.ends, FLOWSIG_NET_CONTROL_REFUSED, 1,
+					false);
 		if (rx->result.has_proof)
 			count_stream(fn, NULL, rx);
 		return;

@@ -63,8 +63,10 @@ static void verify_one(struct flowsig_rx_ctx *ctx, struct flowsig_held *held)
 
 	if (flowsig_held_select(ctx->fn, held)) {
 		policy = flowsig_policy_of(held->rx.policy);
-		if (flowsig_held_find_interfaces(ctx->fn, held) && flowsig_held_state(&state, ctx->fn, held))
-			verdict = flowsig_rx_verify(ctx, policy, &held->packet, held->rx.prehash, &state);
+		if (flowsig_held_find_interfaces(ctx->fn, held) &&
+		    flowsig_held_state(&state, ctx->fn, held))
+			verdict = flowsig_rx_verify(ctx, policy, &held->packet, held->rx.prehash,
+						    &state);
 		else
 			flowsig_drop_note(policy->flow, &held->packet.datagram.ends,
 					  FLOWSIG_UNVERIFIABLE, 1, false);
@@ -78,7 +80,8 @@ static void verify_one(struct flowsig_rx_ctx *ctx, struct flowsig_held *held)
 }
 
 /* Call it under RCU. @caller is the namespace for which the workspace is locked, if it is. */
-static void flush_and_unlock(struct batch *batch, struct flowsig_net *caller) __releases(&batch->lock)
+static void flush_and_unlock(struct batch *batch, struct flowsig_net *caller)
+	__releases(&batch->lock)
 {
 	struct flowsig_held *held, *next;
 	LIST_HEAD(all);
@@ -141,8 +144,8 @@ static bool gather(struct flowsig_net *fn, struct flowsig_packet *packet,
 	struct flowsig_held *held = NULL;
 
 	spin_lock(&batch->lock);
-	if ((batch->scheduled || batch->flushing || batch->count) && batch->count < FLOWSIG_RX_BATCH &&
-	    !packet->bad_length)
+	if ((batch->scheduled || batch->flushing || batch->count) &&
+	    batch->count < FLOWSIG_RX_BATCH && !packet->bad_length)
 		held = flowsig_held_take(packet, state);
 	if (!batch->scheduled)
 		napi_schedule(&batch->napi);

@@ -114,7 +114,8 @@ struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
 static struct hlist_head *path_bucket(struct flowsig_rx_table *table,
 				      const struct flowsig_path *path)
 {
-	return &table->paths[siphash(path, sizeof(*path), &table->secret) % ARRAY_SIZE(table->paths)];
+	return &table->paths[siphash(path, sizeof(*path), &table->secret) %
+			     ARRAY_SIZE(table->paths)];
 }
 
 void flowsig_host_stream_set_path(struct flowsig_rx_env *env, struct flowsig_rx_stream *stream,

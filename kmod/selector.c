@@ -33,8 +33,9 @@ static u64 address_key(const u8 prefix[16], u8 prefix_len)
 	return ~destination_key(prefix, (struct flowsig_selector_class){ prefix_len }, 0);
 }
 
-static void add_entry(struct flowsig_selector *selector, u64 key, const struct flowsig_policy *policy,
-		      const struct flowsig_range *range, bool any_port)
+static void add_entry(struct flowsig_selector *selector, u64 key,
+		      const struct flowsig_policy *policy, const struct flowsig_range *range,
+		      bool any_port)
 {
 	struct flowsig_selector_entry *entry = &selector->entries[selector->entry_count++];
 	struct flowsig_selector_entry **head = bucket(selector, key);
@@ -299,11 +300,14 @@ static const struct flowsig_policy *at_address(const struct flowsig_selector *se
 		u8 len = selector->address_classes.at[i].prefix_len;
 
 		flowsig_addr_mask(prefix, group, len);
-		for (entry = *bucket(selector, address_key(prefix, len)); entry; entry = entry->next) {
+		for (entry = *bucket(selector, address_key(prefix, len)); entry;
+		     entry = entry->next) {
 			const struct flowsig_policy *policy = entry->policy;
 
-			if (!entry->any_port || (control_port && control_port != policy->control_port) ||
-			    (entry->range && !flowsig_prefix_covers(&entry->range->prefix, group)) ||
+			if (!entry->any_port ||
+			    (control_port && control_port != policy->control_port) ||
+			    (entry->range &&
+			     !flowsig_prefix_covers(&entry->range->prefix, group)) ||
 			    (where && !applies(policy, where)))
 				continue;
 			if (control_port ? policy->keeps_proofs : !READ_ONCE(policy->monitor))
@@ -324,7 +328,8 @@ const struct flowsig_policy *flowsig_selector_at_address(const struct flowsig_se
 bool flowsig_selector_may_concern(const struct flowsig_selector *selector,
 				  const struct flowsig_packet *packet)
 {
-	return packet->hides_port || test_bit(flowsig_packet_port(packet), selector->guarded_ports) ||
+	return packet->hides_port ||
+	       test_bit(flowsig_packet_port(packet), selector->guarded_ports) ||
 	       at_address(selector, packet, NULL, 0);
 }
 

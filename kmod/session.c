@@ -166,7 +166,8 @@ void flowsig_sessions_of(struct flowsig_net_flow *flow, struct flowsig_session_e
 						     lockdep_is_held(&flow->fn->lock)));
 	/* Pairs with promote(): a successor that is no longer here is in its new place. */
 	smp_rmb();
-	*session = if_usable(rcu_dereference_check(flow->session, lockdep_is_held(&flow->fn->lock)));
+	*session =
+		if_usable(rcu_dereference_check(flow->session, lockdep_is_held(&flow->fn->lock)));
 }
 
 bool flowsig_session_signs(const struct flowsig_net_session *session)
@@ -203,7 +204,8 @@ static bool has_ended(const struct flowsig_net_session *session)
 	const struct flowsig_time now = flowsig_time_now(true);
 
 	return is_void(session) || ktime_get_boottime_ns() > session->ends ||
-	       flowsig_session_signing_time(&session->entry, &now) > session->entry.params.not_after;
+	       flowsig_session_signing_time(&session->entry, &now) >
+		       session->entry.params.not_after;
 }
 
 /* Retires what @flow will not sign with again, so that its secret can be wiped. */
@@ -247,7 +249,8 @@ void flowsig_session_delete(struct flowsig_net *fn, struct flowsig_net_session *
 
 static bool is_idle(const struct flowsig_net_session *session)
 {
-	return ktime_get_ns() > READ_ONCE(session->used) + (u64)FLOWSIG_SESSION_IDLE_S * NSEC_PER_SEC;
+	return ktime_get_ns() >
+	       READ_ONCE(session->used) + (u64)FLOWSIG_SESSION_IDLE_S * NSEC_PER_SEC;
 }
 
 static bool may_give_way(const struct flowsig_net_session *session)
@@ -379,7 +382,8 @@ static void generation_end(struct flowsig_net *fn, struct flowsig_net_session *s
 int flowsig_session_publish(struct flowsig_net *fn, struct flowsig_net_session *session,
 			    const u8 *messages, unsigned int count, size_t len, u64 gap)
 {
-	struct kept_batch *kept = kvmalloc(struct_size(kept, messages, count * len), GFP_KERNEL_ACCOUNT);
+	struct kept_batch *kept =
+		kvmalloc(struct_size(kept, messages, count * len), GFP_KERNEL_ACCOUNT);
 	struct kept_batch *old = (struct kept_batch *)session->entry.batch;
 
 	if (!kept)
@@ -460,8 +464,9 @@ int flowsig_session_add(struct flowsig_net *fn, struct flowsig_net_session *sess
 	list_add_tail(&session->link, &sessions->live);
 
 	if (session->flow) {
-		session->ends = ktime_get_boottime_ns() +
-				max_t(s64, session->entry.params.not_after - ktime_get_real_ns(), 0);
+		session->ends =
+			ktime_get_boottime_ns() +
+			max_t(s64, session->entry.params.not_after - ktime_get_real_ns(), 0);
 		promote(session->flow, true);
 		replace(fn, &session->flow->successor, session);
 		promote(session->flow, false);
@@ -506,7 +511,8 @@ bool flowsig_sessions_sweep(struct flowsig_net *fn)
 		if (!session->flow && session_is_over(fn, session))
 			flowsig_session_delete(fn, session);
 	free_retired(fn->sessions);
-	return flowsig_net_subjects_sweep(&fn->sessions->subjects) || !list_empty(&fn->sessions->live);
+	return flowsig_net_subjects_sweep(&fn->sessions->subjects) ||
+	       !list_empty(&fn->sessions->live);
 }
 
 /* The flows are gone, and their signing sessions with them. */

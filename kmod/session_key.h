@@ -15,7 +15,8 @@ struct flowsig_keys {
 /* Returns -ENOSPC at the limit on signing keys. The caller minds @timed_bytes. */
 int flowsig_session_key_get(struct flowsig_keys *keys, struct flowsig_net_session *session,
 			    const struct flowsig_signature *signature,
-			    const struct flowsig_key_source *source, struct netlink_ext_ack *extack);
+			    const struct flowsig_key_source *source,
+			    struct netlink_ext_ack *extack);
 /* Once no packet can reach the session. */
 void flowsig_session_key_put(struct flowsig_keys *keys, struct flowsig_net_session *session);
 

@@ -77,7 +77,8 @@ struct flowsig_stream_stats *flowsig_stream_stats_add(struct flowsig_net *fn,
 	key.flow = flow;
 	key.ifindex = ifindex;
 	key.port = get_unaligned_be16(ends->port);
-	bucket = &table->buckets[hsiphash(&key, sizeof(key), &table->secret) % ARRAY_SIZE(table->buckets)];
+	bucket = &table->buckets[hsiphash(&key, sizeof(key), &table->secret) %
+				 ARRAY_SIZE(table->buckets)];
 	stats = find(bucket, &key);
 	if (!stats && has_room(table, passes)) {
 		spin_lock(&table->lock);

@@ -13,7 +13,8 @@ struct flowsig_grants *flowsig_net_grants_alloc(unsigned int count, unsigned int
 {
 	struct kept_grants *kept;
 
-	kept = kmalloc(struct_size(kept, at, count) + revocations * sizeof(struct flowsig_revocation),
+	kept = kmalloc(struct_size(kept, at, count) +
+			       revocations * sizeof(struct flowsig_revocation),
 		       GFP_KERNEL_ACCOUNT);
 	if (!kept)
 		return NULL;

@@ -128,7 +128,8 @@ static unsigned int shunned_features(void)
 
 int flowsig_tuning_init(void)
 {
-	unsigned int usable = flowsig_tuned_usable(shunned_features()) | (flowsig_tuned_usable(0) & named);
+	unsigned int usable = flowsig_tuned_usable(shunned_features()) |
+			      (flowsig_tuned_usable(0) & named);
 	unsigned int chosen = 0;
 
 	flowsig_gf_init();

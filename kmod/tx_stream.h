@@ -61,8 +61,8 @@ void flowsig_tx_table_close(struct flowsig_net *fn, bool idle, const struct flow
 			    struct list_head *closed);
 
 /* Finds a stream, or makes one for @flow with that timer, and returns it locked; or NULL. */
-struct flowsig_tx_stream *flowsig_tx_stream_lock(struct flowsig_net_flow *flow,
-						 const struct flowsig_tx_key *key,
-						 enum hrtimer_restart (*on_timer)(struct hrtimer *));
+struct flowsig_tx_stream *
+flowsig_tx_stream_lock(struct flowsig_net_flow *flow, const struct flowsig_tx_key *key,
+		       enum hrtimer_restart (*on_timer)(struct hrtimer *));
 
 #endif

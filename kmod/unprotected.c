@@ -74,7 +74,8 @@ static bool is_multicast(struct sk_buff *skb, const struct nf_hook_state *state)
 					    ipv4_is_multicast(ip_hdr(skb)->daddr));
 }
 
-unsigned int flowsig_forward_hook(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
+unsigned int flowsig_forward_hook(void *priv, struct sk_buff *skb,
+				  const struct nf_hook_state *state)
 {
 	const struct flowsig_policy *policies[FLOWSIG_DIRECTIONS] = { };
 	struct flowsig_net *fn = flowsig_net(state->net);

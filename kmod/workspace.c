@@ -60,8 +60,8 @@ int flowsig_workspaces_init(void)
 	int cpu;
 
 	for_each_possible_cpu(cpu) {
-		per_cpu(cpus.work, cpu) = kvmalloc_node(sizeof(struct flowsig_workspace), GFP_KERNEL,
-							cpu_to_node(cpu));
+		per_cpu(cpus.work, cpu) = kvmalloc_node(sizeof(struct flowsig_workspace),
+							GFP_KERNEL, cpu_to_node(cpu));
 		if (!per_cpu(cpus.work, cpu)) {
 			flowsig_workspaces_uninit();
 			return -ENOMEM;

@@ -21,9 +21,11 @@ void flowsig_workspace_lock(struct flowsig_net *fn);
 void flowsig_workspace_unlock(void);
 struct flowsig_workspace *flowsig_workspace(void);
 
-/* flowsig_skb_resume() for whoever has the lock. A tunnel or a local receiver can lead back here. */
-static inline bool flowsig_workspace_resume(struct flowsig_net *fn, struct sk_buff *skb, nf_hookfn *hook,
-					    struct nf_hook_state *state)
+/*
+ * flowsig_skb_resume() for whoever has the lock. A tunnel or a local receiver can lead back here.
+ */
+static inline bool flowsig_workspace_resume(struct flowsig_net *fn, struct sk_buff *skb,
+					    nf_hookfn *hook, struct nf_hook_state *state)
 {
 	bool resumed;
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Signs whatever each read of standard input gives, and sends it to an IPv4 group from an ordinary socket.
+ * Signs whatever each read of standard input gives, and sends it to an IPv4 group from an ordinary
+ *socket.
  *
  *	cc signer.c $(pkg-config --cflags --libs flowsig) -o signer
  *	./signer studio.key 10.0.0.1 239.1.1.1 5004
@@ -92,7 +93,9 @@ int main(int argc, char **argv)
 		err(2, "cannot bind to the source");
 	in.source.port = ntohs(own.sin_port);
 
-	const char *const keys[] = { "group", group, "identity", argv[1], "trailer", "payload", NULL };
+	const char *const keys[] = {
+		"group", group, "identity", argv[1], "trailer", "payload", NULL
+	};
 
 	flowsig_clocks_read(&now);
 	if (flowsig_options_build(&options, "sign", keys, error) ||
@@ -107,7 +110,8 @@ int main(int argc, char **argv)
 
 		do_jobs(signer);
 		due = flowsig_signer_deadline(signer);
-		if (poll(&input, 1, due > now.monotonic ? (due - now.monotonic) / 1000000 + 1 : 0) > 0) {
+		if (poll(&input, 1, due > now.monotonic ? (due - now.monotonic) / 1000000 + 1 : 0) >
+		    0) {
 			got = read(STDIN_FILENO, payload, sizeof(payload));
 			if (got <= 0)
 				break;

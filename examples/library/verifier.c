@@ -72,7 +72,8 @@ int main(int argc, char **argv)
 	if (flowsig_options_build(&options, "verify", keys, error) ||
 	    flowsig_verifier_new(&verifier, options, &now, error))
 		errx(2, "%s", error);
-	fds[0].fd = socket_open(&joined[0], argv[2], flowsig_options_get(options, "control_port", 0));
+	fds[0].fd =
+		socket_open(&joined[0], argv[2], flowsig_options_get(options, "control_port", 0));
 	fds[1].fd = socket_open(&joined[1], argv[2], argv[3]);
 	fds[0].events = POLLIN;
 	fds[1].events = POLLIN;
@@ -86,8 +87,8 @@ int main(int argc, char **argv)
 		for (int i = 0; i < 2; i++) {
 			struct sockaddr_in from;
 			socklen_t from_len = sizeof(from);
-			ssize_t len = recvfrom(fds[i].fd, buffers[i], sizeof(buffers[i]), MSG_DONTWAIT,
-					       (struct sockaddr *)&from, &from_len);
+			ssize_t len = recvfrom(fds[i].fd, buffers[i], sizeof(buffers[i]),
+					       MSG_DONTWAIT, (struct sockaddr *)&from, &from_len);
 
 			if (len < 0)
 				continue;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Verifies a stream that it takes from one queue of an interface with AF_XDP, past the kernel's
- * stack, and prints its payloads. A packet that verifies on arrival is read where the driver put it.
+ * stack, and prints its payloads. A packet that verifies on arrival is read where the driver put
+ *it.
  *
  *	cc xdp.c $(pkg-config --cflags --libs flowsig libxdp libbpf) -o xdp
  *	./xdp eth1 0 fsig1... 239.1.1.1:5004
@@ -81,7 +82,8 @@ static void verify_batch(struct flowsig_verifier *verifier)
 	}
 
 	flowsig_clocks_read(&now);
-	for (count = flowsig_verifier_run(verifier, in, count, &now, &out); count > 0; count--, out++)
+	for (count = flowsig_verifier_run(verifier, in, count, &now, &out); count > 0;
+	     count--, out++)
 		if (out->flags & FLOWSIG_DELIVER)
 			fwrite(out->payload, 1, out->payload_len, stdout);
 	fflush(stdout);

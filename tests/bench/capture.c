@@ -185,7 +185,8 @@ void part_captures(json_t *report)
 	met = report_target("read and verify", verify_rate / 1000, "at least", TARGET / 1000,
 			    verify_rate >= TARGET);
 	ratio = median(ratios, ROUNDS);
-	met &= report_target("over the file's SHA-256", ratio, "at most", DIGEST_TARGET, ratio <= DIGEST_TARGET);
+	met &= report_target("over the file's SHA-256", ratio, "at most", DIGEST_TARGET,
+			     ratio <= DIGEST_TARGET);
 	report_set(report, "captures", json_pack("{s:f, s:f, s:f, s:b}", "read_per_second", read_rate,
 						 "verify_per_second", verify_rate,
 						 "verify_vs_sha256", ratio, "met", met));

@@ -27,7 +27,10 @@ extern struct flowsig_scratch scratch;
 
 /* Gives the first @count packets new payloads of @len bytes. */
 void packets_fill(unsigned int count, size_t len);
-/* From now on each fill moves on through far more memory than any cache holds. A @len of 0 ends that. */
+/*
+ * From now on each fill moves on through far more memory than any cache holds. A @len of 0 ends
+ * that.
+ */
 void packets_set_cold(size_t len);
 void packet_append_trailer(struct packet *packet, const u8 *proof, size_t len);
 

@@ -33,7 +33,8 @@ static void ratios_add(json_t *ratios, struct contender **all, const struct sett
 
 			snprintf(key, sizeof(key), "%s%s%s_vs_mb_hmac", setting->name,
 				 ours == BLAKE3 ? "blake3_" : "", side == SIGN ? "sign" : "verify");
-			report_set(ratios, key, json_real(contender_ratio(all[ours], all[MB_HMAC], side)));
+			report_set(ratios, key,
+				   json_real(contender_ratio(all[ours], all[MB_HMAC], side)));
 		}
 	}
 }

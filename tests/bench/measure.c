@@ -131,7 +131,8 @@ json_t *report_times(json_t *row, const struct contender *contender)
 {
 	report_set(row, "sign_us", json_real(contender_ns(contender, SIGN) / NSEC_PER_USEC));
 	report_set(row, "verify_us", json_real(contender_ns(contender, VERIFY) / NSEC_PER_USEC));
-	report_set(row, "added_bytes", json_real(contender->added_bytes + contender->session_bytes));
+	report_set(row, "added_bytes",
+		   json_real(contender->added_bytes + contender->session_bytes));
 	return row;
 }
 

@@ -37,7 +37,8 @@ static void multibuffer_uninit(struct contender *contender)
 	free(multibuffer_of(contender)->gcm);
 }
 
-static struct multibuffer *multibuffer_new(size_t len, size_t tag_len, void (*sign)(struct contender *),
+static struct multibuffer *multibuffer_new(size_t len, size_t tag_len,
+					   void (*sign)(struct contender *),
 					   void (*verify)(struct contender *))
 {
 	struct multibuffer *rival = contender_new(sizeof(*rival), &(struct contender){
@@ -75,7 +76,8 @@ static void hmac_run(struct multibuffer *rival, enum side side)
 		job->src = packets[i].bytes;
 		job->hash_start_src_offset_in_bytes = 0;
 		job->msg_len_to_hash_in_bytes = rival->len;
-		job->auth_tag_output = side == SIGN ? packets[i].bytes + rival->len : rival->tags[i];
+		job->auth_tag_output = side == SIGN ? packets[i].bytes + rival->len :
+						      rival->tags[i];
 		job->auth_tag_output_len_in_bytes = FLOWSIG_HASH_LEN;
 		job->u.HMAC._hashed_auth_key_xor_ipad = rival->pads[0];
 		job->u.HMAC._hashed_auth_key_xor_opad = rival->pads[1];
@@ -141,8 +143,9 @@ static void gcm_seal(struct contender *contender)
 	for (struct packet *packet = packets; packet < packets + contender->count; packet++) {
 		u8 *iv = memcpy(packet->bytes + rival->len, packet->bytes, GCM_IV_LEN);
 
-		IMB_AES128_GCM_ENC(rival->manager, rival->gcm, &context, packet->bytes, packet->bytes,
-				   rival->len, iv, NULL, 0, iv + GCM_IV_LEN, GCM_TAG_LEN);
+		IMB_AES128_GCM_ENC(rival->manager, rival->gcm, &context, packet->bytes,
+				   packet->bytes, rival->len, iv, NULL, 0, iv + GCM_IV_LEN,
+				   GCM_TAG_LEN);
 	}
 }
 
@@ -155,15 +158,16 @@ static void gcm_open(struct contender *contender)
 	for (struct packet *packet = packets; packet < packets + contender->count; packet++) {
 		const u8 *iv = packet->bytes + rival->len;
 
-		IMB_AES128_GCM_DEC(rival->manager, rival->gcm, &context, packet->bytes, packet->bytes,
-				   rival->len, iv, NULL, 0, tag, GCM_TAG_LEN);
+		IMB_AES128_GCM_DEC(rival->manager, rival->gcm, &context, packet->bytes,
+				   packet->bytes, rival->len, iv, NULL, 0, tag, GCM_TAG_LEN);
 		need(!crypto_verify_16(tag, iv + GCM_IV_LEN));
 	}
 }
 
 struct contender *mb_gcm_new(size_t len)
 {
-	struct multibuffer *rival = multibuffer_new(len, GCM_IV_LEN + GCM_TAG_LEN, gcm_seal, gcm_open);
+	struct multibuffer *rival =
+		multibuffer_new(len, GCM_IV_LEN + GCM_TAG_LEN, gcm_seal, gcm_open);
 	u8 key[KEY_LEN];
 
 	need(!posix_memalign((void **)&rival->gcm, 64, sizeof(*rival->gcm)));
@@ -191,7 +195,8 @@ struct payload_hash {
 
 static void payload_hash_prepare(struct contender *contender)
 {
-	packets_fill(contender->count, container_of(contender, struct payload_hash, contender)->len);
+	packets_fill(contender->count,
+		     container_of(contender, struct payload_hash, contender)->len);
 }
 
 static void payload_hash_run(struct contender *contender)
@@ -202,10 +207,11 @@ static void payload_hash_run(struct contender *contender)
 	flowsig_sha_start(&scratch.hashes, NULL, FLOWSIG_HASH_LEN);
 	for (unsigned int i = 0; i < contender->count; i++) {
 		if (hash->blake3)
-			flowsig_blake3_add(&scratch.payload_hashes, scratch.payloads[i], packets[i].bytes,
-					   hash->len);
+			flowsig_blake3_add(&scratch.payload_hashes, scratch.payloads[i],
+					   packets[i].bytes, hash->len);
 		else
-			flowsig_sha_add(&scratch.hashes, scratch.payloads[i], 0, packets[i].bytes, hash->len);
+			flowsig_sha_add(&scratch.hashes, scratch.payloads[i], 0, packets[i].bytes,
+					hash->len);
 	}
 	flowsig_blake3_flush(&scratch.payload_hashes);
 	flowsig_sha_flush(&scratch.hashes);

@@ -207,8 +207,8 @@ struct contender *gcm_new(size_t len)
 
 	for (int side = 0; side < SIDES; side++) {
 		rival->gcm[side] = EVP_CIPHER_CTX_new();
-		need(rival->gcm[side] && EVP_CipherInit_ex(rival->gcm[side], EVP_aes_128_gcm(), NULL,
-							   rival->key, NULL, side == SIGN));
+		need(rival->gcm[side] && EVP_CipherInit_ex(rival->gcm[side], EVP_aes_128_gcm(),
+							   NULL, rival->key, NULL, side == SIGN));
 	}
 	return &rival->contender;
 }

@@ -16,7 +16,8 @@ struct signature {
 
 struct flowsig_key *effs_key(unsigned int bits, unsigned int levels)
 {
-	static struct flowsig_key_source pairs[FLOWSIG_EFFS_MAX_BITS / 1024][FLOWSIG_EFFS_MAX_LEVELS];
+	static struct flowsig_key_source pairs[FLOWSIG_EFFS_MAX_BITS / 1024]
+					      [FLOWSIG_EFFS_MAX_LEVELS];
 	static struct {
 		const struct flowsig_key_source *pair;
 		unsigned int tuned;

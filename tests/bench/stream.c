@@ -160,7 +160,8 @@ static void take_untouched(struct stream *stream, const struct packet *packet)
 	if (flowsig_prehash_is_of(packet->prehash, &packet->out.datagram, NULL))
 		search.digest = packet->prehash->hashes[0];
 	else
-		flowsig_datagram_digest(digest, &packet->out.datagram, flowsig_form_of(&stream->session));
+		flowsig_datagram_digest(digest, &packet->out.datagram,
+					flowsig_form_of(&stream->session));
 	stream->verified += flowsig_manifest_guess(&search, &stream->receiver) ||
 			    flowsig_manifest_search(&search, &stream->receiver) == FLOWSIG_VERIFIED;
 }
@@ -193,13 +194,17 @@ static void take_proof(struct stream *stream, struct packet *packet)
 	}
 }
 
-/* Of the packets from @frame on, as many as a host would have at once. Returns the frame after them. */
+/*
+ * Of the packets from @frame on, as many as a host would have at once. Returns the frame after
+ * them.
+ */
 static const struct frame *prehash(struct stream *stream, const struct frame *frame)
 {
 	static struct flowsig_prehashes all;
 
 	all.count = 0;
-	for (; frame < wire.frames + wire.count && all.count < (stream->settings.batch ?: FLOWSIG_RX_BATCH);
+	for (; frame < wire.frames + wire.count &&
+	       all.count < (stream->settings.batch ?: FLOWSIG_RX_BATCH);
 	     frame++) {
 		struct packet *packet = frame->packet;
 		const struct flowsig_datagram *datagram;
@@ -209,10 +214,12 @@ static const struct frame *prehash(struct stream *stream, const struct frame *fr
 		if (!packet)
 			continue;
 		datagram = &packet->out.datagram;
-		len = flowsig_surplus_find(&proof, packet->bytes + datagram->len, packet->surplus_len,
-					   datagram->len);
-		packet->prehash = len ? flowsig_prehash_add(&all, datagram, &stream->session, proof, len) :
-			flowsig_prehash_add_untouched(&all, datagram, flowsig_form_of(&stream->session));
+		len = flowsig_surplus_find(&proof, packet->bytes + datagram->len,
+					   packet->surplus_len, datagram->len);
+		packet->prehash =
+			len ? flowsig_prehash_add(&all, datagram, &stream->session, proof, len) :
+			      flowsig_prehash_add_untouched(&all, datagram,
+							    flowsig_form_of(&stream->session));
 	}
 	flowsig_prehash_run(&all, &scratch);
 	return frame;
@@ -275,7 +282,8 @@ static const struct flowsig_scheme *choose_scheme(const struct stream *stream)
 
 	if (!stream->settings.within_mtu)
 		return scheme;
-	len += flowsig_surplus_len(len, scheme->proof_len(&stream->session, stream->batch.block_size));
+	len += flowsig_surplus_len(len,
+				   scheme->proof_len(&stream->session, stream->batch.block_size));
 	return len <= ROOM ? scheme : &flowsig_manifest;
 }
 
@@ -324,7 +332,8 @@ struct contender *stream_new(const struct stream_settings *settings)
 	stream->scheme = choose_scheme(stream);
 	/* Whole blocks. Small ones are slow, and their turns should be no longer than others'. */
 	block = min_t(unsigned int, stream->batch.block_size, stream->scheme->max_block);
-	stream->contender.count = settings->packets ?: block * min_t(unsigned int, PACKETS / block, 32);
+	stream->contender.count = settings->packets ?:
+					  block * min_t(unsigned int, PACKETS / block, 32);
 	return &stream->contender;
 }
 

@@ -33,7 +33,8 @@ static void finish_against_hmac(struct contest *contest, bool show_hmacs, json_t
 		json_t *row = report_times(contest->rows[i], contender);
 
 		report_set(row, "sign_vs_hmac", json_real(contender_ratio(contender, hmac, SIGN)));
-		report_set(row, "verify_vs_hmac", json_real(contender_ratio(contender, hmac, VERIFY)));
+		report_set(row, "verify_vs_hmac",
+			   json_real(contender_ratio(contender, hmac, VERIFY)));
 		if (i >= 2 || show_hmacs)
 			report_append(rows, row);
 		else

@@ -47,7 +47,8 @@ static void time_rates(json_t *rows, const char *name, struct flowsig_key *key)
 {
 	struct contest contest = {};
 
-	enter_stream(&contest, name, (struct stream_settings){ PAYLOAD_LEN, "each", 1, .key = key });
+	enter_stream(&contest, name,
+		     (struct stream_settings){ PAYLOAD_LEN, "each", 1, .key = key });
 	for (unsigned int block = 2; block <= MAX_BLOCK; block *= 2) {
 		struct stream_settings other = { PAYLOAD_LEN, "tree", block, 2, .key = key };
 

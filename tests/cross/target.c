@@ -30,7 +30,8 @@ int __wrap_flowsig_effs_keygen(struct flowsig_key_source *pair, unsigned int bit
 	if (!public_key || !secret_key || asprintf(&path, CROSS_KEYS "/%u-%u", bits, levels) < 0)
 		errx(2, "out of memory");
 	file = fopen(path, "r");
-	if (!file || !fread(public_key, public_len, 1, file) || !fread(secret_key, secret_len, 1, file))
+	if (!file || !fread(public_key, public_len, 1, file) ||
+	    !fread(secret_key, secret_len, 1, file))
 		err(2, "cannot read %s", path);
 	fclose(file);
 	free(path);

@@ -90,11 +90,16 @@ static void run_signer(int link, const u8 *input, size_t len)
 	platform.random_state = 1;
 	verifier = flowsig_capture_verifier_new(&flow, NULL);
 	signer = flowsig_capture_signer_new(session, &flow, FLOWSIG_MIN_MTU, &writer);
-	err = feed(signer, link, input, len) ?: flowsig_capture_signer_finish(signer, &totals, &error);
+	err = feed(signer, link, input, len) ?:
+					       flowsig_capture_signer_finish(signer, &totals, &error);
 	require(!flowsig_capture_verifier_finish(verifier));
-	/* What passes unsigned, a stray fragment or a tunnel, may spoil or repeat a signed datagram. */
+	/*
+	 * What passes unsigned, a stray fragment or a tunnel, may spoil or repeat a signed
+	 * datagram.
+	 */
 	if (!err && !totals.counters[FLOWSIG_UNSIGNED] && !totals.other)
-		require(verifier->tally.counters[FLOWSIG_VERIFIED] == totals.counters[FLOWSIG_SIGNED]);
+		require(verifier->tally.counters[FLOWSIG_VERIFIED] ==
+			totals.counters[FLOWSIG_SIGNED]);
 	flowsig_capture_signer_free(signer);
 	flowsig_capture_verifier_free(verifier);
 }

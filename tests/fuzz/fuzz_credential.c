@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A certificate, a part of a list, a file of either, or a .pub line. Only genuine ones may count. */
+/*
+ * A certificate, a part of a list, a file of either, or a .pub line. Only genuine ones may count.
+ */
 #include "proto/authority/store.h"
 #include "target.h"
 #include "unit/authority.h"
@@ -51,7 +53,8 @@ static void run_text(const char *text, size_t len)
 	free(line);
 	if (flowsig_credential_parse(&credential, text, len, FLOWSIG_WANT_EITHER, &error))
 		return;
-	require(is_genuine(credential.bytes + FLOWSIG_LENGTH_LEN, get_unaligned_be16(credential.bytes)));
+	require(is_genuine(credential.bytes + FLOWSIG_LENGTH_LEN,
+			   get_unaligned_be16(credential.bytes)));
 	flowsig_credential_uninit(&credential);
 }
 
@@ -79,8 +82,12 @@ static void seed_text(const char *label, const u8 *bytes, size_t len)
 void target_init(void)
 {
 	const struct flowsig_grant grant = {
-		.name = "cam", .not_after = 9, .group_count = 1, .source_count = 1,
-		.groups = { { { { 0xff, 0x3e }, 16 }, 5004, 5004 } }, .sources = { { { 0xfd }, 8 } },
+		.name = "cam",
+		.not_after = 9,
+		.group_count = 1,
+		.source_count = 1,
+		.groups = { { { { 0xff, 0x3e }, 16 }, 5004, 5004 } },
+		.sources = { { { 0xfd }, 8 } },
 	};
 	const u8 identity[FLOWSIG_HASH_LEN] = { 1 };
 	size_t first, len;

@@ -126,8 +126,8 @@ static void step_run(enum step step)
 		pair.now.suspended += next() & 1 ? NSEC_PER_SEC : 0;
 		break;
 	case RELOAD:
-		require(!pair_verify_options(&pair, &options, next() & 1 ? "clock = sync" : "max_age = 1s",
-					     NULL));
+		require(!pair_verify_options(&pair, &options,
+					     next() & 1 ? "clock = sync" : "max_age = 1s", NULL));
 		require(!flowsig_verifier_reload(pair.verifier, options, &pair.now, NULL));
 		flowsig_options_free(options);
 		flowsig_verifier_explain(pair.verifier);
@@ -146,7 +146,9 @@ void target_run(const u8 *input, size_t len)
 
 	platform_reset(NULL);
 	pair = (struct pair){
-		.sign_keys = schemes[kind % ARRAY_SIZE(schemes)], .ipv6 = kind & 8, .datagrams = kind & 16,
+		.sign_keys = schemes[kind % ARRAY_SIZE(schemes)],
+		.ipv6 = kind & 8,
+		.datagrams = kind & 16,
 		.wire = on_wire,
 	};
 	require(!pair_init(&pair));
@@ -176,8 +178,9 @@ void target_init(void)
 
 	for (u8 kind = 0; kind < 32; kind++) {
 		const u8 steps[] = {
-			kind, SEND, 9, WAIT, 200, SEND, 9, ALTER, 40, 0, 1, SEND, 250, WAIT, 50, REPLAY,
-			LOSE, 1, SEND, 1, JUMP, 140, 1, SEND, 2, RELOAD, 1, WAIT, 255,
+			kind, SEND, 9,	 WAIT, 200, SEND,   9,	  ALTER, 40,   0,
+			1,    SEND, 250, WAIT, 50,  REPLAY, LOSE, 1,	 SEND, 1,
+			JUMP, 140,  1,	 SEND, 2,   RELOAD, 1,	  WAIT,	 255,
 		};
 
 		target_seed(steps, sizeof(steps));

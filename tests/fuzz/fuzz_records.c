@@ -26,7 +26,8 @@ static void frame_check(const struct flowsig_frame *frame)
 		require(tunnels.depth <= FLOWSIG_MAX_TUNNELS);
 		require(flowsig_link_convert(&other, DLT_EN10MB, converted));
 		require(flowsig_link_parse(&same, &other) != FLOWSIG_UDP_OTHER);
-		require(!memcmp(&same.datagram.ends, &udp.datagram.ends, sizeof(udp.datagram.ends)));
+		require(!memcmp(&same.datagram.ends, &udp.datagram.ends,
+				sizeof(udp.datagram.ends)));
 	}
 	free(bytes);
 }
@@ -54,7 +55,8 @@ void target_run(const u8 *bytes, size_t len)
 void target_init(void)
 {
 	/* In the host's byte order, each with one IPv4 packet to a group. */
-	const u32 ip[] = { htobe32(0x4500001c), 0, htobe32(17 << 16), 0, htobe32(0xef010101), 1, htobe32(8 << 16) };
+	const u32 ip[] = { htobe32(0x4500001c), 0, htobe32(17 << 16), 0,
+			   htobe32(0xef010101), 1, htobe32(8 << 16) };
 	u32 pcap[17] = { 0xa1b2c3d4, 0x40002, 0, 0, 65535, 101, 1, 2, 28, 28 };
 	u32 pcapng[33] = {
 		0x0a0d0d0a, 28, 0x1a2b3c4d, 1, ~0U, ~0U, 28,

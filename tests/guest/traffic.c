@@ -6,8 +6,8 @@
  *	traffic receive			checks each datagram and writes a struct arrival
  *	traffic pump FD SIZE BURST ROUNDS
  *					sends a burst and reads it from FD, in turn; prints the time
- *	traffic flood RATE FILE		sends FILE's datagrams round and round, and reads it again on
- *					SIGHUP; prints how many it sent. Each follows its length (2)
+ *	traffic flood RATE FILE		sends FILE's datagrams round and round, and reads it again
+ *on SIGHUP; prints how many it sent. Each follows its length (2)
  */
 #include <err.h>
 #include <errno.h>

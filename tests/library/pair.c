@@ -18,7 +18,8 @@ static void insist(bool holds, const char *what)
 	abort();
 }
 
-int __wrap_flowsig_effs_keygen(struct flowsig_key_source *pair, unsigned int bits, unsigned int levels)
+int __wrap_flowsig_effs_keygen(struct flowsig_key_source *pair, unsigned int bits,
+			       unsigned int levels)
 {
 	static struct flowsig_key_source first;
 	u8 *public_key, *secret_key;
@@ -93,7 +94,8 @@ static int options_parse(struct pair *pair, struct flowsig_options **options, co
 int pair_verify_options(struct pair *pair, struct flowsig_options **options, const char *keys,
 			const char *trusted)
 {
-	return options_parse(pair, options, "verify", "trust", trusted ?: key_of(pair->identity).s, keys);
+	return options_parse(pair, options, "verify", "trust", trusted ?: key_of(pair->identity).s,
+			     keys);
 }
 
 static void jobs_run(struct pair *pair)
@@ -102,7 +104,8 @@ static void jobs_run(struct pair *pair)
 
 	while (!pair->no_jobs && (job = flowsig_signer_take_job(pair->signer))) {
 		flowsig_job_run(job);
-		pair->job_err = flowsig_signer_finish_job(pair->signer, job, &pair->now, pair->error);
+		pair->job_err =
+			flowsig_signer_finish_job(pair->signer, job, &pair->now, pair->error);
 	}
 }
 
@@ -113,13 +116,15 @@ int pair_init(struct pair *pair)
 	int err;
 
 	pair->now = (struct flowsig_clocks){
-		1000 * NSEC_PER_SEC, pair->now.wall ?: 1800000000 * NSEC_PER_SEC, 999 * NSEC_PER_SEC, 0,
+		1000 * NSEC_PER_SEC,
+		pair->now.wall ?: 1800000000 * NSEC_PER_SEC,
+		999 * NSEC_PER_SEC,
+		0,
 	};
 	err = pair_verify_options(pair, &verifying, pair->verify_keys, NULL) ?:
-	      options_parse(pair, &signing, "sign", "identity", pair_path(pair->identity ?: "plain"),
-			    pair->sign_keys) ?:
-	      flowsig_verifier_new(&pair->verifier, verifying, &pair->now, pair->error) ?:
-	      flowsig_signer_new(&pair->signer, signing, &service, &pair->now, pair->error);
+		      options_parse(pair, &signing, "sign", "identity", pair_path(pair->identity ?: "plain"), pair->sign_keys) ?:
+		      flowsig_verifier_new(&pair->verifier, verifying, &pair->now, pair->error) ?:
+		      flowsig_signer_new(&pair->signer, signing, &service, &pair->now, pair->error);
 	flowsig_options_free(signing);
 	flowsig_options_free(verifying);
 	if (err)

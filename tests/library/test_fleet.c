@@ -49,13 +49,15 @@ static struct flowsig_options *options_of(const char *format, const char *more)
 	char text[512];
 
 	assert_int_equal(chdir(pair_path(".")), 0);
-	snprintf(text, sizeof(text), "%s\ngroup = 239.1.0.0/16:5004\nrelease = burst\n%s", format, more);
+	snprintf(text, sizeof(text), "%s\ngroup = 239.1.0.0/16:5004\nrelease = burst\n%s", format,
+		 more);
 	if (flowsig_options_parse(&options, text, NULL, error))
 		fail_msg("%s", error);
 	return options;
 }
 
-static void receiver_start(const struct authority *first, const struct authority *second, bool afresh)
+static void receiver_start(const struct authority *first, const struct authority *second,
+			   bool afresh)
 {
 	struct flowsig_options *options;
 
@@ -64,12 +66,15 @@ static void receiver_start(const struct authority *first, const struct authority
 	options = options_of("[verify all]", "authority = plant.pub");
 	if (afresh)
 		flowsig_verifier_free(fleet.verifier);
-	assert_int_equal(afresh ? flowsig_verifier_new(&fleet.verifier, options, &fleet.now, NULL) :
-				  flowsig_verifier_reload(fleet.verifier, options, &fleet.now, NULL), 0);
+	assert_int_equal(afresh ?
+				 flowsig_verifier_new(&fleet.verifier, options, &fleet.now, NULL) :
+				 flowsig_verifier_reload(fleet.verifier, options, &fleet.now, NULL),
+			 0);
 	flowsig_options_free(options);
 }
 
-static struct flowsig_message datagram_of(const struct sender *sender, const void *payload, size_t len)
+static struct flowsig_message datagram_of(const struct sender *sender, const void *payload,
+					  size_t len)
 {
 	const u8 high = sender->number >> 8, low = sender->number;
 
@@ -81,8 +86,8 @@ static struct flowsig_message datagram_of(const struct sender *sender, const voi
 }
 
 /* For its own group alone. */
-static void certify(const struct sender *sender, const struct authority *authority, const char *name,
-		    u64 life)
+static void certify(const struct sender *sender, const struct authority *authority,
+		    const char *name, u64 life)
 {
 	struct flowsig_grant grant = {
 		.not_before = fleet.now.wall, .not_after = fleet.now.wall + life,
@@ -99,7 +104,8 @@ static struct flowsig_options *sign_options(const struct sender *sender, const c
 {
 	char head[64];
 
-	snprintf(head, sizeof(head), "[sign cam]\nidentity = %u.key\nblock_size = %d", sender->number, BLOCK);
+	snprintf(head, sizeof(head), "[sign cam]\nidentity = %u.key\nblock_size = %d",
+		 sender->number, BLOCK);
 	return options_of(head, files);
 }
 
@@ -125,7 +131,8 @@ static void enrol(struct sender *sender, u64 life)
 	flowsig_options_free(options);
 	while ((job = flowsig_signer_take_job(sender->signer))) {
 		flowsig_job_run(job);
-		assert_int_equal(flowsig_signer_finish_job(sender->signer, job, &fleet.now, NULL), 0);
+		assert_int_equal(flowsig_signer_finish_job(sender->signer, job, &fleet.now, NULL),
+				 0);
 	}
 }
 
@@ -167,7 +174,8 @@ static void send_block(struct sender *sender)
 		in[i] = datagram_of(sender, payload, sizeof(payload));
 	count = flowsig_signer_run(sender->signer, in, BLOCK, &fleet.now, &out);
 	for (int i = 0; i < count; i++)
-		wire[i] = (struct flowsig_message){ .packet = out[i].packet, .packet_len = out[i].packet_len };
+		wire[i] = (struct flowsig_message){ .packet = out[i].packet,
+						    .packet_len = out[i].packet_len };
 	fleet.sent += BLOCK;
 	hear(wire, count);
 }
@@ -234,7 +242,8 @@ static void five_hundred_senders_come_and_go_under_one_config(void **state)
 
 static void a_sender_that_floods_sessions_costs_the_others_nothing(void **state)
 {
-	struct flowsig_session_params params = { .scheme = FLOWSIG_KIND_EACH, .signature = FLOWSIG_SIGNATURE_EFFS };
+	struct flowsig_session_params params = { .scheme = FLOWSIG_KIND_EACH,
+						 .signature = FLOWSIG_SIGNATURE_EFFS };
 	struct flowsig_identity *identity;
 	struct flowsig_key_source pair;
 	struct flowsig_error cause;
@@ -305,7 +314,8 @@ static void a_list_in_band_ends_a_key_for_good(void **state)
 	start(2, 3600 * SECOND);
 	assert_int_equal(run(2), 0);
 	save("old", FLOWSIG_LIST_LABEL, authority_revoke(&plant, bytes, 6, NULL, 3));
-	save("list", FLOWSIG_LIST_LABEL, authority_revoke(&plant, bytes, 7, thief->key.fingerprint, 1000));
+	save("list", FLOWSIG_LIST_LABEL,
+	     authority_revoke(&plant, bytes, 7, thief->key.fingerprint, 1000));
 	certify(carrier, &plant, "cert", 3600 * SECOND);
 	reload(carrier, "certificate = cert\nrevocations = list");
 	do {
@@ -318,7 +328,8 @@ static void a_list_in_band_ends_a_key_for_good(void **state)
 	certify(thief, &plant, "cert", 3600 * SECOND);
 	reload(thief, "certificate = cert\nrevocations = old");
 	assert_int_equal(run(15), 15 * BLOCK);
-	assert_non_null(strstr(flowsig_verifier_explain(fleet.verifier), "revoked by its authority: cam-2"));
+	assert_non_null(strstr(flowsig_verifier_explain(fleet.verifier),
+			       "revoked by its authority: cam-2"));
 
 	/* After a restart, with only the thief's older list on the air. */
 	fleet.senders[2] = *carrier;

@@ -212,7 +212,8 @@ static void chains_that_were_made_across_a_suspend_are_not_used(void **state)
 		flowsig_job_run(job);
 		pair.now.suspended += i ? 0 : SECOND;
 		assert_int_equal(flowsig_signer_finish_job(pair.signer, job, &pair.now, NULL), 0);
-		assert_int_equal(flowsig_signer_finish_job(pair.signer, job, &pair.now, NULL), -EINVAL);
+		assert_int_equal(flowsig_signer_finish_job(pair.signer, job, &pair.now, NULL),
+				 -EINVAL);
 	}
 	message = pair_datagram(&pair, "data", 4);
 	assert_int_equal(flowsig_signer_run(pair.signer, &message, 1, &pair.now, &out), 1);
@@ -225,7 +226,8 @@ static void a_job_outlasts_its_signer(void **state)
 
 	start("", .no_jobs = true);
 	job = flowsig_signer_take_job(pair.signer);
-	assert_int_equal(flowsig_signer_finish_job(pair.signer, job, &pair.now, pair.error), -EAGAIN);
+	assert_int_equal(flowsig_signer_finish_job(pair.signer, job, &pair.now, pair.error),
+			 -EAGAIN);
 	assert_string_equal(pair.error, "the job was not run");
 	assert_null(flowsig_signer_take_job(pair.signer));
 	pair_wait(&pair, SECOND);
@@ -438,8 +440,10 @@ static void a_flush_gives_back_all_that_is_held(void **state)
 		batch[i] = pair_datagram(&pair, &batch[i].tag, sizeof(batch[i].tag));
 		batch[i].tag = i + 1;
 	}
-	assert_int_equal(flowsig_signer_run(pair.signer, batch, ARRAY_SIZE(batch), &pair.now, &out), -E2BIG);
-	assert_int_equal(flowsig_verifier_run(pair.verifier, batch, ARRAY_SIZE(batch), &pair.now, &out),
+	assert_int_equal(flowsig_signer_run(pair.signer, batch, ARRAY_SIZE(batch), &pair.now, &out),
+			 -E2BIG);
+	assert_int_equal(flowsig_verifier_run(pair.verifier, batch, ARRAY_SIZE(batch), &pair.now,
+					      &out),
 			 -E2BIG);
 	assert_true(flowsig_signer_run(pair.signer, batch, 1000, &pair.now, &out) < 10);
 	for (count = flowsig_signer_flush(pair.signer, &pair.now, &out); count--; out++)
@@ -553,7 +557,8 @@ static void options_are_a_configs(void **state)
 	assert_refused("", NULL, "the config has 0 sections; it needs [sign NAME] or [verify NAME]");
 	assert_refused(text, NULL, "the config has 2 sections; name one");
 	assert_refused(text, "sign \33b", "the config has no section [sign ?b]");
-	assert_refused("[sign a]\ngruop = 1", NULL, "config:2: unknown key 'gruop'; did you mean 'group'?");
+	assert_refused("[sign a]\ngruop = 1", NULL,
+		       "config:2: unknown key 'gruop'; did you mean 'group'?");
 	assert_int_equal(flowsig_options_build(&options, "sign", pairs, NULL), -EINVAL);
 	assert_int_equal(flowsig_options_build(&options, "signs", pairs + 4, NULL), -EINVAL);
 
@@ -564,7 +569,8 @@ static void options_are_a_configs(void **state)
 	assert_null(flowsig_options_get(options, "control", 0));
 	assert_int_equal(flowsig_verifier_new(&verifier, options, &pair.now, pair.error), -EINVAL);
 	assert_string_equal(pair.error, "[sign a] is not a verify section");
-	assert_int_equal(flowsig_signer_new(&signer, options, NULL, &pair.now, pair.error), -ENOENT);
+	assert_int_equal(flowsig_signer_new(&signer, options, NULL, &pair.now, pair.error),
+			 -ENOENT);
 	assert_non_null(strstr(pair.error, "/none"));
 	flowsig_options_free(options);
 }

@@ -196,7 +196,8 @@ static bool watch(struct pair *unused, const struct flowsig_message *message)
 /* A stream's cache of blocks is allocated as it first fills. */
 static void a_packet_that_verifies_on_arrival_is_not_copied_and_allocates_nothing(void **state)
 {
-	static const char *const keys[] = { "", "scheme = star", "scheme = each", "scheme = manifest" };
+	static const char *const keys[] = { "", "scheme = star", "scheme = each",
+					    "scheme = manifest" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		pair = (struct pair){ .sign_keys = keys[i], .wire = watch };

@@ -184,7 +184,8 @@ static bool control_is_caught(const char *name, const void *secret)
 	if (*(const u8 *)secret & 1)
 		asm volatile("nop");
 	errors = VALGRIND_COUNT_ERRORS - errors;
-	printf("%-12s a planted branch on %s is %s\n", "control", name, errors ? "caught" : "missed");
+	printf("%-12s a planted branch on %s is %s\n", "control", name,
+	       errors ? "caught" : "missed");
 	return errors;
 }
 

@@ -124,7 +124,8 @@ static double time_run(const struct subject *subject)
 
 static int compare_times(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 /* Times count from the batch's median, which takes out slow changes in the machine's speed. */
@@ -186,9 +187,11 @@ static bool is_as_expected(const struct subject *subject, const char *name, unsi
 	for (unsigned int batch = 0; batch < BATCHES; batch++)
 		measure_batch(subject, moments);
 	for (size_t test = 0; test < ARRAY_SIZE(shares); test++) {
-		const struct moments *fixed = &moments[test][FIXED], *other = &moments[test][RANDOM];
+		const struct moments *fixed = &moments[test][FIXED],
+				     *other = &moments[test][RANDOM];
 		double difference = mean(other) - mean(fixed);
-		double t = fabs(difference) / sqrt(variance_of_mean(fixed) + variance_of_mean(other));
+		double t =
+			fabs(difference) / sqrt(variance_of_mean(fixed) + variance_of_mean(other));
 
 		if (t > worst) {
 			worst = t;

@@ -38,7 +38,8 @@ static void put_terms(u8 *to, struct cursor *c, const char *namespace)
 }
 
 /* Returns the new length. */
-static size_t sign(const struct authority *authority, const char *namespace, u8 *message, size_t len)
+static size_t sign(const struct authority *authority, const char *namespace, u8 *message,
+		   size_t len)
 {
 	struct cursor c = { .at = len, .len = FLOWSIG_MAX_PIECE }, d = { .at = 6, .len = 128 };
 	u8 data[128] = "SSHSIG", digest[FLOWSIG_HASH_LEN], signature[crypto_sign_BYTES];

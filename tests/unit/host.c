@@ -213,8 +213,9 @@ void host_idle(struct host *host)
 
 void host_sign_seal(struct host *host, struct frame *seal)
 {
-	assert_int_equal(flowsig_message_sign(seal->proof, seal->len, SEAL_SIGNATURE_AT, &seal->ends,
-					      &host->link->sender, &host->batch), 0);
+	assert_int_equal(flowsig_message_sign(seal->proof, seal->len, SEAL_SIGNATURE_AT,
+					      &seal->ends, &host->link->sender, &host->batch),
+			 0);
 }
 
 static struct flowsig_receiver *main_receiver(struct host *host)

@@ -90,7 +90,10 @@ static void any_mix_has_the_same_verdicts(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
 		for (u64 seed = 0; seed < 32; seed++) {
 			const struct session_setup setup = {
-				.setup = setups[i], .blake3 = seed & 4, .wide = seed & 8, .unbound = seed & 16,
+				.setup = setups[i],
+				.blake3 = seed & 4,
+				.wide = seed & 8,
+				.unbound = seed & 16,
 			};
 
 			play(alone, &setup, seed, false);

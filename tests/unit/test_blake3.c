@@ -68,7 +68,8 @@ static void the_vectors(void **state)
 		flowsig_blake3_flush(&batch);
 		assert_memory_equal(digests[0], digests[1], sizeof(digests[0]));
 		for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
-			assert_string_equal(sodium_bin2hex(text, sizeof(text), digests[0][i], FLOWSIG_HASH_LEN),
+			assert_string_equal(sodium_bin2hex(text, sizeof(text), digests[0][i],
+							   FLOWSIG_HASH_LEN),
 					    vectors[i].digest);
 	}
 }

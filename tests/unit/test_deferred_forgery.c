@@ -83,7 +83,8 @@ static void inject(struct host *host, const struct frame *near)
 
 	switch (random_below(8)) {
 	case 0:
-		flowsig_random(forged->proof + FLOWSIG_HEADER_LEN, forged->len - FLOWSIG_HEADER_LEN);
+		flowsig_random(forged->proof + FLOWSIG_HEADER_LEN,
+			       forged->len - FLOWSIG_HEADER_LEN);
 		flowsig_random(forged->payload, sizeof(forged->payload));
 		break;
 	case 1:
@@ -286,7 +287,8 @@ static void shares_outside_the_limits_are_malformed(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct flowsig_claim claim = { .header.kind = FLOWSIG_KIND_SHARES };
 
-		frame = carrier(host, cases[i].needed, cases[i].first, cases[i].carried, cases[i].len);
+		frame = carrier(host, cases[i].needed, cases[i].first, cases[i].carried,
+				cases[i].len);
 		claim.proof = frame->proof;
 		claim.proof_len = frame->len;
 		assert_int_equal(flowsig_shares_parse(&claim), cases[i].parses);
@@ -317,7 +319,8 @@ static void a_carrier_is_one_that_its_session_could_send(void **state)
 	struct host *host = host_with(&saida, 1);
 	const struct flowsig_pattern *pattern = &host->link->session.pattern;
 	unsigned int m = pattern->saida.m_less_one + 1;
-	size_t len = DIV_ROUND_UP(2 + 20 + 2 * MOCK_LEVEL_LEN + 16 * (pattern->saida.n_less_one + 1), m);
+	size_t len =
+		DIV_ROUND_UP(2 + 20 + 2 * MOCK_LEVEL_LEN + 16 * (pattern->saida.n_less_one + 1), m);
 	struct frame *frame;
 
 	assert_heard(host, carrier(host, m, 0, 1, len), PENDING);
@@ -353,7 +356,8 @@ static void leaves_that_disagree_are_not_decoded_together(void **state)
 {
 	/* The first pair agrees, and the last holds one share twice. */
 	static const enum flowsig_counter verdicts[] = {
-		FLOWSIG_FORGED, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_PENDING, FLOWSIG_MALFORMED,
+		FLOWSIG_FORGED,	 FLOWSIG_PENDING,   FLOWSIG_PENDING,
+		FLOWSIG_PENDING, FLOWSIG_MALFORMED,
 	};
 	struct host *host = host_with(&emss, 1);
 
@@ -398,7 +402,8 @@ static void every_byte_of_a_graph_is_covered(void **state)
 			host_receive(host, changed(last, at, last->proof[at] ^ 1));
 		stray = *last;
 		stray.payload[5]++;
-		assert_int_equal(host_receive(host, &stray), round ? FLOWSIG_FORGED : FLOWSIG_PENDING);
+		assert_int_equal(host_receive(host, &stray),
+				 round ? FLOWSIG_FORGED : FLOWSIG_PENDING);
 		host_receive(host, seal);
 		assert_int_equal(host->deliveries, 0);
 	}
@@ -420,7 +425,8 @@ static void each_packet_has_its_own_randomizer(void **state)
 		for (unsigned int i = 0; i < 32; i++)
 			for (unsigned int j = 0; j < i; j++)
 				assert_memory_not_equal(host->packets[i]->proof + RANDOMIZER_AT,
-							host->packets[j]->proof + RANDOMIZER_AT, 16);
+							host->packets[j]->proof + RANDOMIZER_AT,
+							16);
 		host_free(host);
 	}
 }
@@ -461,13 +467,16 @@ static void a_signature_does_not_excuse_a_bad_seal(void **state)
 	put_unaligned_be64(U64_MAX - 7, frame->proof + BLOCK_AT);
 	assert_int_equal(signed_afresh(host, frame), FLOWSIG_MALFORMED);
 
-	/* It links to 4, 5, 6 and 7. A link past the count, or a second to one index, is ignored. */
+	/*
+	 * It links to 4, 5, 6 and 7. A link past the count, or a second to one index, is ignored.
+	 */
 	frame = changed(seal, SEAL_LINKS_AT + 17, 8 + 4 * 16);
 	memset(frame->proof + SEAL_LINKS_AT + 1, 0, 16);	/* where that index's flag would lie */
 	assert_int_equal(signed_afresh(host, frame), FLOWSIG_VERIFIED);
 	assert_heard(host, host->packets[5], PENDING);
 	host_forget(host);
-	assert_int_equal(signed_afresh(host, changed(seal, SEAL_LINKS_AT + 17, 4)), FLOWSIG_VERIFIED);
+	assert_int_equal(signed_afresh(host, changed(seal, SEAL_LINKS_AT + 17, 4)),
+			 FLOWSIG_VERIFIED);
 	assert_heard(host, host->packets[4], VERIFIED);
 
 	/* A digest under the wrong index releases nothing. */
@@ -504,7 +513,9 @@ static void a_waiting_digest_serves_only_its_own_binding(void **state)
 	struct flowsig_datagram datagram = { .payload = (const u8 *)"x", .len = 1 };
 	struct flowsig_waiter waiter = { .form = FLOWSIG_FORM_UNBOUND };
 	struct flowsig_session session = { };
-	struct flowsig_claim claim = { .session = &session, .datagram = &datagram, .waiter = &waiter };
+	struct flowsig_claim claim = { .session = &session,
+				       .datagram = &datagram,
+				       .waiter = &waiter };
 	u8 bound[FLOWSIG_HASH_LEN];
 
 	datagram.ends.source[0] = 0xfd;

@@ -78,7 +78,8 @@ static void a_replayed_list_adds_nothing(void **state)
 
 	assert_int_equal(verify(old.message, len, FIRST), FLOWSIG_VERIFIED);
 	assert_int_equal(verify(old.message, len, FIRST), FLOWSIG_REPLAYED);
-	assert_int_equal(verify(list.message, sign_list(1, FIRST + 1), FIRST + 1), FLOWSIG_VERIFIED);
+	assert_int_equal(verify(list.message, sign_list(1, FIRST + 1), FIRST + 1),
+			 FLOWSIG_VERIFIED);
 	assert_int_equal(verify(old.message, len, FIRST + 1), FLOWSIG_REPLAYED);
 }
 

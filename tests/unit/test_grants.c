@@ -83,7 +83,8 @@ static void a_grant_allows_its_groups_sources_and_dates_and_no_more(void **state
 		grant.authority = rows[i].foreign ? rival : plant;
 		grant.source_count = !rows[i].any_source;
 		grant.flags = rows[i].may_unbind ? FLOWSIG_GRANT_UNBOUND : 0;
-		revocation = (struct flowsig_revocation){ rows[i].revoked ? plant : rival, rows[i].since };
+		revocation = (struct flowsig_revocation){ rows[i].revoked ? plant : rival,
+							  rows[i].since };
 		grants.revocation_count = rows[i].revoked || rows[i].revoked_elsewhere;
 		session->params.not_before = NOW;
 		session->params.horizon = HORIZON;
@@ -162,7 +163,8 @@ static struct parcel *control(enum flowsig_kind kind, u32 number)
 {
 	struct parcel *parcel = resized(&(struct parcel){ .control = true }, 64, 0);
 
-	put_unaligned_be32(number, flowsig_control_write(parcel->bytes, kind, (const u8 *)"nobody's"));
+	put_unaligned_be32(number,
+			   flowsig_control_write(parcel->bytes, kind, (const u8 *)"nobody's"));
 	return parcel;
 }
 
@@ -182,7 +184,8 @@ static void a_credential_is_passed_on_once_a_second_and_only_if_wanted(void **st
 
 static void a_source_that_floods_shuts_out_no_other(void **state)
 {
-	static const enum flowsig_kind kinds[] = { FLOWSIG_KIND_CERTIFICATE, FLOWSIG_KIND_ANNOUNCEMENT };
+	static const enum flowsig_kind kinds[] = { FLOWSIG_KIND_CERTIFICATE,
+						   FLOWSIG_KIND_ANNOUNCEMENT };
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		struct parcel *other;
@@ -224,7 +227,8 @@ static void credentials_are_certificates_and_then_lists(void **state)
 		assert_true(flowsig_credentials_init(&credentials, bytes, count * one));
 		memcpy(bytes + count * one, bytes, one);
 	}
-	assert_false(flowsig_credentials_init(&credentials, bytes, (FLOWSIG_MAX_CERTIFICATES + 1) * one));
+	assert_false(flowsig_credentials_init(&credentials, bytes,
+					      (FLOWSIG_MAX_CERTIFICATES + 1) * one));
 	bytes[FLOWSIG_LENGTH_LEN + FLOWSIG_MAGIC_LEN + FLOWSIG_KIND_AT] = FLOWSIG_KIND_PIECE;
 	assert_false(flowsig_credentials_init(&credentials, bytes, one));
 }
@@ -273,7 +277,8 @@ static void lists_take_a_twentieth_of_a_stream_and_a_round_a_second(void **state
 	assert_in_range(sent.list_bytes, 2000 * 100 / 20, 2000 * 100 / 20 + 2 * FLOWSIG_MAX_PIECE);
 
 	/* Its place in them outlasts a silence, unless streams are short of room. */
-	assert_false(flowsig_tx_is_idle(&stage.streams[0].tx, stage.tx.env.now.monotonic + MS(60000), 1));
+	assert_false(flowsig_tx_is_idle(&stage.streams[0].tx,
+					stage.tx.env.now.monotonic + MS(60000), 1));
 	assert_true(flowsig_tx_is_idle(&stage.streams[0].tx, stage.tx.env.now.monotonic + MS(60000),
 				       FLOWSIG_MAX_STREAMS / 2));
 

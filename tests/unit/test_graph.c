@@ -161,7 +161,8 @@ static void each_piggybacked_class_survives_its_bursts(void **state)
 			for (unsigned int i = 0; i < 64; i++) {
 				if (lost[i] || host->delivered[0][i])
 					continue;
-				assert_true(bursts > flowsig_piggyback_bursts(pattern, i % classes));
+				assert_true(bursts >
+					    flowsig_piggyback_bursts(pattern, i % classes));
 				harm++;
 			}
 		}
@@ -206,7 +207,8 @@ static void any_k_pieces_make_a_seal(void **state)
 			for (unsigned int i = 0; i < 2 * k; i++)
 				if (set >> i & 1)
 					host_receive(host, host->controls[i]);
-			assert_int_equal(host->deliveries, __builtin_popcount(set) >= (int)k ? 6 : 0);
+			assert_int_equal(host->deliveries,
+					 __builtin_popcount(set) >= (int)k ? 6 : 0);
 		}
 		host_free(host);
 	}

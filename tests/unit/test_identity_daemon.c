@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The daemon's evolver and sender on their event loop, with a model of the clocks and the kernel. */
+/*
+ * The daemon's evolver and sender on their event loop, with a model of the clocks and the kernel.
+ */
 #include <fcntl.h>
 #include <ftw.h>
 #include <sys/syscall.h>
@@ -344,7 +346,8 @@ static void test_steps_of_the_clock(void **state)
 
 static u32 recorded_period(void)
 {
-	const struct flowsig_pubkey *key = flowsig_identity_pubkey(flowsigd.runtime.identity_states->identity);
+	const struct flowsig_pubkey *key =
+		flowsig_identity_pubkey(flowsigd.runtime.identity_states->identity);
 	struct flowsig_error error;
 	u32 period;
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* When a receiver lets packets go that had to wait. trace.h explains the words that are expected. */
+/*
+ * When a receiver lets packets go that had to wait. trace.h explains the words that are expected.
+ */
 #include "trace.h"
 
 #define MANIFEST .setup = SCHEME(manifest)

@@ -133,7 +133,8 @@ static void a_broken_header_starts_a_section(void **state)
 		char text[128];
 
 		snprintf(text, sizeof(text), TV "%s" PILOT, headers[i]);
-		expect_flows(from_text(text), &(struct example){ text, "tv(" A ")b(" B " monitor)" });
+		expect_flows(from_text(text),
+			     &(struct example){ text, "tv(" A ")b(" B " monitor)" });
 	}
 }
 

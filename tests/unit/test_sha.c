@@ -84,7 +84,8 @@ static void assert_digests(struct message *messages, unsigned int count, bool pr
 		for (unsigned int i = 0; i < count; i++) {
 			const struct message *one = &messages[i];
 
-			memcpy(flowsig_sha_add(&hashes, out[i], one->head_len, one->tail, one->tail_len),
+			memcpy(flowsig_sha_add(&hashes, out[i], one->head_len, one->tail,
+					       one->tail_len),
 			       one->head, one->head_len);
 		}
 		flowsig_sha_flush(&hashes);
@@ -163,7 +164,8 @@ static void long_messages_give_the_registers_back_on_the_way(void **state)
 		flowsig_sha_add(&hashes, out[0], 0, tail, sizeof(tail));
 		flowsig_sha_add(&hashes, out[1], 0, tail, sizeof(tail));
 		flowsig_sha_flush(&hashes);
-		assert_int_equal(vectors.granted, flowsig_tuned ? DIV_ROUND_UP(sizeof(tail), 2048) : 0);
+		assert_int_equal(vectors.granted,
+				 flowsig_tuned ? DIV_ROUND_UP(sizeof(tail), 2048) : 0);
 	}
 }
 

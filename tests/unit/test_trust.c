@@ -113,8 +113,9 @@ static void the_entry_that_comes_nearest_speaks(void **state)
 		assert_int_equal(admit(NOW), rows[i].refusal);
 	}
 	stage.rx_policy.trust = rows[1].entries;
-	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &trace.session->verifier.params, NULL,
-					       NOW), FLOWSIG_NOT_REFUSED);
+	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &trace.session->verifier.params,
+					       NULL, NOW),
+			 FLOWSIG_NOT_REFUSED);
 }
 
 static void an_entry_with_no_source_takes_ipv4_too(void **state)

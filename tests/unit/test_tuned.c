@@ -9,7 +9,8 @@ static void each_selftest_passes_only_if_it_ran(void **state)
 
 	for (unsigned int path = 0; path < FLOWSIG_TUNED_COUNT; path++) {
 		if (!(usable & BIT(path))) {
-			print_message("%s is not tested: this CPU lacks it\n", flowsig_tuned_name(path));
+			print_message("%s is not tested: this CPU lacks it\n",
+				      flowsig_tuned_name(path));
 			continue;
 		}
 		assert_int_equal(flowsig_tuned_selftest(path), 0);

@@ -276,7 +276,8 @@ static void a_change_of_release_or_session_loses_nothing(void **state)
 	write_packets(4);
 	stage.tx_policy.release = FLOWSIG_RELEASE_IMMEDIATE;
 	write_packets(1);
-	stage_load(stage_successor_new(&(struct session_setup){ SCHEME(manifest), .unbound = true }, 0));
+	stage_load(stage_successor_new(&(struct session_setup){ SCHEME(manifest), .unbound = true },
+				       0));
 	write_packets(1);
 	stage_wait(MS(10));
 	write_packets(1);

@@ -92,7 +92,8 @@ static void on_sent(struct parcel *parcel, const struct flowsig_tx_packet *packe
 static void on_decided(const struct parcel *parcel, const struct flowsig_rx_packet *packet)
 {
 	enum flowsig_counter verdict = packet->result.verdict;
-	char letter = verdict == FLOWSIG_UNSIGNED_FROM ? 'e' : "vumfrskx"[verdict - FLOWSIG_VERIFIED];
+	char letter = verdict == FLOWSIG_UNSIGNED_FROM ? 'e' :
+							 "vumfrskx"[verdict - FLOWSIG_VERIFIED];
 
 	trace.last = *packet;
 	trace.last.datagram.payload = NULL;

@@ -53,7 +53,8 @@ static const char *number_advice(const char *text)
 	return "";
 }
 
-int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct flowsig_error *error)
+int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max,
+			 struct flowsig_error *error)
 {
 	bool hex = !strncmp(text, "0x", 2);
 	const char *digits = hex ? text + 2 : text;
@@ -66,7 +67,8 @@ int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max, struct 
 			return 0;
 	}
 	return flowsig_error_set(error, -EINVAL,
-				 FLOWSIG_QUOTED " is not a number from %" PRIu64 " to %" PRIu64 "%s",
+				 FLOWSIG_QUOTED " is not a number from %" PRIu64 " to %" PRIu64
+						"%s",
 				 text, min, max, number_advice(text));
 }
 
@@ -100,7 +102,8 @@ static int refuse_duration(const char *text, const struct flowsig_guess *unit,
 	if (rest > text && isalpha((u8)*rest) && strpbrk(rest, DIGITS))
 		return refuse(text, "has several parts; use one unit, as in 90m or 1.5h", error);
 	return flowsig_error_set(error, -EINVAL,
-				 FLOWSIG_QUOTED " is not a number with a unit (us, ms, s, m, h or d)%s",
+				 FLOWSIG_QUOTED
+				 " is not a number with a unit (us, ms, s, m, h or d)%s",
 				 text, rest > text ? flowsig_guess_text(unit).s : "");
 }
 
@@ -131,8 +134,8 @@ int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct f
 	if (overflow || __builtin_mul_overflow(*us, unit, us) || *us / scale < min ||
 	    *us / scale > max)
 		return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " is not from %s to %s",
-					 text,
-					 flowsig_duration_text(min).s, flowsig_duration_text(max).s);
+					 text, flowsig_duration_text(min).s,
+					 flowsig_duration_text(max).s);
 	if (*us % scale)
 		return refuse(text, "is finer than a microsecond", error);
 	*us /= scale;
@@ -282,8 +285,8 @@ int flowsig_interface_parse(struct flowsig_interface *interface, const char *tex
 		cause = "see 'ip link'";
 	if (cause)
 		return flowsig_error_set(error, -EINVAL,
-					 FLOWSIG_QUOTED " is not the name of an interface; %s", text,
-					 cause);
+					 FLOWSIG_QUOTED " is not the name of an interface; %s",
+					 text, cause);
 	*interface = (struct flowsig_interface){};
 	memcpy(interface->name, text, strlen(text));
 	return 0;
@@ -382,8 +385,10 @@ struct flowsig_text flowsig_age_text(u64 ns)
 	else if (s < 3600)
 		snprintf(text.s, sizeof(text.s), "%" PRIu64 "m %" PRIu64 "s", s / 60, s % 60);
 	else if (s < 2 * 86400)
-		snprintf(text.s, sizeof(text.s), "%" PRIu64 "h %" PRIu64 "m", s / 3600, s / 60 % 60);
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "h %" PRIu64 "m", s / 3600,
+			 s / 60 % 60);
 	else
-		snprintf(text.s, sizeof(text.s), "%" PRIu64 "d %" PRIu64 "h", s / 86400, s / 3600 % 24);
+		snprintf(text.s, sizeof(text.s), "%" PRIu64 "d %" PRIu64 "h", s / 86400,
+			 s / 3600 % 24);
 	return text;
 }

@@ -21,7 +21,8 @@ struct flowsig_text {
 /* Each parser takes the whole string, and returns 0 or -EINVAL. */
 int flowsig_number_parse(u64 *value, const char *text, u64 min, u64 max,
 			 struct flowsig_error *error);
-int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max, struct flowsig_error *error);
+int flowsig_duration_parse(u64 *us, const char *text, u64 min, u64 max,
+			   struct flowsig_error *error);
 int flowsig_time_parse(u64 *ns, const char *text, struct flowsig_error *error);
 int flowsig_prefix_parse(struct flowsig_prefix *prefix, const char *text,
 			 struct flowsig_error *error);

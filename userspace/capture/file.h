@@ -38,7 +38,10 @@ int flowsig_input_open(struct flowsig_input *input, const char *const *paths, si
 		       struct flowsig_error *error);
 /* For the whole process. A compressed file chooses how much memory its decompressor takes. */
 void flowsig_input_limit_memory(void);
-/* Returns how many @frames it has read, which last until the next call; 0 at the end; or an error. */
+/*
+ * Returns how many @frames it has read, which last until the next call; 0 at the end; or an
+ * error.
+ */
 int flowsig_input_read(struct flowsig_input *input, struct flowsig_frame *frames, unsigned int most,
 		       struct flowsig_error *error);
 void flowsig_input_close(struct flowsig_input *input);

@@ -40,8 +40,8 @@ static int header_fault(const struct flowsig_input *input, int err, struct flows
 	const struct flowsig_records *records = &input->records;
 
 	if (err == -EINVAL)
-		return flowsig_error_set(error, err, "%s is not a pcap or pcapng capture (%s)", input->name,
-					 records->fault);
+		return flowsig_error_set(error, err, "%s is not a pcap or pcapng capture (%s)",
+					 input->name, records->fault);
 	if (err != -ENODATA)
 		return flowsig_error_set(error, err, "%s: %s", input->name,
 					 flowsig_source_error(&records->source));
@@ -61,8 +61,8 @@ static int check_links(const struct flowsig_input *input, struct flowsig_error *
 			return 0;
 	if (!records->tap_count)
 		return 0;
-	return flowsig_error_set(error, -EINVAL, "%s has link type %d (%s); flowsig reads %s", input->name,
-				 type, pcap_datalink_val_to_name(type) ?: "unknown",
+	return flowsig_error_set(error, -EINVAL, "%s has link type %d (%s); flowsig reads %s",
+				 input->name, type, pcap_datalink_val_to_name(type) ?: "unknown",
 				 "Ethernet, Linux cooked, loopback and raw IP");
 }
 
@@ -75,12 +75,14 @@ static int file_open(struct flowsig_input *input, struct flowsig_error *error)
 	file_close(input);
 	input->name = standard ? "standard input" : path;
 	if (standard && isatty(STDIN_FILENO))
-		return flowsig_error_set(error, -EINVAL, "standard input is a terminal, not a capture");
+		return flowsig_error_set(error, -EINVAL,
+					 "standard input is a terminal, not a capture");
 	fd = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &input->stat))
 		return flowsig_error_set(error, -errno, "%s: %m", input->name);
 	input->fd = fd;
-	err = flowsig_source_open(&input->records.source, fd) ?: flowsig_records_begin(&input->records);
+	err = flowsig_source_open(&input->records.source, fd) ?:
+		      flowsig_records_begin(&input->records);
 	return err ? header_fault(input, err, error) : check_links(input, error);
 }
 
@@ -132,7 +134,8 @@ int flowsig_input_open(struct flowsig_input *input, const char *const *paths, si
 	const struct flowsig_records *records = &input->records;
 	int err;
 
-	*input = (struct flowsig_input){ .files = calloc(count, sizeof(*input->files)), .file_count = count };
+	*input = (struct flowsig_input){ .files = calloc(count, sizeof(*input->files)),
+					 .file_count = count };
 	if (!input->files)
 		return flowsig_error_set(error, -ENOMEM, "out of memory");
 	for (size_t i = 0; i < count; i++)
@@ -140,7 +143,8 @@ int flowsig_input_open(struct flowsig_input *input, const char *const *paths, si
 	err = (count > 1 ? files_sort(input, error) : 0) ?: file_open(input, error);
 	if (err)
 		return err;
-	input->microseconds = count == 1 && !records->pcapng && records->taps->ticks != NSEC_PER_SEC;
+	input->microseconds = count == 1 && !records->pcapng &&
+			      records->taps->ticks != NSEC_PER_SEC;
 	input->link_type = records->tap_count ? records->taps->link_type : DLT_EN10MB;
 	for (unsigned int i = 0; i < records->tap_count; i++)
 		if (records->taps[i].link_type != input->link_type)
@@ -162,7 +166,8 @@ static void progress_show(struct flowsig_input *input)
 		input->bytes / 1000000);
 	if (S_ISREG(input->stat.st_mode) && input->stat.st_size)
 		fprintf(stderr, ", %.0f%%",
-			100.0 * flowsig_source_position(&input->records.source) / input->stat.st_size);
+			100.0 * flowsig_source_position(&input->records.source) /
+				input->stat.st_size);
 }
 
 static void progress_clear(struct flowsig_input *input)
@@ -177,11 +182,12 @@ static int read_fault(const struct flowsig_input *input, int err, struct flowsig
 	const struct flowsig_records *records = &input->records;
 
 	if (err == -ENODATA)
-		return flowsig_error_set(error, -EINVAL, "%s is cut off after packet %" PRIu64, input->name,
-					 input->count);
+		return flowsig_error_set(error, -EINVAL, "%s is cut off after packet %" PRIu64,
+					 input->name, input->count);
 	return flowsig_error_set(error, -EINVAL, "%s cannot be read after packet %" PRIu64 " (%s)",
 				 input->name, input->count,
-				 err == -EINVAL ? records->fault : flowsig_source_error(&records->source));
+				 err == -EINVAL ? records->fault :
+						  flowsig_source_error(&records->source));
 }
 
 /* Only the first frame may wait for the file. Whatever stops a later one is met again next time. */
@@ -211,7 +217,8 @@ int flowsig_input_read(struct flowsig_input *input, struct flowsig_frame *frames
 		if (input->opened == input->file_count)
 			break;
 		if (input->files[input->opened].start &&
-		    input->files[input->opened].start < records->time - min_t(u64, records->time, OVERLAP))
+		    input->files[input->opened].start <
+			    records->time - min_t(u64, records->time, OVERLAP))
 			flowsig_warn("%s begins before %s ends; if they are two taps of one stream, join them with mergecap",
 				     input->files[input->opened].path, input->name);
 		err = file_open(input, error);

@@ -69,10 +69,12 @@ static bool is_ip(u16 ethertype)
 enum flowsig_udp_kind flowsig_link_parse(struct flowsig_udp *udp, const struct flowsig_frame *frame)
 {
 	struct flowsig_network network = flowsig_link_skip(frame);
-	enum flowsig_udp_kind kind = is_ip(network.ethertype) ? flowsig_udp_parse(udp, frame, network.at) :
-								FLOWSIG_UDP_OTHER;
+	enum flowsig_udp_kind kind = is_ip(network.ethertype) ?
+					     flowsig_udp_parse(udp, frame, network.at) :
+					     FLOWSIG_UDP_OTHER;
 
-	return kind != FLOWSIG_UDP_OTHER && flowsig_udp_is_multicast(udp) ? kind : FLOWSIG_UDP_OTHER;
+	return kind != FLOWSIG_UDP_OTHER && flowsig_udp_is_multicast(udp) ? kind :
+									    FLOWSIG_UDP_OTHER;
 }
 
 /* Few files say whether they have one, and padding is right by chance once in 2^32. */
@@ -103,7 +105,10 @@ bool flowsig_link_convert(struct flowsig_frame *frame, int type, u8 bytes[FLOWSI
 	const struct link *link = link_find(type);
 	const u8 *body = frame->data + network.at;
 	size_t len = frame->len - network.at;
-	/* IPv6 has this number in a loopback header of NetBSD and OpenBSD, which all readers know. */
+	/*
+	 * IPv6 has this number in a loopback header of NetBSD and OpenBSD, which all readers
+	 * know.
+	 */
 	u32 family = network.ethertype == ETH_P_IP ? AF_INET : 24;
 
 	if (!network.ethertype || (link->ethertype_at == NO_ETHERTYPE && !is_ip(network.ethertype)))
@@ -112,7 +117,8 @@ bool flowsig_link_convert(struct flowsig_frame *frame, int type, u8 bytes[FLOWSI
 	if (link->ethertype_at != NO_ETHERTYPE)
 		put_unaligned_be16(network.ethertype, bytes + link->ethertype_at);
 	else if (link->len)
-		memcpy(bytes, &(u32){ type == DLT_LOOP ? htobe32(family) : family }, sizeof(family));
+		memcpy(bytes, &(u32){ type == DLT_LOOP ? htobe32(family) : family },
+		       sizeof(family));
 	if (type == DLT_EN10MB && is_ip(network.ethertype))
 		destination_write(bytes, body, len);
 	memcpy(bytes + link->len, body, len);

@@ -15,10 +15,14 @@ struct flowsig_network {
 
 struct flowsig_network flowsig_link_skip(const struct flowsig_frame *frame);
 /* Finds multicast UDP in a frame. Anything else is FLOWSIG_UDP_OTHER. */
-enum flowsig_udp_kind flowsig_link_parse(struct flowsig_udp *udp, const struct flowsig_frame *frame);
+enum flowsig_udp_kind flowsig_link_parse(struct flowsig_udp *udp,
+					 const struct flowsig_frame *frame);
 /* Leaves out an Ethernet FCS, which would be wrong for any frame that is built from this one. */
 void flowsig_link_drop_fcs(struct flowsig_udp *udp);
-/* Builds the frame afresh in @bytes, with a header of another @type. False if that cannot carry it. */
+/*
+ * Builds the frame afresh in @bytes, with a header of another @type. False if that cannot carry
+ * it.
+ */
 bool flowsig_link_convert(struct flowsig_frame *frame, int type, u8 bytes[FLOWSIG_BUILD_ROOM]);
 
 #endif

@@ -29,7 +29,8 @@ struct flowsig_run {
 
 void flowsig_order_init(struct flowsig_order *order)
 {
-	*order = (struct flowsig_order){ .runs = FLOWSIG_MAP(struct flowsig_run, 2 * FLOWSIG_MAX_STREAMS) };
+	*order = (struct flowsig_order){ .runs = FLOWSIG_MAP(struct flowsig_run,
+							     2 * FLOWSIG_MAX_STREAMS) };
 }
 
 void flowsig_order_uninit(struct flowsig_order *order)
@@ -39,7 +40,8 @@ void flowsig_order_uninit(struct flowsig_order *order)
 	flowsig_map_uninit(&order->runs);
 }
 
-static struct flowsig_run *run_of(struct flowsig_order *order, const struct flowsig_rx_packet *packet)
+static struct flowsig_run *run_of(struct flowsig_order *order,
+				  const struct flowsig_rx_packet *packet)
 {
 	struct flowsig_stream_key key = flowsig_stream_key_of(packet, &packet->result.header);
 	struct flowsig_run *run = order->last;
@@ -59,7 +61,8 @@ static void gap_remove(struct flowsig_order *order, struct flowsig_run *run, siz
 	order->gap_count--;
 }
 
-static void gap_insert(struct flowsig_order *order, struct flowsig_run *run, size_t at, struct gap gap)
+static void gap_insert(struct flowsig_order *order, struct flowsig_run *run, size_t at,
+		       struct gap gap)
 {
 	struct gap *gaps;
 
@@ -100,7 +103,8 @@ static s64 number_add(struct flowsig_order *order, struct flowsig_run *run, u64 
 		gap = run->gaps[at];
 		gap_remove(order, run, at);
 		gap_insert(order, run, at, (struct gap){ sequence + 1, gap.end });
-		gap_insert(order, run, min_t(size_t, at, run->gap_count), (struct gap){ gap.start, sequence });
+		gap_insert(order, run, min_t(size_t, at, run->gap_count),
+			   (struct gap){ gap.start, sequence });
 		return -1;
 	}
 	gap_insert(order, run, at, gap);
@@ -108,8 +112,8 @@ static s64 number_add(struct flowsig_order *order, struct flowsig_run *run, u64 
 }
 
 /* Packets that had to wait are decided late, so it is their frames that give the order. */
-bool flowsig_order_note(struct flowsig_order *order, const struct flowsig_rx_packet *packet, u64 number,
-			struct flowsig_sequence_faults *faults)
+bool flowsig_order_note(struct flowsig_order *order, const struct flowsig_rx_packet *packet,
+			u64 number, struct flowsig_sequence_faults *faults)
 {
 	u64 sequence = packet->result.sequence, time = packet->result.header.time;
 	struct flowsig_run *run = run_of(order, packet), *all;
@@ -159,7 +163,8 @@ void flowsig_order_close(struct flowsig_order *order)
 		bool same = before && before->faults == run->faults;
 
 		if (run->faults && same && before->last_signed <= run->first_signed) {
-			bool goes_on = run->key.stream == before->key.stream && run->lowest > before->highest;
+			bool goes_on = run->key.stream == before->key.stream &&
+				       run->lowest > before->highest;
 
 			run->faults->missing += run->lowest - (goes_on ? before->highest + 1 : 0);
 			run->faults->restarts += !goes_on;

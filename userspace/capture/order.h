@@ -24,8 +24,8 @@ void flowsig_order_init(struct flowsig_order *order);
  * For a verified packet, which is frame @number; or 0 if its place says nothing.
  * Returns false if there is no room to follow it.
  */
-bool flowsig_order_note(struct flowsig_order *order, const struct flowsig_rx_packet *packet, u64 number,
-			struct flowsig_sequence_faults *faults);
+bool flowsig_order_note(struct flowsig_order *order, const struct flowsig_rx_packet *packet,
+			u64 number, struct flowsig_sequence_faults *faults);
 /* Adds what lies between one session of a stream and the next. Nothing may be noted afterwards. */
 void flowsig_order_close(struct flowsig_order *order);
 void flowsig_order_uninit(struct flowsig_order *order);

@@ -27,7 +27,8 @@ static void on_signal(int number)
 
 static bool file_stat(const char *path, int standard, struct stat *file)
 {
-	return !(strcmp(path, "-") ? stat(path, file) : fstat(standard, file)) && S_ISREG(file->st_mode);
+	return !(strcmp(path, "-") ? stat(path, file) : fstat(standard, file)) &&
+	       S_ISREG(file->st_mode);
 }
 
 static bool is_an_input(const char *path, const struct flowsig_input *input)
@@ -35,8 +36,8 @@ static bool is_an_input(const char *path, const struct flowsig_input *input)
 	struct stat ours, its;
 
 	for (size_t i = 0; i < input->file_count && file_stat(path, STDOUT_FILENO, &ours); i++)
-		if (file_stat(input->files[i].path, STDIN_FILENO, &its) && its.st_dev == ours.st_dev &&
-		    its.st_ino == ours.st_ino)
+		if (file_stat(input->files[i].path, STDIN_FILENO, &its) &&
+		    its.st_dev == ours.st_dev && its.st_ino == ours.st_ino)
 			return true;
 	return false;
 }

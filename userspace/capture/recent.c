@@ -3,7 +3,8 @@
 
 #include "capture/recent.h"
 
-static void put(struct flowsig_recent *recent, u64 serial, const struct flowsig_recent_packet *packet)
+static void put(struct flowsig_recent *recent, u64 serial,
+		const struct flowsig_recent_packet *packet)
 {
 	struct flowsig_recent_packet *place = &recent->ring[serial & (recent->size - 1)];
 	u64 *bucket = &recent->buckets[packet->mark & (recent->size - 1)];
@@ -46,13 +47,17 @@ int flowsig_recent_add(struct flowsig_recent *recent, const struct flowsig_recen
 	return 0;
 }
 
-const struct flowsig_recent_packet *flowsig_recent_find(const struct flowsig_recent *recent, u64 mark,
+const struct flowsig_recent_packet *flowsig_recent_find(const struct flowsig_recent *recent,
+							u64 mark,
 							const struct flowsig_recent_packet *after)
 {
-	u64 serial = after ? after->older : recent->size ? recent->buckets[mark & (recent->size - 1)] : 0;
+	u64 serial = after	  ? after->older :
+		     recent->size ? recent->buckets[mark & (recent->size - 1)] :
+				    0;
 
 	while (serial && recent->newest - serial < recent->size) {
-		const struct flowsig_recent_packet *packet = &recent->ring[serial & (recent->size - 1)];
+		const struct flowsig_recent_packet *packet =
+			&recent->ring[serial & (recent->size - 1)];
 
 		if (packet->mark == mark)
 			return packet;

@@ -31,7 +31,8 @@ struct flowsig_recent {
 /* Returns 0 or -ENOMEM. */
 int flowsig_recent_add(struct flowsig_recent *recent, const struct flowsig_recent_packet *packet);
 /* The next older one with this mark; with @after NULL, the newest. */
-const struct flowsig_recent_packet *flowsig_recent_find(const struct flowsig_recent *recent, u64 mark,
+const struct flowsig_recent_packet *flowsig_recent_find(const struct flowsig_recent *recent,
+							u64 mark,
 							const struct flowsig_recent_packet *after);
 void flowsig_recent_uninit(struct flowsig_recent *recent);
 

@@ -47,7 +47,8 @@ static struct flowsig_tap *tap_add(struct flowsig_records *records, u16 link_typ
 }
 
 /* The packet's bytes start @at, and its two lengths are set. */
-static int frame_finish(struct flowsig_records *records, struct flowsig_frame *frame, u32 tap, size_t at)
+static int frame_finish(struct flowsig_records *records, struct flowsig_frame *frame, u32 tap,
+			size_t at)
 {
 	int err;
 
@@ -73,8 +74,9 @@ static int classic_next(struct flowsig_records *records, struct flowsig_frame *f
 
 	if (err)
 		return err;
-	frame->time = get32(records, 0) * NSEC_PER_SEC +
-		      get32(records, 4) * (records->taps->ticks == NSEC_PER_SEC ? 1 : NSEC_PER_USEC);
+	frame->time =
+		get32(records, 0) * NSEC_PER_SEC +
+		get32(records, 4) * (records->taps->ticks == NSEC_PER_SEC ? 1 : NSEC_PER_USEC);
 	frame->len = get32(records, 8);
 	frame->wire_len = get32(records, 12);
 	err = frame_finish(records, frame, 0, records->head_len);
@@ -104,7 +106,8 @@ static int interface_read(struct flowsig_records *records, size_t len)
 		if (!code || at + 8 + size > len)
 			break;
 		if (code == OPTION_OFFSET && size == 8)
-			tap->offset = (u64)get32(records, at + (records->big_endian ? 4 : 8)) << 32 |
+			tap->offset = (u64)get32(records, at + (records->big_endian ? 4 : 8))
+					      << 32 |
 				      get32(records, at + (records->big_endian ? 8 : 4));
 		if (code != OPTION_RESOLUTION || size != 1)
 			continue;
@@ -128,7 +131,8 @@ static u64 time_of(const struct flowsig_tap *tap, u64 ticks)
 	return (ticks / tap->ticks + tap->offset) * NSEC_PER_SEC + part;
 }
 
-static int packet_read(struct flowsig_records *records, struct flowsig_frame *frame, u32 type, size_t len)
+static int packet_read(struct flowsig_records *records, struct flowsig_frame *frame, u32 type,
+		       size_t len)
 {
 	size_t at = type == SIMPLE_PACKET ? 12 : 28;
 	int err = len < at + 4 ? refuse(records, "a packet's block is too short") :
@@ -145,7 +149,8 @@ static int packet_read(struct flowsig_records *records, struct flowsig_frame *fr
 		frame->time = records->time;
 		frame->len = min_t(size_t, frame->wire_len, records->taps->snap_len ?: U32_MAX);
 	} else {
-		frame->time = time_of(&records->taps[tap], (u64)get32(records, 12) << 32 | get32(records, 16));
+		frame->time = time_of(&records->taps[tap],
+				      (u64)get32(records, 12) << 32 | get32(records, 16));
 		frame->len = get32(records, 20);
 	}
 	if (frame->len > len - at - 4)
@@ -184,7 +189,8 @@ static int block_finish(struct flowsig_records *records)
 static int pcapng_next(struct flowsig_records *records, struct flowsig_frame *frame)
 {
 	for (;;) {
-		int err = block_finish(records) ?: flowsig_source_need(&records->source, MIN_BLOCK_LEN);
+		int err = block_finish(records) ?:
+				  flowsig_source_need(&records->source, MIN_BLOCK_LEN);
 		bool is_packet;
 		u32 type, len;
 
@@ -192,11 +198,13 @@ static int pcapng_next(struct flowsig_records *records, struct flowsig_frame *fr
 			return err;
 		type = get32(records, 0);
 		if (type == SECTION) {
-			records->big_endian = get_unaligned_be32(records->source.at + 8) == MAGIC_ORDER;
+			records->big_endian = get_unaligned_be32(records->source.at + 8) ==
+					      MAGIC_ORDER;
 			records->tap_count = 0;
 		}
 		len = get32(records, 4);
-		if (len < MIN_BLOCK_LEN || len % 4 || (type == SECTION && get32(records, 8) != MAGIC_ORDER))
+		if (len < MIN_BLOCK_LEN || len % 4 ||
+		    (type == SECTION && get32(records, 8) != MAGIC_ORDER))
 			return refuse(records, "a block is damaged");
 		is_packet = type == PACKET || type == OLD_PACKET || type == SIMPLE_PACKET;
 		if (is_packet && !frame)
@@ -237,7 +245,8 @@ int flowsig_records_begin(struct flowsig_records *records)
 	if (err)
 		return err;
 	records->head_len = magic == MAGIC_LONG_RECORDS ? 24 : 16;
-	tap_add(records, get32(records, 20), 0)->ticks = magic == MAGIC_NANO ? NSEC_PER_SEC : 1000000;
+	tap_add(records, get32(records, 20), 0)->ticks = magic == MAGIC_NANO ? NSEC_PER_SEC :
+									       1000000;
 	flowsig_source_take(&records->source, PCAP_HEAD_LEN);
 	return 0;
 }

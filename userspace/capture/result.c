@@ -46,17 +46,19 @@ static void add_recent(struct flowsig_reasons *reasons, const struct flowsig_rx_
  * Whether a genuine packet with this @mark came at about the same time. A @digest must be
  * its too. One that has itself verified is a copy only of its number on another interface.
  */
-static bool has_original(const struct flowsig_reasons *reasons, const struct flowsig_rx_packet *packet,
-			 u64 mark, const u8 *digest)
+static bool has_original(const struct flowsig_reasons *reasons,
+			 const struct flowsig_rx_packet *packet, u64 mark, const u8 *digest)
 {
 	const struct flowsig_recent_packet *recent = NULL;
 
-	for (int i = 0; i < MAX_REPEATS && (recent = flowsig_recent_find(&reasons->recent, mark, recent));
-	     i++)
-		if (flowsig_time_apart(recent->time, packet->arrival.wall) <= FLOWSIG_TWICE_WITHIN &&
+	for (int i = 0;
+	     i < MAX_REPEATS && (recent = flowsig_recent_find(&reasons->recent, mark, recent)); i++)
+		if (flowsig_time_apart(recent->time, packet->arrival.wall) <=
+			    FLOWSIG_TWICE_WITHIN &&
 		    (!digest || !memcmp(recent->digest, digest, sizeof(recent->digest))) &&
 		    (packet->result.verdict != FLOWSIG_VERIFIED ||
-		     (recent->ifindex != packet->ifindex && recent->sequence == packet->result.sequence)))
+		     (recent->ifindex != packet->ifindex &&
+		      recent->sequence == packet->result.sequence)))
 			return true;
 	return false;
 }
@@ -74,9 +76,11 @@ bool flowsig_result_is_copy(const struct flowsig_reasons *reasons,
 	    (result->verdict == FLOWSIG_VERIFIED && reasons->several_interfaces))
 		return has_original(reasons, packet, mark_of(packet), NULL);
 	/* The manifest of its original may have left the cache. */
-	for (unsigned int form = 0; result->verdict == FLOWSIG_UNSIGNED && form < FLOWSIG_FORMS; form++)
+	for (unsigned int form = 0; result->verdict == FLOWSIG_UNSIGNED && form < FLOWSIG_FORMS;
+	     form++)
 		if ((wait->hashed & BIT(form)) &&
-		    has_original(reasons, packet, get_unaligned_be64(wait->digest[form]), wait->digest[form]))
+		    has_original(reasons, packet, get_unaligned_be64(wait->digest[form]),
+				 wait->digest[form]))
 			return true;
 	return false;
 }
@@ -102,11 +106,12 @@ static const char *why_unproven(const struct flowsig_reasons *reasons,
 }
 
 /* For a packet of SAIDA or a graph whose number is used, and whose block has left the cache. */
-static void explain_repeat(struct flowsig_capture_result *out, const struct flowsig_reasons *reasons,
+static void explain_repeat(struct flowsig_capture_result *out,
+			   const struct flowsig_reasons *reasons,
 			   const struct flowsig_rx_packet *packet)
 {
-	const struct flowsig_recent_packet *recent = flowsig_recent_find(&reasons->recent, mark_of(packet),
-									 NULL);
+	const struct flowsig_recent_packet *recent =
+		flowsig_recent_find(&reasons->recent, mark_of(packet), NULL);
 
 	if (!recent && packet->wait.looks) {
 		out->verdict = FLOWSIG_UNVERIFIABLE;

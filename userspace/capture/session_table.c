@@ -9,7 +9,8 @@ const char *flowsig_refusal_reason(enum flowsig_refusal refusal)
 		[FLOWSIG_REFUSED_CERT_DATES] = "is dated outside its sender's certificate",
 		[FLOWSIG_REFUSED_CERT_UNBOUND] =
 			"is from a session that binds no addresses, which its certificate does not allow",
-		[FLOWSIG_REFUSED_CERT_GROUP] = "goes to a group that its sender's certificate does not allow",
+		[FLOWSIG_REFUSED_CERT_GROUP] =
+			"goes to a group that its sender's certificate does not allow",
 		[FLOWSIG_REFUSED_REVOKED] = "is from a session that ends after its key was revoked",
 		[FLOWSIG_REFUSED_SOURCE] = "is from a source that its key is not trusted for",
 		[FLOWSIG_REFUSED_WEAK] =
@@ -18,7 +19,8 @@ const char *flowsig_refusal_reason(enum flowsig_refusal refusal)
 			"is from a session that binds no addresses; see --bind-addresses off",
 		[FLOWSIG_REFUSED_UNTIMELY] =
 			"is from a session that was not valid within --max-age of its capture time",
-		[FLOWSIG_REFUSED_DESTINATION] = "goes to a destination that its session does not sign",
+		[FLOWSIG_REFUSED_DESTINATION] =
+			"goes to a destination that its session does not sign",
 		[FLOWSIG_REFUSED_NO_EVIDENCE] =
 			"is signed with TV-HORS, which anyone can forge afterwards: a capture of it is no evidence",
 		[FLOWSIG_REFUSED_BAD_KEY] = "is from a session whose key cannot be used",
@@ -28,7 +30,8 @@ const char *flowsig_refusal_reason(enum flowsig_refusal refusal)
 }
 
 void flowsig_session_table_init(struct flowsig_session_table *sessions,
-				const struct flowsig_flow *flow, const struct flowsig_rx_policy *policy)
+				const struct flowsig_flow *flow,
+				const struct flowsig_rx_policy *policy)
 {
 	flowsig_cert_store_init(&sessions->certificates);
 	flowsig_cert_store_configure(&sessions->certificates,
@@ -75,7 +78,8 @@ bool flowsig_session_table_covers(const struct flowsig_session_table *sessions, 
 static enum flowsig_refusal load_key(struct flowsig_announced *session,
 				     const struct flowsig_announcement *announcement, u8 level)
 {
-	const struct flowsig_signature *ops = flowsig_signature_by_id(announcement->params.signature);
+	const struct flowsig_signature *ops =
+		flowsig_signature_by_id(announcement->params.signature);
 	const struct flowsig_key_source source = {
 		.public_key = announcement->key,
 		.public_len = announcement->key_len,
@@ -96,7 +100,8 @@ static bool is_of_certificate(enum flowsig_refusal refusal)
 	return refusal >= FLOWSIG_REFUSED_CERT_DATES && refusal <= FLOWSIG_REFUSED_CERT_GROUP;
 }
 
-static bool subject_attach(struct flowsig_session_table *sessions, struct flowsig_announced *session)
+static bool subject_attach(struct flowsig_session_table *sessions,
+			   struct flowsig_announced *session)
 {
 	const struct flowsig_rx_policy *policy = sessions->policy;
 	const struct flowsig_grant *grant;

@@ -30,7 +30,8 @@ struct flowsig_session_table {
 };
 
 void flowsig_session_table_init(struct flowsig_session_table *sessions,
-				const struct flowsig_flow *flow, const struct flowsig_rx_policy *policy);
+				const struct flowsig_flow *flow,
+				const struct flowsig_rx_policy *policy);
 void flowsig_session_table_uninit(struct flowsig_session_table *sessions);
 
 /*

@@ -56,7 +56,10 @@ static bool take_datagram(struct flowsig_capture_signer *signer, const struct fl
 		fail(signer, -EINVAL,
 		     "the capture is already signed (packet %" PRIu64 "); %s", udp->frame.number,
 		     "'flowsig verify --write' gives back the originals");
-	/* No offload finishes a fragmented datagram, so a bad sum means that two have been joined. */
+	/*
+	 * No offload finishes a fragmented datagram, so a bad sum means that two have been
+	 * joined.
+	 */
 	if (signer->err || udp->damage || udp->surplus ||
 	    (udp->reassembled && !flowsig_udp_checksum_holds(udp))) {
 		signer->totals.counters[FLOWSIG_UNSIGNED]++;

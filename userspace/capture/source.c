@@ -13,7 +13,8 @@ int flowsig_source_open(struct flowsig_source *source, int fd)
 	struct archive_entry *entry;
 	int status;
 
-	*source = (struct flowsig_source){ .archive = archive, .buffer = malloc(FLOWSIG_SOURCE_ROOM) };
+	*source = (struct flowsig_source){ .archive = archive,
+					   .buffer = malloc(FLOWSIG_SOURCE_ROOM) };
 	source->at = source->buffer;
 	if (!archive || !source->buffer)
 		return -ENOMEM;
@@ -25,7 +26,8 @@ int flowsig_source_open(struct flowsig_source *source, int fd)
 	archive_read_support_filter_lz4(archive);
 	archive_read_support_format_empty(archive);
 	archive_read_support_format_raw(archive);
-	status = archive_read_open_fd(archive, fd, READ_LEN) ?: archive_read_next_header(archive, &entry);
+	status = archive_read_open_fd(archive, fd, READ_LEN) ?:
+			 archive_read_next_header(archive, &entry);
 	return status == ARCHIVE_EOF ? -ENODATA : status ? -EIO : 0;
 }
 

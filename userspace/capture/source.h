@@ -17,7 +17,10 @@ struct flowsig_source {
 	bool pinned;		/* what has been taken is still in use, so nothing may be read */
 };
 
-/* The caller keeps @fd open. Both this and a failed read leave the cause to flowsig_source_error(). */
+/*
+ * The caller keeps @fd open. Both this and a failed read leave the cause to
+ * flowsig_source_error().
+ */
 int flowsig_source_open(struct flowsig_source *source, int fd);
 void flowsig_source_close(struct flowsig_source *source);
 const char *flowsig_source_error(const struct flowsig_source *source);

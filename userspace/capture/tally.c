@@ -97,14 +97,16 @@ static void account_add_signer(struct flowsig_account *account,
 }
 
 static void account_note_place(struct flowsig_tally *tally, struct flowsig_account *account,
-			       const struct flowsig_udp *udp, const struct flowsig_capture_result *result)
+			       const struct flowsig_udp *udp,
+			       const struct flowsig_capture_result *result)
 {
 	const struct flowsig_rx_packet *packet = result->packet;
 	u64 time = packet->result.header.time;
 
 	account->first_signed = min_t(u64, account->first_signed ?: time, time);
 	account->last_signed = max_t(u64, account->last_signed, time);
-	if (!flowsig_order_note(&tally->order, packet, result->repeats ? 0 : udp->frame.number, &account->faults))
+	if (!flowsig_order_note(&tally->order, packet, result->repeats ? 0 : udp->frame.number,
+				&account->faults))
 		account_fail(tally, account, udp, FLOWSIG_UNVERIFIABLE,
 			     "found no room among the capture's streams");
 }
@@ -200,7 +202,8 @@ void flowsig_tally_close(struct flowsig_tally *tally, const struct flowsig_sessi
 	/* An application gets whatever comes to its group and port, from any source. */
 	for (size_t i = 0; i < tally->streams.count; i++) {
 		const struct flowsig_account *account = tally->streams.items[i];
-		struct flowsig_account_key key = key_of(account->key.group, NULL, account->key.port);
+		struct flowsig_account_key key =
+			key_of(account->key.group, NULL, account->key.port);
 
 		if (account->is_signed)
 			flowsig_map_get(&tally->claims, &key);

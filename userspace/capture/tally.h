@@ -109,7 +109,8 @@ static inline bool flowsig_tally_hidden_fails(const struct flowsig_tally *tally)
 static inline bool flowsig_tally_is_good(const struct flowsig_tally *tally)
 {
 	return tally->counters[FLOWSIG_VERIFIED] && !tally->failed && !tally->absent &&
-	       !flowsig_tally_faults_fail(tally, &tally->faults) && !flowsig_tally_hidden_fails(tally);
+	       !flowsig_tally_faults_fail(tally, &tally->faults) &&
+	       !flowsig_tally_hidden_fails(tally);
 }
 
 #endif

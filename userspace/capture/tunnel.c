@@ -35,10 +35,12 @@ const char *flowsig_hidden_name(enum flowsig_hidden hidden)
 
 static bool is_ethernet(const struct flowsig_frame *frame, size_t at)
 {
-	u16 type = at + ETH_HLEN <= frame->len ? get_unaligned_be16(frame->data + at + 2 * ETH_ALEN) : 0;
+	u16 type = at + ETH_HLEN <= frame->len ?
+			   get_unaligned_be16(frame->data + at + 2 * ETH_ALEN) :
+			   0;
 
-	return type == ETH_P_IP || type == ETH_P_IPV6 || type == ETH_P_8021Q || type == ETH_P_8021AD ||
-	       type == ETH_P_MPLS_UC;
+	return type == ETH_P_IP || type == ETH_P_IPV6 || type == ETH_P_8021Q ||
+	       type == ETH_P_8021AD || type == ETH_P_MPLS_UC;
 }
 
 /* Whether it has a version of IP, and a length that leaves no more than a link's padding. */
@@ -157,7 +159,8 @@ static struct content in_protocol(const struct flowsig_frame *frame, u8 protocol
 	case IPPROTO_AH:
 		return HIDDEN(IPSEC);
 	case IPPROTO_PIM:
-		return at < frame->len && frame->data[at] == 0x21 ? HIDDEN(PIM) : (struct content){};
+		return at < frame->len && frame->data[at] == 0x21 ? HIDDEN(PIM) :
+								    (struct content){};
 	case 97:
 	case IPPROTO_ETHERNET:
 		return HIDDEN(ETHERIP);
@@ -227,7 +230,8 @@ static struct content in_frame(const struct flowsig_frame *frame)
 		return HIDDEN(LINK);
 	if (network.at && network.ethertype < ETH_P_802_3_MIN && network.at + 8 <= frame->len &&
 	    get_unaligned_be16(body) == 0xaaaa &&
-	    (get_unaligned_be16(body + 6) == ETH_P_IP || get_unaligned_be16(body + 6) == ETH_P_IPV6))
+	    (get_unaligned_be16(body + 6) == ETH_P_IP ||
+	     get_unaligned_be16(body + 6) == ETH_P_IPV6))
 		return HIDDEN(SNAP);
 	return (struct content){};
 }

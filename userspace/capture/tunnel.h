@@ -42,6 +42,7 @@ struct flowsig_tunnels {
  * Gives each multicast UDP packet of the frame in turn, outermost first, and then
  * FLOWSIG_UDP_OTHER. There can be several, since a tunnel may itself be multicast.
  */
-enum flowsig_udp_kind flowsig_tunnels_next(struct flowsig_tunnels *tunnels, struct flowsig_udp *udp);
+enum flowsig_udp_kind flowsig_tunnels_next(struct flowsig_tunnels *tunnels,
+					   struct flowsig_udp *udp);
 
 #endif

@@ -127,7 +127,8 @@ static void held_free(struct flowsig_capture_verifier *verifier, struct held *he
 	free(held);
 }
 
-static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet, bool was_held)
+static void on_decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *packet,
+		       bool was_held)
 {
 	struct flowsig_capture_verifier *verifier = verifier_of(host);
 	const struct flowsig_udp *udp = was_held ? &container_of(packet, struct held, rx)->udp :
@@ -152,8 +153,8 @@ static bool is_copy(struct flowsig_rx_env *env, struct flowsig_rx_packet *packet
 				      packet);
 }
 
-static void take_announcement(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp,
-			      const u8 *message, size_t len)
+static void take_announcement(struct flowsig_capture_verifier *verifier,
+			      const struct flowsig_udp *udp, const u8 *message, size_t len)
 {
 	struct flowsig_announced *session;
 	const char *fault = flowsig_session_table_add(&verifier->sessions, message, len, &session);
@@ -170,7 +171,8 @@ static void take_announcement(struct flowsig_capture_verifier *verifier, const s
 		flowsig_rx_host_session_ready(&verifier->host, &session->entry);
 }
 
-static void take_credential(struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
+static void take_credential(struct flowsig_capture_verifier *verifier,
+			    const struct flowsig_udp *udp)
 {
 	struct flowsig_news news;
 
@@ -197,7 +199,8 @@ static void take_part(struct flowsig_capture_verifier *verifier, const struct fl
 					     "is a damaged part of an announcement");
 }
 
-static bool is_control(const struct flowsig_capture_verifier *verifier, const struct flowsig_udp *udp)
+static bool is_control(const struct flowsig_capture_verifier *verifier,
+		       const struct flowsig_udp *udp)
 {
 	size_t at = udp->body_at + FLOWSIG_UDP_HEAD_LEN;
 
@@ -207,13 +210,14 @@ static bool is_control(const struct flowsig_capture_verifier *verifier, const st
 }
 
 /* Files that were joined give each its own interface, wherever the cut fell. */
-static void take_message(struct flowsig_capture_verifier *verifier, const struct flowsig_rx_packet *packet)
+static void take_message(struct flowsig_capture_verifier *verifier,
+			 const struct flowsig_rx_packet *packet)
 {
 	u32 own = (u32)packet->ifindex % FLOWSIG_MAX_TAPS;
 	bool shared = verifier->tap_count <= MAX_SHARING_TAPS;
 
-	for (u32 tap = shared ? 0 : own; tap == own || (shared && tap < max_t(u32, verifier->tap_count, own));
-	     tap++) {
+	for (u32 tap = shared ? 0 : own;
+	     tap == own || (shared && tap < max_t(u32, verifier->tap_count, own)); tap++) {
 		struct flowsig_rx_packet copy = *packet;
 
 		copy.ifindex = (u32)packet->ifindex - own + tap;
@@ -283,14 +287,15 @@ static void take_datagram(struct flowsig_capture_verifier *verifier, const struc
 static void on_completed(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial,
 			 const struct flowsig_udp *whole)
 {
-	take_datagram(container_of(reassembly, struct flowsig_capture_verifier, reassembly), whole, NULL);
+	take_datagram(container_of(reassembly, struct flowsig_capture_verifier, reassembly), whole,
+		      NULL);
 }
 
 /* No application got it, so a missing fragment is loss and not failure. */
 static void on_given_up(struct flowsig_reassembly *reassembly, struct flowsig_partial *partial)
 {
-	struct flowsig_capture_verifier *verifier = container_of(reassembly, struct flowsig_capture_verifier,
-							 reassembly);
+	struct flowsig_capture_verifier *verifier =
+		container_of(reassembly, struct flowsig_capture_verifier, reassembly);
 
 	if (!partial->conflicts || !partial->first.frame.data) {
 		verifier->tally.incomplete++;
@@ -374,12 +379,14 @@ static void find_in(struct flowsig_capture_verifier *verifier, const struct flow
 			break;
 		found->prehash = NULL;
 		if (any)
-			found[-1].udp.ends_in_tunnel = udp->frame.data + udp->ip_end ==
-						       found[-1].udp.frame.data + found[-1].udp.ip_end;
+			found[-1].udp.ends_in_tunnel =
+				udp->frame.data + udp->ip_end ==
+				found[-1].udp.frame.data + found[-1].udp.ip_end;
 		if (udp->datagram.payload && !is_control(verifier, udp) &&
 		    verifier->prehashes.count < FLOWSIG_RX_BATCH)
-			found->prehash = flowsig_rx_prehash(&verifier->host.env, &verifier->prehashes,
-							    &udp->datagram, udp->surplus, frame->interface);
+			found->prehash = flowsig_rx_prehash(&verifier->host.env,
+							    &verifier->prehashes, &udp->datagram,
+							    udp->surplus, frame->interface);
 		verifier->found_count++;
 	}
 	if (verifier->found_count >= FLOWSIG_RX_BATCH)

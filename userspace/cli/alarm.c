@@ -34,7 +34,8 @@ void flowsig_alarm(struct flowsig_health *health, enum flowsig_cause cause,
 
 void flowsig_health_print(const struct flowsig_health *health, const char *indent)
 {
-	for (const struct flowsig_alarm *alarm = health->at; alarm < health->at + health->count; alarm++) {
+	for (const struct flowsig_alarm *alarm = health->at; alarm < health->at + health->count;
+	     alarm++) {
 		printf("%s%s: ", indent, flowsig_cause_name(alarm->cause));
 		if (alarm->direction)
 			printf("[%s %s] ", alarm->direction, alarm->flow.s);
@@ -51,7 +52,8 @@ json_t *flowsig_health_json(const struct flowsig_health *health)
 	json_t *array = json_array();
 
 	/* A path in the text may not be UTF-8. */
-	for (const struct flowsig_alarm *alarm = health->at; alarm < health->at + health->count; alarm++)
+	for (const struct flowsig_alarm *alarm = health->at; alarm < health->at + health->count;
+	     alarm++)
 		array = flowsig_json_append(array, json_pack(
 			"{s:s, s:s?, s:s?, s:o}", "cause", flowsig_cause_name(alarm->cause),
 			"direction", alarm->direction, "flow", alarm->direction ? alarm->flow.s : NULL,

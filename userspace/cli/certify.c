@@ -36,13 +36,15 @@ static int group_add(struct flowsig_grant *grant, const char *text, struct flows
 	struct flowsig_range *group = &grant->groups[grant->group_count];
 
 	if (grant->group_count == FLOWSIG_MAX_GRANT_GROUPS)
-		return flowsig_error_set(error, -E2BIG, "a certificate takes at most %d; use a prefix",
+		return flowsig_error_set(error, -E2BIG,
+					 "a certificate takes at most %d; use a prefix",
 					 FLOWSIG_MAX_GRANT_GROUPS);
 	if (flowsig_range_parse(group, text, true, error))
 		return -EINVAL;
 	grant->group_count++;
 	if (!flowsig_prefix_is_multicast(&group->prefix))
-		return flowsig_error_set(error, -EINVAL, "%s is not multicast (224.0.0.0/4 or ff00::/8)",
+		return flowsig_error_set(error, -EINVAL,
+					 "%s is not multicast (224.0.0.0/4 or ff00::/8)",
 					 flowsig_prefix_text(&group->prefix).s);
 	return 0;
 }
@@ -52,7 +54,8 @@ static int source_add(struct flowsig_grant *grant, const char *text, struct flow
 	struct flowsig_prefix *source = &grant->sources[grant->source_count];
 
 	if (grant->source_count == FLOWSIG_MAX_GRANT_SOURCES)
-		return flowsig_error_set(error, -E2BIG, "a certificate takes at most %d; use a prefix",
+		return flowsig_error_set(error, -E2BIG,
+					 "a certificate takes at most %d; use a prefix",
 					 FLOWSIG_MAX_GRANT_SOURCES);
 	if (flowsig_prefix_parse(source, text, error))
 		return -EINVAL;
@@ -107,7 +110,8 @@ static int options_read(struct request *request, const struct flowsig_call *call
 		}
 		if (option == '?')
 			return flowsig_fail(FLOWSIG_EXIT_USAGE, "see 'flowsig certify --help'");
-		if (option == 'v' && flowsig_seconds_parse(&request->valid_s, "valid", optarg, MAX_YEARS))
+		if (option == 'v' &&
+		    flowsig_seconds_parse(&request->valid_s, "valid", optarg, MAX_YEARS))
 			return FLOWSIG_EXIT_USAGE;
 		if (option != 'v' && option_take(request, option, optarg))
 			return flowsig_fail(FLOWSIG_EXIT_USAGE, "--%s: %s", options[at].name,
@@ -147,7 +151,8 @@ int flowsig_cli_certify(const struct flowsig_call *call)
 		return flowsig_fail(FLOWSIG_EXIT_USAGE, "out of memory");
 	fputs(text, stdout);
 	free(text);
-	flowsig_info("the certificate of %s ends at %s", grant->name, flowsig_time_text(grant->not_after).s);
+	flowsig_info("the certificate of %s ends at %s", grant->name,
+		     flowsig_time_text(grant->not_after).s);
 	if (flowsig_pubkey_expiry(&key) < grant->not_after)
 		flowsig_warn("the key itself runs out sooner, at %s",
 			     flowsig_time_text(flowsig_pubkey_expiry(&key)).s);

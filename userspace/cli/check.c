@@ -33,7 +33,9 @@ static int check_identities(const struct flowsig_config *config)
 		if (config->flows.at[i].direction != FLOWSIG_SIGN)
 			continue;
 		err = flowsig_config_open_identity(config, i, &identity, &error);
-		/* What root may not read, as inside the unit's sandbox, the daemon cannot either. */
+		/*
+		 * What root may not read, as inside the unit's sandbox, the daemon cannot either.
+		 */
 		if (err == -EACCES && geteuid()) {
 			flowsig_warn("%s; the identity is not checked", error.text);
 			continue;
@@ -41,7 +43,8 @@ static int check_identities(const struct flowsig_config *config)
 		if (err)
 			return flowsig_fail(err, "%s", error.text);
 		warn_of_clock(identity);
-		err = flowsig_config_check_certified(config, i, flowsig_identity_pubkey(identity), &error);
+		err = flowsig_config_check_certified(config, i, flowsig_identity_pubkey(identity),
+						     &error);
 		flowsig_identity_close(identity);
 		if (err)
 			return flowsig_fail(err, "%s", error.text);
@@ -148,7 +151,8 @@ static void explain_forwarding(const struct flowsig_forwarding *forwarding,
 		printf("# On this host, %s.\n# %s\n", finding.cause.text, finding.remedy);
 }
 
-static void explain_credentials(const struct flowsig_flow *flow, const struct flowsig_section *section)
+static void explain_credentials(const struct flowsig_flow *flow,
+				const struct flowsig_section *section)
 {
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
 	struct flowsig_expiry expiry;
@@ -156,8 +160,9 @@ static void explain_credentials(const struct flowsig_flow *flow, const struct fl
 	for (size_t i = 0; i < flow->authority_count; i++)
 		printf("# Authority: %s\n", flowsig_authority_text(&flow->authorities[i]).s);
 	for (size_t i = 0; flowsig_section_expiry(&expiry, section, i); i++) {
-		printf("# The %s of %s lasts until %s.\n", expiry.is_list ? "revocation list" : "certificate",
-		       expiry.name, flowsig_time_text(expiry.end).s);
+		printf("# The %s of %s lasts until %s.\n",
+		       expiry.is_list ? "revocation list" : "certificate", expiry.name,
+		       flowsig_time_text(expiry.end).s);
 		if (now >= expiry.warning)
 			flowsig_warn("%s", flowsig_expiry_text(&expiry, now).text);
 	}
@@ -183,7 +188,8 @@ static void explain(const struct flowsig_flow *flow, const struct flowsig_sectio
 		return;
 	}
 	for (size_t i = section->own_trust_count; i < flow->trust_count; i++)
-		flowsig_trust_print("# From a file: ", &flow->trust[i], &section->trusted[i], stdout);
+		flowsig_trust_print("# From a file: ", &flow->trust[i], &section->trusted[i],
+				    stdout);
 	explain_untils(flow, section->trusted);
 	if (!flow->trust_count && !flow->authority_count)
 		puts("# No key is trusted, so nothing is verified.");

@@ -43,7 +43,8 @@ static bool report_sessions(struct flowsig_exam *exam)
 	for (size_t i = 0; i < watch->heard_count; i++)
 		if (flowsig_flow_is_reached(exam->flow, &watch->heard[i].params) &&
 		    !flowsig_sessions_have(sessions, &watch->heard[i].params, FLOWSIG_VERIFY))
-			flowsig_exam_heard(exam, &watch->heard[i], "Start flowsigd, or read its log.");
+			flowsig_exam_heard(exam, &watch->heard[i],
+					   "Start flowsigd, or read its log.");
 	/* One that another flow trusts is loaded, and so is no longer announced to us. */
 	for (size_t i = 0; exam->counts[FLOWSIG_UNKNOWN_SESSION] && i < sessions->count; i++) {
 		const struct flowsig_module_session *session = &sessions->at[i];
@@ -56,9 +57,11 @@ static bool report_sessions(struct flowsig_exam *exam)
 			continue;
 		grant = flowsig_state_grant(&watch->now, exam->flow, session->params.identity);
 		snprintf(who, sizeof(who), "%s%sthe key with fingerprint %s",
-			 flowsig_name_text(grant ? grant->name : "").s, grant ? ", " : "", flowsig_fingerprint_text(session->params.identity).s);
+			 flowsig_name_text(grant ? grant->name : "").s, grant ? ", " : "",
+			 flowsig_fingerprint_text(session->params.identity).s);
 		flowsig_exam_refusal(exam, &session->params,
-				     flowsig_subjects_grants(&watch->now.subjects, session->params.identity),
+				     flowsig_subjects_grants(&watch->now.subjects,
+							     session->params.identity),
 				     who);
 	}
 	return exam->diagnosis->count > before;
@@ -71,13 +74,14 @@ static u64 recall_failures(struct flowsig_exam *exam, bool counts)
 	const struct flowsig_flow *flow = exam->flow;
 	u64 latest = U64_MAX;
 
-	for (const struct flowsig_module_stream *at = streams->at; at && at < streams->at + streams->count;
-	     at++) {
+	for (const struct flowsig_module_stream *at = streams->at;
+	     at && at < streams->at + streams->count; at++) {
 		const struct flowsig_stream_info *info = &at->info;
-		bool dated = info->failure == FLOWSIG_STALE || info->failure == FLOWSIG_UNKNOWN_SESSION;
+		bool dated = info->failure == FLOWSIG_STALE ||
+			     info->failure == FLOWSIG_UNKNOWN_SESSION;
 
-		if (!flowsig_age_is_recent(info->failed_age) || info->failed_age > info->passed_age ||
-		    info->failure >= FLOWSIG_COUNTER_COUNT)
+		if (!flowsig_age_is_recent(info->failed_age) ||
+		    info->failed_age > info->passed_age || info->failure >= FLOWSIG_COUNTER_COUNT)
 			continue;
 		if (flowsig_flow_has_stream(flow, at)) {
 			exam->counts[info->failure] += counts;
@@ -105,12 +109,14 @@ static void exam_count(struct flowsig_exam *exam)
 	flowsig_watch_gains(watch_of(exam), exam->flow, exam->counts);
 	quiet = !flowsig_packets_in(exam->counts);
 	failed_age = recall_failures(exam, quiet);
-	if (!flowsig_packets_in(exam->counts) && !totals[FLOWSIG_VERIFIED] && !totals[FLOWSIG_SIGNED]) {
+	if (!flowsig_packets_in(exam->counts) && !totals[FLOWSIG_VERIFIED] &&
+	    !totals[FLOWSIG_SIGNED]) {
 		memcpy(exam->counts, totals, sizeof(exam->counts));
 		control_before = 0;
 	}
-	exam->control_came = now->info.counters[FLOWSIG_NET_CONTROL_RECEIVED] > control_before ||
-			     (failed_age != U64_MAX && now->info.control_age_ms <= failed_age + CONTROL_LEAD_MS);
+	exam->control_came =
+		now->info.counters[FLOWSIG_NET_CONTROL_RECEIVED] > control_before ||
+		(failed_age != U64_MAX && now->info.control_age_ms <= failed_age + CONTROL_LEAD_MS);
 	for (size_t i = 0; i < now->sessions.count; i++)
 		if (flowsig_flow_uses(now, exam->flow, &now->sessions.at[i]) &&
 		    !flowsig_session_is_early(now, &now->sessions.at[i]) &&

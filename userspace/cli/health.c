@@ -10,9 +10,11 @@ const struct flowsig_health *flowsig_health_examine(const struct flowsig_watch *
 	health.watch = watch;
 	health.state = &watch->now;
 	if (watch->now.streams.unknown)
-		flowsig_error_set(&health.doubt, 0, "the module is of an earlier release; load the new one");
+		flowsig_error_set(&health.doubt, 0,
+				  "the module is of an earlier release; load the new one");
 	if (watch->now.streams.count >= FLOWSIG_MAX_COUNTED_STREAMS)
-		flowsig_error_set(&health.doubt, 0, "there are more streams than the module counts");
+		flowsig_error_set(&health.doubt, 0,
+				  "there are more streams than the module counts");
 	flowsig_health_check_daemon(&health);
 	for (size_t i = 0; i < watch->now.flows.count; i++)
 		flowsig_health_check_flow(&health, &watch->now.flows.at[i]);

@@ -37,8 +37,8 @@ static void check_ends(struct flowsig_health *health, const struct flowsig_flow 
 	json_array_foreach(ends, i, entry) {
 		struct flowsig_expiry expiry;
 
-		if (json_unpack(entry, "{s:s, s:s, s:I, s:I}", "kind", &kind, "name", &name, "warning",
-				&warning, "end", &end))
+		if (json_unpack(entry, "{s:s, s:s, s:I, s:I}", "kind", &kind, "name", &name,
+				"warning", &warning, "end", &end))
 			continue;
 		expiry = (struct flowsig_expiry){ .is_list = !strcmp(kind, "list"), .end = end };
 		snprintf(expiry.name, sizeof(expiry.name), "%s", name);
@@ -57,7 +57,8 @@ static void check_loaded(struct flowsig_health *health, json_t *entry)
 	const struct flowsig_flow *running;
 	struct flowsig_flow flow = {};
 
-	if (json_unpack(entry, "{s:s, s:s, s:s}", "name", &name, "direction", &direction, "mode", &mode))
+	if (json_unpack(entry, "{s:s, s:s, s:s}", "name", &name, "direction", &direction, "mode",
+			&mode))
 		return;
 	snprintf(flow.name, sizeof(flow.name), "%s", name);
 	flow.direction = strcmp(direction, "sign") ? FLOWSIG_VERIFY : FLOWSIG_SIGN;
@@ -81,8 +82,9 @@ static void check_trusted(struct flowsig_health *health, const struct flowsig_fl
 		u64 warning = keys[i].period_s ? flowsig_pubkey_warning_time(&keys[i]) : U64_MAX;
 
 		if (until != U64_MAX)
-			warning = min_t(u64, warning, flowsig_until_first_refusal(&keys[i], until,
-										  FLOWSIG_MAX_VALIDITY));
+			warning = min_t(u64, warning,
+					flowsig_until_first_refusal(&keys[i], until,
+								    FLOWSIG_MAX_VALIDITY));
 		if (health->state->info.wall_time >= warning &&
 		    flowsig_age_is_recent(flowsig_signer_age(health->state, flow, keys[i].fingerprint)))
 			check_identity_end(health, flow, flowsig_pubkey_text(&keys[i]).s, warning,
@@ -90,7 +92,8 @@ static void check_trusted(struct flowsig_health *health, const struct flowsig_fl
 	}
 }
 
-static void check_section(struct flowsig_health *health, const struct flowsig_config *config, size_t index)
+static void check_section(struct flowsig_health *health, const struct flowsig_config *config,
+			  size_t index)
 {
 	const struct flowsig_flow *flow = &config->flows.at[index];
 	const json_t *loaded = flowsig_state_flow_status(health->state, flow);
@@ -98,15 +101,18 @@ static void check_section(struct flowsig_health *health, const struct flowsig_co
 	struct flowsig_error error;
 	struct flowsig_text digest;
 
-	if (flow->direction == FLOWSIG_SIGN && flowsig_config_open_identity(config, index, &identity, &error)) {
-		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, flow, "a reload would fail: %s", error.text);
+	if (flow->direction == FLOWSIG_SIGN &&
+	    flowsig_config_open_identity(config, index, &identity, &error)) {
+		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, flow, "a reload would fail: %s",
+			      error.text);
 		return;
 	}
-	digest = flowsig_section_digest(config, index, identity ? flowsig_identity_pubkey(identity) : NULL);
+	digest = flowsig_section_digest(config, index,
+					identity ? flowsig_identity_pubkey(identity) : NULL);
 	flowsig_identity_close(identity);
 	if (!loaded)
-		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, flow, "it has been added to %s; " RELOAD,
-			      config->path);
+		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, flow,
+			      "it has been added to %s; " RELOAD, config->path);
 	else if (strcmp(digest.s, json_string_value(json_object_get(loaded, "digest")) ?: ""))
 		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, flow,
 			      "its section of %s, or a file that it names, has changed; " RELOAD,
@@ -125,13 +131,15 @@ static void check_config(struct flowsig_health *health, const char *path)
 	if (err == -EACCES && geteuid())
 		health->doubt = error;
 	else if (err)
-		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, NULL, "a reload would fail: %s", error.text);
+		flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, NULL, "a reload would fail: %s",
+			      error.text);
 	if (err)
 		return;
 	for (size_t i = 0; i < config.flows.count; i++)
 		check_section(health, &config, i);
 	for (size_t i = 0; i < running->count; i++)
-		if (!flowsig_flows_find(&config.flows, running->at[i].name, running->at[i].direction))
+		if (!flowsig_flows_find(&config.flows, running->at[i].name,
+					running->at[i].direction))
 			flowsig_alarm(health, FLOWSIG_CAUSE_FILES_DIFFER, &running->at[i],
 				      "it is not in %s, so a reload would remove it", path);
 	flowsig_config_uninit(&config);
@@ -163,9 +171,11 @@ void flowsig_health_check_daemon(struct flowsig_health *health)
 		flowsig_alarm(health, FLOWSIG_CAUSE_DAEMON_GONE, NULL,
 			      "flowsigd is not running, so no new session will be made or accepted; start it");
 	else if (state->daemon < 0)
-		flowsig_error_set(&health->doubt, 0, "cannot look for flowsigd: %s", strerror(-state->daemon));
+		flowsig_error_set(&health->doubt, 0, "cannot look for flowsigd: %s",
+				  strerror(-state->daemon));
 	else if (!state->status)
-		flowsig_error_set(&health->doubt, 0, "flowsigd is still starting, or is of another release");
+		flowsig_error_set(&health->doubt, 0,
+				  "flowsigd is still starting, or is of another release");
 	if (!state->status)
 		return;
 	reload = status_text(health, "reload_error");

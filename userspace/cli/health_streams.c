@@ -54,7 +54,8 @@ static void check_signing(struct flowsig_health *health, const struct flowsig_fl
 }
 
 /* Sessions are in order of their start. */
-static bool has_successor(const struct flowsig_state *state, const struct flowsig_flow *flow, size_t at)
+static bool has_successor(const struct flowsig_state *state, const struct flowsig_flow *flow,
+			  size_t at)
 {
 	const u8 *identity = state->sessions.at[at].params.identity;
 
@@ -74,12 +75,14 @@ static void check_sender(struct flowsig_health *health, const struct flowsig_flo
 	u64 age = flowsig_signer_age(state, flow, params->identity), most_ms = MAX_UNANNOUNCED_MS;
 	struct flowsig_text who = grant ? flowsig_name_text(grant->name) :
 					  flowsig_fingerprint_text(params->identity);
-	struct flowsig_expiry expiry = grant ? flowsig_grant_expiry(grant) : (struct flowsig_expiry){};
+	struct flowsig_expiry expiry = grant ? flowsig_grant_expiry(grant) :
+					       (struct flowsig_expiry){};
 
 	if (!flowsig_age_is_recent(age))
 		return;
 	if (session->longest_gap_us >= MIN_INTERVAL_US)
-		most_ms = min_t(u64, most_ms, max_t(u64, MIN_GAP_MS, session->longest_gap_us / 250));
+		most_ms =
+			min_t(u64, most_ms, max_t(u64, MIN_GAP_MS, session->longest_gap_us / 250));
 	if (session->unannounced_us / 1000 > most_ms)
 		flowsig_alarm(health, FLOWSIG_CAUSE_UNANNOUNCED, flow,
 			      "data of %s has come for %s with no announcement, so it will stop at %s; let the network pass UDP port %u",
@@ -110,7 +113,8 @@ static u64 patience_ms(const struct flowsig_module_stream *stream)
 }
 
 /* Whether @other ran beside @stream, and has gone on long after it. */
-static bool outlasts(const struct flowsig_module_stream *other, const struct flowsig_module_stream *stream)
+static bool outlasts(const struct flowsig_module_stream *other,
+		     const struct flowsig_module_stream *stream)
 {
 	u64 patience = max_t(u64, patience_ms(other), patience_ms(stream));
 
@@ -133,8 +137,8 @@ static const struct flowsig_module_stream *live_twin(const struct flowsig_state 
 	for_each_stream(other, state, flow) {
 		bool same_group = !memcmp(other->info.group, own->group, sizeof(own->group));
 
-		if (other == stream || other->info.passed_age == U64_MAX || other->info.port != own->port ||
-		    !same_sender(&other->info, own))
+		if (other == stream || other->info.passed_age == U64_MAX ||
+		    other->info.port != own->port || !same_sender(&other->info, own))
 			continue;
 		if (other->info.ifindex == own->ifindex) {
 			if (other->info.passed_age + MIN_GAP_MS >= own->passed_age)
@@ -214,9 +218,10 @@ static void check_passing(struct flowsig_health *health, const struct flowsig_fl
 		return;
 	}
 	flowsig_diagnose(&diagnosis, health->watch, flow);
-	flowsig_alarm(health, FLOWSIG_CAUSE_NOTHING_PASSES, flow, "packets come, but none is %s%s%s",
-		      flow->direction == FLOWSIG_SIGN ? "signed" : "verified", diagnosis.count ? ": " : "",
-		      diagnosis.count ? diagnosis.at[0].cause : "");
+	flowsig_alarm(health, FLOWSIG_CAUSE_NOTHING_PASSES, flow,
+		      "packets come, but none is %s%s%s",
+		      flow->direction == FLOWSIG_SIGN ? "signed" : "verified",
+		      diagnosis.count ? ": " : "", diagnosis.count ? diagnosis.at[0].cause : "");
 }
 
 void flowsig_health_check_flow(struct flowsig_health *health, const struct flowsig_flow *flow)
@@ -226,7 +231,8 @@ void flowsig_health_check_flow(struct flowsig_health *health, const struct flows
 	if (flow->direction == FLOWSIG_SIGN)
 		check_signing(health, flow);
 	for (size_t i = 0; flow->direction == FLOWSIG_VERIFY && i < state->sessions.count; i++)
-		if (flowsig_flow_uses(state, flow, &state->sessions.at[i]) && !has_successor(state, flow, i))
+		if (flowsig_flow_uses(state, flow, &state->sessions.at[i]) &&
+		    !has_successor(state, flow, i))
 			check_sender(health, flow, &state->sessions.at[i]);
 	check_interfaces(health, flow);
 	check_passing(health, flow);

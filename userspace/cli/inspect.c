@@ -12,7 +12,8 @@ static json_t *certificate_json(const struct flowsig_certificate *certificate)
 	json_t *groups = json_array(), *sources = json_array();
 
 	for (size_t i = 0; i < grant->group_count; i++)
-		groups = flowsig_json_append(groups, json_string(flowsig_range_text(&grant->groups[i]).s));
+		groups = flowsig_json_append(groups,
+					     json_string(flowsig_range_text(&grant->groups[i]).s));
 	for (size_t i = 0; i < grant->source_count; i++)
 		sources = flowsig_json_append(sources,
 					      json_string(flowsig_prefix_text(&grant->sources[i]).s));
@@ -70,14 +71,16 @@ static void certificate_print(const struct flowsig_certificate *certificate)
 
 static void list_print(const struct flowsig_list *list)
 {
-	printf("revocation list with %zu keys\n  authority: %s\n  serial: %" PRIu64 "\n  issued: %s\n",
+	printf("revocation list with %zu keys\n  authority: %s\n  serial: %" PRIu64
+	       "\n  issued: %s\n",
 	       list->terms.count, flowsig_authority_text(&list->authority).s, list->terms.serial,
 	       flowsig_time_text(list->terms.issued).s);
 	print_end("to be replaced by", list->terms.next_update);
 	for (size_t i = 0; i < list->terms.count; i++) {
 		u64 since = flowsig_revoked_since(&list->keys[i]);
 
-		printf("  revoked: %s%s%s\n", flowsig_hex_text(list->keys[i].identity, FLOWSIG_HASH_LEN).s,
+		printf("  revoked: %s%s%s\n",
+		       flowsig_hex_text(list->keys[i].identity, FLOWSIG_HASH_LEN).s,
 		       since ? " since " : "", since ? flowsig_time_text(since).s : "");
 	}
 }
@@ -91,8 +94,9 @@ int flowsig_cli_inspect(const struct flowsig_call *call)
 	if (flowsig_credential_load(&credential, call->args[0], FLOWSIG_WANT_EITHER, &error))
 		return flowsig_fail(FLOWSIG_EXIT_USAGE, "%s", error.text);
 	if (call->json)
-		status = flowsig_json_print(credential.list ? list_json(credential.list) :
-							      certificate_json(&credential.certificate));
+		status = flowsig_json_print(credential.list ?
+						    list_json(credential.list) :
+						    certificate_json(&credential.certificate));
 	else if (credential.list)
 		list_print(credential.list);
 	else

@@ -109,7 +109,8 @@ static int keygen_options(struct flowsig_identity_options *wanted, const struct 
 		}
 	}
 	if (optind + 1 != call->argc)
-		return flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: flowsig [-j] keygen FILE [OPTION...]");
+		return flowsig_fail(FLOWSIG_EXIT_USAGE,
+				    "usage: flowsig [-j] keygen FILE [OPTION...]");
 	return -1;
 }
 

@@ -36,7 +36,8 @@ static struct flowsig_text begin(const struct metric *metric)
 {
 	struct flowsig_text name;
 
-	snprintf(name.s, sizeof(name.s), "flowsig_%s%s", metric->name, metric->gauge ? "" : "_total");
+	snprintf(name.s, sizeof(name.s), "flowsig_%s%s", metric->name,
+		 metric->gauge ? "" : "_total");
 	printf("# HELP %s %s\n# TYPE %s %s\n", name.s, metric->help, name.s,
 	       metric->gauge ? "gauge" : "counter");
 	return name;
@@ -58,7 +59,8 @@ static void print_packets(const struct flowsig_flows *flows)
 
 	for (size_t i = 0; i < flows->count; i++) {
 		for (int counter = 0; counter < FLOWSIG_COUNTER_COUNT; counter++) {
-			if (!flowsig_counter_is_outcome(counter) || !applies(counter, &flows->at[i]))
+			if (!flowsig_counter_is_outcome(counter) ||
+			    !applies(counter, &flows->at[i]))
 				continue;
 			open_sample(&name, &flows->at[i]);
 			printf(",outcome=\"%s\"} %" PRIu64 "\n", flow_metrics[counter].name,
@@ -131,8 +133,10 @@ static void print_sessions(const struct flowsig_state *state)
 			printf(",identity=\"%s\",session=\"%s\"} %" PRIu64 "\n",
 			       flowsig_fingerprint_text(params->identity).s,
 			       flowsig_hex_text(params->hash, FLOWSIG_SESSION_ID_LEN).s,
-			       flowsig_session_is_early(state, session) ? 0 :
-			       seconds_left(flowsig_session_now(state, session), params->not_after));
+			       flowsig_session_is_early(state, session) ?
+				       0 :
+				       seconds_left(flowsig_session_now(state, session),
+						    params->not_after));
 		}
 	}
 }
@@ -158,21 +162,26 @@ static void print_aheads(const struct flowsig_state *state)
 
 static void print_health(const struct flowsig_watch *watch)
 {
-	static const struct metric problems = { "problems", "lines of 'flowsig health', by cause", true, 0 };
-	static const struct metric mode = { "mode", "1 for the mode that a flow is in", true, FLOWSIG_ON_VERIFY };
+	static const struct metric problems = { "problems", "lines of 'flowsig health', by cause",
+						true, 0 };
+	static const struct metric mode = { "mode", "1 for the mode that a flow is in", true,
+					    FLOWSIG_ON_VERIFY };
 	const struct flowsig_health *health = flowsig_health_examine(watch);
 	const struct flowsig_flows *flows = &watch->now.flows;
 	struct flowsig_text name = begin(&problems);
 
 	for (int cause = 0; cause < FLOWSIG_CAUSE_COUNT; cause++)
-		printf("%s{cause=\"%s\"} %zu\n", name.s, flowsig_cause_name(cause), health->counts[cause]);
+		printf("%s{cause=\"%s\"} %zu\n", name.s, flowsig_cause_name(cause),
+		       health->counts[cause]);
 	printf("%s{cause=\"cannot_tell\"} %d\n", name.s, !!*health->doubt.text);
 	name = begin(&mode);
 	for (size_t i = 0; i < flows->count; i++) {
 		for (int value = FLOWSIG_ENFORCE;
-		     flows->at[i].direction == FLOWSIG_VERIFY && value <= FLOWSIG_MONITOR; value++) {
+		     flows->at[i].direction == FLOWSIG_VERIFY && value <= FLOWSIG_MONITOR;
+		     value++) {
 			open_sample(&name, &flows->at[i]);
-			printf(",mode=\"%s\"} %d\n", flowsig_mode_name(value), (int)flows->at[i].mode == value);
+			printf(",mode=\"%s\"} %d\n", flowsig_mode_name(value),
+			       (int)flows->at[i].mode == value);
 		}
 	}
 }
@@ -191,15 +200,16 @@ static void print_streams(const struct flowsig_state *state)
 								     stream->direction);
 
 		for (int counter = 0; flow && counter < FLOWSIG_COUNTER_COUNT; counter++) {
-			if (!stream->counters[counter] ||
-			    !(stream->counters[FLOWSIG_SIGNED] || stream->counters[FLOWSIG_VERIFIED]))
+			if (!stream->counters[counter] || !(stream->counters[FLOWSIG_SIGNED] ||
+							    stream->counters[FLOWSIG_VERIFIED]))
 				continue;
 			open_sample(&name, flow);
-			printf(",source=\"%s\",group=\"%s\",port=\"%u\",interface=\"%s\",outcome=\"%s\"} %" PRIu64 "\n",
+			printf(",source=\"%s\",group=\"%s\",port=\"%u\",interface=\"%s\",outcome=\"%s\"} %" PRIu64
+			       "\n",
 			       flowsig_address_text(stream->info.source).s,
 			       flowsig_address_text(stream->info.group).s, stream->info.port,
-			       flowsig_ifindex_text(stream->info.ifindex).s, flow_metrics[counter].name,
-			       stream->counters[counter]);
+			       flowsig_ifindex_text(stream->info.ifindex).s,
+			       flow_metrics[counter].name, stream->counters[counter]);
 		}
 	}
 }
@@ -214,13 +224,15 @@ static void print_ends(const struct flowsig_state *state, const struct flowsig_t
 	size_t i;
 
 	json_array_foreach(ends, i, entry) {
-		if (json_unpack(entry, "{s:s, s:s, s:s, s:I}", "kind", &kind, "name", &label, "authority",
-				&id, "end", &end) || strcmp(kind, wanted))
+		if (json_unpack(entry, "{s:s, s:s, s:s, s:I}", "kind", &kind, "name", &label,
+				"authority", &id, "end", &end) ||
+		    strcmp(kind, wanted))
 			continue;
 		open_sample(name, flow);
 		if (strcmp(kind, "list"))
 			printf(",name=\"%s\"", label);
-		printf(",authority=\"%s\"} %" PRIu64 "\n", id, seconds_left(state->info.wall_time, end));
+		printf(",authority=\"%s\"} %" PRIu64 "\n", id,
+		       seconds_left(state->info.wall_time, end));
 	}
 }
 
@@ -241,13 +253,16 @@ static void print_credentials(const struct flowsig_state *state)
 		print_ends(state, &name, flow, "certificate");
 		for (size_t j = 0; flow->authority_count && j < state->subjects.count; j++) {
 			const u8 *identity = state->subjects.items[j];
-			const struct flowsig_grant *grant = flowsig_state_grant(state, flow, identity);
+			const struct flowsig_grant *grant =
+				flowsig_state_grant(state, flow, identity);
 
-			if (!grant || !flowsig_age_is_recent(flowsig_signer_age(state, flow, identity)))
+			if (!grant ||
+			    !flowsig_age_is_recent(flowsig_signer_age(state, flow, identity)))
 				continue;
 			open_sample(&name, flow);
 			printf(",name=\"%s\",authority=\"%s\",identity=\"%s\"} %" PRIu64 "\n",
-			       flowsig_name_text(grant->name).s, flowsig_authority_text(&grant->authority).s,
+			       flowsig_name_text(grant->name).s,
+			       flowsig_authority_text(&grant->authority).s,
 			       flowsig_fingerprint_text(identity).s,
 			       seconds_left(state->info.wall_time, grant->not_after));
 		}
@@ -258,7 +273,8 @@ static void print_credentials(const struct flowsig_state *state)
 }
 
 static void print_identity(const struct flowsig_state *state, const struct flowsig_text *name,
-			   const struct flowsig_flow *flow, const struct flowsig_pubkey *key, u64 until)
+			   const struct flowsig_flow *flow, const struct flowsig_pubkey *key,
+			   u64 until)
 {
 	u64 end = min_t(u64, flowsig_pubkey_expiry(key), until);
 
@@ -296,7 +312,8 @@ static int print_identities(const struct flowsig_state *state, const struct flow
 
 		for (size_t j = 0; j < flow->trust_count; j++)
 			if (!is_repeat(trusted, j))
-				print_identity(state, &name, flow, &trusted[j], flow->trust[j].until);
+				print_identity(state, &name, flow, &trusted[j],
+					       flow->trust[j].until);
 		if (flow->direction != FLOWSIG_SIGN)
 			continue;
 		if (flowsig_config_open_identity(config, i, &identity, &error)) {

@@ -129,8 +129,9 @@ static int real_read(struct plan_job *job, int option, double *value, int min, i
 	number = strtod(text, &end);
 	if (end == text || end != text + strspn(text, "0123456789.") ||
 	    (strcmp(end, unit) && (*end || number)) || number < min || number > max)
-		return flowsig_error_set(&job->error, -EINVAL, "--%s: '%s' is not from %d%s to %d%s",
-					 own_names[option], text, min, unit, max, unit);
+		return flowsig_error_set(&job->error, -EINVAL,
+					 "--%s: '%s' is not from %d%s to %d%s", own_names[option],
+					 text, min, unit, max, unit);
 	*value = *unit ? number / 100 : number;
 	return 0;
 }
@@ -145,8 +146,8 @@ static int capture_read(struct plan_job *job)
 	err = flowsig_survey_read(survey, job->captures, job->capture_count, &job->error);
 	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
 		if (survey->hidden[kind])
-			flowsig_warn("%s: %" PRIu64 " packets, not looked inside", flowsig_hidden_name(kind),
-				     survey->hidden[kind]);
+			flowsig_warn("%s: %" PRIu64 " packets, not looked inside",
+				     flowsig_hidden_name(kind), survey->hidden[kind]);
 	if (err)
 		return err;
 	if (!survey->rate && !job->given[RATE])

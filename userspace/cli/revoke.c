@@ -61,7 +61,8 @@ static int options_read(struct request *request, const struct flowsig_call *call
 		}
 		if (option == '?')
 			return flowsig_fail(FLOWSIG_EXIT_USAGE, "see 'flowsig revoke --help'");
-		if (option == 'v' && flowsig_seconds_parse(&request->valid_s, "valid", optarg, MAX_YEARS))
+		if (option == 'v' &&
+		    flowsig_seconds_parse(&request->valid_s, "valid", optarg, MAX_YEARS))
 			return FLOWSIG_EXIT_USAGE;
 		if (option == 's' && flowsig_time_parse(&request->since, optarg, &request->error))
 			return flowsig_fail(FLOWSIG_EXIT_USAGE, "--since: %s", request->error.text);
@@ -72,10 +73,13 @@ static int options_read(struct request *request, const struct flowsig_call *call
 	if (request->since > flowsig_clock_ns(CLOCK_REALTIME))
 		return flowsig_fail(FLOWSIG_EXIT_USAGE,
 				    "--since lies in the future, but receivers refuse a listed key at once");
-	return request->authority && request->path ? -1 : flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: " USAGE);
+	return request->authority && request->path ?
+		       -1 :
+		       flowsig_fail(FLOWSIG_EXIT_USAGE, "usage: " USAGE);
 }
 
-static int fingerprint_parse(u8 identity[FLOWSIG_HASH_LEN], const char *text, struct flowsig_error *error)
+static int fingerprint_parse(u8 identity[FLOWSIG_HASH_LEN], const char *text,
+			     struct flowsig_error *error)
 {
 	struct flowsig_pubkey key;
 
@@ -99,8 +103,8 @@ static int key_change(struct flowsig_list *list, struct request *request, const 
 	while (at < end && flowsig_revoked_compare(at, &key))
 		at++;
 	if (request->remove && at == end)
-		return flowsig_error_set(&request->error, -ENOENT, FLOWSIG_QUOTED " is not on the list",
-					 text);
+		return flowsig_error_set(&request->error, -ENOENT,
+					 FLOWSIG_QUOTED " is not on the list", text);
 	if (at == list->keys + FLOWSIG_MAX_REVOKED)
 		return flowsig_error_set(&request->error, -E2BIG,
 					 "a list holds at most %d keys; --remove those whose certificates have ended",
@@ -114,7 +118,8 @@ static int key_change(struct flowsig_list *list, struct request *request, const 
 }
 
 /* The serial follows the clock, so that a list made from a backup is still the newer. */
-static int list_sign(struct flowsig_list *list, const struct flowsig_list *old, struct request *request)
+static int list_sign(struct flowsig_list *list, const struct flowsig_list *old,
+		     struct request *request)
 {
 	u64 now = flowsig_clock_ns(CLOCK_REALTIME);
 	int err;
@@ -123,8 +128,8 @@ static int list_sign(struct flowsig_list *list, const struct flowsig_list *old, 
 	list->terms.issued = now;
 	list->terms.next_update = now + request->valid_s * NSEC_PER_SEC;
 	flowsig_list_draft(list);
-	err = flowsig_ssh_sign(request->authority, FLOWSIG_LIST_NAMESPACE, list->head, &list->head_len,
-			       &list->authority, &request->error);
+	err = flowsig_ssh_sign(request->authority, FLOWSIG_LIST_NAMESPACE, list->head,
+			       &list->head_len, &list->authority, &request->error);
 	if (!err && old && !flowsig_authority_equal(&old->authority, &list->authority))
 		return flowsig_error_set(&request->error, -EINVAL,
 					 "%s is the list of another authority, %s; each has its own",
@@ -187,7 +192,8 @@ int flowsig_cli_revoke(const struct flowsig_call *call)
 	else
 		err = revise(list, &request, path, call->argv + optind);
 	if (!err)
-		flowsig_info("%s has serial %" PRIu64 " and %zu keys, and is due to be replaced at %s",
+		flowsig_info("%s has serial %" PRIu64
+			     " and %zu keys, and is due to be replaced at %s",
 			     request.path, list->terms.serial, list->terms.count,
 			     flowsig_time_text(list->terms.next_update).s);
 	if (lock >= 0)

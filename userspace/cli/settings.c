@@ -91,7 +91,8 @@ static int words_read(struct flowsig_settings *settings, const struct flowsig_sy
 		else if (option_read(settings, syntax, draft, &word, error))
 			return -EINVAL;
 	}
-	if (!settings->path_count || (syntax->path_count && settings->path_count != syntax->path_count) ||
+	if (!settings->path_count ||
+	    (syntax->path_count && settings->path_count != syntax->path_count) ||
 	    !(draft->section.identity_path || draft->flow.trust_count ||
 	      draft->section.trust_files.count || draft->section.authority_files.count))
 		return flowsig_error_set(error, -EINVAL, "usage: %s", syntax->usage);
@@ -102,8 +103,10 @@ static int draft_end(struct flowsig_config *config, struct flowsig_draft *draft,
 		     struct flowsig_error *error)
 {
 	/* A section must select its packets, and a mark does so without naming any. */
-	return flowsig_draft_set(draft, "mark", "1", error) ?: flowsig_draft_end(draft, error) ?:
-	       flowsig_config_add(config, draft, error) ?: flowsig_config_load_files(config, 0, error);
+	return flowsig_draft_set(draft, "mark", "1", error)	?:
+		       flowsig_draft_end(draft, error)		?:
+		       flowsig_config_add(config, draft, error) ?:
+		       flowsig_config_load_files(config, 0, error);
 }
 
 int flowsig_settings_read(struct flowsig_settings *settings, const struct flowsig_syntax *syntax,

@@ -6,7 +6,8 @@ static int show_json(const struct flowsig_watch *watch, const char *only)
 {
 	json_t *state = flowsig_state_json(&watch->now, only);
 
-	if (!json_object_set_new(state, "problems", flowsig_health_json(flowsig_health_examine(watch))))
+	if (!json_object_set_new(state, "problems",
+				 flowsig_health_json(flowsig_health_examine(watch))))
 		return flowsig_json_print(state);
 	json_decref(state);
 	return flowsig_json_print(NULL);

@@ -54,7 +54,8 @@ static json_t *sources_json(const struct flowsig_flow *flow)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < flow->source_count; i++)
-		array = flowsig_json_append(array, json_string(flowsig_prefix_text(&flow->sources[i]).s));
+		array = flowsig_json_append(array,
+					    json_string(flowsig_prefix_text(&flow->sources[i]).s));
 	return array;
 }
 
@@ -97,15 +98,18 @@ static json_t *grant_json(const struct flowsig_grant *grant)
 	return with(o, "not_after", number(grant->not_after));
 }
 
-static json_t *stream_json(const struct flowsig_flow *flow, const struct flowsig_module_stream *stream)
+static json_t *stream_json(const struct flowsig_flow *flow,
+			   const struct flowsig_module_stream *stream)
 {
 	const struct flowsig_stream_info *info = &stream->info;
-	json_t *o = with(json_object(), "source", json_string(flowsig_address_text(info->source).s));
+	json_t *o =
+		with(json_object(), "source", json_string(flowsig_address_text(info->source).s));
 	json_t *counters = json_object();
 
 	for (int i = 0; i < FLOWSIG_COUNTER_COUNT; i++)
 		if (flowsig_counter_is_outcome(i) && flowsig_counter_name(flow, i))
-			counters = with(counters, flowsig_counter_name(flow, i), number(stream->counters[i]));
+			counters = with(counters, flowsig_counter_name(flow, i),
+					number(stream->counters[i]));
 	o = with(o, "group", json_string(flowsig_address_text(info->group).s));
 	o = with(o, "port", number(info->port));
 	o = with(o, "interface", json_string(flowsig_ifindex_text(info->ifindex).s));
@@ -120,14 +124,16 @@ static json_t *streams_json(const struct flowsig_state *state, const struct flow
 
 	for (size_t i = 0; i < state->streams.count; i++)
 		if (flowsig_flow_has_stream(flow, &state->streams.at[i]))
-			array = flowsig_json_append(array, stream_json(flow, &state->streams.at[i]));
+			array = flowsig_json_append(array,
+						    stream_json(flow, &state->streams.at[i]));
 	return array;
 }
 
 static json_t *session_json(const struct flowsig_state *state, const struct flowsig_flow *flow,
 			    const struct flowsig_module_session *session)
 {
-	const struct flowsig_grant *grant = flowsig_state_grant(state, flow, session->params.identity);
+	const struct flowsig_grant *grant =
+		flowsig_state_grant(state, flow, session->params.identity);
 	const struct flowsig_session_params *params = &session->params;
 	json_t *o = with(json_object(), "id", hex(params->hash, FLOWSIG_SESSION_ID_LEN));
 	struct flowsig_timing timing;
@@ -145,8 +151,10 @@ static json_t *session_json(const struct flowsig_state *state, const struct flow
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "waiting", json_boolean(session->waiting));
 	else
-		o = with(o, "source", session->source.len ?
-				      json_string(flowsig_prefix_text(&session->source).s) : json_null());
+		o = with(o, "source",
+			 session->source.len ?
+				 json_string(flowsig_prefix_text(&session->source).s) :
+				 json_null());
 	if (session->direction == FLOWSIG_SIGN)
 		o = with(o, "begun", json_boolean(!flowsig_session_is_early(state, session)));
 	if (grant)
@@ -162,12 +170,14 @@ static json_t *with_signing(json_t *o, const struct flowsig_state *state,
 			    const struct flowsig_flow *flow)
 {
 	o = with(o, "identity_ahead_us", number(flowsig_flow_ahead(state, flow) / NSEC_PER_USEC));
-	o = with(o, "block_period_us", number_or_null(flow->block_period_us, flow->block_period_us));
+	o = with(o, "block_period_us",
+		 number_or_null(flow->block_period_us, flow->block_period_us));
 	o = with(o, "block_size", number_or_null(flow->block_size, flow->block_size));
 	o = with(o, "trailer",
 		 json_string(flow->trailer == FLOWSIG_TRAILER_OPTION ? "option" : "payload"));
 	o = with(o, "oversize",
-		 json_string(flow->oversize == FLOWSIG_OVERSIZE_MANIFEST ? "manifest" : "fragment"));
+		 json_string(flow->oversize == FLOWSIG_OVERSIZE_MANIFEST ? "manifest" :
+									   "fragment"));
 	o = with(o, "mtu", number_or_null(flow->mtu, flow->mtu));
 	o = with(o, "copies", number(flow->copies));
 	return with(o, "announce_interval_us", number(flow->announce_interval_us));
@@ -220,7 +230,8 @@ static json_t *flow_json(const struct flowsig_state *state, const struct flowsig
 	o = with(o, flowsig_flow_source_key(flow), sources_json(flow));
 	o = with(o, "control_port", number(flow->control_port));
 	o = with(o, "release", json_string(flowsig_release_name(flow->release)));
-	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) : with_verifying(o, flow);
+	o = flow->direction == FLOWSIG_SIGN ? with_signing(o, state, flow) :
+					      with_verifying(o, flow);
 	o = with(o, "added_bytes", number(flow->added_bytes));
 	o = with(o, "delay_us", number(flow->delay_us));
 	o = with(o, "streams", streams_json(state, flow));

@@ -85,7 +85,8 @@ static void print_ends(const struct flowsig_state *state, const struct flowsig_f
 static void print_session(const struct flowsig_state *state, const struct flowsig_flow *flow,
 			  const struct flowsig_module_session *session)
 {
-	const struct flowsig_grant *grant = flowsig_state_grant(state, flow, session->params.identity);
+	const struct flowsig_grant *grant =
+		flowsig_state_grant(state, flow, session->params.identity);
 	const struct flowsig_session_params *params = &session->params;
 	u64 now = flowsig_session_now(state, session);
 	char age[sizeof(struct flowsig_text) + 32];
@@ -129,15 +130,17 @@ static void print_timing(const struct flowsig_state *state,
 		printf("    chains: epoch %s, slack %s, %u KiB%s\n",
 		       span_text(session->hors.epoch_ns).s,
 		       span_text(flowsig_hors_slack(&session->hors)).s, session->size >> 10,
-		       session->ready ? "" :
-		       session->direction == FLOWSIG_SIGN ? ", being prepared" : ", no checkpoint yet");
+		       session->ready			  ? "" :
+		       session->direction == FLOWSIG_SIGN ? ", being prepared" :
+							    ", no checkpoint yet");
 	if (!flowsig_session_timing(&timing, state, session))
 		return;
 	printf("    clock: %s, ", session->clock.sync ? "sync" : "system");
 	if (!timing.bounded)
 		printf("no bound");
 	else if (session->clock.sync)
-		printf("bound %s old and %s wide", span_text(timing.age).s, span_text(timing.width).s);
+		printf("bound %s old and %s wide", span_text(timing.age).s,
+		       span_text(timing.width).s);
 	else
 		printf("bound %s wide", span_text(timing.width).s);
 	printf("%s%s\n", timing.problem ? ": " : "", timing.problem ?: "");
@@ -203,7 +206,8 @@ static void print_problems(const struct flowsig_watch *watch, const struct flows
 		printf("  problem: %s\n    %s\n", diagnosis.at[i].cause, diagnosis.at[i].remedy);
 }
 
-static void print_stream(const struct flowsig_flow *flow, const struct flowsig_module_stream *stream)
+static void print_stream(const struct flowsig_flow *flow,
+			 const struct flowsig_module_stream *stream)
 {
 	u64 age = min_t(u64, stream->info.passed_age, stream->info.failed_age);
 	bool any = false;
@@ -215,7 +219,8 @@ static void print_stream(const struct flowsig_flow *flow, const struct flowsig_m
 	putchar('\n');
 }
 
-static void print_flow(const struct flowsig_watch *watch, const struct flowsig_flow *flow, bool alone)
+static void print_flow(const struct flowsig_watch *watch, const struct flowsig_flow *flow,
+		       bool alone)
 {
 	const struct flowsig_state *state = &watch->now;
 	size_t most = alone ? SIZE_MAX : MAX_LISTED, sessions = 0;

@@ -91,10 +91,11 @@ static int sign_all(struct sign_job *job)
 	flowsig_capture_signer_free(signer);
 	if (err || job->output.err || job->totals.counters[FLOWSIG_SIGNED])
 		return err;
-	return flowsig_error_set(&job->error, -EINVAL, "%s has no %s, so nothing was signed", job->input.name,
+	return flowsig_error_set(&job->error, -EINVAL, "%s has no %s, so nothing was signed",
+				 job->input.name,
 				 job->totals.counters[FLOWSIG_UNSIGNED] ?
-				 "multicast UDP that is whole and free of UDP options" :
-				 "multicast UDP outside tunnels");
+					 "multicast UDP that is whole and free of UDP options" :
+					 "multicast UDP outside tunnels");
 }
 
 static json_t *signed_json(const struct sign_job *job)

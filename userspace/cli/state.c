@@ -43,7 +43,8 @@ bool flowsig_flow_uses(const struct flowsig_state *state, const struct flowsig_f
 		return !strcmp(flow->name, session->name);
 	return flowsig_flow_is_reached(flow, &session->params) &&
 	       !flowsig_flow_refusal(flow, &session->params,
-				     flowsig_subjects_grants(&state->subjects, session->params.identity),
+				     flowsig_subjects_grants(&state->subjects,
+							     session->params.identity),
 				     state->info.wall_time);
 }
 
@@ -54,7 +55,8 @@ const struct flowsig_grant *flowsig_state_grant(const struct flowsig_state *stat
 				   flow->authorities, flow->authority_count);
 }
 
-json_t *flowsig_state_flow_status(const struct flowsig_state *state, const struct flowsig_flow *flow)
+json_t *flowsig_state_flow_status(const struct flowsig_state *state,
+				  const struct flowsig_flow *flow)
 {
 	const char *name, *direction;
 	json_t *entry;
@@ -87,7 +89,9 @@ struct flowsig_text flowsig_ifindex_text(unsigned int ifindex)
 struct flowsig_error flowsig_stream_text(const struct flowsig_module_stream *stream)
 {
 	const struct flowsig_stream_info *info = &stream->info;
-	struct flowsig_range to = { .prefix.len = 128, .port_min = info->port, .port_max = info->port };
+	struct flowsig_range to = { .prefix.len = 128,
+				    .port_min = info->port,
+				    .port_max = info->port };
 	struct flowsig_error text;
 
 	memcpy(to.prefix.addr, info->group, sizeof(info->group));
@@ -130,10 +134,13 @@ u64 flowsig_flow_ahead(const struct flowsig_state *state, const struct flowsig_f
 	if (flow->direction != FLOWSIG_SIGN)
 		return 0;
 	for (size_t i = 0; i < state->aheads.count; i++)
-		if (!strcmp(state->aheads.at[i].flow, flow->name) && state->aheads.at[i].until > now)
+		if (!strcmp(state->aheads.at[i].flow, flow->name) &&
+		    state->aheads.at[i].until > now)
 			return state->aheads.at[i].until - now;
 
-	/* With no word from a daemon, a flow whose sessions are all still to come tells the same. */
+	/*
+	 * With no word from a daemon, a flow whose sessions are all still to come tells the same.
+	 */
 	for (size_t i = 0; i < state->sessions.count; i++) {
 		const struct flowsig_module_session *session = &state->sessions.at[i];
 

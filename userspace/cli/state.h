@@ -29,9 +29,11 @@ bool flowsig_flow_uses(const struct flowsig_state *state, const struct flowsig_f
 		       const struct flowsig_module_session *session);
 /* The last to end of the certificates that the flow would take for an identity; or NULL. */
 const struct flowsig_grant *flowsig_state_grant(const struct flowsig_state *state,
-						const struct flowsig_flow *flow, const u8 *identity);
+						const struct flowsig_flow *flow,
+						const u8 *identity);
 /* The daemon's entry for the flow, or NULL. */
-json_t *flowsig_state_flow_status(const struct flowsig_state *state, const struct flowsig_flow *flow);
+json_t *flowsig_state_flow_status(const struct flowsig_state *state,
+				  const struct flowsig_flow *flow);
 
 static inline bool flowsig_flow_has_stream(const struct flowsig_flow *flow,
 					   const struct flowsig_module_stream *stream)

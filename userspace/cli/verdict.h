@@ -6,9 +6,11 @@
 #include "capture/verifier.h"
 #include "cli/state.h"
 
-void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out);
+void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error,
+			   FILE *out);
 /* As JSON. Returns 0 or -1. */
-int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out);
+int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error,
+			 FILE *out);
 
 const char *flowsig_failure_verdict(enum flowsig_counter counter);
 /* "verified", "failed" or, of unrelated traffic, "unsigned". */

@@ -8,7 +8,8 @@ static json_t *counters_json(const u64 *counters, size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		if (!flowsig_failure_verdict(i) ||
-		    !json_object_set_new(object, flowsig_failure_verdict(i), json_integer(counters[i])))
+		    !json_object_set_new(object, flowsig_failure_verdict(i),
+					 json_integer(counters[i])))
 			continue;
 		json_decref(object);
 		return NULL;
@@ -46,7 +47,8 @@ static json_t *sessions_json(const struct flowsig_session_table *sessions)
 		array = flowsig_json_append(array, session_json(sessions->trusted.items[i]));
 	for (size_t i = 0; i < sessions->strangers.count; i++)
 		if (!flowsig_map_find(&sessions->trusted, sessions->strangers.items[i]))
-			array = flowsig_json_append(array, session_json(sessions->strangers.items[i]));
+			array = flowsig_json_append(array,
+						    session_json(sessions->strangers.items[i]));
 	return array;
 }
 
@@ -68,7 +70,8 @@ static json_t *hidden_json(const struct flowsig_tally *tally)
 
 	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
 		if (tally->hidden[kind])
-			json_object_set_new(object, flowsig_hidden_name(kind), json_integer(tally->hidden[kind]));
+			json_object_set_new(object, flowsig_hidden_name(kind),
+					    json_integer(tally->hidden[kind]));
 	return object;
 }
 
@@ -112,10 +115,13 @@ static json_t *streams_json(const struct flowsig_tally *tally)
 
 	for (size_t i = 0; i < tally->streams.count; i++)
 		array = flowsig_json_append(array, stream_json(tally, tally->streams.items[i]));
-	return tally->overflow.packets ? flowsig_json_append(array, stream_json(tally, &tally->overflow)) : array;
+	return tally->overflow.packets ?
+		       flowsig_json_append(array, stream_json(tally, &tally->overflow)) :
+		       array;
 }
 
-static json_t *failure_json(const struct flowsig_tally *tally, const struct flowsig_failure *failure)
+static json_t *failure_json(const struct flowsig_tally *tally,
+			    const struct flowsig_failure *failure)
 {
 	const struct flowsig_account *account = failure->stream;
 
@@ -139,7 +145,8 @@ static json_t *failures_json(const struct flowsig_tally *tally)
 	return array;
 }
 
-int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out)
+int flowsig_verdict_dump(const struct flowsig_capture_verifier *verifier, const char *error,
+			 FILE *out)
 {
 	const struct flowsig_tally *tally = &verifier->tally;
 	json_t *report;

@@ -84,15 +84,20 @@ static void print_stream(const struct flowsig_tally *tally, const struct flowsig
 	if (account->more_signers)
 		fputs("  and by others; -j lists every session\n", out);
 	if (account->first_signed)
-		fprintf(out, "  first signed at %s, last at %s\n", flowsig_time_text(account->first_signed).s,
+		fprintf(out, "  first signed at %s, last at %s\n",
+			flowsig_time_text(account->first_signed).s,
 			flowsig_time_text(account->last_signed).s);
 	if (account->faults.missing)
-		fprintf(out, "  gaps: %" PRId64 " missing from the signed sequence\n", account->faults.missing);
+		fprintf(out, "  gaps: %" PRId64 " missing from the signed sequence\n",
+			account->faults.missing);
 	if (account->faults.reordered)
-		fprintf(out, "  reordering: %" PRIu64 " out of the order in which they were signed\n",
+		fprintf(out,
+			"  reordering: %" PRIu64 " out of the order in which they were signed\n",
 			account->faults.reordered);
 	if (account->faults.restarts)
-		fprintf(out, "  restarts of its numbering: %" PRIu64 "; packets cut just before one leave no trace\n",
+		fprintf(out,
+			"  restarts of its numbering: %" PRIu64
+			"; packets cut just before one leave no trace\n",
 			account->faults.restarts);
 }
 
@@ -112,8 +117,8 @@ static void print_streams(const struct flowsig_tally *tally, FILE *out)
 		print_stream(tally, &tally->overflow, out);
 }
 
-static void print_refused(const struct flowsig_session_table *table, const struct flowsig_map *sessions,
-			  FILE *out)
+static void print_refused(const struct flowsig_session_table *table,
+			  const struct flowsig_map *sessions, FILE *out)
 {
 	size_t shown = 0;
 
@@ -121,7 +126,8 @@ static void print_refused(const struct flowsig_session_table *table, const struc
 		const struct flowsig_announced *session = sessions->items[i];
 		bool timed = flowsig_signature_by_id(session->entry.params.signature)->timed;
 
-		if (!session->entry.refusal || flowsig_session_table_find(table, session->key) != session)
+		if (!session->entry.refusal ||
+		    flowsig_session_table_find(table, session->key) != session)
 			continue;
 		shown++;
 		fprintf(out, "session %s is refused%s; it names %s and ends %s\n",
@@ -139,10 +145,12 @@ static void print_failures(const struct flowsig_tally *tally, FILE *out)
 
 		fprintf(out, "packet %" PRIu64 " (", failure->packet);
 		print_name(tally, failure->stream, out);
-		fprintf(out, "): %s: %s\n", flowsig_failure_verdict(failure->verdict), failure->reason);
+		fprintf(out, "): %s: %s\n", flowsig_failure_verdict(failure->verdict),
+			failure->reason);
 	}
 	if (tally->failed > tally->failure_count)
-		fprintf(out, "and %" PRIu64 " more failures\n", tally->failed - tally->failure_count);
+		fprintf(out, "and %" PRIu64 " more failures\n",
+			tally->failed - tally->failure_count);
 }
 
 /* What the capture lacks, or has where nothing was checked. */
@@ -156,8 +164,8 @@ static void print_unseen(const struct flowsig_capture_verifier *verifier, FILE *
 				flowsig_range_text(&tally->required[i].range).s);
 	for (int kind = FLOWSIG_NOT_HIDDEN + 1; kind < FLOWSIG_HIDDEN_COUNT; kind++)
 		if (tally->hidden[kind])
-			fprintf(out, "%s: %" PRIu64 " packets, not looked inside\n", flowsig_hidden_name(kind),
-				tally->hidden[kind]);
+			fprintf(out, "%s: %" PRIu64 " packets, not looked inside\n",
+				flowsig_hidden_name(kind), tally->hidden[kind]);
 	if (flowsig_tally_hidden_fails(tally))
 		fputs("FAILED: tunnels that are fragmented, cut short or too deep may hide packets\n", out);
 	if (tally->streams.count && !tally->control_received)
@@ -171,7 +179,8 @@ static void print_count(u64 count, const char *what, FILE *out)
 		fprintf(out, ", %" PRIu64 " %s", count, what);
 }
 
-void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error, FILE *out)
+void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, const char *error,
+			   FILE *out)
 {
 	const struct flowsig_tally *tally = &verifier->tally;
 	const char *verdict = flowsig_tally_is_good(tally) ? "good" : "FAILED";
@@ -180,7 +189,8 @@ void flowsig_verdict_print(const struct flowsig_capture_verifier *verifier, cons
 	print_refused(&verifier->sessions, &verifier->sessions.trusted, out);
 	print_refused(&verifier->sessions, &verifier->sessions.strangers, out);
 	if (tally->control_unknown)
-		fprintf(out, "control messages of an unknown kind or version: %" PRIu64 " ignored\n",
+		fprintf(out,
+			"control messages of an unknown kind or version: %" PRIu64 " ignored\n",
 			tally->control_unknown);
 	print_failures(tally, out);
 	print_unseen(verifier, out);

@@ -20,13 +20,15 @@ struct verify_job {
 	struct flowsig_error error;
 };
 
-static int group_take(struct flowsig_settings *settings, const char *text, struct flowsig_error *error)
+static int group_take(struct flowsig_settings *settings, const char *text,
+		      struct flowsig_error *error)
 {
 	struct verify_job *job = container_of(settings, struct verify_job, settings);
 	struct flowsig_range *range = &job->groups[job->group_count];
 
 	if (job->group_count++ == FLOWSIG_MAX_REQUIRED)
-		return flowsig_error_set(error, -EINVAL, "more than %d of --group", FLOWSIG_MAX_REQUIRED);
+		return flowsig_error_set(error, -EINVAL, "more than %d of --group",
+					 FLOWSIG_MAX_REQUIRED);
 	if (flowsig_range_parse(range, text, false, error))
 		return flowsig_error_wrap(error, -EINVAL, "group");
 	if (!flowsig_prefix_is_multicast(&range->prefix))
@@ -85,7 +87,8 @@ static int job_open(struct verify_job *job)
 	const struct flowsig_files *lists = &job->settings.config.sections->lists;
 	const char *out = job->settings.own[OWN_WRITE];
 	int err = limit_trust(job) ?:
-		  flowsig_input_open(&job->input, job->settings.paths, job->settings.path_count, &job->error);
+				     flowsig_input_open(&job->input, job->settings.paths,
+							job->settings.path_count, &job->error);
 
 	if (!err && out)
 		err = flowsig_output_open(&job->output, out, &job->input, &job->error);
@@ -113,7 +116,8 @@ static int verify_all(struct verify_job *job)
 	int got = 0, err = 0;
 
 	while (!err && !job->output.err &&
-	       (got = flowsig_input_read(&job->input, frames, ARRAY_SIZE(frames), &job->error)) > 0) {
+	       (got = flowsig_input_read(&job->input, frames, ARRAY_SIZE(frames), &job->error)) >
+		       0) {
 		job->verifier->tap_count = job->input.records.tap_count;
 		err = flowsig_capture_verifier_take(job->verifier, frames, got);
 	}

@@ -49,7 +49,8 @@ static int read_event(const struct nlmsghdr *event, void *context)
 		len = flowsig_assemblies_add(&assemblies, message, len, &message);
 	heard = len > 0 ? hear(watch, message, len) : NULL;
 	if (heard)
-		flowsig_attr_copy(heard->source.addr, sizeof(heard->source.addr), attrs[FLOWSIG_A_SOURCE]);
+		flowsig_attr_copy(heard->source.addr, sizeof(heard->source.addr),
+				  attrs[FLOWSIG_A_SOURCE]);
 	return 0;
 }
 
@@ -78,7 +79,8 @@ static void heard_complete(struct flowsig_watch *watch)
 
 	for (size_t i = 0; i < json_array_size(refusals); i++)
 		recall(watch, json_array_get(refusals, i));
-	for (struct flowsig_heard *heard = watch->heard; heard < watch->heard + watch->heard_count; heard++)
+	for (struct flowsig_heard *heard = watch->heard; heard < watch->heard + watch->heard_count;
+	     heard++)
 		heard->is_own = flowsig_sessions_have(sessions, &heard->params, FLOWSIG_SIGN);
 }
 

@@ -50,7 +50,8 @@ static bool grant_covers(const struct flowsig_grant *grant, const struct flowsig
 }
 
 /* Whether @other, of the same kind and authority, serves wherever @own does. */
-static bool stands_in_for(const struct flowsig_credential *other, const struct flowsig_credential *own)
+static bool stands_in_for(const struct flowsig_credential *other,
+			  const struct flowsig_credential *own)
 {
 	const struct flowsig_grant *grant = &own->certificate.grant;
 
@@ -121,7 +122,7 @@ void flowsig_section_warn_of_certificates(const struct flowsig_section *section,
 			flowsig_warn("[sign %s] %s does not cover all of %s", flow->name, path,
 				     flowsig_range_text(&flow->groups[covered]).s);
 		if (section->unbound && !(grant->flags & FLOWSIG_GRANT_UNBOUND))
-			flowsig_warn("[sign %s] %s does not allow 'bind_addresses = off'", flow->name,
-				     path);
+			flowsig_warn("[sign %s] %s does not allow 'bind_addresses = off'",
+				     flow->name, path);
 	}
 }

@@ -26,11 +26,12 @@ void flowsig_section_files_uninit(struct flowsig_section *section)
 	free((u8 *)section->credentials.bytes);
 }
 
-static int blame(const struct flowsig_config *config, const struct flowsig_file *file, const char *key,
-		 int err, struct flowsig_error *error)
+static int blame(const struct flowsig_config *config, const struct flowsig_file *file,
+		 const char *key, int err, struct flowsig_error *error)
 {
-	return config->path ? flowsig_error_wrap(error, err, "%s:%u: %s", config->path, file->line, key) :
-			      err;
+	return config->path ?
+		       flowsig_error_wrap(error, err, "%s:%u: %s", config->path, file->line, key) :
+		       err;
 }
 
 struct reading {
@@ -86,7 +87,8 @@ static int authorities_load(struct flowsig_config *config, size_t index, const c
 	if (!err && !reading.keys)
 		return flowsig_error_set(error, -EINVAL, "%s holds no key", path);
 	if (!err && has_too_many_authorities(&config->flows))
-		return flowsig_error_set(error, -E2BIG, "a config takes at most %d authorities in all",
+		return flowsig_error_set(error, -E2BIG,
+					 "a config takes at most %d authorities in all",
 					 FLOWSIG_MAX_AUTHORITIES);
 	return err;
 }
@@ -97,7 +99,8 @@ static int list_load(struct flowsig_file *file, const struct flowsig_flow *flow,
 	int err = flowsig_credential_load(&file->credential, file->path, FLOWSIG_WANT_LIST, error);
 	const struct flowsig_list *list = file->credential.list;
 
-	if (err || flow->direction == FLOWSIG_SIGN || flowsig_flow_has_authority(flow, &list->authority))
+	if (err || flow->direction == FLOWSIG_SIGN ||
+	    flowsig_flow_has_authority(flow, &list->authority))
 		return err;
 	return flowsig_error_set(error, -EINVAL, "%s is signed by %s, which is no 'authority' here",
 				 file->path, flowsig_authority_text(&list->authority).s);
@@ -108,13 +111,15 @@ static size_t messages_put(u8 *to, size_t len, const struct flowsig_files *files
 {
 	for (size_t i = 0; i < files->count; len += files->at[i++].credential.len)
 		if (to)
-			memcpy(to + len, files->at[i].credential.bytes, files->at[i].credential.len);
+			memcpy(to + len, files->at[i].credential.bytes,
+			       files->at[i].credential.len);
 	return len;
 }
 
 static int credentials_join(struct flowsig_section *section, struct flowsig_error *error)
 {
-	size_t len = messages_put(NULL, messages_put(NULL, 0, &section->certificates), &section->lists);
+	size_t len =
+		messages_put(NULL, messages_put(NULL, 0, &section->certificates), &section->lists);
 	u8 *bytes = len ? malloc(len) : NULL;
 
 	if (!bytes)
@@ -126,7 +131,8 @@ static int credentials_join(struct flowsig_section *section, struct flowsig_erro
 	return 0;
 }
 
-int flowsig_config_load_files(struct flowsig_config *config, size_t index, struct flowsig_error *error)
+int flowsig_config_load_files(struct flowsig_config *config, size_t index,
+			      struct flowsig_error *error)
 {
 	struct flowsig_section *section = &config->sections[index];
 	struct flowsig_flow *flow = &config->flows.at[index];
@@ -143,8 +149,8 @@ int flowsig_config_load_files(struct flowsig_config *config, size_t index, struc
 			return blame(config, file, "authority", err, error);
 	}
 	for_each_file(file, &section->certificates) {
-		err = flowsig_credential_load(&file->credential, file->path, FLOWSIG_WANT_CERTIFICATE,
-					      error);
+		err = flowsig_credential_load(&file->credential, file->path,
+					      FLOWSIG_WANT_CERTIFICATE, error);
 		if (err)
 			return blame(config, file, "certificate", err, error);
 	}
@@ -162,7 +168,8 @@ int flowsig_config_check_certified(const struct flowsig_config *config, size_t i
 	const struct flowsig_section *section = &config->sections[index];
 
 	for_each_file(file, &section->certificates) {
-		if (!memcmp(file->credential.certificate.identity, key->fingerprint, FLOWSIG_HASH_LEN))
+		if (!memcmp(file->credential.certificate.identity, key->fingerprint,
+			    FLOWSIG_HASH_LEN))
 			continue;
 		flowsig_error_set(error, 0, "%s is for another key than the one in %s", file->path,
 				  section->identity_path);

@@ -50,11 +50,14 @@ static bool starts_address(const char *text)
 
 	text += strspn(text, " \t[");
 	len = strspn(text, "0123456789abcdefABCDEF:");
-	return memmem(text, len, "::", 2) || sscanf(text, "%*[0-9].%*[0-9].%*[0-9].%c", &next) == 1 ||
+	return memmem(text, len, "::", 2) ||
+	       sscanf(text, "%*[0-9].%*[0-9].%*[0-9].%c", &next) == 1 ||
 	       sscanf(text, "%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%*[^: ]:%c", &next) == 1;
 }
 
-/* Many formats put ';' between items. Lost in a comment, these would leave something unprotected. */
+/*
+ * Many formats put ';' between items. Lost in a comment, these would leave something unprotected.
+ */
 static bool continues_value(const char *comment)
 {
 	const char *word = comment + strspn(comment, " \t");

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel may give a guarded port to a client, such as a resolver, whose replies are then lost. */
+/*
+ * The kernel may give a guarded port to a client, such as a resolver, whose replies are then
+ * lost.
+ */
 #include <stdlib.h>
 
 #include "config/config.h"

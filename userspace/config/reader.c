@@ -80,7 +80,8 @@ static int check_group(struct reader *reader, size_t at)
 		bool alike = other->interfaces.forward == flow->interfaces.forward;
 
 		if (other->direction != flow->direction ||
-		    !flowsig_interfaces_meet(&flow->interfaces, &other->interfaces, flow->direction))
+		    !flowsig_interfaces_meet(&flow->interfaces, &other->interfaces,
+					     flow->direction))
 			continue;
 		for (size_t j = 0; j < (other == flow ? at : other->group_count); j++)
 			if (flowsig_groups_clash(group, &other->groups[j], alike && other != flow))
@@ -89,7 +90,9 @@ static int check_group(struct reader *reader, size_t at)
 							 flowsig_range_text(group).s,
 							 flowsig_range_text(&other->groups[j]).s,
 							 config->sections[i].group_lines[j],
-							 other == flow ? "" : alike ? NOT_NESTED : NOT_ALIKE);
+							 other == flow ? "" :
+							 alike	       ? NOT_NESTED :
+									 NOT_ALIKE);
 	}
 	return 0;
 }
@@ -97,7 +100,8 @@ static int check_group(struct reader *reader, size_t at)
 /* Each has rules of its own in the nft table. */
 static int count_interfaces(struct reader *reader, const struct flowsig_flow *flow)
 {
-	struct flowsig_interfaces seen = { .at = reader->interfaces, .count = reader->interface_count };
+	struct flowsig_interfaces seen = { .at = reader->interfaces,
+					   .count = reader->interface_count };
 
 	for (size_t i = 0; flow->direction == FLOWSIG_VERIFY && i < flow->interfaces.count; i++) {
 		if (flowsig_interfaces_have(&seen, &flow->interfaces.at[i]))
@@ -218,8 +222,8 @@ static int section_begin(struct reader *reader, char *header)
 
 	twin = flowsig_flows_find(&config->flows, name, draft->flow.direction);
 	if (twin)
-		return flowsig_error_set(error, -EINVAL, "[%s %s] is already on line %u", kind, name,
-					 config->sections[twin - config->flows.at].line);
+		return flowsig_error_set(error, -EINVAL, "[%s %s] is already on line %u", kind,
+					 name, config->sections[twin - config->flows.at].line);
 	if (config->flows.count == FLOWSIG_MAX_FLOWS)
 		return flowsig_error_set(error, -E2BIG, "a config takes at most %d flows",
 					 FLOWSIG_MAX_FLOWS);
@@ -245,7 +249,8 @@ static int setting_read(struct reader *reader, char *line)
 	name = flowsig_line_unwrap(line);
 	if (!reader->in_section)
 		return flowsig_error_set(reader->error, -EINVAL,
-					 FLOWSIG_QUOTED " comes before any [sign NAME] or [verify NAME]",
+					 FLOWSIG_QUOTED
+					 " comes before any [sign NAME] or [verify NAME]",
 					 name);
 	reader->draft.line = reader->line;
 	return flowsig_draft_set_typed(&reader->draft, name, flowsig_line_unwrap(value),
@@ -322,7 +327,8 @@ int flowsig_config_read(struct flowsig_config *config, FILE *file, const char *p
 	return flowsig_error_wrap(error, err, "%s:%u", path, reader.line);
 }
 
-int flowsig_config_load(struct flowsig_config *config, const char *path, struct flowsig_error *error)
+int flowsig_config_load(struct flowsig_config *config, const char *path,
+			struct flowsig_error *error)
 {
 	FILE *file = fopen(path, "re");
 	int err;

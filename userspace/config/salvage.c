@@ -259,7 +259,8 @@ static void setting_read(struct salvage *salvage, char *line)
 		section->forwards = true;
 		/* A mistyped key may as well be meant for a host. */
 		section->any_link |= strcmp(key, "forward_from") != 0;
-		section->any_entry |= !interface_read(section->entries, &section->entry_count, line);
+		section->any_entry |=
+			!interface_read(section->entries, &section->entry_count, line);
 	} else if (!strcmp(key, "interface")) {
 		section->has_links = true;
 		section->any_link |= !interface_read(section->links, &section->link_count, line);
@@ -415,7 +416,8 @@ int flowsig_salvage_merge(struct flowsig_flows *all, const struct flowsig_flows 
 		if (whole || flow.mode != FLOWSIG_ENFORCE)
 			flow.mode = mode_now(&flow, now);
 		/* A monitor flow that is known to be gone must not leave a hole in a port guard. */
-		if (!whole || (flowsig_flow_enforces(&earlier->at[i]) && flowsig_flow_enforces(&flow)))
+		if (!whole ||
+		    (flowsig_flow_enforces(&earlier->at[i]) && flowsig_flow_enforces(&flow)))
 			err = merge_flow(all, flow);
 	}
 	return err;

@@ -75,7 +75,8 @@ static int list_append(struct flowsig_trust_list *list, const struct flowsig_tru
 	return 0;
 }
 
-int flowsig_trust_add(struct flowsig_trust_list *list, const char *line, struct flowsig_error *error)
+int flowsig_trust_add(struct flowsig_trust_list *list, const char *line,
+		      struct flowsig_error *error)
 {
 	struct flowsig_trust trust = {};
 	struct flowsig_pubkey key;

@@ -331,7 +331,8 @@ static int interface_parse(struct flowsig_draft *draft, const struct flowsig_con
 	interfaces->forward = key->only_forwarding;
 	if (err || flowsig_interfaces_have(interfaces, &interface))
 		return err;
-	err = array_put(&interfaces->at, interfaces->count, &interface, sizeof(interface), key, error);
+	err = array_put(&interfaces->at, interfaces->count, &interface, sizeof(interface), key,
+			error);
 	interfaces->count += !err;
 	return err;
 }
@@ -341,7 +342,8 @@ static void interface_print(const struct flowsig_draft *draft, const struct flow
 {
 	const struct flowsig_interfaces *interfaces = &draft->flow.interfaces;
 
-	for (size_t i = 0; interfaces->forward == key->only_forwarding && i < interfaces->count; i++)
+	for (size_t i = 0; interfaces->forward == key->only_forwarding && i < interfaces->count;
+	     i++)
 		print_setting(out, key, interfaces->at[i].name);
 }
 
@@ -355,7 +357,8 @@ static int source_parse(struct flowsig_draft *draft, const struct flowsig_config
 	if (flowsig_prefix_parse(&source, value, error))
 		return -EINVAL;
 	if (flowsig_prefix_is_multicast(&source))
-		return flowsig_error_set(error, -EINVAL, "%s is a group; give the sender's own address",
+		return flowsig_error_set(error, -EINVAL,
+					 "%s is a group; give the sender's own address",
 					 flowsig_prefix_text(&source).s);
 	err = array_put(&flow->sources, flow->source_count, &source, sizeof(source), key, error);
 	flow->source_count += !err;
@@ -385,7 +388,8 @@ int flowsig_section_trust(struct flowsig_section *section, struct flowsig_flow *
 static int trust_parse(struct flowsig_draft *draft, const struct flowsig_config_key *key,
 		       const char *value, struct flowsig_error *error)
 {
-	return flowsig_section_trust(&draft->section, &draft->flow, flowsig_trust_add, value, error);
+	return flowsig_section_trust(&draft->section, &draft->flow, flowsig_trust_add, value,
+				     error);
 }
 
 static void trust_print(const struct flowsig_draft *draft, const struct flowsig_config_key *key,

@@ -27,15 +27,18 @@ int flowsig_credentials_publish(struct flowsig_daemon *daemon, const struct flow
 							 &config->sections[i].credentials);
 		/* "flowsig flush" may have removed the flow. */
 		if (err && err != -ENOENT)
-			return flowsig_fail(err, "[sign %s] cannot send its certificates and lists: %s",
-					    flow->name, err == -EOPNOTSUPP ? "the module is too old" :
-					    flowsig_module_error(&daemon->module));
+			return flowsig_fail(err,
+					    "[sign %s] cannot send its certificates and lists: %s",
+					    flow->name,
+					    err == -EOPNOTSUPP ?
+						    "the module is too old" :
+						    flowsig_module_error(&daemon->module));
 	}
 	return 0;
 }
 
-static int stored_load(struct flowsig_daemon *daemon, const char *path, struct flowsig_credential *stored,
-		       struct flowsig_error *error)
+static int stored_load(struct flowsig_daemon *daemon, const char *path,
+		       struct flowsig_credential *stored, struct flowsig_error *error)
 {
 	int err = flowsig_credential_load(stored, path, FLOWSIG_WANT_LIST, error);
 
@@ -44,7 +47,8 @@ static int stored_load(struct flowsig_daemon *daemon, const char *path, struct f
 	return err == -ENOENT ? 0 : err;
 }
 
-static int stored_replace(const char *path, const struct flowsig_list *list, struct flowsig_error *error)
+static int stored_replace(const char *path, const struct flowsig_list *list,
+			  struct flowsig_error *error)
 {
 	char *text = flowsig_list_text(list);
 	int err = text ? flowsig_file_publish(path, text, strlen(text), true) : -ENOMEM;
@@ -68,8 +72,9 @@ static int list_sync(struct flowsig_daemon *daemon, const struct flowsig_issuer 
 	lock = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	flowsig_file_lock(lock, LOCK_EX, LOCK_PATIENCE_MS);
 	err = stored_load(daemon, path, &stored, error);
-	if (issuer->list && (!stored.list || stored.list->terms.serial < issuer->list->terms.serial ||
-			     !flowsig_authority_equal(&stored.list->authority, &issuer->authority))) {
+	if (issuer->list &&
+	    (!stored.list || stored.list->terms.serial < issuer->list->terms.serial ||
+	     !flowsig_authority_equal(&stored.list->authority, &issuer->authority))) {
 		if (err)
 			flowsig_warn("%s; replacing it", error->text);
 		err = stored_replace(path, issuer->list, error);
@@ -150,7 +155,8 @@ void flowsig_credential_take(struct flowsig_daemon *daemon, const u8 *message, s
 		[FLOWSIG_NEWS_STRANGER] = "is signed by an authority that no flow here names",
 	};
 	u64 wall = flowsig_clock_ns(CLOCK_REALTIME), due;
-	struct flowsig_news news = flowsig_cert_store_take(&daemon->certificates, message, len, wall);
+	struct flowsig_news news =
+		flowsig_cert_store_take(&daemon->certificates, message, len, wall);
 	const u8 kind[FLOWSIG_HASH_LEN] = { news.kind };
 
 	if (news.kind == FLOWSIG_NEWS_LIST) {
@@ -166,8 +172,10 @@ void flowsig_credential_take(struct flowsig_daemon *daemon, const u8 *message, s
 						&news.subject->grants) &&
 		    sd_event_source_get_time(daemon->prune_timer, &due) >= 0)
 			sd_event_source_set_time(daemon->prune_timer,
-						 min_t(u64, due, wall / NSEC_PER_USEC + PRUNE_DELAY_US));
-	} else if (news.kind && flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_CREDENTIAL, kind)) {
+						 min_t(u64, due,
+						       wall / NSEC_PER_USEC + PRUNE_DELAY_US));
+	} else if (news.kind &&
+		   flowsig_notice_is_due(&daemon->notices, FLOWSIG_NOTICE_CREDENTIAL, kind)) {
 		flowsig_warn("a certificate or revocation list %s", faults[news.kind]);
 	}
 }

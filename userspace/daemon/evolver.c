@@ -250,7 +250,8 @@ static void aheads_update(struct flowsig_evolver *evolver, const struct flowsig_
 		now.at = now.at ?: calloc(runtime->signer_count, sizeof(*now.at));
 		if (!now.at)
 			return;
-		memcpy(now.at[now.count].flow, runtime->signers[i].flow->name, sizeof(now.at->flow));
+		memcpy(now.at[now.count].flow, runtime->signers[i].flow->name,
+		       sizeof(now.at->flow));
 		flowsig_pubkey_period(flowsig_identity_pubkey(state->identity),
 				      state->reached, &now.at[now.count++].until, &end);
 	}

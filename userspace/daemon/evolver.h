@@ -23,7 +23,10 @@ struct flowsig_evolver {
 	struct flowsig_trial trial, saved_trial;
 	struct flowsig_aheads published;
 
-	/* The thread's while @busy. It opens the file anew, and so shares nothing with the config. */
+	/*
+	 * The thread's while @busy. It opens the file anew, and so shares nothing with the
+	 * config.
+	 */
 	struct flowsig_evolver_job {
 		char *path;
 		struct flowsig_pubkey key;

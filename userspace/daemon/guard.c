@@ -110,8 +110,9 @@ void flowsig_guard_remember(const struct flowsig_daemon *daemon)
 	}
 	free(text);
 	if (err)
-		flowsig_warn("cannot record the guarded groups in %s: %s; %s", daemon->evolver.state,
-			     strerror(-err), "a start with a broken config may leave some open");
+		flowsig_warn("cannot record the guarded groups in %s: %s; %s",
+			     daemon->evolver.state, strerror(-err),
+			     "a start with a broken config may leave some open");
 }
 
 /* Flows that an earlier daemon left go on working, and the table that they have must stay. */

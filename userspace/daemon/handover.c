@@ -38,13 +38,14 @@ static bool has_moved(const struct flowsig_flows *flows, const struct flowsig_fl
 /* Whether a flow is to take some of the packets of a wider one. */
 static bool overrides(const struct flowsig_flows *wanted, const struct flowsig_flows *now)
 {
-	for (const struct flowsig_flow *flow = wanted->at; flow < wanted->at + wanted->count; flow++) {
+	for (const struct flowsig_flow *flow = wanted->at; flow < wanted->at + wanted->count;
+	     flow++) {
 		if (flow->direction != FLOWSIG_SIGN || sign_flow(now, flow))
 			continue;
 		for (size_t i = 0; i < now->count; i++)
 			if (now->at[i].direction == FLOWSIG_SIGN &&
-			    flowsig_ranges_overlap(flow->groups, flow->group_count, now->at[i].groups,
-						   now->at[i].group_count))
+			    flowsig_ranges_overlap(flow->groups, flow->group_count,
+						   now->at[i].groups, now->at[i].group_count))
 				return true;
 	}
 	return false;

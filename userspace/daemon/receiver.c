@@ -140,8 +140,8 @@ static void take_announcement(struct flowsig_daemon *daemon, const u8 *message, 
 	}
 	notice(daemon, notices[refusal].kind, &announcement, notices[refusal].text);
 	if (refusal != FLOWSIG_REFUSED_BAD_SIGNATURE)
-		flowsig_status_refused(daemon, &announcement, refusal, name_of(daemon, &announcement).s,
-				       origin->source);
+		flowsig_status_refused(daemon, &announcement, refusal,
+				       name_of(daemon, &announcement).s, origin->source);
 }
 
 static void take_message(struct flowsig_daemon *daemon, const u8 *message, int len,
@@ -219,7 +219,8 @@ static int on_prune(sd_event_source *source, u64 time, void *context)
 
 int flowsig_announcements_init(struct flowsig_daemon *daemon)
 {
-	int err = events_init(daemon, &daemon->announcements) ?: events_init(daemon, &daemon->listed);
+	int err = events_init(daemon, &daemon->announcements) ?:
+								events_init(daemon, &daemon->listed);
 
 	if (!err && sd_event_add_time(daemon->loop, &daemon->prune_timer, CLOCK_REALTIME, U64_MAX,
 				      1000, on_prune, daemon) < 0)
@@ -235,7 +236,8 @@ int flowsig_announcements_join(struct flowsig_daemon *daemon)
 
 	if (err)
 		return flowsig_fail(err, "%s", daemon->announcements.error.text);
-	err = daemon->module.listed ? flowsig_netlink_join(&daemon->listed, daemon->module.listed) : 0;
+	err = daemon->module.listed ? flowsig_netlink_join(&daemon->listed, daemon->module.listed) :
+				      0;
 	return err ? flowsig_fail(err, "%s", daemon->listed.error.text) : 0;
 }
 
@@ -265,8 +267,8 @@ void flowsig_untils_explain(struct flowsig_daemon *daemon)
 						   trust->identity))
 				continue;
 			at_once = flowsig_until_explain(&text, key, trust->until, now);
-			flowsig_log(at_once ? LOG_WARNING : LOG_INFO, "[verify %s] %s: %s", flow->name,
-				    flowsig_pubkey_text(key).s, text.text);
+			flowsig_log(at_once ? LOG_WARNING : LOG_INFO, "[verify %s] %s: %s",
+				    flow->name, flowsig_pubkey_text(key).s, text.text);
 		}
 	}
 }

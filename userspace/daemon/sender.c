@@ -36,8 +36,8 @@ static bool same_key_kind(const struct flowsig_session_config *a,
 			  const struct flowsig_session_config *b)
 {
 	return a->signature == b->signature && a->modulus == b->modulus && a->levels == b->levels &&
-	       a->rate == b->rate && a->slack_us == b->slack_us && a->hors.epochs == b->hors.epochs &&
-	       a->lifetime_us == b->lifetime_us;
+	       a->rate == b->rate && a->slack_us == b->slack_us &&
+	       a->hors.epochs == b->hors.epochs && a->lifetime_us == b->lifetime_us;
 }
 
 static bool same_identity(const struct flowsig_signer *a, const struct flowsig_signer *b)
@@ -371,7 +371,10 @@ void flowsig_signers_update(struct flowsig_daemon *daemon, const struct flowsig_
 		const struct flowsig_flow *running = flowsig_flows_find(before, name, FLOWSIG_SIGN);
 		const struct flowsig_signer *past = old ? signer_find(old, name) : NULL;
 		bool serves = running && flowsig_flow_selects_same(running, signer->flow);
-		/* New groups wait for the new session, which then has a lead only if it needs one. */
+		/*
+		 * New groups wait for the new session, which then has a lead only if it needs
+		 * one.
+		 */
 		bool leads = serves || (running && daemon->handover_at &&
 					signer->section->session_config.signature->timed);
 

@@ -123,7 +123,8 @@ static void warn_of_own(struct flowsig_daemon *daemon, u64 wall)
 	struct flowsig_expiry expiry, last = {};
 
 	for (size_t i = 0; i < runtime->signer_count; i++) {
-		for (size_t j = 0; flowsig_section_expiry(&expiry, runtime->signers[i].section, j); j++) {
+		for (size_t j = 0; flowsig_section_expiry(&expiry, runtime->signers[i].section, j);
+		     j++) {
 			u64 told = checked >= expiry.end ? expiry.end :
 				   checked >= expiry.warning ? expiry.warning : 0;
 
@@ -191,9 +192,11 @@ void flowsig_status_loaded(struct flowsig_daemon *daemon)
 	json_decref(status->digests);
 	status->digests = json_array();
 	for (size_t i = 0; i < config->flows.count; i++) {
-		const struct flowsig_pubkey *key = identity_of(&daemon->runtime, &config->flows.at[i]);
+		const struct flowsig_pubkey *key =
+			identity_of(&daemon->runtime, &config->flows.at[i]);
 
-		json_array_append_new(status->digests, json_string(flowsig_section_digest(config, i, key).s));
+		json_array_append_new(status->digests,
+				      json_string(flowsig_section_digest(config, i, key).s));
 		flowsig_section_warn_of_certificates(&config->sections[i], &config->flows.at[i]);
 	}
 	status->loaded = flowsig_clock_ns(CLOCK_MONOTONIC);
@@ -208,8 +211,12 @@ void flowsig_status_not_loaded(struct flowsig_daemon *daemon, const char *cause)
 	publish(daemon);
 }
 
-/* Whoever reads it checks its signature. Anyone can fill the table, but then nothing is pushed out. */
-void flowsig_status_refused(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
+/*
+ * Whoever reads it checks its signature. Anyone can fill the table, but then nothing is pushed
+ * out.
+ */
+void flowsig_status_refused(struct flowsig_daemon *daemon,
+			    const struct flowsig_announcement *announcement,
 			    enum flowsig_refusal refusal, const char *name, const u8 source[16])
 {
 	const struct flowsig_session_params *params = &announcement->params;
@@ -252,8 +259,8 @@ void flowsig_status_accepted(struct flowsig_daemon *daemon, const u8 identity[FL
 int flowsig_status_init(struct flowsig_daemon *daemon)
 {
 	flowsig_status_withdraw();
-	if (sd_event_add_time_relative(daemon->loop, &daemon->status.timer, CLOCK_MONOTONIC, TICK_US, 0,
-				       on_tick, daemon) < 0)
+	if (sd_event_add_time_relative(daemon->loop, &daemon->status.timer, CLOCK_MONOTONIC,
+				       TICK_US, 0, on_tick, daemon) < 0)
 		return flowsig_fail(-ENOMEM, "cannot make a timer");
 	return 0;
 }

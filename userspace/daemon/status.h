@@ -38,7 +38,8 @@ void flowsig_status_uninit(struct flowsig_daemon *daemon);
 void flowsig_status_loaded(struct flowsig_daemon *daemon);
 void flowsig_status_not_loaded(struct flowsig_daemon *daemon, const char *cause);
 /* Remembers an announcement that is not loaded. Its sender's @name may be empty. */
-void flowsig_status_refused(struct flowsig_daemon *daemon, const struct flowsig_announcement *announcement,
+void flowsig_status_refused(struct flowsig_daemon *daemon,
+			    const struct flowsig_announcement *announcement,
 			    enum flowsig_refusal refusal, const char *name, const u8 source[16]);
 void flowsig_status_accepted(struct flowsig_daemon *daemon, const u8 identity[FLOWSIG_HASH_LEN]);
 

@@ -148,7 +148,8 @@ static int on_due(sd_event_source *source, u64 time, void *context)
 	if (!request_send(peer, request)) {
 		if (!report(peer, FLOWSIG_SYNC_NO_ROUTE, NULL))
 			return 0;
-	} else if (peer->sync == FLOWSIG_SYNC_NO_ROUTE && !report(peer, FLOWSIG_SYNC_ASKING, NULL)) {
+	} else if (peer->sync == FLOWSIG_SYNC_NO_ROUTE &&
+		   !report(peer, FLOWSIG_SYNC_ASKING, NULL)) {
 		return 0;
 	}
 	ask_after(peer, delay);

@@ -130,14 +130,16 @@ static int bind_first(int fd, struct flowsig_time_port *port)
 		if (bind(fd, (struct sockaddr *)&address, len) ||
 		    getsockname(fd, (struct sockaddr *)&address, &len))
 			return -errno;
-		flowsig_warn("UDP port %u is not free; the time service is on port %u", port->wanted,
-			     ntohs(address.sin6_port));
+		flowsig_warn("UDP port %u is not free; the time service is on port %u",
+			     port->wanted, ntohs(address.sin6_port));
 	}
 	port->bound = ntohs(address.sin6_port);
 	return 0;
 }
 
-/* The default VRF's socket shares its port only for this moment, so that nobody else can have it. */
+/*
+ * The default VRF's socket shares its port only for this moment, so that nobody else can have it.
+ */
 static int bind_beside(int fd, const struct flowsig_time_port *port)
 {
 	struct sockaddr_in6 address = { .sin6_family = AF_INET6, .sin6_port = htons(port->bound) };

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The host's VRFs. A socket hears only the one that it is bound to, so time sync needs one in each. */
+/*
+ * The host's VRFs. A socket hears only the one that it is bound to, so time sync needs one in
+ * each.
+ */
 #ifndef FLOWSIG_DAEMON_VRF_H
 #define FLOWSIG_DAEMON_VRF_H
 

@@ -279,7 +279,8 @@ void flowsig_rx_host_init(struct flowsig_rx_host *host, const struct flowsig_rx_
 			  const struct flowsig_rx_limits *limits, struct flowsig_workspace *work)
 {
 	memset(host, 0, offsetof(struct flowsig_rx_host, shards));
-	host->env = (struct flowsig_rx_env){ .limits = limits, .flows = &host->flows, .work = work };
+	host->env =
+		(struct flowsig_rx_env){ .limits = limits, .flows = &host->flows, .work = work };
 	INIT_LIST_HEAD(&host->env.given_up);
 	host->ops = ops;
 	host->policy = policy;

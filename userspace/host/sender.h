@@ -14,8 +14,8 @@ struct flowsig_tx_host {
 	int (*append)(struct flowsig_tx_host *host, struct flowsig_tx_packet *packet,
 		      const u8 *proof, size_t len);
 	struct flowsig_tx_packet *(*control)(struct flowsig_tx_host *host,
-					     const struct flowsig_tx_packet *like, const u8 *message,
-					     size_t len);
+					     const struct flowsig_tx_packet *like,
+					     const u8 *message, size_t len);
 	bool (*can_leave)(struct flowsig_tx_host *host, const struct flowsig_tx_packet *packet);
 };
 

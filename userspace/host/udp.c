@@ -202,7 +202,9 @@ void flowsig_udp_fragment(const struct flowsig_udp *udp, size_t mtu, u32 id, u8 
 	size_t data_at = udp->body_at + (udp->ipv6 ? FRAGMENT_HEAD_LEN : 0);
 	size_t total = udp->ip_end - udp->body_at, head_len = data_at - udp->ip_at;
 	size_t step = mtu > head_len + 8 ? (mtu - head_len) & ~7 : 8;
-	struct flowsig_frame frame = { .time = udp->frame.time, .data = bytes, .link_type = udp->frame.link_type };
+	struct flowsig_frame frame = { .time = udp->frame.time,
+				       .data = bytes,
+				       .link_type = udp->frame.link_type };
 	u8 *ip = bytes + udp->ip_at, *head = bytes + udp->body_at;
 
 	memcpy(bytes, udp->frame.data, udp->body_at);

@@ -40,8 +40,10 @@ bool flowsig_find_wrong_interface(struct flowsig_finding *finding,
 	const struct flowsig_interface *interface = &flow->interfaces.at[index];
 	const struct flowsig_links *links = &forwarding->links;
 	const struct flowsig_link *link = flowsig_link_by_name(links, interface);
-	const struct flowsig_link *master = link ? flowsig_link_by_index(links, link->master) : NULL;
-	const struct flowsig_link *parent = link ? flowsig_link_by_index(links, link->parent) : NULL;
+	const struct flowsig_link *master = link ? flowsig_link_by_index(links, link->master) :
+						   NULL;
+	const struct flowsig_link *parent = link ? flowsig_link_by_index(links, link->parent) :
+						   NULL;
 	const struct flowsig_text name = flowsig_name_text(interface->name);
 	const char *key = flowsig_flow_interface_key(flow);
 	bool forward = flow->interfaces.forward;
@@ -80,7 +82,8 @@ bool flowsig_find_wrong_interface(struct flowsig_finding *finding,
 static bool has_gateway(const struct flowsig_links *links, const struct flowsig_link *link,
 			const struct flowsig_flows *flows, const struct flowsig_flow *flow)
 {
-	for (const struct flowsig_flow *other = flows->at; other < flows->at + flows->count; other++) {
+	for (const struct flowsig_flow *other = flows->at; other < flows->at + flows->count;
+	     other++) {
 		if (!other->interfaces.forward ||
 		    (other != flow && !flowsig_ranges_overlap(flow->groups, flow->group_count,
 							      other->groups, other->group_count)))
@@ -89,7 +92,8 @@ static bool has_gateway(const struct flowsig_links *links, const struct flowsig_
 			const struct flowsig_link *named =
 				flowsig_link_by_name(links, &other->interfaces.at[i]);
 
-			if (named == link || (named && link->is_bridge && named->master == link->ifindex))
+			if (named == link ||
+			    (named && link->is_bridge && named->master == link->ifindex))
 				return true;
 		}
 	}
@@ -138,7 +142,8 @@ bool flowsig_find_unprotected(struct flowsig_finding *finding,
 		return true;
 	for (size_t i = 0; i < mroutes->count; i++)
 		if (has_address(flow, mroutes->at[i].group) &&
-		    is_unprotected_from(finding, &forwarding->links, mroutes->at[i].ifindex, flows, flow))
+		    is_unprotected_from(finding, &forwarding->links, mroutes->at[i].ifindex, flows,
+					flow))
 			return true;
 	return false;
 }

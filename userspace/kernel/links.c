@@ -52,7 +52,8 @@ static int read_link(const struct nlmsghdr *message, void *context)
 		.is_bridge = !strcmp(flowsig_attr_string(info[IFLA_INFO_KIND]), "bridge"),
 		.is_vrf = !strcmp(flowsig_attr_string(info[IFLA_INFO_KIND]), "vrf"),
 	};
-	flowsig_attr_copy(link->interface.name, sizeof(link->interface.name) - 1, attrs[IFLA_IFNAME]);
+	flowsig_attr_copy(link->interface.name, sizeof(link->interface.name) - 1,
+			  attrs[IFLA_IFNAME]);
 	return MNL_CB_OK;
 }
 

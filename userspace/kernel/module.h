@@ -104,7 +104,8 @@ int flowsig_module_add_signing(struct flowsig_module *module,
 			       size_t announcement_len);
 int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement,
-				 const struct flowsig_grants *grants, struct flowsig_clock_choice clock);
+				 const struct flowsig_grants *grants,
+				 struct flowsig_clock_choice clock);
 int flowsig_module_publish(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
 			   const u8 *messages, size_t count, size_t len, u32 gap_us);
 int flowsig_module_checkpoint(struct flowsig_module *module, const u8 hash[FLOWSIG_HASH_LEN],
@@ -124,6 +125,7 @@ int flowsig_module_set_subject(struct flowsig_module *module, const u8 identity[
 			       const struct flowsig_grants *grants);
 /* These two need their result freed in any case. The first release's module has none of either. */
 int flowsig_module_get_subjects(struct flowsig_module *module, struct flowsig_map *subjects);
-int flowsig_module_get_streams(struct flowsig_module *module, struct flowsig_module_streams *streams);
+int flowsig_module_get_streams(struct flowsig_module *module,
+			       struct flowsig_module_streams *streams);
 
 #endif

@@ -17,7 +17,8 @@ int flowsig_status_publish(json_t *status)
 
 	if (!json_object_set_new(status, "version", json_string(FLOWSIG_VERSION)))
 		text = json_dumps(status, JSON_COMPACT);
-	err = text ? flowsig_run_path(path, NAME) ?: flowsig_file_publish(path, text, strlen(text), true) :
+	err = text ? flowsig_run_path(path, NAME) ?:
+		     flowsig_file_publish(path, text, strlen(text), true) :
 		     -ENOMEM;
 	free(text);
 	json_decref(status);
@@ -94,8 +95,8 @@ char *flowsig_json_get_bytes(const json_t *value, size_t *len)
 	size_t hex_len = json_string_length(value);
 	char *bytes = json_is_string(value) ? calloc(1, hex_len / 2 + 1) : NULL;
 
-	if (bytes && !sodium_hex2bin((u8 *)bytes, hex_len / 2, json_string_value(value), hex_len, NULL,
-				     len, NULL))
+	if (bytes && !sodium_hex2bin((u8 *)bytes, hex_len / 2, json_string_value(value), hex_len,
+				     NULL, len, NULL))
 		return bytes;
 	free(bytes);
 	return NULL;

@@ -55,7 +55,9 @@ static int key_make(struct flowsig_job *job)
 	else
 		err = flowsig_effs_keygen(&job->key, config->modulus, config->levels);
 	job->has_key = !err;
-	return err ? flowsig_error_set(&job->error, err, "cannot make a session key: out of memory") : 0;
+	return err ? flowsig_error_set(&job->error, err,
+				       "cannot make a session key: out of memory") :
+		     0;
 }
 
 static int session_fill(struct flowsig_job *job, struct flowsig_signer_session *session,
@@ -111,7 +113,8 @@ static int session_open(struct flowsig_job *job, const struct flowsig_identity *
 		err = session_fill(job, session, identity);
 	if (err) {
 		flowsig_signer_session_free(session);
-		return flowsig_error_set(&job->error, err, "cannot open a session: %s", strerror(-err));
+		return flowsig_error_set(&job->error, err, "cannot open a session: %s",
+					 strerror(-err));
 	}
 	job->session = session;
 	key_discard(job);
@@ -126,19 +129,20 @@ static int identity_use(struct flowsig_job *job, struct flowsig_identity *identi
 	const char *path = flowsig_identity_path(identity);
 	struct flowsig_evolution evolution = {
 		.stored = flowsig_pubkey_period_at(key, job->held_time),
-		.signing = job->task == FLOWSIG_EVOLVE ? 0 : flowsig_pubkey_period_at(key, now.wall),
+		.signing = job->task == FLOWSIG_EVOLVE ? 0 :
+							 flowsig_pubkey_period_at(key, now.wall),
 	};
 	int err;
 
 	if (!flowsig_pubkey_equal(key, &job->identity))
-		return flowsig_error_set(&job->error, -ENOENT, "%s now holds another identity", path);
+		return flowsig_error_set(&job->error, -ENOENT, "%s now holds another identity",
+					 path);
 	now.boot = job->start.monotonic + job->start.suspended;
 	/* The last check is for another process, which may have gone further meanwhile. */
-	err = flowsig_moment_judge(&job->believed, &now, key, flowsig_identity_period(identity), path,
-				   &job->error) ?:
-	      flowsig_evolution_run(&evolution, identity, &job->error) ?:
-	      flowsig_moment_check_erased(now.wall, key, flowsig_identity_period(identity), path,
-					  &job->error);
+	err = flowsig_moment_judge(&job->believed, &now, key, flowsig_identity_period(identity), path, &job->error) ?:
+		      flowsig_evolution_run(&evolution, identity, &job->error) ?:
+		      flowsig_moment_check_erased(now.wall, key, flowsig_identity_period(identity),
+						  path, &job->error);
 	job->period = flowsig_identity_period(identity);
 	if (!err && job->task == FLOWSIG_OPEN_SESSION)
 		err = session_open(job, evolution.copy ?: identity);

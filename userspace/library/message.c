@@ -66,7 +66,8 @@ static enum flowsig_udp_kind packet_parse(struct flowsig_udp *udp, const struct 
 	enum flowsig_udp_kind kind = flowsig_udp_parse(udp, &frame, 0);
 
 	/* An IPv6 packet must not pass for one of IPv4. */
-	if (kind == FLOWSIG_UDP_OTHER || (udp->ipv6 && flowsig_addr_is_ipv4(udp->datagram.ends.group)))
+	if (kind == FLOWSIG_UDP_OTHER ||
+	    (udp->ipv6 && flowsig_addr_is_ipv4(udp->datagram.ends.group)))
 		return FLOWSIG_UDP_OTHER;
 	/* What follows is the link's padding. A damaged packet is never copied. */
 	if (!udp->damage)
@@ -74,7 +75,8 @@ static enum flowsig_udp_kind packet_parse(struct flowsig_udp *udp, const struct 
 	return udp->offset || udp->more ? FLOWSIG_UDP_FRAGMENT : kind;
 }
 
-enum flowsig_udp_kind flowsig_message_parse(struct flowsig_udp *udp, const struct flowsig_message *in)
+enum flowsig_udp_kind flowsig_message_parse(struct flowsig_udp *udp,
+					    const struct flowsig_message *in)
 {
 	struct flowsig_endpoints *ends = &udp->datagram.ends;
 

@@ -11,7 +11,8 @@
 /* Refuses what a later release may give a meaning. Returns 0, -E2BIG or -EINVAL. */
 int flowsig_messages_check(const struct flowsig_message *in, size_t count);
 /* The frame of a datagram is only its payload. */
-enum flowsig_udp_kind flowsig_message_parse(struct flowsig_udp *udp, const struct flowsig_message *in);
+enum flowsig_udp_kind flowsig_message_parse(struct flowsig_udp *udp,
+					    const struct flowsig_message *in);
 void flowsig_message_set_datagram(struct flowsig_message *message,
 				  const struct flowsig_datagram *datagram);
 /* For a counter that is an outcome. */

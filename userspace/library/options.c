@@ -48,7 +48,8 @@ static int options_print(struct flowsig_options *options, size_t index)
 	return 0;
 }
 
-static int options_choose(struct flowsig_options *options, size_t index, struct flowsig_error *error)
+static int options_choose(struct flowsig_options *options, size_t index,
+			  struct flowsig_error *error)
 {
 	struct flowsig_flow *flow = &options->config.flows.at[index];
 	int err = flowsig_config_load_files(&options->config, index, error);
@@ -90,15 +91,17 @@ static int text_read(struct flowsig_options *options, const char *text, const ch
 	for (size_t i = 0; i < flows->count; i++) {
 		char title[sizeof("verify ") + FLOWSIG_MAX_NAME];
 
-		snprintf(title, sizeof(title), "%s %s", flowsig_direction_name(flows->at[i].direction),
-			 flows->at[i].name);
+		snprintf(title, sizeof(title), "%s %s",
+			 flowsig_direction_name(flows->at[i].direction), flows->at[i].name);
 		if (section ? !strcmp(section, title) : flows->count == 1)
 			return options_choose(options, i, error);
 	}
 	if (section)
-		return flowsig_error_set(error, -ENOENT, "the config has no section [%.128s]", section);
+		return flowsig_error_set(error, -ENOENT, "the config has no section [%.128s]",
+					 section);
 	return flowsig_error_set(error, -EINVAL, "the config has %zu sections; %s", flows->count,
-				 flows->count ? "name one" : "it needs [sign NAME] or [verify NAME]");
+				 flows->count ? "name one" :
+						"it needs [sign NAME] or [verify NAME]");
 }
 
 int flowsig_options_parse(struct flowsig_options **options, const char *text, const char *section,
@@ -116,8 +119,8 @@ static int pair_read(struct flowsig_draft *draft, const char *key, const char *v
 	if (!value)
 		return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " has no value", key);
 	if (strlen(key) + strlen(value) > FLOWSIG_MAX_LINE)
-		return flowsig_error_set(error, -E2BIG, FLOWSIG_QUOTED " takes at most %d bytes", key,
-					 FLOWSIG_MAX_LINE);
+		return flowsig_error_set(error, -E2BIG, FLOWSIG_QUOTED " takes at most %d bytes",
+					 key, FLOWSIG_MAX_LINE);
 	return flowsig_draft_set_again(draft, key, value, error);
 }
 
@@ -135,8 +138,8 @@ static int pairs_read(struct flowsig_options *options, const char *kind, const c
 	int err;
 
 	if (strcmp(kind, flowsig_direction_name(draft.flow.direction)))
-		return flowsig_error_set(error, -EINVAL, FLOWSIG_QUOTED " is not 'sign' or 'verify'",
-					 kind);
+		return flowsig_error_set(error, -EINVAL,
+					 FLOWSIG_QUOTED " is not 'sign' or 'verify'", kind);
 	for (err = flowsig_draft_begin(&draft, error); !err && *pair; pair += 2)
 		err = pair_read(&draft, pair[0], pair[1], error);
 	err = err ?: flowsig_draft_end(&draft, error) ?:
@@ -150,12 +153,14 @@ int flowsig_options_build(struct flowsig_options **options, const char *kind,
 			  const char *const *keys_and_values, char *error)
 {
 	struct flowsig_error cause;
-	int err = options_new(options, &cause) ?: pairs_read(*options, kind, keys_and_values, &cause);
+	int err = options_new(options, &cause) ?:
+						 pairs_read(*options, kind, keys_and_values, &cause);
 
 	return options_end(options, err, &cause, error);
 }
 
-const char *flowsig_options_get(const struct flowsig_options *options, const char *key, size_t index)
+const char *flowsig_options_get(const struct flowsig_options *options, const char *key,
+				size_t index)
 {
 	const char *end = options->printed + options->printed_len;
 	size_t len = strlen(key);

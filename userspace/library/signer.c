@@ -58,7 +58,8 @@ static bool stream_ends(void *item, void *context)
 	const struct flowsig_tx *tx = &((struct stream *)item)->tx;
 	const struct flowsig_signer *signer = context;
 
-	return !tx->bytes && flowsig_tx_is_idle(tx, signer->host.env.now.monotonic, signer->streams.count) &&
+	return !tx->bytes &&
+	       flowsig_tx_is_idle(tx, signer->host.env.now.monotonic, signer->streams.count) &&
 	       stream_end(item, context);
 }
 
@@ -161,8 +162,9 @@ static void tick(struct flowsig_signer *signer)
 	}
 }
 
-int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in, size_t count,
-		       const struct flowsig_clocks *now, const struct flowsig_message **out)
+int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in,
+		       size_t count, const struct flowsig_clocks *now,
+		       const struct flowsig_message **out)
 {
 	int err = flowsig_messages_check(in, count);
 
@@ -196,7 +198,8 @@ uint64_t flowsig_signer_deadline(const struct flowsig_signer *signer)
 	return min_t(u64, due, flowsig_timers_deadline(&signer->timers));
 }
 
-const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t index, uint64_t *value)
+const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t index,
+				   uint64_t *value)
 {
 	return flowsig_counters_get(&signer->counters, signer->options->flow, index, value);
 }
@@ -231,7 +234,8 @@ static int credentials_use(struct flowsig_signer *signer, struct flowsig_options
 	return 0;
 }
 
-int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error)
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options,
+			  char *error)
 {
 	struct flowsig_error cause;
 

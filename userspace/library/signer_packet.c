@@ -110,7 +110,8 @@ struct flowsig_tx_packet *flowsig_signer_packet_new(struct flowsig_signer *signe
 	/* A socket would drop an option trailer, so such a block goes under a manifest. */
 	if (!is_ip && signer->policy.trailer == FLOWSIG_TRAILER_OPTION)
 		most = 0;
-	packet = packet_new(signer, udp, is_ip ? headers : 0, most ? likely_trailer_len(signer) : 0);
+	packet =
+		packet_new(signer, udp, is_ip ? headers : 0, most ? likely_trailer_len(signer) : 0);
 	if (!packet)
 		return NULL;
 	if (in->packet)
@@ -127,8 +128,8 @@ struct flowsig_tx_packet *flowsig_signer_packet_new(struct flowsig_signer *signe
 }
 
 static struct flowsig_tx_packet *control_new(struct flowsig_tx_host *host,
-					     const struct flowsig_tx_packet *like, const u8 *message,
-					     size_t len)
+					     const struct flowsig_tx_packet *like,
+					     const u8 *message, size_t len)
 {
 	const struct packet *template = packet_of(like);
 	struct flowsig_signer *signer = signer_of(host);
@@ -168,7 +169,8 @@ static int append(struct flowsig_tx_host *host, struct flowsig_tx_packet *tx, co
 			return -ENOMEM;
 		packet->bytes = memcpy(longer, packet->own, packet->head_len + len);
 	}
-	flowsig_tx_host_write_trailer(host, packet->bytes + packet->head_len, len, proof, proof_len);
+	flowsig_tx_host_write_trailer(host, packet->bytes + packet->head_len, len, proof,
+				      proof_len);
 	if (footer)
 		packet->udp.datagram.len += added;
 	else

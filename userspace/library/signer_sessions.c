@@ -19,7 +19,8 @@ static struct flowsig_moment moment_of(const struct flowsig_signer *signer)
 {
 	const struct flowsig_time *now = &signer->host.env.now;
 
-	return (struct flowsig_moment){ .wall = now->wall, .boot = now->monotonic + signer->suspended };
+	return (struct flowsig_moment){ .wall = now->wall,
+					.boot = now->monotonic + signer->suspended };
 }
 
 static void replace(struct flowsig_signer *signer, struct flowsig_signer_session **place,
@@ -40,7 +41,8 @@ static void promote(struct flowsig_signer *signer, bool at_once)
 	if (!successor)
 		return;
 	if (signer->session &&
-	    (flowsig_session_pick(env->current_session, env->successor, &env->now) != env->successor ||
+	    (flowsig_session_pick(env->current_session, env->successor, &env->now) !=
+		     env->successor ||
 	     (!at_once && env->now.monotonic < successor->entry.starts + FLOWSIG_SEALING_TIME)))
 		return;
 	signer->successor = NULL;
@@ -52,8 +54,9 @@ static void renew(struct flowsig_signer *signer)
 	const struct flowsig_session_config *config = config_of(signer);
 
 	signer->key_due = 0;
-	signer->lead_us = min_t(u32, signer->lead_us,
-				flowsig_early_lead_us(config->lifetime_us, config->signature->timed));
+	signer->lead_us =
+		min_t(u32, signer->lead_us,
+		      flowsig_early_lead_us(config->lifetime_us, config->signature->timed));
 }
 
 static void publish(struct flowsig_signer *signer, struct flowsig_signer_session *session, u64 time)
@@ -91,8 +94,9 @@ static void tend(struct flowsig_signer *signer, struct flowsig_signer_session **
 		replace(signer, place, NULL);
 		return;
 	}
-	signer->tend_at = min_t(u64, signer->tend_at,
-				now->monotonic + min_t(u64, left, session->entry.timed ? TIMED_TICK : TICK));
+	signer->tend_at =
+		min_t(u64, signer->tend_at,
+		      now->monotonic + min_t(u64, left, session->entry.timed ? TIMED_TICK : TICK));
 	if (!session->entry.timed)
 		return;
 	flowsig_signer_session_prepare(session, time);
@@ -164,7 +168,8 @@ struct flowsig_job *flowsig_signer_take_job(struct flowsig_signer *signer)
 		job->task = FLOWSIG_EVOLVE;
 	else
 		return NULL;
-	job->start = (struct flowsig_clocks){ now->monotonic, now->wall, now->raw, signer->suspended };
+	job->start =
+		(struct flowsig_clocks){ now->monotonic, now->wall, now->raw, signer->suspended };
 	job->err = flowsig_error_set(&job->error, -EAGAIN, "the job was not run");
 	signer->job = NULL;
 	signer->was_suspended = false;
@@ -218,8 +223,9 @@ static void contact_init(struct flowsig_contact *contact, const struct flowsig_s
 		return;
 	contact->port = service->port;
 	if (contact->port)
-		memcpy(contact->address, section->time_address.len ? section->time_address.addr :
-								     service->ip, sizeof(service->ip));
+		memcpy(contact->address,
+		       section->time_address.len ? section->time_address.addr : service->ip,
+		       sizeof(service->ip));
 }
 
 /* A start is on trial like a step, unless the kernel vouches for the caller's time. */

@@ -19,7 +19,10 @@ static void answer(struct flowsig_signer *signer, struct flowsig_signer_session 
 
 	if (!has_requests(session))
 		return;
-	/* A timed key signs by the earlier of this clock and the wall clock, so this one bounds it. */
+	/*
+	 * A timed key signs by the earlier of this clock and the wall clock, so this one bounds
+	 * it.
+	 */
 	time = session->entry.timed ? flowsig_session_raw_time(&session->entry, now) : now->wall;
 	if (flowsig_params_are_timely(&session->entry.params, time, 0))
 		flowsig_answer_sign(&session->answer, &session->service_key, session->secret, time);
@@ -29,7 +32,8 @@ static void answer(struct flowsig_signer *signer, struct flowsig_signer_session 
 		struct flowsig_datagram datagram = {
 			.ends = session->askers[i].ends,
 			.payload = reply,
-			.len = flowsig_answer_write(reply, &session->answer, &session->service_key, i),
+			.len = flowsig_answer_write(reply, &session->answer, &session->service_key,
+						    i),
 		};
 
 		flowsig_output_time(&signer->output, &datagram, session->askers[i].interface);

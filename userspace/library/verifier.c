@@ -83,7 +83,8 @@ static void decided(struct flowsig_rx_host *host, struct flowsig_rx_packet *rx, 
 		flowsig_output_lend(&verifier->output, held);
 	else
 		verifier->decided = true;
-	if ((verdict == FLOWSIG_STALE || verdict == FLOWSIG_UNKNOWN_SESSION) && rx->result.header.time)
+	if ((verdict == FLOWSIG_STALE || verdict == FLOWSIG_UNKNOWN_SESSION) &&
+	    rx->result.header.time)
 		verifier->watch.offset = rx->result.header.time - rx->arrival.wall;
 	if (!rx->policy) {
 		verifier->counters.net[FLOWSIG_NET_CONTROL_REFUSED] +=
@@ -169,7 +170,8 @@ static void take_control(struct flowsig_verifier *verifier)
 	}
 }
 
-static bool is_control(const struct flowsig_verifier *verifier, const struct flowsig_datagram *datagram)
+static bool is_control(const struct flowsig_verifier *verifier,
+		       const struct flowsig_datagram *datagram)
 {
 	return get_unaligned_be16(datagram->ends.port) == verifier->options->flow->control_port &&
 	       datagram->len >= FLOWSIG_MAGIC_LEN &&
@@ -209,7 +211,8 @@ static void take(struct flowsig_verifier *verifier, enum role role)
 	switch (role) {
 	case FRAGMENT:
 		verifier->counters.net[FLOWSIG_NET_FRAGMENTS_REFUSED]++;
-		flowsig_output_echo(&verifier->output, in, verifier->udp, FLOWSIG_IS_UNVERIFIABLE, 0);
+		flowsig_output_echo(&verifier->output, in, verifier->udp, FLOWSIG_IS_UNVERIFIABLE,
+				    0);
 		break;
 	case CONTROL:
 		take_control(verifier);
@@ -227,7 +230,8 @@ static void take(struct flowsig_verifier *verifier, enum role role)
 	}
 }
 
-static void take_batch(struct flowsig_verifier *verifier, const struct flowsig_message *in, size_t count)
+static void take_batch(struct flowsig_verifier *verifier, const struct flowsig_message *in,
+		       size_t count)
 {
 	const struct flowsig_prehash *prehashes[FLOWSIG_RX_BATCH];
 	enum role roles[FLOWSIG_RX_BATCH];
@@ -240,7 +244,8 @@ static void take_batch(struct flowsig_verifier *verifier, const struct flowsig_m
 		prehashes[i] = NULL;
 		if (count > 1 && roles[i] == DATA && !udp->damage)
 			prehashes[i] = flowsig_rx_prehash(&verifier->host.env, &verifier->prehashes,
-							  &udp->datagram, udp->surplus, in[i].interface);
+							  &udp->datagram, udp->surplus,
+							  in[i].interface);
 	}
 	flowsig_prehash_run(&verifier->prehashes, &verifier->work.scratch);
 	for (size_t i = 0; i < count; i++) {
@@ -253,7 +258,8 @@ static void take_batch(struct flowsig_verifier *verifier, const struct flowsig_m
 
 static void begin(struct flowsig_verifier *verifier, const struct flowsig_clocks *clocks)
 {
-	const struct flowsig_time now = flowsig_clocks_time(clocks, verifier->host.env.now.monotonic);
+	const struct flowsig_time now =
+		flowsig_clocks_time(clocks, verifier->host.env.now.monotonic);
 
 	flowsig_output_clear(&verifier->output);
 	if (flowsig_clocks_jumped(&verifier->suspended, clocks->suspended))
@@ -354,7 +360,8 @@ int flowsig_verifier_reload(struct flowsig_verifier *verifier, struct flowsig_op
 
 	/* The next call begins with a sweep. */
 	verifier->sweep_at = 0;
-	return flowsig_error_give(error, options_use(verifier, options, now->monotonic, &cause), &cause);
+	return flowsig_error_give(error, options_use(verifier, options, now->monotonic, &cause),
+				  &cause);
 }
 
 int flowsig_verifier_new(struct flowsig_verifier **made, struct flowsig_options *options,

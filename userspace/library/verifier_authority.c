@@ -20,7 +20,8 @@ int flowsig_verifier_authorities_use(struct flowsig_verifier *verifier,
 		return -ENOMEM;
 	}
 	flowsig_cert_store_configure(&verifier->certificates,
-				     &(struct flowsig_flows){ (struct flowsig_flow *)options->flow, 1 });
+				     &(struct flowsig_flows){ (struct flowsig_flow *)options->flow,
+							      1 });
 	verifier->host.flows.has_authorities = verifier->certificates.issuer_count;
 	for (size_t i = 0; i < lists->count; i++)
 		flowsig_cert_store_give_list(&verifier->certificates, copies[i]);
@@ -88,7 +89,8 @@ int flowsig_verifier_revoke(struct flowsig_verifier *verifier, const char *text,
 {
 	struct flowsig_credential credential;
 	struct flowsig_error cause;
-	int err = flowsig_credential_parse(&credential, text, strlen(text), FLOWSIG_WANT_LIST, &cause);
+	int err = flowsig_credential_parse(&credential, text, strlen(text), FLOWSIG_WANT_LIST,
+					   &cause);
 
 	if (!err && flowsig_cert_store_add_list(&verifier->certificates, credential.list) < 0)
 		err = flowsig_error_set(&cause, -ENOMEM, "out of memory");

@@ -19,7 +19,8 @@ static bool report_sessions(struct flowsig_exam *exam)
 					   "Its key is not valid, or there is no room or memory for it.");
 	for_each_session(session, verifier)
 		if (flowsig_exam_refusal(exam, &session->entry.params,
-					 flowsig_grants_of(session->entry.subject), "a trusted key"))
+					 flowsig_grants_of(session->entry.subject),
+					 "a trusted key"))
 			break;
 	return exam->diagnosis->count > before;
 }
@@ -37,7 +38,8 @@ static const char *clock_problem(const struct flowsig_verifier_session *session,
 }
 
 /* A socket's datagram ends where an option trailer begins. */
-static bool misses_trailers(const struct flowsig_exam *exam, const struct flowsig_verifier *verifier)
+static bool misses_trailers(const struct flowsig_exam *exam,
+			    const struct flowsig_verifier *verifier)
 {
 	const struct flowsig_verifier_session *session;
 

@@ -14,7 +14,8 @@ struct watermark {
 static bool is_idle(const struct flowsig_verifier *verifier,
 		    const struct flowsig_verifier_session *session)
 {
-	return verifier->host.env.now.monotonic > session->used + FLOWSIG_SESSION_IDLE_S * NSEC_PER_SEC;
+	return verifier->host.env.now.monotonic >
+	       session->used + FLOWSIG_SESSION_IDLE_S * NSEC_PER_SEC;
 }
 
 static bool session_end(void *item, void *context)
@@ -65,13 +66,14 @@ static bool make_room(struct flowsig_verifier *verifier, size_t bytes)
 }
 
 /* Replays of a sender's announcements could fill its quota too, so its own sessions give way. */
-static bool make_quota_room(struct flowsig_verifier *verifier, const struct flowsig_subject *subject,
-			    size_t bytes)
+static bool make_quota_room(struct flowsig_verifier *verifier,
+			    const struct flowsig_subject *subject, size_t bytes)
 {
 	struct flowsig_map *sessions = &verifier->sessions;
 
 	for (size_t i = 0; i < sessions->count && !flowsig_subject_has_room(subject, bytes); i++)
-		if (((struct flowsig_verifier_session *)sessions->items[i])->entry.subject == subject)
+		if (((struct flowsig_verifier_session *)sessions->items[i])->entry.subject ==
+		    subject)
 			i -= give_way(verifier, i);
 	return flowsig_subject_has_room(subject, bytes);
 }
@@ -168,7 +170,8 @@ static void take_announcement(struct flowsig_verifier *verifier, const u8 *messa
 	session = flowsig_map_find(&verifier->sessions, announcement.params.hash);
 	afresh = !session;
 	/* The hash covers the signature too, so one that is loaded needs no second check. */
-	if (session && memcmp(session->entry.params.hash, announcement.params.hash, FLOWSIG_HASH_LEN))
+	if (session &&
+	    memcmp(session->entry.params.hash, announcement.params.hash, FLOWSIG_HASH_LEN))
 		return;
 	if (!session) {
 		refusal = flowsig_trust_store_admit(&verifier->trust, &announcement,
@@ -219,7 +222,8 @@ void flowsig_verifier_take_control(struct flowsig_verifier *verifier,
 	if (kind == FLOWSIG_KIND_PART)
 		len = flowsig_assemblies_add(&verifier->assemblies, bytes, len, &bytes);
 	if (flowsig_kind_is_credential(kind))
-		flowsig_cert_store_take(&verifier->certificates, bytes, len, verifier->host.env.now.wall);
+		flowsig_cert_store_take(&verifier->certificates, bytes, len,
+					verifier->host.env.now.wall);
 	else if (kind == FLOWSIG_KIND_PIECE)
 		take_piece(verifier, bytes, len);
 	else if (len > 0)

@@ -63,7 +63,8 @@ static void ask(struct flowsig_verifier *verifier, struct flowsig_verifier_sessi
 	for (size_t i = 0; i < FLOWSIG_TIME_ADDRESSES; i++) {
 		if (!flowsig_time_client_asks_at(client, i, sent))
 			continue;
-		memcpy(datagram.ends.group, client->addresses[i].address, sizeof(datagram.ends.group));
+		memcpy(datagram.ends.group, client->addresses[i].address,
+		       sizeof(datagram.ends.group));
 		put_unaligned_be16(client->addresses[i].port, datagram.ends.port);
 		sent |= flowsig_output_time(&verifier->output, &datagram,
 					    client->addresses[i].ifindex ?: session->interface);
@@ -75,7 +76,8 @@ void flowsig_verifier_time_ask(struct flowsig_verifier *verifier)
 {
 	struct flowsig_timer *timer;
 
-	while ((timer = flowsig_timers_pop(&verifier->requests, verifier->host.env.now.monotonic))) {
+	while ((timer = flowsig_timers_pop(&verifier->requests,
+					   verifier->host.env.now.monotonic))) {
 		timer->due = 0;
 		ask(verifier, container_of(timer, struct flowsig_verifier_session, timer));
 	}
@@ -101,7 +103,8 @@ void flowsig_verifier_time_reply(struct flowsig_verifier *verifier,
 	session->sync = FLOWSIG_SYNC_ANSWERED;
 	ask_after(verifier, session,
 		  flowsig_time_client_answered(&session->client, &bound, reply->ends.source,
-					       get_unaligned_be16(reply->ends.source_port), interface));
+					       get_unaligned_be16(reply->ends.source_port),
+					       interface));
 	if (!flowsig_bound_replaces(&bound, session->entry.bound, raw))
 		return;
 	session->bound = bound;

@@ -132,7 +132,10 @@ static void add_with_seals(struct builder *maker)
 	}
 	if (!loss)
 		return;
-	/* Pieces survive as much loss in fewer copies' worth of bytes, though each has its headers. */
+	/*
+	 * Pieces survive as much loss in fewer copies' worth of bytes, though each has its
+	 * headers.
+	 */
 	flowsig_setup_set(&maker->setup, "signature_packet", "erasure");
 	set(maker, "signature_pieces", SEAL_PIECES);
 	set(maker, "copies", max_t(unsigned int, least, 2));

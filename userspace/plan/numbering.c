@@ -43,13 +43,16 @@ static u64 unwrap(struct flowsig_numbered *packets, size_t count, u64 mask)
 
 	for (size_t i = 0; i < count; i++) {
 		struct flowsig_numbered *packet = &packets[i];
-		u64 ahead = (packet->number - newest) & mask, behind = (newest - packet->number) & mask;
+		u64 ahead = (packet->number - newest) & mask,
+		    behind = (newest - packet->number) & mask;
 		bool same = run && packet->source == source;
 
 		source = packet->source;
 		if (same && behind < ahead && behind <= U16_MAX &&
 		    (behind <= MAX_STEP || !is_followed(packet, count - i, mask))) {
-			*packet = (struct flowsig_numbered){ run, max_t(u64, place - behind, U32_MAX), 0 };
+			*packet = (struct flowsig_numbered){ run,
+							     max_t(u64, place - behind, U32_MAX),
+							     0 };
 			continue;
 		}
 		newest = packet->number;
@@ -65,7 +68,8 @@ static u64 unwrap(struct flowsig_numbered *packets, size_t count, u64 mask)
 	return advances;
 }
 
-struct flowsig_numbering flowsig_numbering_of(struct flowsig_numbered *packets, size_t count, u64 mask)
+struct flowsig_numbering flowsig_numbering_of(struct flowsig_numbered *packets, size_t count,
+					      u64 mask)
 {
 	struct flowsig_numbering numbering = {};
 

@@ -20,6 +20,7 @@ struct flowsig_numbering {
 };
 
 /* @packets are in capture order, and are spoilt. Their numbers wrap at @mask. */
-struct flowsig_numbering flowsig_numbering_of(struct flowsig_numbered *packets, size_t count, u64 mask);
+struct flowsig_numbering flowsig_numbering_of(struct flowsig_numbered *packets, size_t count,
+					      u64 mask);
 
 #endif

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The simulated receiver, with the module's limits and max_age. It paces unless the sender bursts. */
+/*
+ * The simulated receiver, with the module's limits and max_age. It paces unless the sender
+ * bursts.
+ */
 #include "core/scheme/manifest.h"
 #include "plan/run.h"
 

@@ -162,7 +162,8 @@ static void take_output(struct flowsig_sim_run *run)
 	/* Even a block of one has a signature's worth of shares. */
 	if (count && scheme == &flowsig_saida)
 		run->outcome.work += FLOWSIG_WORK_SHARE * (count + 32) * (count + 32);
-	run->outcome.falls_back = sender->counters[FLOWSIG_MANIFESTS] && scheme != &flowsig_manifest;
+	run->outcome.falls_back = sender->counters[FLOWSIG_MANIFESTS] &&
+				  scheme != &flowsig_manifest;
 }
 
 static struct flowsig_tx_env *env_at(struct flowsig_sim_sender *sender, u64 time)

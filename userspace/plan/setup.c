@@ -46,7 +46,8 @@ int flowsig_setup_finish(struct flowsig_setup *setup, struct flowsig_error *erro
 		.section.identity_path = "",
 		.line = 1,
 	};
-	int err = flowsig_draft_begin(&draft, error) ?: flowsig_draft_set(&draft, "mark", "1", error);
+	int err = flowsig_draft_begin(&draft, error) ?:
+						       flowsig_draft_set(&draft, "mark", "1", error);
 
 	/* No other scheme can, so it need not be named. */
 	if (!strcmp(value_of(setup, "release"), "immediate") && !*value_of(setup, "scheme"))

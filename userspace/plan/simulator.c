@@ -173,7 +173,8 @@ static void count_signatures(struct flowsig_sim_run *run)
 
 	run->outcome.signatures += made;
 	run->outcome.work += made * FLOWSIG_WORK_SIGNATURE * session_config->levels *
-			     (session_config->modulus / 1024) * (session_config->modulus / 1024) / 4;
+			     (session_config->modulus / 1024) * (session_config->modulus / 1024) /
+			     4;
 }
 
 /* Returns whether the run is over. */

@@ -91,7 +91,8 @@ static void stream_note(struct stream *stream, struct seen *seen, const u8 *payl
 }
 
 /* Takes the frame's innermost multicast. Returns false if the table is full. */
-static bool take(struct notes *notes, struct flowsig_survey *survey, const struct flowsig_frame *frame)
+static bool take(struct notes *notes, struct flowsig_survey *survey,
+		 const struct flowsig_frame *frame)
 {
 	struct flowsig_tunnels tunnels = { .frame = *frame };
 	struct stream *stream = notes->streams;
@@ -121,7 +122,9 @@ static bool take(struct notes *notes, struct flowsig_survey *survey, const struc
 	stream->ends = udp.datagram.ends;
 	stream->ipv6 = udp.ipv6;
 	seen = &notes->seen[notes->count++];
-	*seen = (struct seen){ .time = frame->time, .frame = frame->number, .stream = stream - notes->streams };
+	*seen = (struct seen){ .time = frame->time,
+			       .frame = frame->number,
+			       .stream = stream - notes->streams };
 	stream_note(stream, seen, payload, len - FLOWSIG_UDP_HEAD_LEN, frame->data + end - payload);
 	return true;
 }
@@ -150,7 +153,8 @@ static void mark_alike(struct stream *stream, struct seen *seen, size_t count)
 		if (count > MAX_TAPS)
 			seen[i].is_copy = i % taps;
 		else
-			seen[i].is_copy = flowsig_time_apart(seen[i].time, seen[original].time) <= MAX_LAG;
+			seen[i].is_copy = flowsig_time_apart(seen[i].time, seen[original].time) <=
+					  MAX_LAG;
 		original = seen[i].is_copy ? original : i;
 		stream->packets -= seen[i].is_copy;
 		stream->copies += count <= MAX_TAPS && seen[i].is_copy;
@@ -169,21 +173,24 @@ static void mark_copies(struct notes *notes)
 			       seen[end].content == seen[first].content)
 				end++;
 			if ((end - first > MAX_TAPS) == frequent)
-				mark_alike(&notes->streams[seen[first].stream], seen + first, end - first);
+				mark_alike(&notes->streams[seen[first].stream], seen + first,
+					   end - first);
 		}
 	}
 	qsort(seen, notes->count, sizeof(*seen), by_frame);
 }
 
 /* Other bytes can look like a number now and then, but do not keep counting. */
-static bool believe(struct flowsig_numbering *numbering, struct notes *notes, size_t count, int kind)
+static bool believe(struct flowsig_numbering *numbering, struct notes *notes, size_t count,
+		    int kind)
 {
 	size_t numbered = 0;
 
 	for (size_t i = 0; i < count; i++)
 		if (notes->seen[i].has[kind])
 			notes->numbers[numbered++] = notes->seen[i].numbers[kind];
-	*numbering = flowsig_numbering_of(notes->numbers, numbered, kind == RTP ? U16_MAX : U64_MAX);
+	*numbering =
+		flowsig_numbering_of(notes->numbers, numbered, kind == RTP ? U16_MAX : U64_MAX);
 	return numbering->advances && 2 * numbering->advances >= numbering->came &&
 	       10 * numbered >= 9 * count && numbering->repeats <= 2 * MAX_TAPS * numbering->came;
 }
@@ -214,7 +221,8 @@ static void sum_up(struct flowsig_survey *survey, struct notes *notes, const str
 	survey->loss = (double)numbering.lost / (numbering.lost + numbering.came);
 	survey->burst = numbering.lost ? (double)numbering.lost / numbering.bursts : 1;
 	if (latest > earliest)
-		survey->rate = (numbering.came + numbering.lost - 1.0) * NSEC_PER_SEC / (latest - earliest);
+		survey->rate = (numbering.came + numbering.lost - 1.0) * NSEC_PER_SEC /
+			       (latest - earliest);
 }
 
 int flowsig_survey_read(struct flowsig_survey *survey, const char *const *paths, size_t count,

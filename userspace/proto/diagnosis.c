@@ -180,7 +180,8 @@ void flowsig_exam_heard(struct flowsig_exam *exam, const struct flowsig_heard *h
 				    flowsig_time_text(params->not_after).s, flowsig_time_text(exam->wall).s,
 				    offset_text(exam->offset).s);
 	else
-		flowsig_exam_report(exam, remedy, "a trusted session is announced but not loaded: %s", who);
+		flowsig_exam_report(exam, remedy,
+				    "a trusted session is announced but not loaded: %s", who);
 }
 
 static void report_unknown_session(struct flowsig_exam *exam)
@@ -227,7 +228,9 @@ void flowsig_exam_verifying(struct flowsig_exam *exam,
 		if (!report_sessions(exam))
 			report_unknown_session(exam);
 	} else if (exam->has_session || !report_sessions(exam)) {
-		/* With a session of its own, another sender's announcement would explain nothing. */
+		/*
+		 * With a session of its own, another sender's announcement would explain nothing.
+		 */
 		if (counts[FLOWSIG_UNSIGNED] && !exam->late_manifests)
 			report_unsigned(exam);
 	}
@@ -249,8 +252,9 @@ void flowsig_exam_verifying(struct flowsig_exam *exam,
 
 const char *flowsig_why_no_bound(bool synced, enum flowsig_sync sync)
 {
-	static const char * const causes[] = {
-		[FLOWSIG_SYNC_NO_SERVICE] = "the sender has 'time_service = off'; use 'clock = system'",
+	static const char *const causes[] = {
+		[FLOWSIG_SYNC_NO_SERVICE] =
+			"the sender has 'time_service = off'; use 'clock = system'",
 		[FLOWSIG_SYNC_NO_ROUTE] = "there is no route to the sender's time service",
 		[FLOWSIG_SYNC_NO_REPLY] =
 			"the sender does not answer; it must accept unicast UDP on its control port",

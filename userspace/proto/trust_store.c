@@ -18,8 +18,10 @@ static void trusted_add(struct flowsig_trust_store *store, const struct flowsig_
 		trusted->until = flow->trust[i].until;
 		trusted->tolerance = flowsig_flow_tolerance(flow);
 		trusted->minimum.signatures = flow->minimum.signatures ?: U32_MAX;
-		trusted->minimum.modulus = flowsig_minimum_takes(&flow->minimum, FLOWSIG_SIGNATURE_EFFS) ?
-					   flow->minimum.modulus : U16_MAX;
+		trusted->minimum.modulus =
+			flowsig_minimum_takes(&flow->minimum, FLOWSIG_SIGNATURE_EFFS) ?
+				flow->minimum.modulus :
+				U16_MAX;
 		trusted->clock_untrusted = flow->clock_untrusted;
 		trusted->unbound = flow->unbound;
 		trusted->sync = flow->clock == FLOWSIG_CLOCK_SYNC;

@@ -47,7 +47,8 @@ static int directory_open(char *path)
 
 static int list_write(int directory, const char *name, const char *text)
 {
-	int fd = openat(directory, ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	int fd = openat(directory, ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW,
+			0600);
 	bool failed = fd < 0 || dprintf(fd, "%s", text) < 0 || fsync(fd) ||
 		      renameat(directory, ".new", directory, name) || fsync(directory);
 	int status = failed ? flowsig_failure("cannot store a revocation list; see --state") : 0;
@@ -57,7 +58,8 @@ static int list_write(int directory, const char *name, const char *text)
 	return status;
 }
 
-static int list_sync(int directory, struct flowsig_verifier *verifier, size_t index, const char *name)
+static int list_sync(int directory, struct flowsig_verifier *verifier, size_t index,
+		     const char *name)
 {
 	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	static char stored[MAX_TEXT];

@@ -92,7 +92,8 @@ static void batch_add(const struct flowsig_outbox *outbox, struct batch *batch,
 	/* A raw socket makes the IP header, and has no ports. */
 	if (outbox->raw) {
 		vector->iov_base = (void *)(message->payload - sizeof(struct udphdr));
-		vector->iov_len = message->packet + message->packet_len - (uint8_t *)vector->iov_base;
+		vector->iov_len =
+			message->packet + message->packet_len - (uint8_t *)vector->iov_base;
 		destination.port = 0;
 	}
 	to_len = flowsig_sockaddr_set(&to, outbox->family, &destination, message->interface);

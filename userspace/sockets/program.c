@@ -18,7 +18,8 @@ static const char *const module_keys[] = {
 static volatile sig_atomic_t stopping, reloading;
 
 /* No message quotes what was typed, which could steer a terminal. The library's may. */
-int flowsig_read_number(unsigned int *number, const char *option, const char *text, unsigned int most)
+int flowsig_read_number(unsigned int *number, const char *option, const char *text,
+			unsigned int most)
 {
 	unsigned long value = strtoul(text, NULL, 10);
 
@@ -58,7 +59,8 @@ int flowsig_read_address(struct flowsig_address *address, const char *option, co
 int flowsig_read_interface(unsigned int *ifindex, const char *text)
 {
 	*ifindex = if_nametoindex(text);
-	return *ifindex ? 0 : flowsig_refusal("--interface: there is no such interface; see 'ip link'");
+	return *ifindex ? 0 :
+			  flowsig_refusal("--interface: there is no such interface; see 'ip link'");
 }
 
 const char *flowsig_command_line_find(const struct flowsig_command_line *line, const char *key)
@@ -154,9 +156,11 @@ static void on_hangup(int number)
 
 void flowsig_catch_reloads(const struct flowsig_command_line *line)
 {
-	if (flowsig_command_line_find(line, "certificate") || flowsig_command_line_find(line, "authority") ||
+	if (flowsig_command_line_find(line, "certificate") ||
+	    flowsig_command_line_find(line, "authority") ||
 	    flowsig_command_line_find(line, "revocations"))
-		sigaction(SIGHUP, &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
+		sigaction(SIGHUP,
+			  &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
 			  NULL);
 }
 

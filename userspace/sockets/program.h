@@ -35,10 +35,12 @@ struct flowsig_command_line {
 /* Returns an exit status, having said why, or -1 to go on. Changes the words. */
 int flowsig_command_line_read(struct flowsig_command_line *line, char **words);
 const char *flowsig_command_line_find(const struct flowsig_command_line *line, const char *key);
-void flowsig_command_line_add(struct flowsig_command_line *line, const char *key, const char *value);
+void flowsig_command_line_add(struct flowsig_command_line *line, const char *key,
+			      const char *value);
 
 /* These parse the value of an @option, and return 0 or an exit status. */
-int flowsig_read_number(unsigned int *number, const char *option, const char *text, unsigned int most);
+int flowsig_read_number(unsigned int *number, const char *option, const char *text,
+			unsigned int most);
 int flowsig_read_address(struct flowsig_address *address, const char *option, const char *text,
 			 bool with_port);
 int flowsig_read_interface(unsigned int *ifindex, const char *text);

@@ -59,9 +59,10 @@ static int options_make(struct receiver *receiver)
 	char error[FLOWSIG_ERROR_SIZE];
 
 	if ((own[OWN_TO] && flowsig_read_address(&receiver->to, "--to", own[OWN_TO], true)) ||
-	    (own[OWN_INTERFACE] && flowsig_read_interface(&receiver->ifindex, own[OWN_INTERFACE])) ||
-	    (own[OWN_SOURCE] && flowsig_read_address(&receiver->source, "--source", own[OWN_SOURCE],
-						     false)))
+	    (own[OWN_INTERFACE] &&
+	     flowsig_read_interface(&receiver->ifindex, own[OWN_INTERFACE])) ||
+	    (own[OWN_SOURCE] &&
+	     flowsig_read_address(&receiver->source, "--source", own[OWN_SOURCE], false)))
 		return FLOWSIG_STATUS_USAGE;
 	if (own[OWN_SOURCE] && (flowsig_address_family(&receiver->source) != receiver->family ||
 				flowsig_address_is_multicast(&receiver->source)))
@@ -96,7 +97,9 @@ static int filter_set(const struct flowsig_inbox *inbox, int family)
 {
 	const uint32_t if_whole = inbox->raw ? 0 : UINT32_MAX;
 	struct sock_filter code[] = {
-		/* The length of the IP headers. Any further ones of IPv6 count as something more. */
+		/*
+		 * The length of the IP headers. Any further ones of IPv6 count as something more.
+		 */
 		BPF_STMT(BPF_LDX | BPF_B | BPF_MSH, SKF_NET_OFF),
 		/* UDP's length, and the same as IP would state it. */
 		BPF_STMT(BPF_LD | BPF_H | BPF_IND, SKF_NET_OFF + 4),
@@ -134,7 +137,8 @@ static int inbox_open(struct receiver *receiver, struct flowsig_inbox *inbox, ui
 			return flowsig_refusal("another program has UDP port %u to itself, as flowsigd has the control port of a [sign] flow; stop it, or give this stream another port",
 					       port);
 		return flowsig_failure("cannot listen to the group%s",
-				       errno == EINVAL ? "; a link-local one needs --interface" : "");
+				       errno == EINVAL ? "; a link-local one needs --interface" :
+							 "");
 	}
 	if (join(receiver, inbox->fd))
 		return flowsig_failure("cannot join the group; add a route to it, or give --interface");
@@ -209,7 +213,8 @@ static void warn_of_ends(struct receiver *receiver, uint64_t wall)
 	uint64_t warning, end;
 	const char *text;
 
-	for (size_t i = 0; (text = flowsig_verifier_expiry(receiver->verifier, i, &warning, &end)); i++)
+	for (size_t i = 0; (text = flowsig_verifier_expiry(receiver->verifier, i, &warning, &end));
+	     i++)
 		flowsig_warn_once(text, warning, wall);
 }
 
@@ -221,7 +226,8 @@ static void put_out(struct receiver *receiver, const struct flowsig_message *out
 	for (size_t i = 0; i < count; i++) {
 		receiver->delivered += out[i].verdict == FLOWSIG_IS_VERIFIED ||
 				       out[i].verdict == FLOWSIG_IS_UNSIGNED_FROM;
-		if (!receiver->out.to && !receiver->output_closed && (out[i].flags & FLOWSIG_DELIVER))
+		if (!receiver->out.to && !receiver->output_closed &&
+		    (out[i].flags & FLOWSIG_DELIVER))
 			fwrite_unlocked(out[i].payload, 1, out[i].payload_len, stdout);
 	}
 	if (receiver->output_closed || (!fflush(stdout) && !ferror(stdout)))
@@ -339,7 +345,8 @@ static void serve(struct receiver *receiver)
 		if (!flowsig_wait(fds, INBOXES, deadline))
 			break;
 		turn(receiver, fds, &now);
-		flowsig_lists_keep(&receiver->lists, receiver->verifier, now.monotonic >= receiver->explain_at);
+		flowsig_lists_keep(&receiver->lists, receiver->verifier,
+				   now.monotonic >= receiver->explain_at);
 		if (flowsig_wants_reload())
 			reload(receiver, &now);
 		if (now.monotonic >= receiver->explain_at) {

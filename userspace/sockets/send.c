@@ -71,9 +71,11 @@ static int own_options_read(struct sender *sender)
 	if (own[OWN_FROM] && own[OWN_SIZE])
 		return flowsig_refusal("--size is for standard input; --from keeps each datagram's size");
 	if ((own[OWN_FROM] && flowsig_read_address(from, "--from", own[OWN_FROM], true)) ||
-	    (own[OWN_SIZE] && flowsig_read_number(&sender->size, "--size", own[OWN_SIZE], MAX_SIZE)) ||
+	    (own[OWN_SIZE] &&
+	     flowsig_read_number(&sender->size, "--size", own[OWN_SIZE], MAX_SIZE)) ||
 	    (own[OWN_TTL] && flowsig_read_number(&sender->ttl, "--ttl", own[OWN_TTL], UINT8_MAX)) ||
-	    (own[OWN_INTERFACE] && flowsig_read_interface(&sender->like.interface, own[OWN_INTERFACE])))
+	    (own[OWN_INTERFACE] &&
+	     flowsig_read_interface(&sender->like.interface, own[OWN_INTERFACE])))
 		return FLOWSIG_STATUS_USAGE;
 	if (!flowsig_command_line_find(&sender->line, "identity"))
 		return flowsig_refusal("usage: %s", sender->line.usage);
@@ -123,7 +125,8 @@ static int multicast_set(const struct sender *sender, int fd)
 
 	if (sender->group.family == AF_INET6)
 		return flowsig_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, sender->like.interface) ?:
-		       flowsig_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, sender->ttl);
+			       flowsig_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS,
+						  sender->ttl);
 	return setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &interface, sizeof(interface)) ?:
 	       flowsig_socket_set(fd, IPPROTO_IP, IP_MULTICAST_TTL, sender->ttl);
 }
@@ -195,7 +198,8 @@ static int time_service_open(struct sender *sender)
 	sender->replies.fd = fd;
 	sender->replies.quiet = true;
 	/* Replies to forged addresses wait for ARP or ND, and must not hold up the stream. */
-	return ioctl(fd, FIONBIO, &(int){ 1 }) ? flowsig_failure("cannot open the time service") : 0;
+	return ioctl(fd, FIONBIO, &(int){ 1 }) ? flowsig_failure("cannot open the time service") :
+						 0;
 }
 
 static int input_open(struct sender *sender)
@@ -225,8 +229,8 @@ static int signer_make(struct sender *sender)
 	int err;
 
 	flowsig_clocks_read(&now);
-	err = flowsig_signer_new(&sender->signer, sender->options, &sender->requests.destination, &now,
-				 error);
+	err = flowsig_signer_new(&sender->signer, sender->options, &sender->requests.destination,
+				 &now, error);
 	while (!err && (job = flowsig_signer_take_job(sender->signer))) {
 		flowsig_job_run(job);
 		flowsig_clocks_read(&now);
@@ -283,7 +287,8 @@ static size_t stream_read(struct sender *sender, struct flowsig_message *batch, 
 {
 	size_t most = MIN(READ_DATAGRAMS, sender->most_held - sender->held);
 	size_t room = MIN(most, sizeof(sender->stream) / sender->size) * sender->size;
-	ssize_t len = read(STDIN_FILENO, sender->stream + sender->stream_len, room - sender->stream_len);
+	ssize_t len =
+		read(STDIN_FILENO, sender->stream + sender->stream_len, room - sender->stream_len);
 	size_t count = 0;
 
 	if (len < 0 && (errno == EINTR || errno == EAGAIN))

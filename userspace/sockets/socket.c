@@ -39,7 +39,8 @@ socklen_t flowsig_sockaddr_set(union flowsig_sockaddr *to, int family,
 			       const struct flowsig_address *address, unsigned int ifindex)
 {
 	if (family == AF_INET && flowsig_address_family(address) == AF_INET) {
-		to->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(address->port) };
+		to->v4 = (struct sockaddr_in){ .sin_family = AF_INET,
+					       .sin_port = htons(address->port) };
 		memcpy(&to->v4.sin_addr, address->ip + 12, sizeof(to->v4.sin_addr));
 		return sizeof(to->v4);
 	}
@@ -124,7 +125,8 @@ void flowsig_inbox_read(struct flowsig_inbox *inbox)
 	int count;
 
 	for (size_t i = 0; i < FLOWSIG_INBOX_SIZE; i++) {
-		slots[i].vector = (struct iovec){ inbox->buffers[i] + FLOWSIG_HEADROOM, UINT16_MAX };
+		slots[i].vector =
+			(struct iovec){ inbox->buffers[i] + FLOWSIG_HEADROOM, UINT16_MAX };
 		headers[i].msg_hdr = (struct msghdr){
 			.msg_name = &slots[i].from, .msg_namelen = sizeof(slots[i].from),
 			.msg_iov = &slots[i].vector, .msg_iovlen = 1,

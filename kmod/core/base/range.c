@@ -28,7 +28,8 @@ bool flowsig_sources_cover(const struct flowsig_prefix *sources, size_t count,
 {
 	for (size_t i = 0; i < count; i++)
 		if (flowsig_prefix_covers(&sources[i], ends->source))
-			return flowsig_addr_is_ipv4(ends->source) == flowsig_addr_is_ipv4(ends->group);
+			return flowsig_addr_is_ipv4(ends->source) ==
+			       flowsig_addr_is_ipv4(ends->group);
 	return false;
 }
 

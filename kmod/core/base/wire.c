@@ -158,7 +158,8 @@ int flowsig_surplus_read(const u8 **proof, const u8 *from, size_t len, size_t pa
 	int proof_len = flowsig_surplus_find(proof, from, len, payload_len);
 	size_t pad = payload_len & 1, at = pad + OCS_LEN;
 
-	if (proof_len > 0 && get_unaligned_be16(from + pad) != option_checksum(from + at, len - at, len))
+	if (proof_len > 0 &&
+	    get_unaligned_be16(from + pad) != option_checksum(from + at, len - at, len))
 		return -EBADMSG;
 	return proof_len;
 }

@@ -140,7 +140,8 @@ static inline bool flowsig_key_equal(const void *a, const void *b, size_t len)
 	u64 difference = 0;
 
 	for (size_t i = 0; i < len; i += 8)
-		difference |= get_unaligned_be64((const u8 *)a + i) ^ get_unaligned_be64((const u8 *)b + i);
+		difference |= get_unaligned_be64((const u8 *)a + i) ^
+			      get_unaligned_be64((const u8 *)b + i);
 	return !difference;
 }
 
@@ -187,7 +188,8 @@ int flowsig_surplus_find(const u8 **proof, const u8 *from, size_t len, size_t pa
 /* Bytes that a proof adds to a datagram, in a @footer or else in its surplus. */
 static inline size_t flowsig_trailer_len(bool footer, size_t payload_len, size_t proof_len)
 {
-	return footer ? proof_len + FLOWSIG_FOOTER_LEN : flowsig_surplus_len(payload_len, proof_len);
+	return footer ? proof_len + FLOWSIG_FOOTER_LEN :
+			flowsig_surplus_len(payload_len, proof_len);
 }
 
 void flowsig_footer_write(u8 *to, const u8 *proof, size_t proof_len);

@@ -139,7 +139,9 @@ static bool recover_x(u8 *x, const struct flowsig_effs_key *key, const u8 *signa
 	return true;
 }
 
-/* The levels from @from up to @to, of those after the first: each must imply the x that was sent. */
+/*
+ * The levels from @from up to @to, of those after the first: each must imply the x that was sent.
+ */
 static bool check_further(const struct flowsig_effs_key *key, const u8 *signature,
 			  unsigned int from, unsigned int to, struct verify_work *work)
 {

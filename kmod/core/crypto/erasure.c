@@ -79,7 +79,8 @@ bool flowsig_erasure_decode(const struct flowsig_erasure *code, const bool *pres
 
 	/* Each gap takes a spare, less the known data's part in it, times the spare's weight. */
 	for (unsigned int i = 0; i < gaps.count; i++) {
-		u8 spare = gaps.spares[i], own = weight(spare, gaps.spares, gaps.missing, gaps.count);
+		u8 spare = gaps.spares[i],
+		   own = weight(spare, gaps.spares, gaps.missing, gaps.count);
 		unsigned int count = 0;
 
 		terms[count++] = (struct flowsig_gf_term){ spare, own };

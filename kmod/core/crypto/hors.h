@@ -68,7 +68,9 @@ u64 flowsig_hors_epoch_start(const struct flowsig_hors_params *params, u32 epoch
 /* The delay plus overestimate of the sender's clock that every signature survives. */
 u64 flowsig_hors_slack(const struct flowsig_hors_params *params);
 
-/* From K[@epoch] to the salt before it, and from a value of @epoch to the one before in its lane. */
+/*
+ * From K[@epoch] to the salt before it, and from a value of @epoch to the one before in its lane.
+ */
 void flowsig_hors_step_salt(u8 *salt, const struct flowsig_hors_params *params, u32 epoch);
 void flowsig_hors_step_value(u8 *value, const struct flowsig_hors_params *params, u32 epoch,
 			     unsigned int chain, const u8 *salt);

@@ -48,7 +48,8 @@ static size_t hors_checked_len(const struct flowsig_key *key, unsigned int level
 
 static bool hors_is_ready(const struct flowsig_key *base, u64 now)
 {
-	const struct flowsig_hors_key *key = container_of(base, const struct flowsig_hors_key, base);
+	const struct flowsig_hors_key *key =
+		container_of(base, const struct flowsig_hors_key, base);
 
 	return key->signs ? flowsig_hors_signer_is_ready(base, now) :
 			    flowsig_hors_verifier_is_ready(base);

@@ -270,7 +270,10 @@ static const struct flowsig_hors_row *source_row(const struct signer *signer,
 				signer->layout.segment];
 }
 
-/* Only flowsig_hors_schedule() moves rows, and no signature can reach the one made here before it. */
+/*
+ * Only flowsig_hors_schedule() moves rows, and no signature can reach the one made here before
+ * it.
+ */
 void flowsig_hors_prepare(struct flowsig_key *key)
 {
 	struct signer *signer = signer_of(key);

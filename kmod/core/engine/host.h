@@ -75,12 +75,15 @@ const struct flowsig_rx_policy *flowsig_host_policy(struct flowsig_rx_env *env, 
 
 /* Lends a stream, or returns NULL. One that it is to @create has an empty receiver. */
 struct flowsig_rx_stream *flowsig_host_stream_get(struct flowsig_rx_env *env,
-						  const struct flowsig_stream_key *key, bool create);
+						  const struct flowsig_stream_key *key,
+						  bool create);
 void flowsig_host_stream_put(struct flowsig_rx_stream *stream);
 /* For a stream that has been put back. The host may keep its first path. */
 void flowsig_host_stream_set_path(struct flowsig_rx_env *env, struct flowsig_rx_stream *stream,
 				  const struct flowsig_path *path);
-/* Lends the stream on @path after @after (NULL: the first), or returns NULL. New ones come first. */
+/*
+ * Lends the stream on @path after @after (NULL: the first), or returns NULL. New ones come first.
+ */
 struct flowsig_rx_stream *flowsig_host_stream_next(struct flowsig_rx_env *env,
 						   const struct flowsig_path *path,
 						   struct flowsig_rx_stream *after);

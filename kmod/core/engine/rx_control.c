@@ -97,7 +97,8 @@ static enum flowsig_intake_action pass_on(struct flowsig_rx_env *env,
 	if (flowsig_expected_take(&intake->expected, digest) &&
 	    is_within_rate(&intake->listed_clock, now))
 		action = FLOWSIG_INTAKE_PASS_LISTED;
-	else if (is_within_rate(is_piece ? &intake->piece_clock : &intake->announcement_clock, now) ||
+	else if (is_within_rate(is_piece ? &intake->piece_clock : &intake->announcement_clock,
+				now) ||
 		 (env->flows->has_authorities &&
 		  source_is_within_rate(intake, message->ends.source, now)))
 		action = FLOWSIG_INTAKE_PASS;

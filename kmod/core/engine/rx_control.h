@@ -42,6 +42,7 @@ enum flowsig_intake_action {
 
 /* For a live message of the last three classes. Sets whether it announces a @loaded session. */
 enum flowsig_intake_action flowsig_intake_take(struct flowsig_rx_env *env,
-					       const struct flowsig_datagram *message, bool *loaded);
+					       const struct flowsig_datagram *message,
+					       bool *loaded);
 
 #endif

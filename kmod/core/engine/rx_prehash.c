@@ -14,8 +14,8 @@ static unsigned int form_on_path(struct flowsig_rx_env *env, const struct flowsi
 				 int ifindex)
 {
 	for (int unbound = 0; unbound <= env->flows->has_unbound; unbound++) {
-		struct flowsig_path path = flowsig_path_at(ends, ifindex, get_unaligned_be16(ends->port),
-							   unbound);
+		struct flowsig_path path =
+			flowsig_path_at(ends, ifindex, get_unaligned_be16(ends->port), unbound);
 		struct flowsig_rx_stream *stream = flowsig_host_stream_next(env, &path, NULL);
 		const struct flowsig_session *session;
 

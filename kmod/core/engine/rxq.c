@@ -30,7 +30,9 @@
 #define ARRIVAL_ATTEMPTS 2
 /* Runs are this far apart while the pacers have enough to go on with. */
 #define LONGEST_RUN_GAP	(8 * NSEC_PER_MSEC)
-/* Other CPUs can add to a queue for ever. After this many pops, a call leaves the rest to a tick. */
+/*
+ * Other CPUs can add to a queue for ever. After this many pops, a call leaves the rest to a tick.
+ */
 #define MAX_POPS	256
 /* When its block is signed, and when the next is, by which time all its links are known. */
 #define SECOND_LOOKS	2
@@ -111,7 +113,10 @@ static void note_manifest(struct flowsig_rxq *q, const struct flowsig_rx_env *en
 		return;
 	note.path = flowsig_path_of(packet, port, false);
 	last = place_of(q, &note.path);
-	/* Anyone can make a forged, malformed or repeated one, so that says nothing of the sender. */
+	/*
+	 * Anyone can make a forged, malformed or repeated one, so that says nothing of the
+	 * sender.
+	 */
 	if (note.refusal || note.verdict == FLOWSIG_UNKNOWN_SESSION ||
 	    note.verdict == FLOWSIG_UNVERIFIABLE || note.verdict == FLOWSIG_STALE)
 		*last = note;
@@ -306,7 +311,8 @@ static void look_again(struct flowsig_rxq *q, const struct flowsig_header *signe
 
 		if (packet->wait.for_proof && packet->wait.looks < SECOND_LOOKS &&
 		    !memcmp(header->session, signed_block->session, sizeof(header->session)) &&
-		    header->stream == signed_block->stream && header->block <= signed_block->block) {
+		    header->stream == signed_block->stream &&
+		    header->block <= signed_block->block) {
 			packet->wait.looks++;
 			list_move_tail(&packet->link, &q->queue);
 		}
@@ -413,7 +419,8 @@ static bool starts_pause(struct flowsig_rxq *q, const struct flowsig_rx_env *env
 	if (!packet->result.overtakes || !env->limits->ordered || !flowsig_rxq_has_waiting(q) ||
 	    q->paused_until)
 		return false;
-	if (list_last_entry(&q->waiting, struct flowsig_rx_packet, link)->arrival.monotonic + PAUSE <
+	if (list_last_entry(&q->waiting, struct flowsig_rx_packet, link)->arrival.monotonic +
+		    PAUSE <
 	    env->now.monotonic)
 		return false;
 	q->paused_until = env->now.monotonic + PAUSE;

@@ -3,8 +3,9 @@
 
 bool flowsig_grant_is_valid(const struct flowsig_grant *grant)
 {
-	if (!grant->name[0] || grant->name[FLOWSIG_MAX_NAME] || grant->flags & ~FLOWSIG_GRANT_UNBOUND ||
-	    grant->not_before >= grant->not_after || grant->not_after >> 63 || !grant->group_count ||
+	if (!grant->name[0] || grant->name[FLOWSIG_MAX_NAME] ||
+	    grant->flags & ~FLOWSIG_GRANT_UNBOUND || grant->not_before >= grant->not_after ||
+	    grant->not_after >> 63 || !grant->group_count ||
 	    grant->group_count > FLOWSIG_MAX_GRANT_GROUPS ||
 	    grant->source_count > FLOWSIG_MAX_GRANT_SOURCES)
 		return false;

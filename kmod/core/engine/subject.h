@@ -41,7 +41,8 @@ static inline bool flowsig_subject_is_certified(const struct flowsig_subject *su
 }
 
 /* For one more session, with @timed_bytes in its key. */
-static inline bool flowsig_subject_has_room(const struct flowsig_subject *subject, size_t timed_bytes)
+static inline bool flowsig_subject_has_room(const struct flowsig_subject *subject,
+					    size_t timed_bytes)
 {
 	return !flowsig_subject_is_certified(subject) ||
 	       (subject->sessions < FLOWSIG_QUOTA_SESSIONS &&

@@ -68,7 +68,8 @@ bool flowsig_policy_has_authority(const struct flowsig_rx_policy *policy,
 
 /* Live, a listed key is dead whatever the clock says. */
 static bool is_revoked(const struct flowsig_rx_policy *policy,
-		       const struct flowsig_session_params *params, const struct flowsig_grants *grants)
+		       const struct flowsig_session_params *params,
+		       const struct flowsig_grants *grants)
 {
 	for (unsigned int i = 0; i < grants->revocation_count; i++)
 		if (flowsig_policy_has_authority(policy, &grants->revocations[i].authority) &&
@@ -107,7 +108,8 @@ static enum flowsig_refusal check_grant(const struct flowsig_rx_policy *policy,
 	if (!flowsig_ranges_cover(grant->groups, grant->group_count, ends->group,
 				  get_unaligned_be16(ends->port)))
 		return FLOWSIG_REFUSED_CERT_GROUP;
-	if (grant->source_count && !flowsig_sources_cover(grant->sources, grant->source_count, ends))
+	if (grant->source_count &&
+	    !flowsig_sources_cover(grant->sources, grant->source_count, ends))
 		return FLOWSIG_REFUSED_SOURCE;
 	return FLOWSIG_NOT_REFUSED;
 }
@@ -175,8 +177,8 @@ enum flowsig_refusal flowsig_trust_admit(const struct flowsig_rx_policy *policy,
 					 const struct flowsig_endpoints *ends, u64 wall)
 {
 	const struct flowsig_session_params *params = &session->params;
-	enum flowsig_refusal refusal = check_session(policy, params,
-						     flowsig_grants_of(session->subject), ends, wall);
+	enum flowsig_refusal refusal =
+		check_session(policy, params, flowsig_grants_of(session->subject), ends, wall);
 
 	if (refusal)
 		return refusal;

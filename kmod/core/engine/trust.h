@@ -49,7 +49,8 @@ static inline bool flowsig_minimum_takes(const struct flowsig_minimum *minimum,
 }
 
 /* The bits in a session's public key; 0 if it has no modulus. */
-static inline u16 flowsig_key_modulus(enum flowsig_signature_id signature, const u8 *key, size_t len)
+static inline u16 flowsig_key_modulus(enum flowsig_signature_id signature, const u8 *key,
+				      size_t len)
 {
 	return signature == FLOWSIG_SIGNATURE_EFFS && len >= 2 ? get_unaligned_be16(key) : 0;
 }

@@ -19,7 +19,9 @@
 
 void flowsig_tx_init(struct flowsig_tx *tx, u32 number, u64 now)
 {
-	*tx = (struct flowsig_tx){ .deadline = U64_MAX, .last_packet = now, .sender.stream = number };
+	*tx = (struct flowsig_tx){ .deadline = U64_MAX,
+				   .last_packet = now,
+				   .sender.stream = number };
 	INIT_LIST_HEAD(&tx->open);
 	flowsig_timers_init(&tx->copies);
 	flowsig_pacer_init(&tx->pacer);
@@ -110,7 +112,10 @@ static void put_control(struct flowsig_sink *sink, const u8 *message, size_t len
 	struct flowsig_tx *tx = env->tx;
 	struct flowsig_tx_packet *packet = flowsig_tx_send_control(env, message, len, delay);
 
-	/* A seal's copies and carriers keep their places, which spread them against bursts of loss. */
+	/*
+	 * A seal's copies and carriers keep their places, which spread them against bursts of
+	 * loss.
+	 */
 	if (!packet || delay || !tx->pacer.count ||
 	    flowsig_control_kind(message, len) == FLOWSIG_KIND_MANIFEST)
 		return;
@@ -369,7 +374,8 @@ static void release_at_once(struct flowsig_tx_env *env, struct flowsig_tx_packet
 		release(env, packet, FLOWSIG_UNSIGNED);
 		return;
 	}
-	flowsig_datagram_digest(list->digests[list->count++], &packet->outgoing.datagram, list->form);
+	flowsig_datagram_digest(list->digests[list->count++], &packet->outgoing.datagram,
+				list->form);
 	release(env, packet, FLOWSIG_SIGNED);
 	if (list->count >= tx->block_size && !tx->rate_limited)
 		tx->closes_at = env->now.monotonic;

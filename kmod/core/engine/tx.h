@@ -169,7 +169,10 @@ void flowsig_tx_push(struct flowsig_tx *tx, struct flowsig_tx_env *env,
 		     struct flowsig_tx_packet *packet);
 /* Does what is due. */
 void flowsig_tx_tick(struct flowsig_tx *tx, struct flowsig_tx_env *env);
-/* Signs what it can before the stream passes to another flow, which gets the rest. Pacing goes on. */
+/*
+ * Signs what it can before the stream passes to another flow, which gets the rest. Pacing goes
+ * on.
+ */
 void flowsig_tx_hand_over(struct flowsig_tx *tx, struct flowsig_tx_env *env);
 /* Signs what it can, and gives back everything. A sender's last call is this one. */
 void flowsig_tx_flush(struct flowsig_tx *tx, struct flowsig_tx_env *env);

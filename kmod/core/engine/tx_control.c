@@ -93,7 +93,8 @@ static u64 announce_grace(const struct flowsig_tx *tx)
 }
 
 /* Gives the announcement, in parts if it would not cross every path, to @put. */
-static void put_announcement(struct flowsig_tx_env *env, const struct flowsig_session_entry *session,
+static void put_announcement(struct flowsig_tx_env *env,
+			     const struct flowsig_session_entry *session,
 			     void (*put)(struct flowsig_tx_env *env, const u8 *message, size_t len))
 {
 	u8 *part = env->work->packet;

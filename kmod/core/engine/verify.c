@@ -143,7 +143,8 @@ static struct flowsig_receiver *receiver_of(struct flowsig_rx_stream *stream,
 	return &stream->receiver;
 }
 
-static enum flowsig_counter check(struct flowsig_claim *claim, struct flowsig_session_entry *session,
+static enum flowsig_counter check(struct flowsig_claim *claim,
+				  struct flowsig_session_entry *session,
 				  struct flowsig_receiver *receiver, bool message)
 {
 	enum flowsig_counter verdict;
@@ -399,7 +400,8 @@ static enum flowsig_counter search_stream(struct flowsig_rx_env *env,
 }
 
 /* One round over the streams on a path. @result is the verdict so far. */
-static enum flowsig_counter search_path(struct flowsig_rx_env *env, struct flowsig_rx_packet *packet,
+static enum flowsig_counter search_path(struct flowsig_rx_env *env,
+					struct flowsig_rx_packet *packet,
 					struct flowsig_search *search, bool unbound, bool guess,
 					enum flowsig_counter result)
 {
@@ -414,7 +416,9 @@ static enum flowsig_counter search_path(struct flowsig_rx_env *env, struct flows
 		enum flowsig_counter verdict = search_stream(env, packet, stream, search, guess);
 
 		flowsig_host_stream_put(stream);
-		/* An ended session's stream lingers beside its successor's, and explains nothing. */
+		/*
+		 * An ended session's stream lingers beside its successor's, and explains nothing.
+		 */
 		if (packet->result.refusal == FLOWSIG_REFUSED_UNTIMELY)
 			verdict = FLOWSIG_UNSIGNED;
 		if (verdict == FLOWSIG_UNSIGNED)
@@ -480,8 +484,8 @@ static enum flowsig_counter verify_payload(struct flowsig_rx_env *env,
 		return listed;
 	}
 	if (!result->footer_len &&
-	    flowsig_sources_cover(packet->policy->unsigned_from, packet->policy->unsigned_from_count,
-				  &inner.ends))
+	    flowsig_sources_cover(packet->policy->unsigned_from,
+				  packet->policy->unsigned_from_count, &inner.ends))
 		return FLOWSIG_UNSIGNED_FROM;
 	/* Any other failure may be an untouched packet that overtook its path's first manifest. */
 	if (verdict == FLOWSIG_REPLAYED && listed == FLOWSIG_PENDING)

@@ -12,7 +12,9 @@ struct flowsig_rx_limits {
 	u64 manifest_wait;
 	bool waits_end_early;		/* by up to 50 ms; otherwise late by as much */
 	unsigned int manifest_tries;	/* manifests that may pass a waiting packet */
-	/* A queue can always hold the first, and up to the second while all hold under the third. */
+	/*
+	 * A queue can always hold the first, and up to the second while all hold under the third.
+	 */
 	size_t own_bytes;
 	size_t max_bytes;
 	s64 shared_bytes;

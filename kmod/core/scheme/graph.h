@@ -42,7 +42,8 @@ struct flowsig_graph {
 	/* Which packet at hand is hashed @step-th, so that each comes after its links. */
 	unsigned int (*order)(const struct flowsig_span *span, unsigned int step);
 	/* Both list indices in @links and return how many, FLOWSIG_MAX_LINKS at most. */
-	unsigned int (*packet_links)(u8 *links, const struct flowsig_span *span, unsigned int index);
+	unsigned int (*packet_links)(u8 *links, const struct flowsig_span *span,
+				     unsigned int index);
 	unsigned int (*seal_links)(u8 *links, const struct flowsig_span *span);
 };
 

@@ -103,7 +103,8 @@ static unsigned int augchain_order(const struct flowsig_span *span, unsigned int
 }
 
 /* Appends the pair that lies just inside @left and @right. */
-static unsigned int link_inside(u8 *links, unsigned int count, unsigned int left, unsigned int right)
+static unsigned int link_inside(u8 *links, unsigned int count, unsigned int left,
+				unsigned int right)
 {
 	if (left + 1 < right)
 		links[count++] = left + 1;
@@ -185,8 +186,9 @@ static unsigned int piggyback_most_links(const struct flowsig_pattern *pattern)
 
 static bool piggyback_takes(const struct flowsig_pattern *pattern)
 {
-	return pattern->piggyback.classes && pattern->piggyback.burst && pattern->piggyback.bursts &&
-	       piggyback_most_links(pattern) <= FLOWSIG_MAX_LINKS && flowsig_graph_takes(pattern);
+	return pattern->piggyback.classes && pattern->piggyback.burst &&
+	       pattern->piggyback.bursts && piggyback_most_links(pattern) <= FLOWSIG_MAX_LINKS &&
+	       flowsig_graph_takes(pattern);
 }
 
 static unsigned int backwards(const struct flowsig_span *span, unsigned int step)

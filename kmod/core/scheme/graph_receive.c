@@ -27,7 +27,8 @@ static unsigned int trust_links(struct flowsig_block *block, const struct flowsi
 {
 	unsigned int count = 0;
 
-	for (size_t at = 0; at + flowsig_link_len(session) <= len; at += flowsig_link_len(session)) {
+	for (size_t at = 0; at + flowsig_link_len(session) <= len;
+	     at += flowsig_link_len(session)) {
 		unsigned int index = links[at];
 
 		if (index >= block->count || block->data[index])

@@ -47,7 +47,8 @@ unsigned int flowsig_session_hold(const struct flowsig_session *session, unsigne
 	const struct flowsig_scheme *scheme = session->scheme;
 
 	if (scheme->graph && scheme->graph->hold)
-		block_size = min_t(unsigned int, block_size, scheme->graph->hold(&session->pattern));
+		block_size =
+			min_t(unsigned int, block_size, scheme->graph->hold(&session->pattern));
 	return min_t(unsigned int, block_size, scheme->max_block);
 }
 
@@ -162,8 +163,8 @@ static int sign_block(struct flowsig_sender *sender, const struct flowsig_batch 
 	memcpy(seal + FLOWSIG_SEAL_PORT_AT, block->ends.port, sizeof(block->ends.port));
 	end = write_links(seal + FLOWSIG_SEAL_SIGNATURE_AT + session->key->signature_len, block,
 			  session, links, count);
-	err = flowsig_message_sign(seal, end - seal, FLOWSIG_SEAL_SIGNATURE_AT, &block->ends, sender,
-				   batch);
+	err = flowsig_message_sign(seal, end - seal, FLOWSIG_SEAL_SIGNATURE_AT, &block->ends,
+				   sender, batch);
 	return err ?: end - batch->scratch->seal;
 }
 
@@ -252,7 +253,8 @@ static size_t write_proof(const struct flowsig_open_block *block, const struct f
 	       batch->scratch->deferred.randomizers + index * FLOWSIG_RANDOMIZER_LEN,
 	       FLOWSIG_RANDOMIZER_LEN);
 	return write_links(proof + FLOWSIG_GRAPH_LINKS_AT, block, session, links,
-			   session->scheme->graph->packet_links(links, &block->span, index)) - proof;
+			   session->scheme->graph->packet_links(links, &block->span, index)) -
+	       proof;
 }
 
 static void hash_batch(struct flowsig_open_block *block, const struct flowsig_batch *batch)
@@ -269,8 +271,8 @@ static void hash_batch(struct flowsig_open_block *block, const struct flowsig_ba
 	for (unsigned int step = 0; step < batch->count; step++) {
 		unsigned int i = batch->session->scheme->graph->order(span, step);
 
-		flowsig_graph_digest(block->digests[i], scratch->deferred.digests[i], scratch->proof,
-				     write_proof(block, batch, i));
+		flowsig_graph_digest(block->digests[i], scratch->deferred.digests[i],
+				     scratch->proof, write_proof(block, batch, i));
 	}
 }
 

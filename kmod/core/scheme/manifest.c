@@ -232,8 +232,9 @@ static enum flowsig_counter try_block(struct flowsig_search *search,
 	}
 	if (find_entry(entries, 0, block->used, entry, len) == block->used)
 		return verdict;
-	return flowsig_terms_allow(&search->terms, search->session, block->time) ? FLOWSIG_REPLAYED :
-										   FLOWSIG_STALE;
+	return flowsig_terms_allow(&search->terms, search->session, block->time) ?
+		       FLOWSIG_REPLAYED :
+		       FLOWSIG_STALE;
 }
 
 static struct flowsig_block *if_unfinished(struct flowsig_block *block)
@@ -245,7 +246,8 @@ static struct flowsig_block *if_unfinished(struct flowsig_block *block)
 bool flowsig_manifest_guess(struct flowsig_search *search, struct flowsig_receiver *receiver)
 {
 	struct flowsig_cache *cache = &receiver->cache;
-	struct flowsig_block *recent = cache->recent, *next = recent ? recent->newer : cache->oldest;
+	struct flowsig_block *recent = cache->recent,
+			     *next = recent ? recent->newer : cache->oldest;
 	enum flowsig_counter verdict = FLOWSIG_UNSIGNED;
 
 	if (search->block)

@@ -17,7 +17,8 @@ static void message_digest(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_sessio
 	memcpy(fields, message, signature_at);
 	if (!session->unbound) {
 		memcpy(fields + signature_at, ends->source, sizeof(ends->source));
-		memcpy(fields + signature_at + sizeof(ends->source), ends->group, sizeof(ends->group));
+		memcpy(fields + signature_at + sizeof(ends->source), ends->group,
+		       sizeof(ends->group));
 	}
 	flowsig_block_digest(out, session, fields, signature_at + ADDRESSES_LEN, message + list_at,
 			     len - list_at);
@@ -79,7 +80,10 @@ enum flowsig_counter flowsig_message_cache(struct flowsig_claim *claim,
 		return FLOWSIG_UNVERIFIABLE;
 	claim->block->unseen = count_unused(claim, receiver);
 	flowsig_receiver_note_block(receiver, claim);
-	/* Anyone can send a message whole or code it afresh. The shares that wait then get no more. */
+	/*
+	 * Anyone can send a message whole or code it afresh. The shares that wait then get no
+	 * more.
+	 */
 	if (!claim->session->scheme->prompt && claim->pending) {
 		struct flowsig_scope scope = flowsig_claim_scope(claim);
 

@@ -46,12 +46,15 @@ struct flowsig_prehash *flowsig_prehash_add(struct flowsig_prehashes *all,
 					    size_t proof_len);
 void flowsig_prehash_run(struct flowsig_prehashes *all, struct flowsig_scratch *scratch);
 
-/* Whether it has hashes of just this. @prehash may be NULL, as @proof is for an untouched packet. */
+/*
+ * Whether it has hashes of just this. @prehash may be NULL, as @proof is for an untouched packet.
+ */
 static inline bool flowsig_prehash_is_of(const struct flowsig_prehash *prehash,
 					 const struct flowsig_datagram *datagram, const u8 *proof)
 {
 	return prehash && prehash->count && prehash->proof == proof &&
-	       prehash->datagram.payload == datagram->payload && prehash->datagram.len == datagram->len;
+	       prehash->datagram.payload == datagram->payload &&
+	       prehash->datagram.len == datagram->len;
 }
 
 /* For the schemes: the context of the packet's block, which others in the batch may share. */

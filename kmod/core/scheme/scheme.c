@@ -127,7 +127,8 @@ void flowsig_datagram_digest_add(struct flowsig_sha_batch *hashes, u8 out[FLOWSI
 				 const u8 *payload)
 {
 	datagram_head_write(flowsig_payload_add(hashes, out, DATAGRAM_HEAD_LEN, datagram,
-						form & FLOWSIG_FORM_BLAKE3, payload), datagram, form);
+						form & FLOWSIG_FORM_BLAKE3, payload),
+			    datagram, form);
 }
 
 void flowsig_batch_digests(u8 digests[][FLOWSIG_HASH_LEN], const struct flowsig_batch *batch)

@@ -48,7 +48,8 @@ struct flowsig_session {
 
 static inline unsigned int flowsig_form_of(const struct flowsig_session *session)
 {
-	return (session->unbound ? FLOWSIG_FORM_UNBOUND : 0) | (session->blake3 ? FLOWSIG_FORM_BLAKE3 : 0);
+	return (session->unbound ? FLOWSIG_FORM_UNBOUND : 0) |
+	       (session->blake3 ? FLOWSIG_FORM_BLAKE3 : 0);
 }
 
 static inline size_t flowsig_node_len(const struct flowsig_session *session)

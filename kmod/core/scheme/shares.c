@@ -201,7 +201,8 @@ enum flowsig_counter flowsig_shares_wait(struct flowsig_claim *claim)
 	put_unaligned_be16(wait_key->share_len, block + 4);
 	memcpy(node + NODE_LEN, proof + FLOWSIG_BLOCK_NAME_AT,
 	       FLOWSIG_HEADER_LEN - FLOWSIG_BLOCK_NAME_AT);
-	flowsig_hash_short(block, node + NODE_LEN + FLOWSIG_HEADER_LEN - FLOWSIG_BLOCK_NAME_AT - block);
+	flowsig_hash_short(block,
+			   node + NODE_LEN + FLOWSIG_HEADER_LEN - FLOWSIG_BLOCK_NAME_AT - block);
 	return flowsig_claim_wait(claim, block, FLOWSIG_HASH_LEN);
 }
 

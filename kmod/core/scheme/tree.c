@@ -123,7 +123,8 @@ static void hash_leaf(u8 out[FLOWSIG_HASH_LEN], const struct flowsig_hash_prefix
 	u8 head[LEAF_HEAD_LEN];
 
 	leaf_head_write(head, claim->index, claim->datagram, claim->session);
-	flowsig_payload_hash(out, context, head, sizeof(head), claim->datagram, claim->session->blake3);
+	flowsig_payload_hash(out, context, head, sizeof(head), claim->datagram,
+			     claim->session->blake3);
 }
 
 /* Hashes the parent of @at, given all its @children. */
@@ -260,8 +261,8 @@ static bool tree_prehash(struct flowsig_prehashes *all, struct flowsig_prehash *
 		packet->context = flowsig_prehash_context(all, FLOWSIG_DOMAIN_NODE, packet->proof,
 							  packet->proof + SALT_AT);
 		hashes->prefix = packet->context;
-		head = flowsig_payload_add(hashes, packet->hashes[0], LEAF_HEAD_LEN, &packet->datagram,
-					   session->blake3, packet->payload);
+		head = flowsig_payload_add(hashes, packet->hashes[0], LEAF_HEAD_LEN,
+					   &packet->datagram, session->blake3, packet->payload);
 		leaf_head_write(head, index, &packet->datagram, session);
 		return true;
 	}
@@ -362,7 +363,8 @@ static enum flowsig_counter tree_check(struct flowsig_claim *claim,
 		flowsig_node_copy(claim->nodes[level], claim->prehash->hashes[level], at.node_len);
 	if (!ready)
 		hash_leaf(claim->nodes[0], context, claim);
-	for (; !place_is_root(&at) && !(block && table.known[at.base + at.index]); place_climb(&at)) {
+	for (; !place_is_root(&at) && !(block && table.known[at.base + at.index]);
+	     place_climb(&at)) {
 		if (at.level + 1 < ready) {
 			path += siblings_len(&at);
 			continue;

@@ -28,7 +28,8 @@ static struct flowsig_block *block_alloc(struct flowsig_cache *cache, size_t siz
 	if (cache->count >= FLOWSIG_CACHE_MIN_BLOCKS)
 		limit -= cache->budget->reserve;
 	if (cache->quota)
-		fits = atomic64_add_return(size, &cache->quota->cached) * FLOWSIG_QUOTA_PARTS <= limit;
+		fits = atomic64_add_return(size, &cache->quota->cached) * FLOWSIG_QUOTA_PARTS <=
+		       limit;
 	if (atomic64_add_return(size, &cache->budget->used) <= limit && fits)
 		block = flowsig_alloc(size);
 	if (!block) {

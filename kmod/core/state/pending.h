@@ -51,7 +51,10 @@ struct flowsig_pending_index {
 
 void flowsig_pending_init(struct flowsig_pending_index *pending);
 
-/* The caller fills in all but the key. Returns -ENOMEM, or -EEXIST and the one that waits already. */
+/*
+ * The caller fills in all but the key. Returns -ENOMEM, or -EEXIST and the one that waits
+ * already.
+ */
 int flowsig_pending_add(struct flowsig_pending_index *pending,
 			const struct flowsig_wait_key *wait_key, struct flowsig_waiter **waiter);
 /* Takes NULL too. */

@@ -35,8 +35,9 @@ void flowsig_signer_free(struct flowsig_signer *signer)
 {
 }
 
-int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in, size_t count,
-		       const struct flowsig_clocks *now, const struct flowsig_message **out)
+int flowsig_signer_run(struct flowsig_signer *signer, const struct flowsig_message *in,
+		       size_t count, const struct flowsig_clocks *now,
+		       const struct flowsig_message **out)
 {
 	return pass(in, count, out, FLOWSIG_IS_SIGNED, FLOWSIG_SEND);
 }
@@ -52,7 +53,8 @@ uint64_t flowsig_signer_deadline(const struct flowsig_signer *signer)
 	return UINT64_MAX;
 }
 
-const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t index, uint64_t *value)
+const char *flowsig_signer_counter(const struct flowsig_signer *signer, size_t index,
+				   uint64_t *value)
 {
 	*value = passed;
 	return index ? NULL : "signed";
@@ -109,7 +111,8 @@ const char *flowsig_verifier_explain(struct flowsig_verifier *verifier)
 	return "";
 }
 
-int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options, char *error)
+int flowsig_signer_reload(struct flowsig_signer *signer, struct flowsig_options *options,
+			  char *error)
 {
 	return 0;
 }
@@ -147,5 +150,6 @@ int main(int argc, char **argv)
 {
 	if (argc < 2)
 		return 2;
-	return strcmp(argv[1], "send") ? flowsig_receive_main(argv + 1) : flowsig_send_main(argv + 1);
+	return strcmp(argv[1], "send") ? flowsig_receive_main(argv + 1) :
+					 flowsig_send_main(argv + 1);
 }

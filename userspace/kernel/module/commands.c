@@ -426,7 +426,8 @@ int flowsig_module_publish_credentials(struct flowsig_module *module, const char
 
 int flowsig_module_add_verifying(struct flowsig_module *module,
 				 const struct flowsig_announcement *announcement,
-				 const struct flowsig_grants *grants, struct flowsig_clock_choice clock)
+				 const struct flowsig_grants *grants,
+				 struct flowsig_clock_choice clock)
 {
 	struct nlmsghdr *request = begin_session(module, FLOWSIG_VERIFY, &announcement->params,
 						 announcement->key, announcement->key_len);
@@ -531,7 +532,8 @@ static int read_session(const struct nlmsghdr *message, void *context)
 	session->lead_us = flowsig_attr_number(attrs[FLOWSIG_A_LEAD_US]);
 	session->params.horizon = flowsig_attr_number(attrs[FLOWSIG_A_HORIZON]);
 	session->source.len = attrs[FLOWSIG_A_SOURCE] ? 128 : 0;
-	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr), attrs[FLOWSIG_A_SOURCE]);
+	flowsig_attr_copy(session->source.addr, sizeof(session->source.addr),
+			  attrs[FLOWSIG_A_SOURCE]);
 	session->unannounced_us = flowsig_attr_number(attrs[FLOWSIG_A_UNANNOUNCED_US]);
 	session->longest_gap_us = flowsig_attr_number(attrs[FLOWSIG_A_ANNOUNCE_INTERVAL_US]);
 	read_timing(session, attrs);
@@ -622,7 +624,8 @@ static int read_stream(const struct nlmsghdr *message, void *context)
 	return 0;
 }
 
-int flowsig_module_get_streams(struct flowsig_module *module, struct flowsig_module_streams *streams)
+int flowsig_module_get_streams(struct flowsig_module *module,
+			       struct flowsig_module_streams *streams)
 {
 	int err;
 

@@ -57,7 +57,8 @@ void flowsig_nft_batch_table(struct flowsig_nft_batch *batch)
 
 void flowsig_nft_batch_init(struct flowsig_nft_batch *batch)
 {
-	*batch = (struct flowsig_nft_batch){ .pages = nftnl_batch_alloc(PAGE_BYTES, MESSAGE_BYTES) };
+	*batch =
+		(struct flowsig_nft_batch){ .pages = nftnl_batch_alloc(PAGE_BYTES, MESSAGE_BYTES) };
 	if (!usable(batch, batch->pages))
 		return;
 	nftnl_batch_begin(nftnl_batch_buffer(batch->pages), FLOWSIG_NFT_SEQ);
@@ -317,7 +318,8 @@ void flowsig_rule_payload(struct flowsig_nft_batch *batch, u32 base, u32 offset,
 	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG32_00 + word);
 }
 
-void flowsig_rule_extension(struct flowsig_nft_batch *batch, u8 type, u32 offset, u32 len, u32 flags)
+void flowsig_rule_extension(struct flowsig_nft_batch *batch, u8 type, u32 offset, u32 len,
+			    u32 flags)
 {
 	struct nftnl_expr *expr = rule_append(batch, "exthdr");
 

@@ -192,8 +192,10 @@ static void add_port_set(struct flowsig_rules *rules)
 		goto out;
 
 	/* An interval ends at the first port outside it; the last may stay open. */
-	flowsig_set_begin(rules->batch, &(struct flowsig_nft_set){
-		.name = set_name(rules, "guarded_ports").s, .type = FLOWSIG_NFT_PORT, .ranges = true });
+	flowsig_set_begin(rules->batch,
+			  &(struct flowsig_nft_set){ .name = set_name(rules, "guarded_ports").s,
+						     .type = FLOWSIG_NFT_PORT,
+						     .ranges = true });
 	for (u32 port = 0; port < PORTS; port++) {
 		bool was_inside = depth;
 		u16 key = htons(port);
@@ -534,7 +536,8 @@ static void match_routed_onward(struct flowsig_nft_batch *batch, u32 flags)
  */
 void flowsig_fragment_chain_add(struct flowsig_nft_batch *batch, enum flowsig_nft_support support)
 {
-	struct flowsig_rules *rules = &(struct flowsig_rules){ .batch = batch, .chain = "fragments" };
+	struct flowsig_rules *rules =
+		&(struct flowsig_rules){ .batch = batch, .chain = "fragments" };
 	u8 missing = 0;
 
 	flowsig_nft_batch_chain(batch, rules->chain, NF_INET_PRE_ROUTING, DEFRAG_PRIORITY - 1);

@@ -55,7 +55,8 @@ static bool is_at(const struct flowsig_flow *flow, const struct hook *hook)
 
 static bool needs_rules(const struct flowsig_flow *flow, const struct hook *hook)
 {
-	return is_at(flow, hook) && flowsig_flow_enforces(flow) && (flow->group_count || flow->mark);
+	return is_at(flow, hook) && flowsig_flow_enforces(flow) &&
+	       (flow->group_count || flow->mark);
 }
 
 static bool hook_needs_rules(const struct tables *tables, const struct hook *hook)

@@ -45,7 +45,8 @@ static bool grant_parse(struct flowsig_grant *grant, const u8 *message, struct c
 	       flowsig_name_is_valid(grant->name);
 }
 
-bool flowsig_certificate_parse(struct flowsig_certificate *certificate, const u8 *message, size_t len)
+bool flowsig_certificate_parse(struct flowsig_certificate *certificate, const u8 *message,
+			       size_t len)
 {
 	struct cursor c = { .at = FLOWSIG_BODY_AT, .len = len };
 

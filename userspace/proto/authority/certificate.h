@@ -22,7 +22,8 @@ struct flowsig_certificate {
 size_t flowsig_certificate_write(u8 message[FLOWSIG_MAX_PIECE], const u8 identity[FLOWSIG_HASH_LEN],
 				 const struct flowsig_grant *grant);
 /* The first is cheap, and checks all but the signature. */
-bool flowsig_certificate_parse(struct flowsig_certificate *certificate, const u8 *message, size_t len);
+bool flowsig_certificate_parse(struct flowsig_certificate *certificate, const u8 *message,
+			       size_t len);
 bool flowsig_certificate_verify(const struct flowsig_certificate *certificate);
 
 /* The operator is told of a certificate or a list once two thirds of its life have passed. */

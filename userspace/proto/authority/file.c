@@ -8,7 +8,8 @@
 
 #define MAX_TEXT (256 << 10)
 
-static int bytes_check(struct flowsig_credential *credential, bool is_list, struct flowsig_error *error)
+static int bytes_check(struct flowsig_credential *credential, bool is_list,
+		       struct flowsig_error *error)
 {
 	struct flowsig_certificate *certificate = &credential->certificate;
 	const u8 *message = credential->bytes + FLOWSIG_LENGTH_LEN;
@@ -20,13 +21,16 @@ static int bytes_check(struct flowsig_credential *credential, bool is_list, stru
 		return flowsig_error_set(error, -EPROTO, "it is from a newer flowsig, or damaged");
 	if (is_list)
 		err = flowsig_list_read(&credential->list, credential->bytes, credential->len);
-	else if (credential->len > FLOWSIG_LENGTH_LEN && get_unaligned_be16(credential->bytes) == len &&
+	else if (credential->len > FLOWSIG_LENGTH_LEN &&
+		 get_unaligned_be16(credential->bytes) == len &&
 		 flowsig_certificate_parse(certificate, message, len) &&
 		 flowsig_certificate_verify(certificate))
 		err = 0;
 	if (err == -ENOMEM)
 		return flowsig_error_set(error, err, "out of memory");
-	return err ? flowsig_error_set(error, err, "it has been altered or damaged since it was signed") : 0;
+	return err ? flowsig_error_set(error, err,
+				       "it has been altered or damaged since it was signed") :
+		     0;
 }
 
 static int label_check(const char *label, enum flowsig_wanted wanted, struct flowsig_error *error)
@@ -38,9 +42,11 @@ static int label_check(const char *label, enum flowsig_wanted wanted, struct flo
 					 "it holds a " FLOWSIG_QUOTED ", which 'flowsig certify' and 'revoke' do not make",
 					 label);
 	if (is_list && wanted == FLOWSIG_WANT_CERTIFICATE)
-		return flowsig_error_set(error, -EINVAL, "it is a revocation list, not a certificate");
+		return flowsig_error_set(error, -EINVAL,
+					 "it is a revocation list, not a certificate");
 	if (!is_list && wanted == FLOWSIG_WANT_LIST)
-		return flowsig_error_set(error, -EINVAL, "it is a certificate, not a revocation list");
+		return flowsig_error_set(error, -EINVAL,
+					 "it is a certificate, not a revocation list");
 	return 0;
 }
 
@@ -63,7 +69,8 @@ int flowsig_credential_parse(struct flowsig_credential *credential, const char *
 		err = flowsig_error_set(error, -EINVAL,
 					"it has no line '-----BEGIN FLOWSIG ...' in ASCII or UTF-8");
 	else if (memmem(first + 1, text + len - first - 1, "-----BEGIN", strlen("-----BEGIN")))
-		err = flowsig_error_set(error, -EINVAL, "it holds several; give each a file of its own");
+		err = flowsig_error_set(error, -EINVAL,
+					"it holds several; give each a file of its own");
 	else if (!PEM_read_bio(in, &label, &header, &credential->bytes, &bytes_len))
 		err = flowsig_error_set(error, -EINVAL,
 					"it is cut short, or its lines have been indented or joined");
@@ -98,7 +105,8 @@ int flowsig_credential_load(struct flowsig_credential *credential, const char *p
 	if (!text || ferror(file))
 		err = flowsig_error_set(error, -EIO, "cannot read it: %m");
 	else if (len == MAX_TEXT)
-		err = flowsig_error_set(error, -EFBIG, "it is too long for a certificate or a list");
+		err = flowsig_error_set(error, -EFBIG,
+					"it is too long for a certificate or a list");
 	else
 		err = flowsig_credential_parse(credential, text, len, wanted, error);
 	free(text);

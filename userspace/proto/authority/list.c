@@ -11,7 +11,8 @@
 
 static_assert(DIGESTS_AT + FLOWSIG_MAX_LIST_PARTS * FLOWSIG_NODE_LEN + FLOWSIG_MAX_SSH_SIGNATURE <=
 	      FLOWSIG_MAX_PIECE, "a head must cross every path");
-static_assert(KEYS_AT + FLOWSIG_LIST_PART_KEYS * sizeof(struct flowsig_revoked) <= FLOWSIG_MAX_PIECE,
+static_assert(KEYS_AT + FLOWSIG_LIST_PART_KEYS * sizeof(struct flowsig_revoked) <=
+		      FLOWSIG_MAX_PIECE,
 	      "and so must a part");
 
 static size_t part_count(const struct flowsig_list_terms *terms)
@@ -21,11 +22,13 @@ static size_t part_count(const struct flowsig_list_terms *terms)
 
 static size_t keys_len(const struct flowsig_list *list, size_t part)
 {
-	return min_t(size_t, list->terms.count - part * FLOWSIG_LIST_PART_KEYS, FLOWSIG_LIST_PART_KEYS) *
+	return min_t(size_t, list->terms.count - part * FLOWSIG_LIST_PART_KEYS,
+		     FLOWSIG_LIST_PART_KEYS) *
 	       sizeof(*list->keys);
 }
 
-static size_t part_write(u8 message[FLOWSIG_MAX_PIECE], const struct flowsig_list *list, size_t part)
+static size_t part_write(u8 message[FLOWSIG_MAX_PIECE], const struct flowsig_list *list,
+			 size_t part)
 {
 	*flowsig_control_write(message, FLOWSIG_KIND_LIST_PART, list->terms.salt) = part;
 	memcpy(message + KEYS_AT, &list->keys[part * FLOWSIG_LIST_PART_KEYS], keys_len(list, part));
@@ -142,8 +145,9 @@ int flowsig_list_read(struct flowsig_list **list, const u8 *bytes, size_t len)
 	if (!flowsig_credentials_init(&all, bytes, len))
 		return -EBADMSG;
 	message = flowsig_credentials_next(&all, &at, &message_len);
-	err = flowsig_list_head_parse(&head, message, message_len) ? flowsig_list_begin(list, &head) :
-								     -EBADMSG;
+	err = flowsig_list_head_parse(&head, message, message_len) ?
+		      flowsig_list_begin(list, &head) :
+		      -EBADMSG;
 	if (err)
 		return err;
 	while (good && at < len) {

@@ -92,7 +92,8 @@ struct flowsig_text flowsig_authority_text(const struct flowsig_authority *autho
 	size_t at = strlen(text.s);
 
 	sodium_bin2base64(text.s + at, sizeof(text.s) - at, authority->fingerprint,
-			  sizeof(authority->fingerprint), sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
+			  sizeof(authority->fingerprint),
+			  sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
 	return text;
 }
 
@@ -118,11 +119,12 @@ bool flowsig_ssh_signature_parse(struct flowsig_ssh_signature *out, const u8 *by
 	struct string reserved = get_string(bytes, &c), hash = get_string(bytes, &c);
 	struct string signature = get_string(bytes, &c);
 
-	*out = (struct flowsig_ssh_signature){ .namespace = namespace, .sha512 = says(hash, "sha512") };
+	*out = (struct flowsig_ssh_signature){ .namespace = namespace,
+					       .sha512 = says(hash, "sha512") };
 	return is_used_up(&c) && len <= FLOWSIG_MAX_SSH_SIGNATURE &&
-	       !memcmp(magic, MAGIC, strlen(MAGIC)) && version == VERSION && says(purpose, namespace) &&
-	       !reserved.len && (out->sha512 || says(hash, "sha256")) && key_parse(out, key) &&
-	       signature_parse(out, signature);
+	       !memcmp(magic, MAGIC, strlen(MAGIC)) && version == VERSION &&
+	       says(purpose, namespace) && !reserved.len && (out->sha512 || says(hash, "sha256")) &&
+	       key_parse(out, key) && signature_parse(out, signature);
 }
 
 bool flowsig_ssh_signature_verify(const struct flowsig_ssh_signature *signature, const u8 *message,
@@ -140,7 +142,8 @@ bool flowsig_ssh_signature_verify(const struct flowsig_ssh_signature *signature,
 	put_string(data, &c, hash, strlen(hash));
 	put_string(data, &c, digest, signature->sha512 ? sizeof(digest) : crypto_hash_sha256_BYTES);
 	if (!signature->application)
-		return !crypto_sign_verify_detached(signature->signature, data, c.at, signature->key);
+		return !crypto_sign_verify_detached(signature->signature, data, c.at,
+						    signature->key);
 
 	/* A token signs as FIDO does (PROTOCOL.u2f). */
 	crypto_hash_sha256(by_token, signature->application, signature->application_len);

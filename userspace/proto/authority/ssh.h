@@ -27,8 +27,8 @@ struct flowsig_ssh_signature {
 };
 
 /* The first is cheap, and fails for any other @namespace. */
-bool flowsig_ssh_signature_parse(struct flowsig_ssh_signature *signature, const u8 *bytes, size_t len,
-				 const char *namespace);
+bool flowsig_ssh_signature_parse(struct flowsig_ssh_signature *signature, const u8 *bytes,
+				 size_t len, const char *namespace);
 bool flowsig_ssh_signature_verify(const struct flowsig_ssh_signature *signature, const u8 *message,
 				  size_t len);
 

@@ -66,7 +66,8 @@ static bool flows_name(const struct flowsig_flows *flows, const struct flowsig_a
 	return false;
 }
 
-void flowsig_cert_store_configure(struct flowsig_cert_store *store, const struct flowsig_flows *flows)
+void flowsig_cert_store_configure(struct flowsig_cert_store *store,
+				  const struct flowsig_flows *flows)
 {
 	size_t kept = 0;
 
@@ -164,7 +165,8 @@ static void adopt(struct flowsig_cert_store *store, struct flowsig_issuer *issue
 }
 
 static struct flowsig_news adopt_if_whole(struct flowsig_cert_store *store,
-					  struct flowsig_issuer *issuer, struct flowsig_list **place)
+					  struct flowsig_issuer *issuer,
+					  struct flowsig_list **place)
 {
 	struct flowsig_list *list = *place;
 
@@ -189,7 +191,8 @@ static struct flowsig_list **place_for(struct flowsig_issuer *issuer, u64 serial
 	return is_newer(serial, *oldest) ? oldest : NULL;
 }
 
-static struct flowsig_news take_head(struct flowsig_cert_store *store, const u8 *message, size_t len)
+static struct flowsig_news take_head(struct flowsig_cert_store *store, const u8 *message,
+				     size_t len)
 {
 	struct flowsig_list_head head;
 	struct flowsig_issuer *issuer;
@@ -213,7 +216,8 @@ static struct flowsig_news take_head(struct flowsig_cert_store *store, const u8 
 	return adopt_if_whole(store, issuer, place);
 }
 
-static struct flowsig_news take_part(struct flowsig_cert_store *store, const u8 *message, size_t len)
+static struct flowsig_news take_part(struct flowsig_cert_store *store, const u8 *message,
+				     size_t len)
 {
 	struct flowsig_news news = {};
 

@@ -7,7 +7,9 @@
 #include "proto/authority/subjects.h"
 #include "proto/flow.h"
 
-/* Anyone can replay the head of a list that no sender carries whole, so several may be under way. */
+/*
+ * Anyone can replay the head of a list that no sender carries whole, so several may be under way.
+ */
 #define FLOWSIG_MAX_COMING 8
 
 struct flowsig_issuer {
@@ -43,7 +45,8 @@ struct flowsig_news {
 void flowsig_cert_store_init(struct flowsig_cert_store *store);
 void flowsig_cert_store_uninit(struct flowsig_cert_store *store);
 /* From now on it has the authorities of these flows, which are within the limit. */
-void flowsig_cert_store_configure(struct flowsig_cert_store *store, const struct flowsig_flows *flows);
+void flowsig_cert_store_configure(struct flowsig_cert_store *store,
+				  const struct flowsig_flows *flows);
 struct flowsig_issuer *flowsig_cert_store_issuer(struct flowsig_cert_store *store,
 						 const struct flowsig_authority *authority);
 

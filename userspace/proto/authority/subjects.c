@@ -25,7 +25,8 @@ static void make_room(struct flowsig_map *subjects)
 	for (size_t i = 0; i < subjects->count; i++) {
 		struct flowsig_known_subject *known = subjects->items[i];
 
-		if (!flowsig_subject_is_used(&known->subject) && (!oldest || known->heard < oldest->heard)) {
+		if (!flowsig_subject_is_used(&known->subject) &&
+		    (!oldest || known->heard < oldest->heard)) {
 			oldest = known;
 			at = i;
 		}
@@ -110,8 +111,8 @@ static struct flowsig_grant *victim_for(struct flowsig_known_subject *known,
 	return is_worth_less(own, grant, wall) ? own : NULL;
 }
 
-bool flowsig_subject_add_grant(struct flowsig_known_subject *known, const struct flowsig_grant *grant,
-			       u64 wall)
+bool flowsig_subject_add_grant(struct flowsig_known_subject *known,
+			       const struct flowsig_grant *grant, u64 wall)
 {
 	struct flowsig_grant *place;
 

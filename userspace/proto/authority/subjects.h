@@ -20,7 +20,8 @@ struct flowsig_known_subject {
 void flowsig_subjects_init(struct flowsig_map *subjects);
 void flowsig_subjects_uninit(struct flowsig_map *subjects);
 /* Finds or adds it, if need be in the place of an unused one. NULL if there is no room. */
-struct flowsig_known_subject *flowsig_subjects_get(struct flowsig_map *subjects, const u8 *identity);
+struct flowsig_known_subject *flowsig_subjects_get(struct flowsig_map *subjects,
+						   const u8 *identity);
 /* NULL if the table lacks it. */
 const struct flowsig_grants *flowsig_subjects_grants(const struct flowsig_map *subjects,
 						     const u8 *identity);
@@ -29,8 +30,8 @@ bool flowsig_grants_have(const struct flowsig_grants *grants, const struct flows
 /* Either may be NULL, which is the same as none. */
 bool flowsig_grants_equal(const struct flowsig_grants *a, const struct flowsig_grants *b);
 /* Returns whether the grant is new, and has found room. @wall decides which gives way. */
-bool flowsig_subject_add_grant(struct flowsig_known_subject *known, const struct flowsig_grant *grant,
-			       u64 wall);
+bool flowsig_subject_add_grant(struct flowsig_known_subject *known,
+			       const struct flowsig_grant *grant, u64 wall);
 /* Of those from these authorities, the one that ends last; or NULL. @grants may be NULL. */
 const struct flowsig_grant *flowsig_grants_last(const struct flowsig_grants *grants,
 						const struct flowsig_authority *authorities,

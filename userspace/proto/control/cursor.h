@@ -55,7 +55,8 @@ static inline u64 get_number(const u8 *message, struct cursor *cursor, size_t le
 	return value;
 }
 
-static inline void put_prefix(u8 *message, struct cursor *cursor, const struct flowsig_prefix *prefix)
+static inline void put_prefix(u8 *message, struct cursor *cursor,
+			      const struct flowsig_prefix *prefix)
 {
 	put_bytes(message, cursor, prefix->addr, sizeof(prefix->addr));
 	put_number(message, cursor, prefix->len, 1);
@@ -68,7 +69,8 @@ static inline void put_range(u8 *message, struct cursor *cursor, const struct fl
 	put_number(message, cursor, range->port_max, 2);
 }
 
-static inline void get_prefix(struct flowsig_prefix *prefix, const u8 *message, struct cursor *cursor)
+static inline void get_prefix(struct flowsig_prefix *prefix, const u8 *message,
+			      struct cursor *cursor)
 {
 	get_copy(prefix->addr, message, cursor, sizeof(prefix->addr));
 	prefix->len = get_number(message, cursor, 1);

@@ -64,7 +64,8 @@ bool flowsig_time_client_inherit(struct flowsig_time_client *client,
 	return true;
 }
 
-u64 flowsig_time_client_ask(struct flowsig_time_client *client, u8 request[FLOWSIG_TIME_REQUEST_LEN],
+u64 flowsig_time_client_ask(struct flowsig_time_client *client,
+			    u8 request[FLOWSIG_TIME_REQUEST_LEN],
 			    const struct flowsig_service_key *service_key, u64 raw)
 {
 	u64 delay = FIRST_RETRY;
@@ -90,8 +91,9 @@ bool flowsig_time_client_asks_at(const struct flowsig_time_client *client, size_
 	return addresses[at].port;
 }
 
-u64 flowsig_time_client_answered(struct flowsig_time_client *client, const struct flowsig_bound *bound,
-				 const u8 source[16], u16 port, u32 ifindex)
+u64 flowsig_time_client_answered(struct flowsig_time_client *client,
+				 const struct flowsig_bound *bound, const u8 source[16], u16 port,
+				 u32 ifindex)
 {
 	u64 spare = client->allowance - min_t(u64, client->allowance, bound->round_trip);
 

@@ -37,12 +37,14 @@ bool flowsig_time_client_inherit(struct flowsig_time_client *client,
  * Makes a request, and returns the delay until the next. Returns 0 instead if it gives up
  * until the next announcement, so that a replayed one causes few requests.
  */
-u64 flowsig_time_client_ask(struct flowsig_time_client *client, u8 request[FLOWSIG_TIME_REQUEST_LEN],
+u64 flowsig_time_client_ask(struct flowsig_time_client *client,
+			    u8 request[FLOWSIG_TIME_REQUEST_LEN],
 			    const struct flowsig_service_key *service_key, u64 raw);
 /* Whether that request goes to address @at, if it has or has not been @sent to an earlier one. */
 bool flowsig_time_client_asks_at(const struct flowsig_time_client *client, size_t at, bool sent);
 /* For a bound from flowsig_asker_take_reply(). Returns the delay until the next request. */
-u64 flowsig_time_client_answered(struct flowsig_time_client *client, const struct flowsig_bound *bound,
-				 const u8 source[16], u16 port, u32 ifindex);
+u64 flowsig_time_client_answered(struct flowsig_time_client *client,
+				 const struct flowsig_bound *bound, const u8 source[16], u16 port,
+				 u32 ifindex);
 
 #endif

@@ -121,7 +121,8 @@ void flowsig_answer_add(struct flowsig_answer *answer, const u8 *request)
 bool flowsig_answer_admit(struct flowsig_answer *answer, const u8 *request, u64 *clock, u64 now)
 {
 	if (answer->count == FLOWSIG_TIME_BATCH ||
-	    !flowsig_rate_take(clock, now, REPLY_COST + (answer->count ? 0 : SIGNATURE_COST), BURST))
+	    !flowsig_rate_take(clock, now, REPLY_COST + (answer->count ? 0 : SIGNATURE_COST),
+			       BURST))
 		return false;
 	flowsig_answer_add(answer, request);
 	return true;
@@ -145,7 +146,8 @@ void flowsig_answer_sign(struct flowsig_answer *answer,
 	for (size_t i = answer->count; i < width; i++)
 		memset(answer->nodes[FLOWSIG_TIME_BATCH + i], 0, FLOWSIG_HASH_LEN);
 	for (unsigned int level = 1; level <= answer->depth; level++)
-		for (size_t n = FLOWSIG_TIME_BATCH >> level, end = n + (width >> level); n < end; n++)
+		for (size_t n = FLOWSIG_TIME_BATCH >> level, end = n + (width >> level); n < end;
+		     n++)
 			hash_pair(answer->nodes[n], answer->nodes[2 * n], answer->nodes[2 * n + 1]);
 
 	answer->time = time;

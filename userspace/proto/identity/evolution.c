@@ -48,7 +48,8 @@ int flowsig_evolution_reach(struct flowsig_evolution *evolution, struct flowsig_
 		evolution->stored = evolution->signing;
 	/* The last check is for another process, which may have gone further meanwhile. */
 	return flowsig_evolution_run(evolution, identity, error) ?:
-	       flowsig_moment_check_erased(now, key, flowsig_identity_period(identity), path, error);
+		       flowsig_moment_check_erased(now, key, flowsig_identity_period(identity),
+						   path, error);
 }
 
 void flowsig_evolution_warn(const struct flowsig_evolution *evolution, const char *path,

@@ -138,7 +138,8 @@ int flowsig_keyfile_create(const char *path, const struct flowsig_pubkey *pubkey
 
 	if (err == -EEXIST)
 		return flowsig_error_set(error, err, "%s exists, and is never overwritten", path);
-	return err ? flowsig_error_set(error, err, "cannot create %s: %s", path, strerror(-err)) : 0;
+	return err ? flowsig_error_set(error, err, "cannot create %s: %s", path, strerror(-err)) :
+		     0;
 }
 
 static bool plain_parse(struct flowsig_keyfile *file)

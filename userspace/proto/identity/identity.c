@@ -74,7 +74,8 @@ static int plain_make(struct flowsig_identity **made, const char *path,
 }
 
 static int evolving_make(struct flowsig_identity **made, const char *path,
-			 const struct flowsig_identity_options *options, struct flowsig_error *error)
+			 const struct flowsig_identity_options *options,
+			 struct flowsig_error *error)
 {
 	u64 now_s = (options->now ?: flowsig_clock_ns(CLOCK_REALTIME)) / NSEC_PER_SEC;
 	u64 lifetime_s = options->lifetime_s ?: DEFAULT_LIFETIME_S;
@@ -283,7 +284,8 @@ int flowsig_identity_copy(struct flowsig_identity **copy, struct flowsig_identit
 	return 0;
 }
 
-int flowsig_identity_advance(struct flowsig_identity *identity, u64 now, struct flowsig_error *error)
+int flowsig_identity_advance(struct flowsig_identity *identity, u64 now,
+			     struct flowsig_error *error)
 {
 	const struct flowsig_moment moment = flowsig_moment_at(now);
 	const struct flowsig_pubkey *key = &identity->pubkey;

@@ -21,7 +21,9 @@ struct flowsig_tuning {
 	u8 signature_distance;
 };
 
-/* @block_size is 0 if it follows the sysctl. Returns 0, or -EINVAL with the key to blame in @key. */
+/*
+ * @block_size is 0 if it follows the sysctl. Returns 0, or -EINVAL with the key to blame in @key.
+ */
 int flowsig_tuning_pattern(struct flowsig_pattern *pattern, const struct flowsig_tuning *tuning,
 			   const struct flowsig_scheme *scheme, unsigned int block_size,
 			   const char **key, struct flowsig_error *error);

@@ -65,7 +65,8 @@ static void compress(u32 chain[8], const u8 *block, u32 counter, u32 len, u32 fl
 
 static void chunk_begin(struct flowsig_blake3_message *message)
 {
-	size_t len = min_t(size_t, message->rest_len, CHUNK), before_last = len ? (len - 1) / BLOCK : 0;
+	size_t len = min_t(size_t, message->rest_len, CHUNK),
+	       before_last = len ? (len - 1) / BLOCK : 0;
 
 	message->data = message->rest;
 	message->last = message->rest + before_last * BLOCK;
@@ -96,7 +97,8 @@ static void parent_begin(struct flowsig_blake3_message *message)
 	message->last_flags = message->depth || message->rest_len ? 0 : ROOT;
 }
 
-static void message_begin(struct flowsig_blake3_message *message, u8 *out, const u8 *data, size_t len)
+static void message_begin(struct flowsig_blake3_message *message, u8 *out, const u8 *data,
+			  size_t len)
 {
 	message->out = out;
 	message->rest = data;
@@ -134,7 +136,8 @@ static void finish_alone(struct flowsig_blake3_message *message, u32 chain[8], c
 		u32 flags = message->first_flags;
 
 		for (unsigned int i = 1; i < message->blocks; i++, flags = message->later_flags)
-			compress(chain, message->data + (i - 1) * BLOCK, message->counter, BLOCK, flags);
+			compress(chain, message->data + (i - 1) * BLOCK, message->counter, BLOCK,
+				 flags);
 		compress(chain, message->last, message->counter, message->last_len,
 			 flags | message->last_flags);
 		if (!message_goes_on(message, chain, 1))
@@ -202,7 +205,10 @@ static inline void chain_copy(u32 *to, size_t to_stride, const u32 *from, size_t
 		to[i * to_stride] = from[i * from_stride];
 }
 
-/* As far as the nearest end of a chunk or parent. The last lane takes the place of one that is done. */
+/*
+ * As far as the nearest end of a chunk or parent. The last lane takes the place of one that is
+ * done.
+ */
 static bool batch_step(struct flowsig_blake3_batch *batch, struct flowsig_blake3_message **live)
 {
 	struct flowsig_blake3_lanes *lanes = &batch->lanes;
@@ -237,8 +243,8 @@ void flowsig_blake3_start(struct flowsig_blake3_batch *batch, const u32 key[8])
 	batch->key = key;
 }
 
-void flowsig_blake3_add(struct flowsig_blake3_batch *batch, u8 out[FLOWSIG_HASH_LEN], const u8 *data,
-			size_t len)
+void flowsig_blake3_add(struct flowsig_blake3_batch *batch, u8 out[FLOWSIG_HASH_LEN],
+			const u8 *data, size_t len)
 {
 	message_begin(&batch->messages[batch->count++], out, data, len);
 	if (batch->count == LANES)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* BLAKE3's keyed hash, of one message or of several at once. Nothing here is secret, or is wiped. */
+/*
+ * BLAKE3's keyed hash, of one message or of several at once. Nothing here is secret, or is wiped.
+ */
 #ifndef FLOWSIG_CORE_CRYPTO_ARCH_BLAKE3_H
 #define FLOWSIG_CORE_CRYPTO_ARCH_BLAKE3_H
 
@@ -57,11 +59,14 @@ void flowsig_blake3(u8 out[FLOWSIG_HASH_LEN], const u32 key[8], const u8 *data, 
 /* The key must last as long as the batch. */
 void flowsig_blake3_start(struct flowsig_blake3_batch *batch, const u32 key[8]);
 /* @data is read and @out written at any time until flowsig_blake3_flush() returns. */
-void flowsig_blake3_add(struct flowsig_blake3_batch *batch, u8 out[FLOWSIG_HASH_LEN], const u8 *data,
-			size_t len);
+void flowsig_blake3_add(struct flowsig_blake3_batch *batch, u8 out[FLOWSIG_HASH_LEN],
+			const u8 *data, size_t len);
 void flowsig_blake3_flush(struct flowsig_blake3_batch *batch);
 
-/* For blake3.c alone. Each takes as many lanes from @first as its name says, and at least one block. */
+/*
+ * For blake3.c alone. Each takes as many lanes from @first as its name says, and at least one
+ * block.
+ */
 void flowsig_blake3_avx2_x8(struct flowsig_blake3_lanes *lanes, size_t first, size_t blocks);
 void flowsig_blake3_avx512_x16(struct flowsig_blake3_lanes *lanes, size_t first, size_t blocks);
 void flowsig_blake3_neon_x4(struct flowsig_blake3_lanes *lanes, size_t first, size_t blocks);

@@ -77,7 +77,8 @@ int flowsig_gf_avx2_selftest(enum flowsig_tuned path)
 	for (size_t len = AVX2_WIDTH; len <= sizeof(test->sums[0]); len += 17) {
 		for (unsigned int tuned = 0; tuned < 2; tuned++) {
 			flowsig_tuned = tuned << path;
-			flowsig_gf_sum(test->sums[tuned], test->rows, len, test->terms, 2 * len - 63);
+			flowsig_gf_sum(test->sums[tuned], test->rows, len, test->terms,
+				       2 * len - 63);
 		}
 		if (memcmp(test->sums[0], test->sums[1], sizeof(test->sums[0])))
 			err = -EIO;

@@ -14,7 +14,10 @@ struct flowsig_sha_lanes {
 	const u8 *data[FLOWSIG_SHA_LANES];
 };
 
-/* A first block that messages share. The state after it, in either form, is made when it is needed. */
+/*
+ * A first block that messages share. The state after it, in either form, is made when it is
+ * needed.
+ */
 struct flowsig_sha_prefix {
 	const u8 *block;
 	bool has_start;
@@ -91,7 +94,10 @@ static inline const u8 *flowsig_sha_shorts_digest(const struct flowsig_sha_short
 	return shorts->lanes.states[index];
 }
 
-/* For sha.c alone. Each takes as many states and pointers as its name says, and at least one block. */
+/*
+ * For sha.c alone. Each takes as many states and pointers as its name says, and at least one
+ * block.
+ */
 void flowsig_sha_ni_x1(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
 void flowsig_sha_ni_x2(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);
 void flowsig_sha_avx2_x8(u8 states[][FLOWSIG_HASH_LEN], const u8 *const *data, size_t blocks);

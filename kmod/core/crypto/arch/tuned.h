@@ -5,7 +5,10 @@
 
 #include "../../base/platform.h"
 
-/* Id, the name of its module parameter, its self-test, the CPU features that it needs, and what it is. */
+/*
+ * Id, the name of its module parameter, its self-test, the CPU features that it needs, and what
+ * it is.
+ */
 #define FLOWSIG_TUNED_PATHS(X)									\
 	X(MONT_ADX, mont_adx, mont_adx, FLOWSIG_CPU_ADX, "Montgomery products with MULX and ADX") \
 	X(SHA_NI, sha_ni, sha, FLOWSIG_CPU_SHA, "SHA-256 in pairs with the SHA extensions")	\
