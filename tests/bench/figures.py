@@ -122,7 +122,7 @@ def targets(results: Row) -> str:
 def fastest(results: Row) -> str:
     tables = results["fastest"], results["manifest_fastest"], results["cold_fastest"]
     return table(
-        ["Method", "1024 bytes, us", "1024 bytes, `tree`", "1316 bytes, `manifest`", "Out of cache"],
+        ["Method", "Time, us", "1024 bytes, `tree`", "1316 bytes, `manifest`", "Out of cache"],
         (
             [rows[0]["method"], times(rows[0])]
             + [f"{r['sign_vs_mb_hmac']:.2f} / {r['verify_vs_mb_hmac']:.2f}" for r in rows]

@@ -110,6 +110,7 @@ bool flowsig_link_convert(struct flowsig_frame *frame, int type, u8 bytes[FLOWSI
 	 * know.
 	 */
 	u32 family = network.ethertype == ETH_P_IP ? AF_INET : 24;
+	u32 word = type == DLT_LOOP ? htobe32(family) : family;
 
 	if (!network.ethertype || (link->ethertype_at == NO_ETHERTYPE && !is_ip(network.ethertype)))
 		return false;
@@ -117,8 +118,7 @@ bool flowsig_link_convert(struct flowsig_frame *frame, int type, u8 bytes[FLOWSI
 	if (link->ethertype_at != NO_ETHERTYPE)
 		put_unaligned_be16(network.ethertype, bytes + link->ethertype_at);
 	else if (link->len)
-		memcpy(bytes, &(u32){ type == DLT_LOOP ? htobe32(family) : family },
-		       sizeof(family));
+		memcpy(bytes, &word, sizeof(word));
 	if (type == DLT_EN10MB && is_ip(network.ethertype))
 		destination_write(bytes, body, len);
 	memcpy(bytes + link->len, body, len);

@@ -50,9 +50,8 @@ static u64 unwrap(struct flowsig_numbered *packets, size_t count, u64 mask)
 		source = packet->source;
 		if (same && behind < ahead && behind <= U16_MAX &&
 		    (behind <= MAX_STEP || !is_followed(packet, count - i, mask))) {
-			*packet = (struct flowsig_numbered){ run,
-							     max_t(u64, place - behind, U32_MAX),
-							     0 };
+			packet->source = run;
+			packet->number = max_t(u64, place - behind, U32_MAX);
 			continue;
 		}
 		newest = packet->number;

@@ -13,7 +13,7 @@ static const struct flowsig_session *session_of(struct flowsig_rx_env *env, cons
 static unsigned int form_on_path(struct flowsig_rx_env *env, const struct flowsig_endpoints *ends,
 				 int ifindex)
 {
-	for (int unbound = 0; unbound <= env->flows->has_unbound; unbound++) {
+	for (int unbound = 0; unbound < (env->flows->has_unbound ? 2 : 1); unbound++) {
 		struct flowsig_path path =
 			flowsig_path_at(ends, ifindex, get_unaligned_be16(ends->port), unbound);
 		struct flowsig_rx_stream *stream = flowsig_host_stream_next(env, &path, NULL);
