@@ -49,7 +49,7 @@ $(FUZZ)/obj/%.o: %.c
 	$(FUZZ_CC) $(FLOWSIG_CFLAGS) -Itests $(FUZZ_CFLAGS) $(FUZZ_COVERAGE) -MMD -MP -c -o $@ $<
 
 $(FUZZ)/internal.a: $(ASM_OBJECTS) $(patsubst %.c,$(FUZZ)/obj/%.o,$(LIB_SOURCES) $(CAPTURE_SOURCES) \
-		userspace/plan/survey.c)
+		userspace/plan/survey.c userspace/plan/numbering.c)
 	rm -f $@
 	$(AR) rcs $@ $^
 

@@ -17,7 +17,7 @@ void target_run(const u8 *input, size_t len)
 	struct flowsig_error error = {};
 
 	require(!ftruncate(file, 0) && pwrite(file, input, len, 0) == (ssize_t)len);
-	if (flowsig_survey_read(&survey, path, &error)) {
+	if (flowsig_survey_read(&survey, &(const char *){ path }, 1, &error)) {
 		require(*error.text);
 		return;
 	}

@@ -172,6 +172,7 @@ bool link_claim(struct link *link, struct flowsig_claim *claim, const struct pac
 	claim->proof_len = packet->proof_len;
 	claim->terms = link->terms;
 	claim->scratch = &scratch;
+	claim->prehash = NULL;
 	return flowsig_header_read(&claim->header, packet->proof, packet->proof_len);
 }
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Packets that are hashed together get the verdicts that they would get one by one. */
+#include <stdio.h>
+
 #include "trace.h"
 
 #define COUNT 12

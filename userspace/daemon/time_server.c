@@ -17,10 +17,7 @@
 struct request {
 	u8 bytes[FLOWSIG_TIME_REQUEST_LEN + 1];
 	struct sockaddr_in6 from;
-	union {
-		struct cmsghdr aligned;
-		u8 bytes[CMSG_SPACE(sizeof(struct in6_pktinfo))];
-	} control;
+	_Alignas(struct cmsghdr) u8 control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
 	struct iovec vector;
 	bool open;
 };
@@ -43,7 +40,7 @@ static void batch_read(struct batch *batch, int fd)
 			.msg_namelen = sizeof(request->from),
 			.msg_iov = &request->vector,
 			.msg_iovlen = 1,
-			.msg_control = &request->control,
+			.msg_control = request->control,
 			.msg_controllen = sizeof(request->control),
 		};
 	}

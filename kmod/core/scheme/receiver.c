@@ -68,7 +68,7 @@ void flowsig_claim_digest(struct flowsig_claim *claim)
 {
 	unsigned int form = flowsig_form_of(claim->session);
 
-	if (claim->waiter && claim->waiter->form == form)
+	if (!claim->session->scheme->prompt && claim->waiter && claim->waiter->form == form)
 		memcpy(claim->digest, claim->waiter->digest, sizeof(claim->digest));
 	else if (flowsig_claim_prehashed(claim))
 		memcpy(claim->digest, claim->prehash->hashes[0], sizeof(claim->digest));
