@@ -40,9 +40,25 @@ struct stream {
 struct notes {
 	struct stream streams[FLOWSIG_SURVEY_MAX_STREAMS];
 	size_t count;
-	struct seen seen[FLOWSIG_SURVEY_MAX_FRAMES];
-	struct flowsig_numbered numbers[FLOWSIG_SURVEY_MAX_FRAMES];
+	size_t room;	/* in these two */
+	struct seen *seen;
+	struct flowsig_numbered *numbers;
 };
+
+static int make_room(struct notes *notes, struct flowsig_error *error)
+{
+	size_t room = 2 * notes->room ?: 64;
+	struct seen *seen;
+
+	if (notes->count < notes->room)
+		return 0;
+	seen = reallocarray(notes->seen, room, sizeof(*seen));
+	notes->seen = seen ?: notes->seen;
+	free(notes->numbers);
+	notes->numbers = calloc(room, sizeof(*notes->numbers));
+	notes->room = room;
+	return seen && notes->numbers ? 0 : flowsig_error_set(error, -ENOMEM, "out of memory");
+}
 
 static void note_proof(struct seen *seen, const u8 *proof, size_t len)
 {
@@ -237,13 +253,16 @@ int flowsig_survey_read(struct flowsig_survey *survey, const char *const *paths,
 	*survey = (struct flowsig_survey){};
 	if (!notes)
 		return flowsig_error_set(error, -ENOMEM, "out of memory");
-	err = flowsig_input_open(&input, paths, count, error);
+	err = flowsig_input_open(&input, paths, count, error) ?: make_room(notes, error);
 	while (!err && (got = flowsig_input_read(&input, &frame, 1, error)) > 0 &&
-	       frame.number <= FLOWSIG_SURVEY_MAX_FRAMES)
+	       frame.number <= FLOWSIG_SURVEY_MAX_FRAMES) {
 		survey->cut_short |= !take(notes, survey, &frame);
+		err = make_room(notes, error);
+	}
 	survey->cut_short |= got > 0;
 	err = err ?: min_t(int, got, 0);
-	mark_copies(notes);
+	if (!err)
+		mark_copies(notes);
 	busiest = notes->streams;
 	for (size_t i = 0; i < FLOWSIG_SURVEY_MAX_STREAMS; i++)
 		if (notes->streams[i].packets > busiest->packets)
@@ -253,6 +272,8 @@ int flowsig_survey_read(struct flowsig_survey *survey, const char *const *paths,
 	if (!err)
 		sum_up(survey, notes, busiest);
 	flowsig_input_close(&input);
+	free(notes->numbers);
+	free(notes->seen);
 	free(notes);
 	return err;
 }
