@@ -235,7 +235,9 @@ void flowsig_status_refused(struct flowsig_daemon *daemon,
 	if (!place)
 		return;
 	place->heard = now;
-	if (place->entry && place->refusal == refusal)
+	/* The name comes with the certificate, which may follow the announcement. */
+	if (place->entry && place->refusal == refusal &&
+	    !strcmp(json_string_value(json_object_get(place->entry, "name")), name))
 		return;
 	refused_forget(status, place);
 	memcpy(place->identity, params->identity, FLOWSIG_HASH_LEN);
