@@ -259,7 +259,8 @@ def test_old_sessions_never_evict_one_that_has_verified(lab):
 def test_blocks_close_early_when_memory_is_short(lab, streams, each, cap):
     pair = Pair(lab, mtu=65000)
     groups = span(GROUP[4], PORT, PORT + streams)
-    pair.sign(new_session(), groups=groups, size=1024, period_us=1_000_000)
+    # What is signed and waits to be paced out has an allowance of its own.
+    pair.sign(new_session(), groups=groups, size=1024, period_us=1_000_000, release="burst")
     sock, tally, peak = pair.socket(4), pair.sender_tally(), 0
     for _ in range(each):
         for port in range(PORT, PORT + streams):

@@ -70,6 +70,8 @@ class ReleaseDaemon(Daemon):
 @pytest.fixture
 def releases():
     present, first = Path(os.environ["FLOWSIG_MODULE"]), BUILD / "release/build"
+    if os.uname().release.startswith("5."):
+        pytest.skip("the first release needs Linux 6.1")
     if not first.exists():
         pytest.skip("scripts/release did not find the first release in this checkout")
     return {
