@@ -51,7 +51,8 @@ def test_kmod_needs_nothing_outside_itself():
     """The module under test was built from links to kmod/, so its records show what it read."""
     image = Path(os.environ["FLOWSIG_MODULE"]).read_bytes()
     folder = next(ko.parent for ko in BUILD.glob("kmod/*/flowsig.ko") if ko.read_bytes() == image)
-    lists = re.findall(r"^flowsig-(?:y|\$\(CONFIG_X86_64\)) .*", (folder / "Kbuild").read_text(), re.M)
+    kbuild = (folder / "Kbuild").read_text()
+    lists = re.findall(r"^flowsig-(?:y|\$\(CONFIG_X86_64\)) .*", kbuild, re.M)
     objects = [Path(name) for name in re.findall(r"[\w/]+\.o\b", " ".join(lists))]
     names = set()
     for path in objects:

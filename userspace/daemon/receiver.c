@@ -9,8 +9,6 @@
 #define BATCH		64
 /* Room for every flow of a large sender to be announced at once. */
 #define SOCKET_BUFFER	(4 << 20)
-/* For sessions that their own time service keeps alive, long past their horizon. */
-#define PRUNE_INTERVAL	(3600 * NSEC_PER_SEC)
 
 #define UNTIMELY "not valid now; it is a replay, or one of the two clocks is wrong"
 
@@ -220,7 +218,7 @@ static int on_prune(sd_event_source *source, u64 time, void *context)
 int flowsig_announcements_init(struct flowsig_daemon *daemon)
 {
 	int err = events_init(daemon, &daemon->announcements) ?:
-								events_init(daemon, &daemon->listed);
+		  events_init(daemon, &daemon->listed);
 
 	if (!err && sd_event_add_time(daemon->loop, &daemon->prune_timer, CLOCK_REALTIME, U64_MAX,
 				      1000, on_prune, daemon) < 0)
@@ -271,59 +269,4 @@ void flowsig_untils_explain(struct flowsig_daemon *daemon)
 				    flow->name, flowsig_pubkey_text(key).s, text.text);
 		}
 	}
-}
-
-static void prune_schedule(struct flowsig_daemon *daemon)
-{
-	const struct flowsig_flows *flows = &daemon->runtime.config.flows;
-	u64 now = flowsig_clock_ns(CLOCK_REALTIME), next = now + PRUNE_INTERVAL;
-
-	for (size_t i = 0; i < flows->count; i++)
-		for (size_t j = 0; j < flows->at[i].trust_count; j++)
-			if (flows->at[i].trust[j].until >= now)
-				next = min_t(u64, next, flows->at[i].trust[j].until);
-	sd_event_source_set_time(daemon->prune_timer, next / NSEC_PER_USEC + 1);
-	sd_event_source_set_enabled(daemon->prune_timer, SD_EVENT_ONESHOT);
-}
-
-static int prune(struct flowsig_daemon *daemon, const struct flowsig_module_session *session,
-		 const struct flowsig_map *held)
-{
-	const u8 *identity = session->params.identity;
-	const struct flowsig_grants *grants = grants_of(daemon, identity);
-	int err = 0;
-
-	if (!flowsig_grants_equal(grants, flowsig_subjects_grants(held, identity)))
-		err = flowsig_module_set_subject(&daemon->module, identity, grants);
-	/* A revocation that the module has not taken must end the session for every flow. */
-	if (!err && flowsig_trust_store_keeps(&daemon->runtime.trust, &session->params, grants,
-					      flowsig_clock_ns(CLOCK_REALTIME), session->clock))
-		return 0;
-	return flowsig_module_del_session(&daemon->module, session->params.hash);
-}
-
-/*
- * The flows' own trust has already shut out the packets of untrusted ones, but not
- * their digest lists. The others come back with their next announcement.
- */
-void flowsig_sessions_prune(struct flowsig_daemon *daemon)
-{
-	struct flowsig_module_sessions sessions = {};
-	struct flowsig_map held;
-	int err;
-
-	prune_schedule(daemon);
-	err = flowsig_module_get_subjects(&daemon->module, &held) ?:
-	      flowsig_module_get_sessions(&daemon->module, &sessions);
-	for (size_t i = 0; !err && i < sessions.count; i++) {
-		if (sessions.at[i].direction == FLOWSIG_VERIFY)
-			err = prune(daemon, &sessions.at[i], &held);
-		if (err == -ENOENT)
-			err = 0;	/* it has just expired */
-	}
-	free(sessions.at);
-	flowsig_subjects_uninit(&held);
-	if (err && err != -ENOPKG)
-		flowsig_warn("cannot remove untrusted sessions: %s",
-			     flowsig_module_error(&daemon->module));
 }
