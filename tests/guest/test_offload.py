@@ -8,6 +8,7 @@ import socket
 import struct
 
 import pytest
+from harness import kernel
 from harness.direct import GROUP, Pair, new_session, verifying
 from harness.frames import Datagram, checksum, packed
 from harness.lab import Channel
@@ -255,6 +256,7 @@ def test_unsigned_segments_are_each_refused(rig, lab, version, form):
     assert not listener.drain()
 
 
+@pytest.mark.skipif(kernel.older_than(5, 13), reason="veth merges only from Linux 5.13 on")
 @pytest.mark.parametrize("how", ["rx_udp_gro_forwarding", "rx_gro_list", "socket"])
 def test_merging_receiver(rig, lab, how):
     lab.cleanup.enter_context(gro(rig.receiver, **{} if how == "socket" else {how: True}))

@@ -70,7 +70,7 @@ class ReleaseDaemon(Daemon):
 @pytest.fixture
 def releases():
     present, first = Path(os.environ["FLOWSIG_MODULE"]), BUILD / "release/build"
-    if os.uname().release.startswith("5."):
+    if kernel.older_than(6, 1):
         pytest.skip("the first release needs Linux 6.1")
     if not first.exists():
         pytest.skip("scripts/release did not find the first release in this checkout")

@@ -17,7 +17,7 @@
 struct request {
 	u8 bytes[FLOWSIG_TIME_REQUEST_LEN + 1];
 	struct sockaddr_in6 from;
-	_Alignas(struct cmsghdr) u8 control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+	u8 control[CMSG_SPACE(sizeof(struct in6_pktinfo))] __aligned(sizeof(size_t));
 	struct iovec vector;
 	bool open;
 };

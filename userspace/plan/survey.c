@@ -53,11 +53,13 @@ static int make_room(struct notes *notes, struct flowsig_error *error)
 	if (notes->count < notes->room)
 		return 0;
 	seen = reallocarray(notes->seen, room, sizeof(*seen));
-	notes->seen = seen ?: notes->seen;
+	if (!seen)
+		return flowsig_error_set(error, -ENOMEM, "out of memory");
+	notes->seen = seen;
 	free(notes->numbers);
 	notes->numbers = calloc(room, sizeof(*notes->numbers));
 	notes->room = room;
-	return seen && notes->numbers ? 0 : flowsig_error_set(error, -ENOMEM, "out of memory");
+	return notes->numbers ? 0 : flowsig_error_set(error, -ENOMEM, "out of memory");
 }
 
 static void note_proof(struct seen *seen, const u8 *proof, size_t len)

@@ -21,6 +21,10 @@ def checked(result):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def older_than(*version):
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < version
+
+
 def in_guest():
     return "flowsig_guest=1" in Path("/proc/cmdline").read_text().split()
 
