@@ -92,14 +92,13 @@ def test_samples(tool, name, count):
         pytest.skip("FLOWSIG_SAMPLES is not set")
     data = Path(os.environ["FLOWSIG_SAMPLES"], "captures", f"{name}.pcap").read_bytes()
     result = tool.try_sign(data)
-    assert result.returncode == 0
-    signed = (tool.folder / "signed.pcap").read_bytes()
-    report = tool.verify(signed, status=0 if count else 1)
-    assert report["counters"]["verified"] == count
     if not count:
-        assert "no multicast UDP" in result.stderr
-        assert parse(signed) == parse(data)
+        assert result.returncode == 2 and "no multicast UDP" in result.stderr
+        assert tool.verify(data, status=1)["counters"]["verified"] == 0
         return
+    assert result.returncode == 0
+    report = tool.verify((tool.folder / "signed.pcap").read_bytes())
+    assert report["counters"]["verified"] == count
     multicast = [record for record in parse(data) if is_multicast_udp(record[1], data[20])]
     for (when, frame), (kept, written) in zip(multicast, report["written"], strict=True):
         # Only a checksum that offload left unfinished may differ.

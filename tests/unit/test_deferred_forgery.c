@@ -512,7 +512,7 @@ static void a_waiting_digest_serves_only_its_own_binding(void **state)
 {
 	struct flowsig_datagram datagram = { .payload = (const u8 *)"x", .len = 1 };
 	struct flowsig_waiter waiter = { .form = FLOWSIG_FORM_UNBOUND };
-	struct flowsig_session session = { };
+	struct flowsig_session session = { .scheme = &flowsig_saida };
 	struct flowsig_claim claim = { .session = &session,
 				       .datagram = &datagram,
 				       .waiter = &waiter };
