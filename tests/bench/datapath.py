@@ -160,7 +160,8 @@ def scaling(lab, blocks=24):
     figures = {}
     for name in ("plain", "flowsig"):
         with lab.cleanup:
-            pair, session, groups = Pair(lab), new_session(), (GROUP[4], "239.250.0.2")
+            pair, session = Pair(lab, ordered=False), new_session()
+            groups = GROUP[4], "239.250.0.2"
             if name == "flowsig":
                 both = b"".join(map(span, groups))
                 pair.verify(session, groups=both)

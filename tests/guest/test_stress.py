@@ -33,10 +33,8 @@ def stream(lab, pair, version, port=PORT):
 @pytest.mark.unloads
 def test_100_loads_under_traffic(lab):
     lab.stop()
-    pair, sessions = (
-        Pair(lab),
-        [new_session(scheme) for scheme in (TREE, MANIFEST, *DEFERRED.values())],
-    )
+    pair = Pair(lab, ordered=False)
+    sessions = [new_session(scheme) for scheme in (TREE, MANIFEST, *DEFERRED.values())]
     streams = [stream(lab, pair, version) for version in (4, 6)]
     waiting = [flood.ballast(pair.template(version), 100) for version in (4, 6)]
     for cycle in range(100):
@@ -57,7 +55,7 @@ def test_100_loads_under_traffic(lab):
 
 def test_reconfiguration_racing_with_traffic(lab):
     """One flow is changed in every way from both ends at once. Its neighbour loses nothing."""
-    pair, steady = Pair(lab), new_session()
+    pair, steady = Pair(lab, ordered=False), new_session()
     sessions = [new_session(scheme) for scheme in (TREE, EACH, MANIFEST, *DEFERRED.values())]
     calm = span(GROUP[4], PORT + 1)
     pair.verify(steady, "calm", groups=calm)
@@ -131,7 +129,7 @@ def failing_request(host, nth, cmd, attrs):
 
 
 def test_each_allocation_of_a_request_fails(lab):
-    pair, session = Pair(lab), new_session()
+    pair, session = Pair(lab, ordered=False), new_session()
     other = span(GROUP[4], PORT + 1)
     steps = [
         (pair.sender, Cmd.FLOW_SET, direct.sign_flow(size=1)),
@@ -177,7 +175,7 @@ def test_each_allocation_of_a_request_fails(lab):
     ],
 )
 def test_allocations_for_packets_fail(lab, version, scheme):
-    pair, session = Pair(lab), new_session(scheme)
+    pair, session = Pair(lab, ordered=False), new_session(scheme)
     pair.verify(session)
     pair.sign(session, size=4)
     sock, listener, data = pair.socket(version), pair.listen(version), payloads(200)

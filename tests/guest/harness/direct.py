@@ -145,9 +145,12 @@ def verifying(session):
 
 
 class Pair:
-    """A sender and a receiver that hear no other host, until the test ends."""
+    """A sender and a receiver that hear no other host, until the test ends.
 
-    def __init__(self, lab, mtu=1500, closing=None, queues=1):
+    Unless `ordered`, the receiver works on whichever CPU sends.
+    """
+
+    def __init__(self, lab, mtu=1500, closing=None, queues=1, ordered=True):
         self.closing = closing or lab.closing
         self.hosts = [
             self.closing(Host(name, next(lab.network.numbers))) for name in ("near", "far")
@@ -156,6 +159,8 @@ class Pair:
         far = f"/proc/{os.getpid()}/fd/{self.receiver.fd}"
         end = f"name eth0 mtu {mtu} numtxqueues {queues} numrxqueues {queues}"
         self.sender.ip(f"link add {end} up type veth peer {end} netns {far}")
+        if ordered and os.cpu_count() > 1:
+            self.receiver.receive_on_one_cpu()
         self.receiver.configure()
         self.sender.configure()
         self.wire = self.closing(Wire(self.sender, capture=False))

@@ -11,6 +11,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 from . import BUILD
@@ -78,6 +79,17 @@ class Host:
             # Carrier is reported from a work queue, and IPv6 has no multicast route before it.
             routes = Path("/proc/thread-self/net/ipv6_route")
             wait_until(lambda: "\nff00" in routes.read_text(), "an IPv6 multicast route")
+
+    def receive_on_one_cpu(self):
+        """A veth delivers on the CPU that sends, so packets that left in order can arrive side by
+        side. A card's queue would keep them in order."""
+        with tempfile.TemporaryDirectory() as sysfs, self.entered():
+            checked(libc.mount(b"sysfs", sysfs.encode(), b"sysfs", 0, None))
+            try:
+                for queue in Path(sysfs, "class/net/eth0/queues").glob("rx-*"):
+                    (queue / "rps_cpus").write_text("1")
+            finally:
+                checked(libc.umount(sysfs.encode()))
 
     def close(self):
         if self.daemon:
@@ -190,8 +202,7 @@ class Network:
         )
         run("ip", "-batch", "-", input=script)
         for host in hosts:
-            # A veth delivers on the CPU that sends, so two packets that left in order could
-            # cross the bridge side by side. A card's queue would keep them in order.
+            # As in receive_on_one_cpu(), before packets cross the bridge.
             Path("/sys/class/net", host.port, "queues/rx-0/rps_cpus").write_text("1")
             host.configure()
         return hosts
