@@ -240,7 +240,7 @@ int flowsig_records_begin(struct flowsig_records *records)
 		return err == -ENODATA && !flowsig_records_are_cut(records) ? 0 : err;
 	}
 	if (magic != MAGIC_MICRO && magic != MAGIC_NANO && magic != MAGIC_LONG_RECORDS)
-		return refuse(records, "it starts as neither does");
+		return refuse(records, "its first bytes are those of neither");
 	err = flowsig_source_need(&records->source, PCAP_HEAD_LEN);
 	if (err)
 		return err;

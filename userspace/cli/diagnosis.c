@@ -26,7 +26,7 @@ static void examine_signing(struct flowsig_exam *exam)
 		flowsig_exam_report(exam, "Check 'source' against the sender's address. Damaged packets are not signed, nor are those with two VLAN tags.",
 				    "some packets are forwarded unsigned");
 	else if (exam->counts[FLOWSIG_UNSIGNED])
-		flowsig_exam_report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'. Other hosts' packets that a rule sends on are never signed.",
+		flowsig_exam_report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'. Other hosts' packets, such as nft's dup sends on, are never signed.",
 				    "some packets leave unsigned");
 	if (exam->counts[FLOWSIG_DROPPED])
 		flowsig_exam_report(exam, "Look at 'queue_limit' below, and at the interface and its route.",

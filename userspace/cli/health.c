@@ -36,7 +36,7 @@ int flowsig_cli_health(const struct flowsig_call *call)
 		health = status ? health : flowsig_health_examine(&watch);
 	}
 	if (!status && *health->doubt.text)
-		status = flowsig_fail(health->count ? 0 : FLOWSIG_EXIT_USAGE, "cannot tell all: %s",
+		status = flowsig_fail(health->count ? 0 : FLOWSIG_EXIT_USAGE, "not all checked: %s",
 				      health->doubt.text);
 	if (!status && call->json)
 		status = flowsig_json_print(json_pack("{s:b, s:o}", "healthy", !health->count, "problems",

@@ -26,7 +26,7 @@ static int show_text(struct flowsig_watch *watch, const char *only)
 		puts("\nhealth");
 	flowsig_health_print(health, "  ");
 	if (*health->doubt.text)
-		printf("  cannot tell all: %s\n", health->doubt.text);
+		printf("  not all checked: %s\n", health->doubt.text);
 	return 0;
 }
 

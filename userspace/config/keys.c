@@ -407,10 +407,10 @@ static int end_verify(struct flowsig_draft *draft, struct flowsig_error *error)
 	if (!flow->mark)
 		return 0;
 	if (flow->port_guard && line_of(draft, "port_guard"))
-		return refuse(draft, "port_guard", "has no 'group', so no 'port_guard'", error);
+		return refuse(draft, "port_guard", "takes 'port_guard' only with 'group'", error);
 	if (flow->allow_count)
 		return refuse(draft, "allow_unsigned",
-			      "has no 'group', so no port guard for 'allow_unsigned' to relax",
+			      "takes 'allow_unsigned' only with 'group'",
 			      error);
 	flow->port_guard = false;
 	return 0;

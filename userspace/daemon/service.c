@@ -145,7 +145,7 @@ static bool tend(struct flowsig_daemon *daemon, struct flowsig_service *service,
 		return true;
 
 	if (flowsig_publisher_has_drifted(&service->publisher, wall, raw))
-		renew(daemon, service, "the wall clock has drifted from the raw one");
+		renew(daemon, service, "the system clock has drifted from the hardware's");
 	err = publish_if_due(daemon, service, min_t(u64, wall, raw));
 	return err != -ENOENT && err != -ENOPKG;
 }

@@ -7,7 +7,7 @@
 
 #define FLOWSIG_MAX_PROBLEMS 8
 
-#define FLOWSIG_BOUND_TOO_WIDE "the sender's 'slack' is too small for a bound this wide"
+#define FLOWSIG_BOUND_TOO_WIDE "it is uncertain by more than the sender's 'slack' allows"
 
 /* The most serious come first, and any past the limit are left out. */
 struct flowsig_diagnosis {
