@@ -112,13 +112,18 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #define compat_fpu_begin() kernel_fpu_begin()
 #endif
 
-/* A task needs room to save the registers in, unless it cannot be preempted. */
+/*
+ * A softirq saves the registers of the task that it interrupts in @saved, and a preempted task
+ * its own. With preemption off, one for each CPU is enough.
+ */
 #ifdef HAVE_NEON_BUFFER
-#define compat_neon_begin()	do { preempt_disable(); kernel_neon_begin(NULL); } while (0)
-#define compat_neon_end()	do { kernel_neon_end(NULL); preempt_enable(); } while (0)
+#define compat_neon_begin(saved) \
+	do { preempt_disable(); kernel_neon_begin(this_cpu_ptr(saved)); } while (0)
+#define compat_neon_end(saved) \
+	do { kernel_neon_end(this_cpu_ptr(saved)); preempt_enable(); } while (0)
 #else
-#define compat_neon_begin	kernel_neon_begin
-#define compat_neon_end		kernel_neon_end
+#define compat_neon_begin(saved)	kernel_neon_begin()
+#define compat_neon_end(saved)		kernel_neon_end()
 #endif
 
 /* Without it, what packets make the module allocate is charged to no cgroup. */

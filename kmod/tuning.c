@@ -86,6 +86,8 @@ void flowsig_vector_end(void)
 	kernel_fpu_end();
 }
 #elif defined(CONFIG_ARM64) && defined(CONFIG_KERNEL_MODE_NEON) && !defined(CONFIG_CPU_BIG_ENDIAN)
+static DEFINE_PER_CPU(struct user_fpsimd_state, neon_state) __maybe_unused;
+
 unsigned int flowsig_cpu_features(void)
 {
 	return cpu_has_neon() ? FLOWSIG_CPU_NEON : 0;
@@ -95,13 +97,13 @@ bool flowsig_vector_begin(void)
 {
 	if (!may_use_simd())
 		return false;
-	compat_neon_begin();
+	compat_neon_begin(&neon_state);
 	return true;
 }
 
 void flowsig_vector_end(void)
 {
-	compat_neon_end();
+	compat_neon_end(&neon_state);
 }
 #else
 unsigned int flowsig_cpu_features(void)
