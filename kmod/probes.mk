@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # What this kernel has, for compat.h. Vendors backport too much for a version number to tell.
 
-# Usage: probe NAME, PATTERN, FILES
-probe = $(if $(shell grep -lsE '$(strip $(2))' $(3)),-DHAVE_$(1))
+# Usage: probe NAME, PATTERN, FILES. A pattern can span lines.
+probe = $(if $(shell grep -lszE '$(strip $(2))' $(3)),-DHAVE_$(1))
 header = $(srctree)/include/$(1).h
 
 FLOWSIG_HAVE := \
@@ -18,7 +18,8 @@ FLOWSIG_HAVE := \
 		$(call header,linux/skbuff) $(call header,net/dropreason*)) \
 	$(call probe,HOOK_TYPE, hook_ops_type, $(call header,linux/netfilter)) \
 	$(call probe,RESV_START_OP, resv_start_op, $(call header,net/genetlink)) \
-	$(call probe,GROUP_FLAGS, @flags: GENL_, $(call header,net/genetlink)) \
+	$(call probe,GROUP_FLAGS, struct genl_multicast_group \{[^}]*flags;, \
+		$(call header,net/genetlink)) \
 	$(call probe,VMFORK, register_random_vmfork_notifier, $(call header,linux/random)) \
 	$(call probe,FPU_MASK, kernel_fpu_begin_mask, $(srctree)/arch/x86/include/asm/fpu/api.h) \
 	$(call probe,NEON_BUFFER, kernel_neon_begin.struct, $(srctree)/arch/arm64/include/asm/neon.h) \

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Mistakes in running the programs get a clear message, and change nothing."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from harness import BUILD, kernel
 from harness.daemon import Daemon, Identity, section
 from harness.guarded import ENFORCED, OTHER_BITS, Guarded, both, group, verify
 from harness.lab import FLOWS
+from harness.netlink import Netlink
 from harness.sockets import payloads
 
 NOBODY = 65534
@@ -127,6 +129,19 @@ def test_missing_privilege(lab, folder):
         assert result.returncode == 2
         assert "CAP_NET_ADMIN" in result.stderr
     assert len(lab.receiver.netlink.flows()) == len(FLOWS)
+
+
+def test_only_an_administrator_hears_the_events(lab):
+    netlink = lab.closing(Netlink())
+    assert len(netlink.groups) == 2
+    for events in netlink.groups:
+        os.seteuid(NOBODY)
+        try:
+            with pytest.raises(PermissionError):
+                netlink.join(events)
+        finally:
+            os.seteuid(0)
+        netlink.join(events)
 
 
 @pytest.mark.unloads

@@ -12,11 +12,12 @@ import struct
 from . import ROOT
 
 NETLINK_GENERIC = 16
-SOL_NETLINK, NETLINK_CAP_ACK, NETLINK_EXT_ACK = 270, 10, 11
+SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, NETLINK_CAP_ACK, NETLINK_EXT_ACK = 270, 1, 10, 11
 NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP = 1, 4, 0x300
 NLMSG_ERROR, NLMSG_DONE = 2, 3
 NLMSGERR_ATTR_MSG = 1
 GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME = 16, 3, 1, 2
+CTRL_ATTR_MCAST_GROUPS, CTRL_ATTR_MCAST_GRP_ID = 7, 2
 DIRECTIONS = ("sign", "verify")
 
 UAPI = (ROOT / "kmod/uapi/flowsig.h").read_text()
@@ -65,9 +66,14 @@ class Netlink:
         self.family = GENL_ID_CTRL
         (reply,) = self.request(CTRL_CMD_GETFAMILY, {CTRL_ATTR_FAMILY_NAME: b"flowsig\0"})
         (self.family,) = struct.unpack("H", reply[CTRL_ATTR_FAMILY_ID])
+        groups = map(unpack, unpack(reply[CTRL_ATTR_MCAST_GROUPS]).values())
+        self.groups = [struct.unpack("I", group[CTRL_ATTR_MCAST_GRP_ID])[0] for group in groups]
 
     def close(self):
         self.sock.close()
+
+    def join(self, group):
+        self.sock.setsockopt(SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, group)
 
     def request(self, cmd, attrs=b"", dump=False):
         """Sends attributes (a dict, or raw bytes). Returns the replies or raises Refused."""
