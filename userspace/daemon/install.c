@@ -72,7 +72,7 @@ int flowsig_install_runtime(struct flowsig_daemon *daemon, struct flowsig_runtim
 		goto out_unlock;
 	}
 	if (info.no_fork_notice && !daemon->installed)
-		flowsig_info("this kernel is not told when its virtual machine is cloned or restored; restart flowsigd after that, and run 'flowsig flush' in between");
+		flowsig_info("this kernel is not told when its virtual machine is cloned or restored; after that, run: rmmod flowsig && systemctl restart flowsig");
 	err = flowsig_config_check_marks(&runtime->config, info.mark_mask, &error);
 	if (err)
 		flowsig_error("%s", error.text);
