@@ -416,12 +416,13 @@ static void start_waiting(struct flowsig_rxq *q, struct flowsig_rx_env *env,
 static bool starts_pause(struct flowsig_rxq *q, const struct flowsig_rx_env *env,
 			 const struct flowsig_rx_packet *packet)
 {
+	const struct flowsig_rx_packet *newest;
+
 	if (!packet->result.overtakes || !env->limits->ordered || !flowsig_rxq_has_waiting(q) ||
 	    q->paused_until)
 		return false;
-	if (list_last_entry(&q->waiting, struct flowsig_rx_packet, link)->arrival.monotonic +
-		    PAUSE <
-	    env->now.monotonic)
+	newest = list_last_entry(&q->waiting, struct flowsig_rx_packet, link);
+	if (newest->arrival.monotonic + PAUSE < env->now.monotonic)
 		return false;
 	q->paused_until = env->now.monotonic + PAUSE;
 	return true;
