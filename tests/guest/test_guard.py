@@ -16,7 +16,6 @@ from harness import kernel
 from harness.daemon import Daemon
 from harness.guarded import (
     ENFORCED,
-    FIRST_SOURCE_PORT,
     MARKS,
     MASK,
     MONITORED,
@@ -83,9 +82,7 @@ def by_destination(guarded, rows):
 
 
 def check_passed_for_flow(guarded, probes):
-    keep = ~MASK if guarded.has_module else ~0
-    wanted = {probe.payload: MARKS[probe.sport - FIRST_SOURCE_PORT] & keep for probe in probes}
-    assert guarded.arrivals([probe.ip() for probe in probes], len(probes)) == wanted
+    guarded.check([(probe, True) for probe in probes], ~MASK if guarded.has_module else ~0)
 
 
 def test_enforced_groups_are_closed(guarded, version):

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from harness import kernel
 from harness.daemon import Daemon, Identity, section
 from harness.frames import ETH_P_ALL, Datagram, packed
 from harness.lab import OUTCOMES, Tally
@@ -238,6 +239,8 @@ def test_bond(lab, ends):
 @pytest.mark.parametrize("vrf", [False, True], ids=["plain", "vrf"])
 def test_a_and_b_feeds(lab, ends, vrf):
     """The sender may feed both links, or the network may copy one feed to the other."""
+    if vrf and kernel.older_than(5, 18):
+        pytest.skip("this kernel sends no IPv4 multicast from a socket bound to a VRF's link")
     names = ("red-a", "red-b") if vrf else ("a-feed", "b-feed")
     connect(*ends, *names)
     for host in ends:

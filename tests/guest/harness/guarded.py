@@ -2,7 +2,7 @@
 """A host that shows what gets past the guard.
 
 A probe's source port picks the mark that "other software" gives it, and a socket reports the
-mark that it has on arrival.
+mark that it has on arrival. Before Linux 5.19 it cannot, and only arrivals are checked.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ import struct
 
 from reference.packet import Packet
 
+from . import kernel
 from .daemon import section
 from .frames import CONTROL_PORT, Wire, version_of
 from .network import FAMILIES, SO_RCVBUFFORCE
@@ -20,7 +21,7 @@ from .sockets import Listener
 from .target import SOURCES, STUDIO, frame
 from .wait import TIMEOUT, wait_until
 
-SO_RCVMARK = 75
+SO_RCVMARK, SHOWS_MARKS = 75, not kernel.older_than(5, 19)
 MASK, OTHER_BITS = 0x3FF00000, 0x80000001
 ENFORCED, MONITORED = 0x00100000, 0x00200000
 MARKS = (0, OTHER_BITS, 0xFFFFFFFF, 0x00300000, ENFORCED | OTHER_BITS, MONITORED | OTHER_BITS)
@@ -72,7 +73,8 @@ class Guarded:
 
     def bind(self, version, port):
         sock = self.closing(self.host.socket(FAMILIES[version], socket.SOCK_DGRAM))
-        sock.setsockopt(socket.SOL_SOCKET, SO_RCVMARK, 1)
+        if SHOWS_MARKS:
+            sock.setsockopt(socket.SOL_SOCKET, SO_RCVMARK, 1)
         sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 4 << 20)
         if version == 6:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
@@ -96,15 +98,15 @@ class Guarded:
             self.socks, [], [], 0 if last.payload in found and len(found) > count else TIMEOUT
         )[0]:
             for sock in ready:
-                payload, ((_, _, mark),), _, _ = sock.recvmsg(2048, 64)
-                (found[payload],) = struct.unpack("I", mark)
+                payload, ancillary, _, _ = sock.recvmsg(2048, 64)
+                found[payload] = struct.unpack("I", ancillary[0][2])[0] if SHOWS_MARKS else None
         del found[last.payload]
         return found
 
-    def check(self, cases):
-        """Takes (probe, passes). One that passes must still have the mark that it was given."""
+    def check(self, cases, kept=~0):
+        """Takes (probe, passes). One that passes must still have the `kept` bits of its mark."""
         wanted = {
-            probe.payload: MARKS[probe.sport - FIRST_SOURCE_PORT]
+            probe.payload: MARKS[probe.sport - FIRST_SOURCE_PORT] & kept if SHOWS_MARKS else None
             for probe, passes in cases
             if passes
         }
