@@ -132,7 +132,7 @@ def test_system_clock(lab):
     target.daemon.reload(target.config(main={"clock": "system", "clock_error": "10s"}))
     station.start(Attr.READY)
     station.expect([station.packet()], stale=1)
-    expect_problem(station, "'slack' is too small")
+    expect_problem(station, "more than the sender's 'slack'")
 
     target.daemon.reload(target.config(main={"clock": "system", "clock_error": "1s"}))
     station.start(Attr.READY).expect_delivery()
