@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "drop.h"
+#include "stream_stats.h"
 
 #define CREATE_TRACE_POINTS
 #include "trace.h"
@@ -35,6 +36,8 @@ unsigned int flowsig_refuse(const struct flowsig_policy *policy,
 	/* A signing gateway keeps forwarding. On a host, the application learns of a drop. */
 	if (policy->flow->direction == FLOWSIG_SIGN && flowsig_packet_at_gateway(packet)) {
 		flowsig_flow_add(policy->flow, FLOWSIG_UNSIGNED, count);
+		flowsig_stream_stats_add(policy->flow->fn, policy->flow, &packet->datagram.ends,
+					 packet->ifindex, FLOWSIG_UNSIGNED, count);
 		return NF_ACCEPT;
 	}
 	flowsig_drop_note(policy->flow, &packet->datagram.ends, reason, count, passed);

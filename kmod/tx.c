@@ -235,6 +235,8 @@ unsigned int flowsig_tx_hook(struct flowsig_net *fn, const struct flowsig_policy
 		stream = flowsig_tx_stream_lock(policy->flow, &key, on_timer);
 	if (!stream) {
 		flowsig_flow_count(policy->flow, FLOWSIG_UNSIGNED);
+		flowsig_stream_stats_add(fn, policy->flow, ends, packet->ifindex, FLOWSIG_UNSIGNED,
+					 1);
 		return NF_ACCEPT;
 	}
 	__acquire(&stream->lock);

@@ -175,6 +175,20 @@ def test_show_explains_a_wrong_interface_or_source(lab):
     assert "no interface named 'inn0'; did you mean 'in0'?" in shown
 
 
+def test_a_gateway_whose_appliance_has_another_address_is_not_healthy(lab):
+    chain = Chain(lab, "bridge", "bridge")
+    keys = {"group": groups(), "identity": lab.identity.path, "forward_from": "in0"}
+    Daemon(chain.signer, section("sign", "main", source="10.9.9.9", **keys))
+    tally = Tally(chain.signer, "main", "sign")
+    chain.send(chain.stranger, [chain.datagram(4, b"by another port")])
+    chain.send(chain.encoder, chain.datagrams(4))
+    tally.expect(unsigned=4)
+    result = chain.signer.flowsig("health", check=False)
+    assert result.returncode == 1
+    assert "none is signed: packets are forwarded unsigned" in result.stdout
+    assert f"stream: {chain.encoder.address[4]} " in chain.signer.flowsig("show", "main").stdout
+
+
 def test_a_hosts_own_stream_is_not_called_unprotected(lab):
     chain = Chain(lab, "bridge")
     chain.signer.ip("route add 224.0.0.0/4 dev br0")

@@ -23,8 +23,9 @@ static void examine_signing(struct flowsig_exam *exam)
 		flowsig_exam_report(exam, "Start flowsigd, or read its log.",
 				    "no session: packets leave unsigned");
 	else if (exam->counts[FLOWSIG_UNSIGNED] && exam->flow->interfaces.forward)
-		flowsig_exam_report(exam, "Check 'source' against the sender's address. Damaged packets are not signed, nor are those with two VLAN tags.",
-				    "some packets are forwarded unsigned");
+		flowsig_exam_report(exam, "Check 'source' against the streams in 'flowsig show FLOW'. Damaged packets are not signed, nor are those with two VLAN tags.",
+				    "%spackets are forwarded unsigned",
+				    exam->counts[FLOWSIG_SIGNED] ? "some " : "");
 	else if (exam->counts[FLOWSIG_UNSIGNED])
 		flowsig_exam_report(exam, "Look at 'stream_limit' below and, for hors, at the flow's 'rate'. Other hosts' packets, such as nft's dup sends on, are never signed.",
 				    "some packets leave unsigned");
@@ -149,10 +150,11 @@ void flowsig_diagnose(struct flowsig_diagnosis *diagnosis, const struct flowsig_
 
 	diagnosis->count = 0;
 	exam_count(&exam);
-	examine_interfaces(&exam);
+	/* The graver comes first: a sign flow need not cover every way in, and a verify flow must. */
 	if (flow->direction == FLOWSIG_SIGN)
 		examine_signing(&exam);
-	else
+	examine_interfaces(&exam);
+	if (flow->direction == FLOWSIG_VERIFY)
 		flowsig_exam_verifying(&exam, report_sessions);
 	flowsig_exam_traffic(&exam, flow->counters);
 	if (exam.counts[FLOWSIG_FRAGMENTED])
