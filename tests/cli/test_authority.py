@@ -231,3 +231,13 @@ def test_a_config_names_the_file_that_is_wrong(run, certify, revoke, check, tmp_
     assert (
         "does not cover" in check(SIGN.replace("5004", "5006") + "certificate = cam.cert\n").stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "warns"), [("10.1.0.5", False), ("10.1.1.5", True), ("10.1.0.0/16", True)]
+)
+def test_a_gateway_is_told_of_a_source_that_its_certificate_lacks(certify, check, source, warns):
+    certify("--from", "10.1.0.0/24")
+    result = check(SIGN + f"certificate = cam.cert\nforward_from = lo\nsource = {source}\n")
+    assert result.returncode == 0
+    assert (f"does not cover all of the source {source}" in result.stderr) == warns

@@ -2,6 +2,7 @@
 """Receivers that know only an authority: enrolment, renewal, revocation and restarts."""
 
 import errno
+import re
 import struct
 import time
 
@@ -70,7 +71,8 @@ def test_from_an_empty_site_to_a_revoked_key(lab, tmp_path):
     sink, source = stream(cam)
     sink.wait_more(20)
     assert f"announcement from cam-12, {first_key.public}: accepted" in receiver.daemon.log()
-    assert "    certificate: cam-12, until " in receiver.flowsig("show").stdout
+    shown = receiver.flowsig("show").stdout
+    assert re.search(r"    certificate: cam-12, until \S+, of SHA256:\S+\n +allows: 239\.", shown)
 
     # A renewal, a new identity, a new authority and a restart, each under traffic.
     plant.certify(first_key, flow, "cam-12", "60d")

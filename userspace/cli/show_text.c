@@ -82,6 +82,18 @@ static void print_ends(const struct flowsig_state *state, const struct flowsig_f
 			       name, flowsig_time_text(end).s);
 }
 
+static void print_grant(const struct flowsig_grant *grant)
+{
+	printf("    certificate: %s, until %s, of %s\n      allows:",
+	       flowsig_name_text(grant->name).s, flowsig_time_text(grant->not_after).s,
+	       flowsig_authority_text(&grant->authority).s);
+	for (size_t i = 0; i < grant->group_count; i++)
+		printf(" %s", flowsig_range_text(&grant->groups[i]).s);
+	for (size_t i = 0; i < grant->source_count; i++)
+		printf("%s %s", i ? "" : " from", flowsig_prefix_text(&grant->sources[i]).s);
+	putchar('\n');
+}
+
 static void print_session(const struct flowsig_state *state, const struct flowsig_flow *flow,
 			  const struct flowsig_module_session *session)
 {
@@ -104,8 +116,7 @@ static void print_session(const struct flowsig_state *state, const struct flowsi
 	       params->not_after < now ? "ended" : "until", flowsig_time_text(params->not_after).s,
 	       session->waiting ? " (next)" : "");
 	if (grant)
-		printf("    certificate: %s, until %s\n", flowsig_name_text(grant->name).s,
-		       flowsig_time_text(grant->not_after).s);
+		print_grant(grant);
 	if (session->source.len)
 		printf("    sender: %s\n", flowsig_prefix_text(&session->source).s);
 }

@@ -49,6 +49,16 @@ static bool grant_covers(const struct flowsig_grant *grant, const struct flowsig
 	return false;
 }
 
+static bool grant_covers_source(const struct flowsig_grant *grant,
+				const struct flowsig_prefix *source)
+{
+	for (size_t i = 0; i < grant->source_count; i++)
+		if (grant->sources[i].len <= source->len &&
+		    flowsig_prefix_covers(&grant->sources[i], source->addr))
+			return true;
+	return !grant->source_count;
+}
+
 /* Whether @other, of the same kind and authority, serves wherever @own does. */
 static bool stands_in_for(const struct flowsig_credential *other,
 			  const struct flowsig_credential *own)
@@ -121,6 +131,11 @@ void flowsig_section_warn_of_certificates(const struct flowsig_section *section,
 		if (covered < flow->group_count)
 			flowsig_warn("[sign %s] %s does not cover all of %s", flow->name, path,
 				     flowsig_range_text(&flow->groups[covered]).s);
+		for (size_t j = 0; j < flow->source_count; j++)
+			if (!grant_covers_source(grant, &flow->sources[j]))
+				flowsig_warn("[sign %s] %s does not cover all of the source %s; certify it again with --from",
+					     flow->name, path,
+					     flowsig_prefix_text(&flow->sources[j]).s);
 		if (section->unbound && !(grant->flags & FLOWSIG_GRANT_UNBOUND))
 			flowsig_warn("[sign %s] %s does not allow 'bind_addresses = off'",
 				     flow->name, path);

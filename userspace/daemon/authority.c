@@ -152,7 +152,7 @@ void flowsig_credential_take(struct flowsig_daemon *daemon, const u8 *message, s
 	static const char *const faults[] = {
 		[FLOWSIG_NEWS_MALFORMED] = "is malformed, or from a newer flowsig",
 		[FLOWSIG_NEWS_FORGED] = "has a bad signature",
-		[FLOWSIG_NEWS_STRANGER] = "is signed by an authority that no flow here names",
+		[FLOWSIG_NEWS_STRANGER] = "is signed by an authority that no flow here names; if it is from one of your senders, check that one's files with 'flowsig inspect'",
 	};
 	u64 wall = flowsig_clock_ns(CLOCK_REALTIME), due;
 	struct flowsig_news news =

@@ -211,7 +211,7 @@ static void report_unsigned(struct flowsig_exam *exam)
 		flowsig_exam_report(exam, "Check that the sender has a sign flow for this group, and that the network passes the control port.",
 				    "no announcement heard, and packets arrive without a proof");
 	else if (!exam->control_came)
-		flowsig_exam_report(exam, OPEN_CONTROL_PORT,
+		flowsig_exam_report(exam, "Run 'flowsig show' on the sender, to see whether it signs. " OPEN_CONTROL_PORT,
 				    "control port filtered, or the sender no longer signs: nothing arrives on port %u",
 				    exam->flow->control_port);
 	else
