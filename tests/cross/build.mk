@@ -4,9 +4,10 @@
 CROSS_TARGETS = arm64 powerpc
 CROSS_KEYS = $(BUILD)/cross/keys
 CROSS_KEY_FILES = $(addprefix $(CROSS_KEYS)/,3072-1 3072-2 4096-1 4096-2)
-# Those left out are of announcements, certificates, identities and nft, which need more libraries.
+# Left out are announcements, certificates, identities, configs, nft and the daemon: they need more
+# libraries.
 # hors_stream plays whole sessions, which takes minutes under emulation.
-CROSS_TESTS = $(filter-out announcement fss% grants hors_stream identity% network nft%,\
+CROSS_TESTS = $(filter-out announcement fss% grants hors_stream identity% network nft% peers salvage,\
 	$(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c)))
 
 cross:
