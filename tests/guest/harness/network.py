@@ -82,7 +82,9 @@ class Host:
 
     def receive_on_one_cpu(self):
         """A veth delivers on the CPU that sends, so packets that left in order can arrive side by
-        side. A card's queue would keep them in order."""
+        side. So can the copies that loop back. A card's queue would keep them in order."""
+        if os.cpu_count() == 1:
+            return
         with tempfile.TemporaryDirectory() as sysfs, self.entered():
             checked(libc.mount(b"sysfs", sysfs.encode(), b"sysfs", 0, None))
             try:

@@ -87,6 +87,7 @@ class Rig:
         self.sender, self.receiver, self.observer = self.hosts
         # A veth passes on an unfinished checksum, and the other end then takes it on trust.
         run("ethtool", "-K", self.observer.port, "tx", "off")
+        self.sender.receive_on_one_cpu()
         lab.protect(self.flows, self.sender, self.receiver)
         self.sender.sysctl("net.flowsig.block_period_us", 1_000_000)
         self.sender.sysctl("net.flowsig.block_size", 1)
