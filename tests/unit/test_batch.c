@@ -148,6 +148,51 @@ static void packets_of_an_unknown_session_are_not_hashed_ahead(void **state)
 	assert_int_equal(stage_hear_batch((struct parcel *[]){ data(0), data(1) }, 2), 0);
 }
 
+static const struct flowsig_prehash *foresee(struct flowsig_prehashes *all,
+					     const struct parcel *parcel)
+{
+	const struct flowsig_datagram datagram = { parcel->ends, parcel->bytes, parcel->len };
+
+	return flowsig_rx_prehash(&stage.rx.env, all, &datagram, parcel->surplus, parcel->ifindex);
+}
+
+static void each_packet_is_hashed_ahead_for_its_own_session(void **state)
+{
+	static struct flowsig_prehashes all;
+
+	trace_start_loaded(.setup = SCHEME(tree));
+	write_packets(4);
+	stage_load(stage_successor_new(&(struct session_setup){ .setup = SCHEME(tree) }, 0));
+	stage.tx_policy.trailer = FLOWSIG_TRAILER_PAYLOAD;
+	write_packets(4);
+	assert_ptr_equal(foresee(&all, data(0))->session, &trace.session->verifier.core);
+	assert_ptr_equal(foresee(&all, data(4))->session, &stage.sessions[1]->verifier.core);
+	assert_int_equal(all.at[1].datagram.len, TRACE_LEN);
+	trace.session->verifier.refusal = FLOWSIG_REFUSED_BAD_KEY;
+	assert_null(foresee(&all, data(0)));
+}
+
+static void an_untouched_packet_is_hashed_ahead_as_its_path_needs(void **state)
+{
+	static struct flowsig_prehashes all;
+
+	for (int unbound = 0; unbound < 2; unbound++) {
+		unsigned int form;
+
+		trace_start_loaded(.setup = SCHEME(manifest), .blake3 = true, .unbound = unbound);
+		form = flowsig_form_of(&trace.session->verifier.core);
+		write_packets(4);
+		write_on(2, 4, TRACE_LEN);
+		assert_judged(message('M', 0), VERIFIED);
+		all.count = 0;
+		assert_int_equal(foresee(&all, data(0))->form, form);
+		assert_int_equal(foresee(&all, data(1))->form, form);
+		assert_int_equal(foresee(&all, data(4))->form, 0);
+		trace.session->loaded = false;
+		assert_int_equal(foresee(&all, data(0))->form, 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -156,6 +201,8 @@ int main(void)
 		traced_test(hashes_of_something_else_are_not_used),
 		traced_test(a_session_is_verified_only_by_its_own_hash),
 		traced_test(packets_of_an_unknown_session_are_not_hashed_ahead),
+		traced_test(each_packet_is_hashed_ahead_for_its_own_session),
+		traced_test(an_untouched_packet_is_hashed_ahead_as_its_path_needs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -52,6 +52,8 @@ static void a_grant_allows_its_groups_sources_and_dates_and_no_more(void **state
 		{ FLOWSIG_REFUSED_CERT_DATES, .later = SECONDS(61), .clock_untrusted = true },
 		{ FLOWSIG_REFUSED_CERT_DATES, .later = SECONDS(61), .capture = true },
 		{ FLOWSIG_NOT_REFUSED, .later = SECONDS(61), .capture = true, .offline = true },
+		{ FLOWSIG_REFUSED_CERT_DATES, .later = SECONDS(61), .offline = true },
+		{ FLOWSIG_NOT_REFUSED, .later = -NOW, .capture = true },
 		{ FLOWSIG_NOT_REFUSED, .later = -SECONDS(60) },
 		{ FLOWSIG_REFUSED_CERT_DATES, .later = -SECONDS(60) - 1 },
 		{ FLOWSIG_REFUSED_CERT_DATES, .later = -NOW },
@@ -114,11 +116,20 @@ static void a_session_for_other_groups_is_not_loaded(void **state)
 	params.groups[0].prefix.addr[15] ^= 1;
 	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &params, &grants, NOW),
 			 FLOWSIG_REFUSED_CERT_GROUP);
+
+	/* Behind a relay, or with no groups of its own, only its packets can tell. */
+	params.unbound = true;
+	stage.rx_policy.unbound = true;
+	grant.flags = FLOWSIG_GRANT_UNBOUND;
+	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &params, &grants, NOW), 0);
+	params.unbound = false;
+	params.group_count = 0;
+	assert_int_equal(flowsig_trust_session(&stage.rx_policy, &params, &grants, NOW), 0);
 }
 
 static void grants_are_checked_for_form(void **state)
 {
-	struct flowsig_grant bad[9];
+	struct flowsig_grant bad[11];
 
 	start_certified();
 	assert_true(flowsig_grant_is_valid(&grant));
@@ -133,6 +144,8 @@ static void grants_are_checked_for_form(void **state)
 	bad[6].source_count = FLOWSIG_MAX_GRANT_SOURCES + 1;
 	bad[7].groups[0].prefix = grant.sources[0];
 	bad[8].sources[0].len = 129;
+	bad[9].not_after = 1ULL << 63;
+	bad[10].groups[0].prefix.len = 129;
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		assert_false(flowsig_grant_is_valid(&bad[i]));
 }
@@ -258,20 +271,32 @@ static void send_for(unsigned int ms, unsigned int packets_each_ms, size_t len)
 			stage_push(0, stage_packet(0, len));
 }
 
-static void lists_take_a_twentieth_of_a_stream_and_a_round_a_second(void **state)
+/* A certificate, and a list of that many keys if it is not 0. */
+static void give_credentials(u64 serial, unsigned int revoked)
+{
+	const struct authority authority = authority_new(1);
+	static struct flowsig_credentials credentials;
+	size_t len = authority_certify(&authority, bytes, subject.key, &grant);
+
+	if (revoked)
+		len += authority_revoke(&authority, bytes + len, serial, NULL, revoked);
+	assert_true(flowsig_credentials_init(&credentials, bytes, len));
+	stage.tx.env.credentials = &credentials;
+}
+
+static void start_sending(unsigned int revoked)
 {
 	static const struct stage_ops ops = { .sent = on_sent };
-	const struct authority authority = authority_new(1);
-	struct flowsig_credentials credentials;
-	size_t one;
 
 	start_certified();
 	trace_end(NULL);
 	stage_init(&ops, &(struct session_setup){ .setup = SCHEME(tree) });
-	stage.tx.env.credentials = &credentials;
-	one = authority_certify(&authority, bytes, subject.key, &grant);
-	flowsig_credentials_init(&credentials, bytes,
-				 one + authority_revoke(&authority, bytes + one, 1, NULL, 1000));
+	give_credentials(1, revoked);
+}
+
+static void lists_take_a_twentieth_of_a_stream_and_a_round_a_second(void **state)
+{
+	start_sending(1000);
 	send_for(2000, 1, 100);
 	assert_true(sent.count[FLOWSIG_KIND_ANNOUNCEMENT] > 5);
 	assert_in_range(sent.list_bytes, 2000 * 100 / 20, 2000 * 100 / 20 + 2 * FLOWSIG_MAX_PIECE);
@@ -283,14 +308,107 @@ static void lists_take_a_twentieth_of_a_stream_and_a_round_a_second(void **state
 				       FLOWSIG_MAX_STREAMS / 2));
 
 	/* A new one starts at once, and a short one goes whole. */
-	flowsig_credentials_init(&credentials, bytes,
-				 one + authority_revoke(&authority, bytes + one, 2, NULL, 20));
+	give_credentials(2, 20);
 	send_for(20, 1, 4);
 	assert_int_equal(sent.count[FLOWSIG_KIND_LIST_HEAD], 1);
 	assert_int_equal(sent.count[FLOWSIG_KIND_LIST_PART], 1);
 	send_for(2500, 2, 1000);
 	assert_int_equal(sent.count[FLOWSIG_KIND_LIST_HEAD], 2);
 	stage_uninit();
+}
+
+static void the_grant_that_comes_nearest_speaks(void **state)
+{
+	struct flowsig_grant both[2];
+
+	start_certified();
+	grants = (struct flowsig_grants){ .at = both, .count = 2 };
+	for (int near = 0; near < 2; near++) {
+		both[0] = grant;
+		both[1] = grant;
+		both[near].sources[0].addr[15] ^= 1;
+		both[!near].authority = rival;
+		assert_int_equal(flowsig_trust_admit(&stage.rx_policy, &trace.session->verifier,
+						     &stage.streams[0].ends, NOW),
+				 FLOWSIG_REFUSED_SOURCE);
+	}
+}
+
+static void only_a_certified_sender_has_a_quota_of_sessions(void **state)
+{
+	start_certified();
+	assert_false(flowsig_subject_is_used(&subject));
+	subject.sessions = FLOWSIG_QUOTA_SESSIONS - 1;
+	subject.timed_bytes = FLOWSIG_QUOTA_TIMED_BYTES - 10;
+	assert_true(flowsig_subject_is_used(&subject));
+	assert_true(flowsig_subject_has_room(&subject, 10));
+	assert_false(flowsig_subject_has_room(&subject, 11));
+	subject.sessions++;
+	assert_false(flowsig_subject_has_room(&subject, 0));
+	grants.count = 0;
+	assert_true(flowsig_subject_has_room(&subject, 11));
+}
+
+static void a_window_keeps_its_subject_and_a_refused_one_does_not(void **state)
+{
+	start_certified();
+	write_packets(4);
+	loans.streams_full = true;
+	assert_judged(data(0), UNVERIFIABLE);
+	loans.streams_full = false;
+	assert_false(flowsig_subject_is_used(&subject));
+	assert_judged(data(0), VERIFIED);
+	assert_true(flowsig_subject_is_used(&subject));
+}
+
+static void credentials_have_a_rate_however_many_sources_send_them(void **state)
+{
+	u32 passed = 0;
+
+	trace_start();
+	stage.rx.flows.has_authorities = true;
+	while (stage_hear(control(FLOWSIG_KIND_CERTIFICATE, passed)) == FLOWSIG_INTAKE_PASS)
+		passed++;
+	assert_int_equal(passed, FLOWSIG_MAX_FLOWS + 16);
+	for (u32 i = 1; i < 4 * FLOWSIG_MAX_FLOWS; i++) {
+		struct parcel *parcel = control(FLOWSIG_KIND_CERTIFICATE, i << 16);
+
+		put_unaligned_be32(i, parcel->ends.source + 12);
+		passed += stage_hear(parcel) == FLOWSIG_INTAKE_PASS;
+	}
+	assert_int_equal(passed, 2 * FLOWSIG_MAX_FLOWS);
+}
+
+static void with_no_list_a_stream_sends_none_and_is_soon_forgotten(void **state)
+{
+	start_sending(0);
+	send_for(100, 1, 1000);
+	assert_true(sent.count[FLOWSIG_KIND_CERTIFICATE]);
+	assert_int_equal(sent.list_bytes, 0);
+	assert_true(flowsig_tx_is_idle(&stage.streams[0].tx, stage.clock + SECONDS(10), 1));
+	stage_uninit();
+}
+
+static void a_burst_of_data_buys_only_two_parts_of_a_list(void **state)
+{
+	start_sending(1000);
+	send_for(1, 1000, 1000);
+	send_for(500, 1, 4);
+	assert_in_range(sent.list_bytes, 1, 2 * FLOWSIG_MAX_PIECE + 500 * 4 / 20);
+	stage_uninit();
+}
+
+static void a_captured_packet_is_judged_by_its_own_time(void **state)
+{
+	struct flowsig_rx_packet *packet;
+
+	start_certified();
+	stage.rx_policy.capture = true;
+	write_packets(4);
+	packet = stage_inbound(data(0));
+	stage.rx.env.now.wall = grant.not_after + 1;
+	assert_int_equal(flowsig_verify(&stage.rx.env, packet, NULL), FLOWSIG_VERIFIED);
+	stage_decide(packet, false);
 }
 
 int main(void)
@@ -304,6 +422,13 @@ int main(void)
 		traced_test(a_source_that_floods_shuts_out_no_other),
 		traced_test(credentials_are_certificates_and_then_lists),
 		traced_test(lists_take_a_twentieth_of_a_stream_and_a_round_a_second),
+		traced_test(the_grant_that_comes_nearest_speaks),
+		traced_test(only_a_certified_sender_has_a_quota_of_sessions),
+		traced_test(a_window_keeps_its_subject_and_a_refused_one_does_not),
+		traced_test(credentials_have_a_rate_however_many_sources_send_them),
+		traced_test(with_no_list_a_stream_sends_none_and_is_soon_forgotten),
+		traced_test(a_burst_of_data_buys_only_two_parts_of_a_list),
+		traced_test(a_captured_packet_is_judged_by_its_own_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,8 @@ static void messages_are_classed_by_version_kind_and_size(void **state)
 		{ 1, FLOWSIG_KIND_BEACON, 34, FLOWSIG_CONTROL_OF_TIMED_KEY },
 		{ 1, FLOWSIG_KIND_DIGESTS, 300, FLOWSIG_CONTROL_OF_TIMED_KEY },
 		{ 1, FLOWSIG_KIND_DIGESTS, 1453, FLOWSIG_CONTROL_MALFORMED },
+		{ 1, FLOWSIG_KIND_CERTIFICATE, 1452, FLOWSIG_CONTROL_CREDENTIAL },
+		{ 1, FLOWSIG_KIND_LIST_PART, 1453, FLOWSIG_CONTROL_MALFORMED },
 		{ 1, FLOWSIG_KIND_TREE, 100, FLOWSIG_CONTROL_UNKNOWN },
 		{ 1, FLOWSIG_KIND_TIME_REQUEST, 320, FLOWSIG_CONTROL_UNKNOWN },
 		{ 1, 200, 14, FLOWSIG_CONTROL_UNKNOWN },
@@ -189,6 +191,21 @@ static void listed_messages_have_a_rate_of_their_own(void **state)
 	assert_intake(message('K', 0), MISS);
 }
 
+static void a_session_knows_the_longest_gap_between_its_announcements(void **state)
+{
+	static const u64 gaps[] = { MS(100), MS(300), MS(200) };
+
+	trace_start_loaded();
+	write_packets(1);
+	stage_hear(message('A', 0));
+	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++) {
+		stage_wait(gaps[i]);
+		stage_hear(message('A', 0));
+	}
+	assert_int_equal(trace.session->verifier.heard, stage.clock);
+	assert_int_equal(trace.session->verifier.longest_gap, MS(300));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -199,6 +216,7 @@ int main(void)
 		traced_test(a_beacon_needs_a_timed_session_with_a_bound_and_a_checkpoint),
 		traced_test(a_list_lets_each_of_its_messages_past_a_flood_once),
 		traced_test(listed_messages_have_a_rate_of_their_own),
+		traced_test(a_session_knows_the_longest_gap_between_its_announcements),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

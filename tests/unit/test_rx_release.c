@@ -240,6 +240,34 @@ static void one_call_lets_go_of_a_bounded_number(void **state)
 	}
 }
 
+static void a_moment_of_waiting_for_a_session_starts_no_pacing(void **state)
+{
+	trace_start(.setup = SCHEME(each));
+	pace();
+	write_packets(2);
+	hear_apart(0, 1, FLOWSIG_PACER_STEP / 4);
+	stage_load(trace.session);
+	assert_int_equal(stage.held, 0);
+}
+
+static void the_fullest_pacer_gives_way(void **state)
+{
+	for (u32 full = 0; full < 2; full++) {
+		trace_start(.setup = SCHEME(each));
+		pace();
+		write_on(0, 6, TRACE_LEN);
+		write_on(1, 6, TRACE_LEN);
+		for (u32 i = 0; i < 5; i++, stage_wait(MS(10)))
+			for (u32 stream = 0; stream < 2; stream++)
+				if (i < 3 || stream == full)
+					stage_hear(data(6 * stream + i));
+		stage_load(trace.session);
+		stage.limits.max_bytes = stage.held_bytes;
+		stage_hear(data(6 * full + 5));
+		assert_decided(full ? "@50 v0 v6-7" : "@50 v0 v6 v1");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -255,6 +283,8 @@ int main(void)
 		traced_test(junk_is_tried_against_one_manifest_if_nothing_is_lost),
 		traced_test(a_paced_packet_goes_at_once_or_never_if_its_flow_changes),
 		traced_test(pacers_are_limited_and_freed),
+		traced_test(a_moment_of_waiting_for_a_session_starts_no_pacing),
+		traced_test(the_fullest_pacer_gives_way),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -354,6 +354,49 @@ static void a_queue_that_is_paused_is_not_idle_even_if_empty(void **state)
 	assert_true(flowsig_rxq_is_idle(q));
 }
 
+static void a_manifest_that_waits_explains_nothing_once_it_has_verified(void **state)
+{
+	trace_start(MANIFEST);
+	write_packets(4);
+	hear_manifest(0);
+	stage_hear(forged(data(0)));
+	stage_wait(MS(10));
+	stage_load(trace.session);
+	stage_wait(SECONDS(1));
+	assert_decided("@10 V @200 u0");
+}
+
+static void manifests_that_wait_hold_a_packet_for_a_second_at_most(void **state)
+{
+	trace_start(MANIFEST);
+	trace.decided.hidden = "K";
+	write_packets(4);
+	stage_hear(data(0));
+	for (int i = 0; i < 20; i++, stage_wait(MS(100)))
+		hear_manifest(0);
+	assert_decided("@950 k0");
+}
+
+static void a_refusal_ends_only_with_a_genuine_manifest_on_its_path(void **state)
+{
+	trace_start_loaded(MANIFEST);
+	write_packets(4);
+	write_on(1, 4, TRACE_LEN);
+	assert_judged(flipped(message('M', 0), FLOWSIG_MAGIC_LEN + TIME_AT), STALE);
+	assert_judged(forged(message('M', 0)), FORGED);
+	assert_judged(message('M', 1), VERIFIED);
+	assert_judged(data(0), STALE);
+}
+
+static void a_manifest_that_found_no_room_explains_its_packets(void **state)
+{
+	trace_start_loaded(MANIFEST);
+	write_packets(4);
+	platform.fail_in = 1;
+	assert_judged(message('M', 0), UNVERIFIABLE);
+	assert_judged(data(0), UNVERIFIABLE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -377,6 +420,10 @@ int main(void)
 		traced_test(a_backlog_can_pause_too),
 		traced_test(a_tick_in_a_pause_does_not_end_it),
 		traced_test(a_queue_that_is_paused_is_not_idle_even_if_empty),
+		traced_test(a_manifest_that_waits_explains_nothing_once_it_has_verified),
+		traced_test(manifests_that_wait_hold_a_packet_for_a_second_at_most),
+		traced_test(a_refusal_ends_only_with_a_genuine_manifest_on_its_path),
+		traced_test(a_manifest_that_found_no_room_explains_its_packets),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -284,6 +284,37 @@ static void a_senders_time_comes_from_its_bound_or_the_wall_clock(void **state)
 	assert_int_equal(time, 70000 + 2 * 4999 + 3);
 }
 
+static void a_session_is_over_past_its_end_or_if_it_idles_with_no_bound(void **state)
+{
+	struct flowsig_session_entry *session;
+	struct flowsig_time now;
+
+	trace_start_loaded();
+	session = &trace.session->verifier;
+	now = stage_time(0);
+	session->params.not_after = now.wall - 10;
+	assert_false(flowsig_session_is_over(session, &now, true, 10));
+	assert_true(flowsig_session_is_over(session, &now, false, 9));
+	session->synced = true;
+	assert_false(flowsig_session_is_over(session, &now, false, 9));
+	assert_true(flowsig_session_is_over(session, &now, true, 10));
+}
+
+static void only_a_session_that_never_verified_gives_way(void **state)
+{
+	struct flowsig_session_entry *session;
+
+	trace_start_loaded();
+	session = &trace.session->verifier;
+	assert_false(flowsig_session_may_give_way(session, false, false));
+	assert_true(flowsig_session_may_give_way(session, false, true));
+	session->synced = true;
+	assert_true(flowsig_session_may_give_way(session, false, false));
+	assert_false(flowsig_session_may_give_way(session, true, true));
+	stage_bound(trace.session);
+	assert_false(flowsig_session_may_give_way(session, false, false));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -299,6 +330,8 @@ int main(void)
 		traced_test(a_timed_key_goes_by_the_earlier_of_two_clocks),
 		traced_test(a_successor_signs_once_it_may_or_must),
 		traced_test(a_senders_time_comes_from_its_bound_or_the_wall_clock),
+		traced_test(a_session_is_over_past_its_end_or_if_it_idles_with_no_bound),
+		traced_test(only_a_session_that_never_verified_gives_way),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

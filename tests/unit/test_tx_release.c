@@ -307,6 +307,78 @@ static void a_hand_over_drops_nothing_that_waits_for_a_timed_key(void **state)
 	assert_int_equal(stage.tx_counters[FLOWSIG_SIGNED], 12);
 }
 
+static void a_stream_holds_data_until_its_last_packet_has_left(void **state)
+{
+	const struct flowsig_tx *tx = &stage.streams[0].tx;
+
+	start(FLOWSIG_RELEASE_PACED, &flowsig_tree);
+	write_apart(3, MS(1));
+	assert_true(flowsig_tx_holds_data(tx));
+	write_apart(1, MS(1));
+	assert_true(flowsig_tx_holds_data(tx));
+	stage_wait(MS(10));
+	assert_false(flowsig_tx_holds_data(tx));
+}
+
+static void a_dropped_packet_is_not_paced(void **state)
+{
+	start(FLOWSIG_RELEASE_PACED, &flowsig_tree);
+	stage.failures.append = 2;
+	write_apart(4, MS(1));
+	assert_sent("@3 x0-1 p2 @4 p3");
+}
+
+static void an_open_block_is_signed_before_any_packet_goes_at_once(void **state)
+{
+	start(FLOWSIG_RELEASE_BURST, &flowsig_manifest);
+	write_packets(2);
+	stage.tx_policy.release = FLOWSIG_RELEASE_IMMEDIATE;
+	write_packets(2);
+	assert_sent("M0 l0-3");
+	stage.tx_policy.release = FLOWSIG_RELEASE_BURST;
+	write_packets(1);
+	assert_sent("M0");
+}
+
+static void digests_are_given_up_if_no_session_can_sign_them(void **state)
+{
+	for (int replaced = 0; replaced < 2; replaced++) {
+		const struct session_setup other = { SCHEME(manifest), .blake3 = true };
+
+		start(FLOWSIG_RELEASE_IMMEDIATE, &flowsig_manifest);
+		write_packets(2);
+		stage.tx.env.current_session = replaced ? &stage_session_new(&other)->signer : NULL;
+		stage_wait(MS(10));
+		assert_sent("l0-1");
+		assert_null(stage.streams[0].tx.list);
+	}
+}
+
+static void a_flush_frees_digests_that_wait_for_a_timed_key(void **state)
+{
+	trace_start_loaded(.setup = SCHEME(manifest), .hors_seconds = 2);
+	stage.tx_policy.release = FLOWSIG_RELEASE_IMMEDIATE;
+	write_packets(16);
+	stage_flush(0);
+	assert_int_equal(stage.tx_counters[FLOWSIG_MANIFESTS], 1);
+	assert_null(stage.streams[0].tx.list);
+}
+
+static void digests_that_waited_for_a_timed_key_still_fit_a_packet(void **state)
+{
+	struct parcel *parcel;
+
+	trace_start_loaded(.setup = SCHEME(manifest), .hors_seconds = 2);
+	stage.tx_policy.release = FLOWSIG_RELEASE_IMMEDIATE;
+	stage.room = FLOWSIG_MAGIC_LEN + flowsig_manifest_len(&trace.session->signer.core, 8);
+	stage.tx.env.block_size = 8;
+	write_packets(24);
+	stage_wait(MS(200));
+	assert_int_equal(stage.tx_counters[FLOWSIG_MANIFESTS], 3);
+	list_for_each_entry(parcel, &trace.parcels, link)
+		assert_true(parcel->len <= stage.room);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -328,6 +400,12 @@ int main(void)
 		traced_test(an_immediate_block_ends_in_time_for_a_receiver_and_fits_a_packet),
 		traced_test(an_immediate_packet_is_never_held_or_dropped),
 		traced_test(a_change_of_release_or_session_loses_nothing),
+		traced_test(a_stream_holds_data_until_its_last_packet_has_left),
+		traced_test(a_dropped_packet_is_not_paced),
+		traced_test(an_open_block_is_signed_before_any_packet_goes_at_once),
+		traced_test(digests_are_given_up_if_no_session_can_sign_them),
+		traced_test(a_flush_frees_digests_that_wait_for_a_timed_key),
+		traced_test(digests_that_waited_for_a_timed_key_still_fit_a_packet),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

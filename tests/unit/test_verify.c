@@ -518,6 +518,55 @@ static void unsigned_from_excuses_only_a_missing_proof_from_there(void **state)
 	}
 }
 
+static void a_live_packet_that_waited_does_not_outlast_its_key(void **state)
+{
+	trace_start();
+	write_packets(4);
+	stage.trust.until = STAGE_WALL + MS(10);
+	trace.session->verifier.params.horizon = stage.trust.until;
+	stage_hear(data(0));
+	stage_wait(MS(20));
+	stage_load(trace.session);
+	stage_wait(SECONDS(1));
+	assert_int_equal(trace.last.result.verdict, FLOWSIG_UNKNOWN_SESSION);
+	assert_int_equal(trace.last.result.refusal, FLOWSIG_REFUSED_RETIRED);
+}
+
+static void an_ended_session_is_refused_for_its_trust_but_not_its_destinations(void **state)
+{
+	trace_start_loaded();
+	write_packets(4);
+	trace.session->verifier.params.group_count = 1;
+	assert_judged(data(0), FORGED);
+	trace.session->verifier.params.not_after = STAGE_WALL - 2 * TOLERANCE;
+	assert_judged(data(0), UNKNOWN_SESSION);
+	assert_int_equal(trace.last.result.refusal, FLOWSIG_REFUSED_UNTIMELY);
+	stage.trust.until = 0;
+	assert_judged(data(0), UNKNOWN_SESSION);
+	assert_int_equal(trace.last.result.refusal, FLOWSIG_REFUSED_RETIRED);
+}
+
+static void a_window_in_use_is_not_evicted(void **state)
+{
+	trace_start_loaded(.setup = SCHEME(each));
+	for (u32 i = 0; i < 4; i++) {
+		write_packets(1);
+		assert_judged(data(i), VERIFIED);
+		stage_wait(TOLERANCE);
+		assert_int_equal(stage_evict(), 0);
+	}
+}
+
+static void a_listed_packet_has_the_stream_and_date_of_its_manifest(void **state)
+{
+	trace_start_loaded(.setup = SCHEME(manifest));
+	write_packets(4);
+	assert_judged(message('M', 0), VERIFIED);
+	assert_judged(data(0), VERIFIED);
+	assert_int_equal(trace.last.result.header.stream, stage.streams[0].tx.sender.stream);
+	assert_int_equal(trace.last.result.header.time, STAGE_WALL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -547,6 +596,10 @@ int main(void)
 		traced_test(a_flow_applies_its_own_trust_and_times_to_a_manifest),
 		traced_test(an_ended_sessions_stream_explains_nothing),
 		traced_test(a_search_tries_only_so_many_streams_and_blocks),
+		traced_test(a_live_packet_that_waited_does_not_outlast_its_key),
+		traced_test(an_ended_session_is_refused_for_its_trust_but_not_its_destinations),
+		traced_test(a_window_in_use_is_not_evicted),
+		traced_test(a_listed_packet_has_the_stream_and_date_of_its_manifest),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
