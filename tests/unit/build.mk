@@ -18,7 +18,8 @@ UNIT_WIDE = $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_RUNS = $(UNIT_WIDE:%=unit-%) $(UNIT_NARROW:%=unit-%-narrow)
 
 # The engine's own, the quick ones first. scripts/coverage and scripts/mutate run these.
-UNIT_ENGINE = timers tx_release rx_release trust grants rxq rxq_manifests rxq_deferred verify batch tx rx_control tx_control network
+UNIT_ENGINE = timers pacer tx_release rx_release trust grants rxq rxq_manifests rxq_deferred verify \
+	batch tx rx_control tx_control network
 $(UNIT)/obj/kmod/core/engine/%.o: override UNIT_CFLAGS += $(UNIT_ENGINE_CFLAGS)
 
 unit: $(UNIT_RUNS)

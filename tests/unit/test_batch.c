@@ -193,6 +193,20 @@ static void an_untouched_packet_is_hashed_ahead_as_its_path_needs(void **state)
 	}
 }
 
+static void a_proof_too_short_for_its_header_is_not_hashed_ahead(void **state)
+{
+	static struct flowsig_prehashes all;
+	struct parcel *parcel;
+
+	trace_start_loaded(.setup = SCHEME(tree));
+	stage.tx_policy.trailer = FLOWSIG_TRAILER_PAYLOAD;
+	write_packets(4);
+	parcel = resized(data(0), TRACE_LEN + FLOWSIG_HEADER_LEN - 1 + FLOWSIG_FOOTER_LEN, 0);
+	flowsig_tx_host_write_trailer(&stage.tx, parcel->bytes, TRACE_LEN,
+				      data(0)->bytes + TRACE_LEN, FLOWSIG_HEADER_LEN - 1);
+	assert_null(foresee(&all, parcel));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -203,6 +217,7 @@ int main(void)
 		traced_test(packets_of_an_unknown_session_are_not_hashed_ahead),
 		traced_test(each_packet_is_hashed_ahead_for_its_own_session),
 		traced_test(an_untouched_packet_is_hashed_ahead_as_its_path_needs),
+		traced_test(a_proof_too_short_for_its_header_is_not_hashed_ahead),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

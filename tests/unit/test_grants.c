@@ -411,6 +411,31 @@ static void a_captured_packet_is_judged_by_its_own_time(void **state)
 	stage_decide(packet, false);
 }
 
+/* What follows each of its arrays would pass for one more entry. */
+static void a_grant_counts_no_more_than_it_holds(void **state)
+{
+	struct {
+		struct flowsig_grant grant;
+		struct flowsig_prefix beyond;
+	} padded = {};
+	struct flowsig_grant *full = &padded.grant;
+
+	start_certified();
+	*full = grant;
+	for (unsigned int i = 0; i < FLOWSIG_MAX_GRANT_GROUPS; i++)
+		full->groups[i] = grant.groups[0];
+	full->group_count = FLOWSIG_MAX_GRANT_GROUPS;
+	full->source_count = FLOWSIG_MAX_GRANT_SOURCES;
+	assert_true(flowsig_grant_is_valid(full));
+	full->source_count++;
+	assert_false(flowsig_grant_is_valid(full));
+
+	memcpy(full->sources, grant.groups, sizeof(*grant.groups));
+	full->source_count = 0;
+	full->group_count++;
+	assert_false(flowsig_grant_is_valid(full));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -429,6 +454,7 @@ int main(void)
 		traced_test(with_no_list_a_stream_sends_none_and_is_soon_forgotten),
 		traced_test(a_burst_of_data_buys_only_two_parts_of_a_list),
 		traced_test(a_captured_packet_is_judged_by_its_own_time),
+		traced_test(a_grant_counts_no_more_than_it_holds),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -268,6 +268,45 @@ static void the_fullest_pacer_gives_way(void **state)
 	}
 }
 
+static void a_refused_packet_is_not_paced(void **state)
+{
+	trace_start(.setup = SCHEME(each));
+	pace();
+	write_packets(3);
+	hear_apart(0, 1, MS(10));
+	stage_hear(forged(data(2)));
+	stage_load(trace.session);
+	stage_wait(MS(100));
+	assert_decided("@20 v0 f2 @30 v1");
+}
+
+static void at_twice_the_cap_a_packet_passes_the_pacer_by(void **state)
+{
+	struct flowsig_rx_packet *packet;
+
+	trace_start(.setup = SCHEME(each));
+	pace();
+	write_packets(4);
+	hear_apart(0, 2, MS(10));
+	stage_load(trace.session);
+	stage.limits.max_bytes = stage.held_bytes / 2 - 1;
+	packet = stage_inbound(data(3));
+	assert_false(flowsig_rxq_push(busy_queue(), &stage.rx.env, packet));
+	assert_int_equal(packet->result.verdict, FLOWSIG_VERIFIED);
+	stage_decide(packet, false);
+}
+
+static void a_burst_flow_allocates_no_pacer(void **state)
+{
+	trace_start(.setup = SCHEME(each));
+	write_packets(2);
+	hear_apart(0, 1, MS(10));
+	stage_load(trace.session);
+	assert_decided("@20 v0-1");
+	for (unsigned int i = 0; i < FLOWSIG_RX_SHARDS; i++)
+		assert_int_equal(stage.rx.shards[i].pacers.count, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -285,6 +324,9 @@ int main(void)
 		traced_test(pacers_are_limited_and_freed),
 		traced_test(a_moment_of_waiting_for_a_session_starts_no_pacing),
 		traced_test(the_fullest_pacer_gives_way),
+		traced_test(a_refused_packet_is_not_paced),
+		traced_test(at_twice_the_cap_a_packet_passes_the_pacer_by),
+		traced_test(a_burst_flow_allocates_no_pacer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

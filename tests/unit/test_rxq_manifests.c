@@ -397,6 +397,24 @@ static void a_manifest_that_found_no_room_explains_its_packets(void **state)
 	assert_judged(data(0), UNVERIFIABLE);
 }
 
+static void behind_a_relay_only_a_waiting_manifest_of_its_group_explains(void **state)
+{
+	trace_start(MANIFEST, .unbound = true);
+	write_packets(4);
+	hear_manifest(0);
+	/* As if it were of another group that shares the queue. */
+	memset(busy_queue()->refused[0].path.group, 1, 16);
+	stage_hear(data(0));
+	stage_wait(SECONDS(2));
+	assert_decided("@200 u0 @950 K");
+
+	trace_start_loaded(MANIFEST, .unbound = true);
+	write_packets(4);
+	assert_judged(flipped(message('M', 0), FLOWSIG_MAGIC_LEN + TIME_AT), STALE);
+	data(0)->ends.source[0]++;
+	assert_judged(data(0), UNSIGNED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -424,6 +442,7 @@ int main(void)
 		traced_test(manifests_that_wait_hold_a_packet_for_a_second_at_most),
 		traced_test(a_refusal_ends_only_with_a_genuine_manifest_on_its_path),
 		traced_test(a_manifest_that_found_no_room_explains_its_packets),
+		traced_test(behind_a_relay_only_a_waiting_manifest_of_its_group_explains),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -352,6 +352,43 @@ static void a_key_that_has_run_out_signs_no_list(void **state)
 	assert_sent("@4000 K0 u1");
 }
 
+static void a_full_host_makes_no_control_packet(void **state)
+{
+	trace_start(.setup = SCHEME(manifest));
+	write_packets(2);
+	stage.tx.env.host_bytes = FLOWSIG_TX_HOST_MAX_BYTES + 1;
+	stage_wait(MS(5));
+	assert_sent("@5 l0-1");
+}
+
+static void a_busy_past_buys_a_silence_only_so_many_announcements(void **state)
+{
+	unsigned int count = 0;
+	struct parcel *parcel;
+
+	start(&plain, "Ap");
+	stage.tx_policy.announce_interval = MS(1);
+	write_packets(1000);
+	stage_wait(SECONDS(2));
+	list_for_each_entry(parcel, &trace.parcels, link)
+		count += parcel->control;
+	assert_in_range(count, 100, 1 + 128);
+}
+
+static void a_timed_session_leaves_its_successor_no_debt_of_announcements(void **state)
+{
+	start(&timed, "ABp");
+	stage.tx_policy.announce_interval = MS(10);
+	write_packets(1);
+	stage_wait(MS(500));
+	stage.tx.env.current_session = &stage_session_new(&plain)->signer;
+	write_packets(3);
+	trace.sent.hidden = "p";
+	stage_wait(MS(10));
+	write_packets(1);
+	assert_sent("@510 A1");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -379,6 +416,9 @@ int main(void)
 		traced_test(a_successors_list_has_all_that_it_needs_to_take_over),
 		traced_test(a_successor_with_no_timed_key_has_no_beacon),
 		traced_test(a_key_that_has_run_out_signs_no_list),
+		traced_test(a_full_host_makes_no_control_packet),
+		traced_test(a_busy_past_buys_a_silence_only_so_many_announcements),
+		traced_test(a_timed_session_leaves_its_successor_no_debt_of_announcements),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

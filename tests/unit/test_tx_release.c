@@ -379,6 +379,23 @@ static void digests_that_waited_for_a_timed_key_still_fit_a_packet(void **state)
 		assert_true(parcel->len <= stage.room);
 }
 
+static void a_manifest_passes_the_packets_that_are_being_paced(void **state)
+{
+	start(FLOWSIG_RELEASE_PACED, &flowsig_manifest);
+	write_apart(4, MS(1));
+	write_packets(4);
+	assert_sent("@3 M0 l0 @4 l1 M0");
+}
+
+static void an_urgent_packet_that_must_wait_for_a_timed_key_uses_none_of_the_rate(void **state)
+{
+	trace_start_loaded(.hors_seconds = 2);
+	write_packets(8);
+	assert_true(stage.streams[0].tx.rate_limited);
+	write_urgent();
+	assert_int_equal(stage.streams[0].tx.urgent_clock, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -406,6 +423,8 @@ int main(void)
 		traced_test(digests_are_given_up_if_no_session_can_sign_them),
 		traced_test(a_flush_frees_digests_that_wait_for_a_timed_key),
 		traced_test(digests_that_waited_for_a_timed_key_still_fit_a_packet),
+		traced_test(a_manifest_passes_the_packets_that_are_being_paced),
+		traced_test(an_urgent_packet_that_must_wait_for_a_timed_key_uses_none_of_the_rate),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
