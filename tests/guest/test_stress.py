@@ -161,6 +161,7 @@ def test_each_allocation_of_a_request_fails(lab):
                     host.netlink.request(Cmd.FLOW_DEL, name)
             # Deleting needs only a new selector, which falls back on vmalloc.
             assert refusals or cmd == Cmd.FLOW_DEL, f"no allocation of {cmd!r} failed"
+    pair.receiver.receive_on_one_cpu()
     pair.expect_delivery(pair.socket(4), pair.listen(4))
 
 
@@ -201,4 +202,5 @@ def test_allocations_for_packets_fail(lab, version, scheme):
     assert counts["dropped"] > 0
     assert 0 < len(got) == len(set(got)) <= verified.read()["verified"] <= counts["signed"]
     assert set(got) <= set(data)
+    pair.receiver.receive_on_one_cpu()
     pair.expect_delivery(sock, listener)

@@ -159,7 +159,6 @@ class Pair:
         far = f"/proc/{os.getpid()}/fd/{self.receiver.fd}"
         end = f"name eth0 mtu {mtu} numtxqueues {queues} numrxqueues {queues}"
         self.sender.ip(f"link add {end} up type veth peer {end} netns {far}")
-        self.ordered = ordered
         if ordered:
             self.receiver.receive_on_one_cpu()
         self.receiver.configure()
@@ -222,8 +221,7 @@ class Pair:
         data = payloads(count, seed=count)
         for payload in data:
             sock.send(payload)
-        arrange = list if self.ordered else sorted
-        assert arrange(listener.take(count)) == arrange(data)
+        assert listener.take(count) == data
 
     def wait_empty(self):
         for host in self.hosts:
